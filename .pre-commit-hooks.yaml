@@ -1,0 +1,9 @@
+- id: tenure-check
+  name: tenure check
+  description: Would the cluster admit these manifests?
+  language: rust
+  entry: tenure check
+  # A directory, as a named file is never skipped and a conflict can span files.
+  args: [.]
+  pass_filenames: false
+  files: \.(ya?ml|json)$

@@ -1,0 +1,93 @@
+{{/*
+CEL for matchConditions, which keep irrelevant requests from depending on Tenure at all.
+Every field is reached as an optional: a plain `.labels` is an error on an unlabelled object.
+*/}}
+
+{{/* A list of keys, as a chain of optional lookups. */}}
+{{- define "tenure.cel.path" -}}
+{{ range . }}[?{{ toJson . }}]{{ end }}
+{{- end }}
+
+{{/* Whether an update changes any of some paths. */}}
+{{- define "tenure.cel.changes" -}}
+{{ range $index, $path := uniq . }}{{ if $index }} || {{ end }}object{{ $path }} != oldObject{{ $path }}{{ end }}
+{{- end }}
+
+{{/* Takes (map, keys) and gives the paths of those labels or annotations, as JSON. */}}
+{{- define "tenure.cel.metadata" -}}
+{{- $paths := list }}
+{{- range last . }}{{ $paths = append $paths (printf ".metadata.?%s[?%s]" (first $) (toJson .)) }}{{ end }}
+{{- toJson $paths }}
+{{- end }}
+
+{{/* Takes (map, test of k): whether an update changes any label or annotation whose key passes. */}}
+{{- define "tenure.cel.changesAny" -}}
+{{- $map := first . }}
+{{- range $index, $side := list "object" "oldObject" }}
+{{- if $index }} || {{ end }}{{ $side }}.metadata.?{{ $map }}.orValue({}).exists(k, {{ last $ }} && object.metadata.?{{ $map }}[?k] != oldObject.metadata.?{{ $map }}[?k])
+{{- end }}
+{{- end }}
+
+{{/* Takes (name, names, prefixes). */}}
+{{- define "tenure.cel.isAmong" -}}
+{{- $name := first . }}
+{{- $tests := list }}
+{{- with index . 1 }}{{ $tests = append $tests (printf "%s in %s" $name (toJson .)) }}{{ end }}
+{{- range index . 2 }}{{ $tests = append $tests (printf "%s.startsWith(%s)" $name (toJson .)) }}{{ end }}
+{{- printf "(%s)" (join " || " $tests | default "false") }}
+{{- end }}
+
+{{- define "tenure.cel.mayManage" -}}
+authorizer.group('tenure.dev').resource('namespaces').check('manage').allowed()
+{{- end }}
+
+{{/* Pods, workloads and what gets labels: creations, and updates of a template or a managed label. */}}
+{{- define "tenure.cel.objects" -}}
+{{- $labels := include "tenure.cel.metadata" (list "labels" .managedLabels) | fromJsonArray }}
+{{- $paths := $labels }}
+{{- range .workloads }}
+{{- $path := "" }}
+{{- range rest (splitList "/" .template) }}
+{{- $step := . | replace "~1" "/" | replace "~0" "~" }}
+{{- $path = printf "%s[?%s]" $path (ternary $step (toJson $step) (regexMatch "^[0-9]+$" $step)) }}
+{{- end }}
+{{- $paths = append $paths $path }}
+{{- end -}}
+request.operation == 'CREATE'
+? (request.kind.kind != 'Binding'{{ range $labels }} || object{{ . }}.hasValue(){{ end }})
+: (request.?subResource.orValue('') == 'ephemeralcontainers' || {{ include "tenure.cel.changes" $paths }})
+{{- end }}
+
+{{/* Namespaces: creations, and updates of what the guard protects. */}}
+{{- define "tenure.cel.namespaces" -}}
+{{- $labels := concat (list "tenure.dev/mode") .managedLabels (ternary (list "capsule.clastix.io/tenant") (list) (not (empty .capsule))) -}}
+request.operation == 'CREATE'
+|| {{ include "tenure.cel.changes" (include "tenure.cel.metadata" (list "labels" $labels) | fromJsonArray) }}
+{{- if .hnc }}
+|| {{ include "tenure.cel.changesAny" (list "labels" "k.endsWith('.tree.hnc.x-k8s.io/depth')") }}
+{{- end }}
+{{- if not .isOpenShift }}
+|| {{ include "tenure.cel.changesAny" (list "annotations" "k.startsWith('openshift.io/sa.scc.')") }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (source, managed labels if it gets them): writes that touch the fields that keys come from. */}}
+{{- define "tenure.cel.claims" -}}
+{{- $source := first . }}
+{{- $step := "\\.[A-Za-z0-9_]+|\\['[^'\\\\]*'\\]" }}
+{{- $paths := list }}
+{{- range regexFindAll (printf "\\{\\s*\\$?(%s)+" $step) (join " " $source.templates) -1 }}
+{{- $keys := list }}
+{{- range regexFindAll $step . -1 }}{{ $keys = append $keys (. | trimPrefix "." | trimPrefix "['" | trimSuffix "']") }}{{ end }}
+{{- $paths = append $paths (include "tenure.cel.path" $keys) }}
+{{- end }}
+{{- if eq $source.resource "clusterclaims" }}{{ $paths = append $paths (include "tenure.cel.path" (list "spec" "clusterPoolName")) }}{{ end -}}
+request.operation == 'CREATE'
+? ({{ not (empty (last .)) }}{{ range uniq $paths }} || object{{ . }}.hasValue(){{ end }})
+: ({{ include "tenure.cel.changes" (concat $paths (include "tenure.cel.metadata" (list "labels" (last .)) | fromJsonArray)) }})
+{{- end }}
+
+{{/* Takes the name of a variable: whether it is an ECK operator. */}}
+{{- define "tenure.cel.isOperator" -}}
+['app.kubernetes.io/name', 'control-plane'].exists(k, {{ . }}.metadata.?labels[?k].orValue('') == 'elastic-operator')
+{{- end }}

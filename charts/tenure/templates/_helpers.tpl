@@ -1,0 +1,95 @@
+{{- define "tenure.name" -}}
+{{ ternary .Release.Name (printf "%s-tenure" .Release.Name) (contains "tenure" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tenure.selector" -}}
+app.kubernetes.io/name: tenure
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "tenure.labels" -}}
+{{ include "tenure.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The metadata of an object that has the release's name and namespace. */}}
+{{- define "tenure.metadata" -}}
+name: {{ include "tenure.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "tenure.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "tenure.tlsSecret" -}}
+{{ .Values.certs.secretName | default (printf "%s-tls" (include "tenure.name" .)) }}
+{{- end }}
+
+{{/* tenure.yaml: the value `config`, and what the server must know of the other values. */}}
+{{- define "tenure.config" -}}
+{{- $config := deepCopy .Values.config }}
+{{- $_ := set $config "instance" (include "tenure.name" .) }}
+{{- $_ = set $config "exemptNamespaces" (concat (.Values.exemptNamespaces | default list) ($config.exemptNamespaces | default list) | uniq | default list) }}
+{{- if ne .Values.certs.issuer "tenure" }}
+{{- $_ = set $config "certs" (merge ($config.certs | default dict) (dict "dir" "/etc/tenure/tls")) }}
+{{- else if $config.namespaces }}
+{{- fail "a scoped install can't publish its own CA: set certs.issuer to static, cert-manager or openshift" }}
+{{- end }}
+{{- if .Values.certs.clientCaConfigMap }}
+{{- $_ = set $config "certs" (merge ($config.certs | default dict) (dict "clientCa" "/etc/tenure/client-ca/ca.crt")) }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
+{{/* What the webhook rules and the RBAC follow from, as JSON. */}}
+{{- define "tenure.model" -}}
+{{- $config := include "tenure.config" . | fromYaml }}
+{{- $builtin := .Files.Get "files/builtin.yaml" | fromYaml }}
+{{- $tenancy := $config.tenancy | default dict }}
+{{- $ownership := $config.ownership | default dict }}
+{{- $platform := $config.platform | default "auto" }}
+{{- $isOpenShift := or (eq $platform "openshift") (and (eq $platform "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+
+{{- $exempt := concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) $config.exemptNamespaces }}
+{{- if $isOpenShift }}{{ $exempt = concat $exempt (list "openshift" "openshift-*") }}{{ end }}
+{{- $names := list }}
+{{- $prefixes := list }}
+{{- range ternary (list) (uniq $exempt) (not (empty $config.namespaces)) }}
+{{- if hasSuffix "*" . }}{{ $prefixes = append $prefixes (trimSuffix "*" .) }}{{ else }}{{ $names = append $names . }}{{ end }}
+{{- end }}
+
+{{- /* YAML reads a bare `off` as false. */}}
+{{- $off := list "off" "false" }}
+{{- $rules := $ownership.rules | default list }}
+{{- range list "hive" "tapms" }}
+{{- if not (has (toString (get $ownership .)) $off) }}{{ $rules = concat (get $builtin .) $rules }}{{ end }}
+{{- end }}
+{{- $sources := dict }}
+{{- range $rule := $rules }}
+{{- range ternary (list) $rule.sources (has (toString $rule.action) $off) }}
+{{- $isClusterScoped := or (.clusterScoped | default false) (eq .kind "Namespace") }}
+{{- if not (and $config.namespaces $isClusterScoped) }}
+{{- $id := printf "%s.%s" .resource (.group | default "core") }}
+{{- $source := get $sources $id | default (dict "group" (.group | default "") "resource" .resource "version" .version "clusterScoped" $isClusterScoped "templates" (list) "namespaces" (list)) }}
+{{- $_ := set $source "templates" (concat $source.templates .keys (compact (list .holder))) }}
+{{- $_ = set $source "namespaces" (append $source.namespaces (.namespace | default "") | uniq) }}
+{{- $_ = set $sources $id $source }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- dict
+  "scope" ($config.namespaces | default list)
+  "isOpenShift" $isOpenShift
+  "mayBeOpenShift" (ne $platform "kubernetes")
+  "exemptNames" $names
+  "exemptPrefixes" $prefixes
+  "workloads" (concat $builtin.workloads ($config.workloads | default list))
+  "labelled" (ternary $tenancy.resources $builtin.labelled (hasKey $tenancy "resources"))
+  "managedLabels" (prepend ($tenancy.copyLabels | default list) "tenure.dev/tenant")
+  "capsule" $tenancy.capsule
+  "hnc" $tenancy.hncRoot
+  "sources" $sources
+  "eck" (not (has (toString $ownership.eck) $off))
+  "eckConfigMap" ($ownership.eckConfigMap | default "elastic-operator")
+  | toJson }}
+{{- end }}

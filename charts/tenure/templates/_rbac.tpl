@@ -1,0 +1,78 @@
+{{/* What Tenure reads inside the namespaces that it serves. */}}
+{{- define "tenure.rules.namespaced" -}}
+{{- range .sources }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get, list, watch]}
+{{- end }}
+{{- if .eck }}
+- {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .eckConfigMap }}], verbs: [get, list, watch]}
+{{- end }}
+{{- if .mayBeOpenShift }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch]}
+{{- end }}
+{{- end }}
+
+{{/* A role and its binding to Tenure. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
+{{- define "tenure.role" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+{{- $metadata := dict "name" .name "labels" (include "tenure.labels" .root | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules: {{- .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
+subjects:
+- {kind: ServiceAccount, name: {{ include "tenure.name" .root }}, namespace: {{ quote .root.Release.Namespace }}}
+{{- end }}
+
+{{- define "tenure.rules.own" -}}
+{{- $name := include "tenure.name" . }}
+# The ledger. RBAC can't limit `create` to names.
+- {apiGroups: [""], resources: [configmaps], verbs: [create, list]}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ range until 128 }}{{ if . }}, {{ end }}{{ $name }}-ledger-{{ . }}{{ end }}]
+  verbs: [get, update]
+{{- if eq .Values.certs.issuer "tenure" }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ $name }}-certs], verbs: [get, list, watch, update]}
+{{- end }}
+{{- end }}
+
+{{- define "tenure.rules.cluster" -}}
+{{- $model := include "tenure.model" . | fromJson }}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- if $model.mayBeOpenShift }}
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch]}
+{{- end }}
+{{- if $model.capsule }}
+- {apiGroups: [capsule.clastix.io], resources: [tenants], verbs: [get]}
+{{- end }}
+{{- if eq .Values.certs.issuer "tenure" }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ include "tenure.name" . }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- include "tenure.rules.namespaced" $model }}
+# For the warnings when a namespace is switched to enforce.
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- range $model.workloads }}
+- {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{/* Takes (model, namespace). */}}
+{{- define "tenure.rules.scoped" }}
+- {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote (last .) }}], verbs: [get]}
+- {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
+{{- include "tenure.rules.namespaced" (first .) }}
+{{- end }}

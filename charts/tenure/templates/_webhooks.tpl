@@ -1,0 +1,132 @@
+{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector and failsOpen. */}}
+{{- define "tenure.webhook" -}}
+{{- $values := .root.Values }}
+- name: {{ .name }}.tenure.dev
+  admissionReviewVersions: [v1]
+  sideEffects: NoneOnDryRun
+  matchPolicy: Equivalent
+  {{- if eq .path "mutate" }}
+  reinvocationPolicy: IfNeeded
+  {{- end }}
+  failurePolicy: {{ if .failsOpen }}Ignore{{ else }}{{ $values.failurePolicy }}{{ end }}
+  timeoutSeconds: {{ if .failsOpen }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
+  clientConfig:
+    {{- if eq $values.certs.issuer "static" }}
+    caBundle: {{ required "certs.issuer=static needs certs.caBundle: pass --set-file certs.caBundle=ca.crt" $values.certs.caBundle | b64enc }}
+    {{- end }}
+    service:
+      name: {{ include "tenure.name" .root }}
+      namespace: {{ .root.Release.Namespace | quote }}
+      port: {{ $values.service.port }}
+      path: /{{ .path }}
+  {{- with .selector }}
+  namespaceSelector:
+    matchExpressions:
+    {{- range . }}
+    - {{ toJson . }}
+    {{- end }}
+  {{- end }}
+  rules:
+  {{- range .rules }}
+  - {{ merge (deepCopy .) (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE") "scope" "*") | toJson }}
+  {{- end }}
+  matchConditions:
+  - name: not-break-glass
+    expression: "!('tenure:break-glass' in request.userInfo.?groups.orValue([]))"
+  {{- range $name, $expression := .conditions }}
+  - name: {{ $name }}
+    expression: |- {{- $expression | nindent 6 }}
+  {{- end }}
+{{- end }}
+
+{{/* The selector and the conditions that leave out the namespaces that Tenure doesn't serve, as JSON. */}}
+{{- define "tenure.served" -}}
+{{- $conditions := dict }}
+{{- with .exemptPrefixes }}
+{{- $_ := set $conditions "not-exempt" (printf "!%s" (include "tenure.cel.isAmong" (list "request.namespace" (list) .))) }}
+{{- end }}
+{{- $names := dict "key" "kubernetes.io/metadata.name" "operator" (ternary "NotIn" "In" (empty .scope)) "values" (.scope | default .exemptNames) }}
+{{- dict "selector" (list $names) "conditions" $conditions | toJson }}
+{{- end }}
+
+{{/* The webhook on Namespaces. It has no selector, as a creator can forge the name label. */}}
+{{- define "tenure.webhooks.namespaces" -}}
+{{- $model := .model }}
+{{- $name := "object.metadata.?name.orValue('')" }}
+{{- $mayManage := include "tenure.cel.mayManage" . }}
+{{- $served := printf "!%s" (include "tenure.cel.isAmong" (list $name $model.exemptNames $model.exemptPrefixes)) }}
+{{- if $model.scope }}
+{{- /* A scoped install can't ask about cluster-wide rights, so the API server does. */}}
+{{- $served = printf "%s && !%s" (include "tenure.cel.isAmong" (list $name $model.scope (list))) $mayManage }}
+{{- else if eq .path "validate" }}
+{{- /* Taking an exempt name needs the permission; with it, that works while Tenure is down. */}}
+{{- $served = printf "%s\n|| (request.operation == 'CREATE' && !%s)" $served $mayManage }}
+{{- end }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "namespaces" "namespaces/status" "namespaces/finalize")) }}
+{{- $conditions := dict "served" $served "relevant" (include "tenure.cel.namespaces" $model) }}
+{{- include "tenure.webhook" (dict "root" .root "path" .path "name" "namespaces" "rules" $rules "conditions" $conditions) }}
+{{- end }}
+
+{{/* The webhooks that follow a namespace's mode. */}}
+{{- define "tenure.webhooks.modes" -}}
+{{- $model := .model }}
+{{- $isValidate := eq .path "validate" }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods" "pods/ephemeralcontainers")) }}
+{{- if $isValidate }}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods/status" "pods/binding" "bindings")) }}
+{{- end }}
+{{- range concat $model.workloads $model.labelled }}
+{{- /* Where an ownership webhook sees every such object, a second call would reserve its keys twice. */}}
+{{- $source := get $model.sources (printf "%s.%s" .resource (.group | default "core")) }}
+{{- if not (and $isValidate (not .template) $source (has "" $source.namespaces)) }}
+{{- $resources := ternary (list .resource (printf "%s/status" .resource)) (list .resource) $isValidate }}
+{{- $rules = append $rules (dict "apiGroups" (list (.group | default "")) "resources" $resources) }}
+{{- end }}
+{{- end }}
+
+{{- $served := include "tenure.served" $model | fromJson }}
+{{- $conditions := merge (dict "relevant" (include "tenure.cel.objects" $model)) $served.conditions }}
+{{- $common := dict "root" .root "path" .path "rules" $rules "conditions" $conditions }}
+{{- $enforced := append $served.selector (dict "key" "tenure.dev/mode" "operator" "NotIn" "values" (list "warn" "off")) }}
+{{- if not $model.scope }}
+{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" (append $enforced (dict "key" "tenure.dev/mode" "operator" "Exists"))) $common) }}
+{{- include "tenure.webhook" (merge (dict "name" "unlabelled" "failsOpen" true "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "DoesNotExist"))) $common) }}
+{{- else if has .root.Release.Namespace $model.scope }}
+{{- /* Tenure serves its own namespace, so its own pods must be able to start without it. */}}
+{{- $isOwn := printf "(request.namespace == %s && object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'tenure')" (toJson .root.Release.Namespace) }}
+{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" $enforced "conditions" (dict "not-tenure" (printf "!%s" $isOwn))) $common) }}
+{{- include "tenure.webhook" (merge (dict "name" "itself" "failsOpen" true "selector" $enforced "conditions" (dict "tenure" $isOwn)) $common) }}
+{{- else }}
+{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" $enforced) $common) }}
+{{- end }}
+{{- include "tenure.webhook" (merge (dict "name" "warn" "failsOpen" true "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "In" "values" (list "warn")))) $common) }}
+{{- end }}
+
+{{/* The ownership webhooks, which ignore the mode. */}}
+{{- define "tenure.webhooks.ownership" -}}
+{{- $model := .model }}
+{{- $common := dict "root" .root "path" "validate" }}
+{{- $served := include "tenure.served" $model | fromJson }}
+{{- range $id, $source := $model.sources }}
+{{- $labels := list }}
+{{- range $model.labelled }}
+{{- if and (eq .resource $source.resource) (eq (.group | default "") $source.group) }}{{ $labels = $model.managedLabels }}{{ end }}
+{{- end }}
+{{- $conditions := dict "relevant" (include "tenure.cel.claims" (list $source $labels)) }}
+{{- if not (has "" $source.namespaces) }}
+{{- $_ := set $conditions "holds-keys" (include "tenure.cel.isAmong" (list "request.namespace" $source.namespaces (list))) }}
+{{- end }}
+{{- $rule := dict "apiGroups" (list $source.group) "apiVersions" (list ($source.version | default "*")) "resources" (list $source.resource (printf "%s/status" $source.resource)) }}
+{{- if eq $id "namespaces.core" }}{{ $_ := set $rule "resources" (append $rule.resources "namespaces/finalize") }}{{ end }}
+{{- $hook := merge (dict "name" (printf "%s.ownership" $id) "rules" (list $rule) "conditions" $conditions) $common }}
+{{- include "tenure.webhook" (ternary $hook (merge (deepCopy $served) $hook) $source.clusterScoped) }}
+{{- end }}
+{{- if $model.eck }}
+{{- $rules := list (dict "apiGroups" (list "apps") "resources" (list "statefulsets" "statefulsets/status" "deployments" "deployments/status")) }}
+{{- $relevant := printf "%s\n&& (request.operation == 'CREATE' || !%s || object.spec.template != oldObject.spec.template)" (include "tenure.cel.isOperator" "object") (include "tenure.cel.isOperator" "oldObject") }}
+{{- include "tenure.webhook" (merge (dict "name" "eck-operators.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
+{{- $rules = list (dict "apiGroups" (list "") "resources" (list "configmaps")) }}
+{{- $relevant = printf "object.metadata.?name.orValue('') == %s\n&& (request.operation == 'CREATE' || object.?data[?'eck.yaml'] != oldObject.?data[?'eck.yaml'])" (toJson $model.eckConfigMap) }}
+{{- include "tenure.webhook" (merge (dict "name" "eck-config.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
+{{- end }}
+{{- end }}

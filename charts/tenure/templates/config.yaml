@@ -1,0 +1,7 @@
+{{- if not .Values.webhooksOnly }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "tenure.metadata" . | nindent 2 }}
+data:
+  tenure.yaml: | {{- include "tenure.config" . | nindent 4 }}
+{{- end }}

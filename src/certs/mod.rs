@@ -1,0 +1,22 @@
+//! The serving certificate: issued and rotated by Tenure, or read from an outside issuer's files.
+
+pub mod files;
+mod material;
+pub mod reconciler;
+mod resolver;
+pub mod rotation;
+mod secret;
+
+pub use material::{Certificate, Pair};
+pub use resolver::Resolver;
+
+/// The names under which an API server calls a Service.
+pub fn service_names(service: &str, namespace: &str) -> Vec<String> {
+    let short = format!("{service}.{namespace}");
+    vec![format!("{short}.svc"), format!("{short}.svc.cluster.local"), short, service.to_owned()]
+}
+
+/// The time since the Unix epoch.
+pub fn now() -> std::time::Duration {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,0 +1,173 @@
+//! Carries out the rotation. Every replica runs this, and every write is a compare-and-swap.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{ObjectMeta, PostParams};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::rotation::{Rotation, State, Step};
+use super::{Certificate, Resolver, now, secret, service_names};
+use crate::cluster::watch::{self, Health};
+use crate::cluster::{Api, Selection, WebhookConfiguration, status_code};
+use crate::config::{Config, Resource};
+use crate::policy::view::Kind;
+
+/// How long a new replica lets running ones restore a wiped Secret, before it starts over.
+const RESTORE_GRACE: Duration = Duration::from_secs(2);
+const RETRY: Duration = Duration::from_millis(500);
+/// In case a watch has gone silent.
+const LONGEST_SLEEP: Duration = Duration::from_secs(20);
+
+pub struct Reconciler {
+    api: Api,
+    instance: String,
+    secret_name: String,
+    rotation: Rotation,
+    resolver: Arc<Resolver>,
+    /// The last state read back from the Secret.
+    remembered: Option<State>,
+    wiped_since: Option<Instant>,
+}
+
+impl Reconciler {
+    pub fn new(api: Api, config: &Config, resolver: Arc<Resolver>) -> Self {
+        Self {
+            rotation: Rotation {
+                settings: config.certs.clone(),
+                names: service_names(&config.instance, api.own_namespace()),
+            },
+            api,
+            instance: config.instance.clone(),
+            secret_name: format!("{}-certs", config.instance),
+            resolver,
+            remembered: None,
+            wiped_since: None,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let changed = Arc::new(Notify::new());
+        let secret = Selection::all(Resource::builtin(Kind::SECRET))
+            .within(self.api.own_namespace())
+            .named(&self.secret_name);
+        for selection in
+            WebhookConfiguration::selections(&self.instance).into_iter().chain([secret])
+        {
+            let (api, changed) = (self.api.clone(), changed.clone());
+            tokio::spawn(async move {
+                watch::follow(&api, &selection, &Health::default(), |_| changed.notify_one()).await
+            });
+        }
+        loop {
+            let pause = match self.reconcile().await {
+                Ok(pause) => pause.min(LONGEST_SLEEP).min(self.rotation.settings.settle_time / 2),
+                // Another replica took the step first.
+                Err(error) if matches!(status_code(&error), Some(409 | 422)) => {
+                    Duration::from_millis(fastrand::u64(10..50))
+                }
+                Err(error) => {
+                    self.resolver.report(error.root_cause().to_string());
+                    RETRY
+                }
+            };
+            let _ = tokio::time::timeout(pause, changed.notified()).await;
+        }
+    }
+
+    /// Takes one step, and says how long until the next.
+    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
+        // The configurations come first. The other way round, a stale replica could write an old bundle back.
+        let configurations = WebhookConfiguration::read_all(&self.api, &self.instance).await;
+        let stored = Api::timed(self.secrets().get_opt(&self.secret_name)).await?;
+        let data = stored.as_ref().and_then(|stored| stored.data.clone()).unwrap_or_default();
+        anyhow::ensure!(
+            !secret::is_from_newer_release(&data),
+            "the Secret {} takes a newer Tenure",
+            self.secret_name
+        );
+        let state = match secret::decode(&data) {
+            Ok(state) => state,
+            Err(problem) => return self.recover(stored, &configurations?, &problem).await,
+        };
+        self.wiped_since = None;
+        let is_published = configurations
+            .as_ref()
+            .is_ok_and(|all| all.iter().all(|one| one.has_bundle(&state.bundle())));
+        // A new replica is not ready until API servers can trust it. One that is, stays so.
+        if is_published || self.resolver.expires().is_some() {
+            self.resolver.serve(&state.leaf)?;
+        }
+        self.remembered = Some(state.clone());
+
+        let configurations = configurations?;
+        match self.rotation.next_step(&state, is_published, now()) {
+            Step::WaitUntil(time) => return Ok(time.saturating_sub(now())),
+            Step::Publish => {
+                let bundle = state.bundle();
+                for configuration in configurations.iter().filter(|one| !one.has_bundle(&bundle)) {
+                    configuration.write_bundle(&self.api, &bundle).await?;
+                }
+                tracing::info!(cas = state.trusted().count(), "published the CA bundle");
+            }
+            Step::Change(change) => {
+                self.store(stored, &self.rotation.apply(state, change, now())?).await?;
+                tracing::info!(?change, "took a step of the rotation");
+            }
+        }
+        Ok(Duration::ZERO)
+    }
+
+    async fn recover(
+        &mut self,
+        stored: Option<Secret>,
+        configurations: &[WebhookConfiguration],
+        problem: &anyhow::Error,
+    ) -> anyhow::Result<Duration> {
+        let mut published: Vec<Certificate> = Vec::new();
+        for ca in configurations
+            .iter()
+            .flat_map(WebhookConfiguration::bundles)
+            .flat_map(|pem| Certificate::all_in(pem).unwrap_or_default())
+        {
+            if !published.contains(&ca) {
+                published.push(ca);
+            }
+        }
+        let remembers = self
+            .remembered
+            .as_ref()
+            .is_some_and(|state| Rotation::can_carry_on(state, &published, now()));
+        let waited = self.wiped_since.get_or_insert_with(Instant::now).elapsed();
+        if !remembers && waited < RESTORE_GRACE && published.iter().any(|ca| ca.expires > now()) {
+            return Ok(RESTORE_GRACE.saturating_sub(waited));
+        }
+        self.store(stored, &self.rotation.recover(self.remembered.clone(), published, now())?)
+            .await?;
+        tracing::info!(reason = %problem, "wrote a new CA to the Secret");
+        Ok(Duration::ZERO)
+    }
+
+    async fn store(&self, stored: Option<Secret>, state: &State) -> anyhow::Result<Secret> {
+        let (data, parameters) = (Some(secret::encode(state)), PostParams::default());
+        if let Some(stored) = stored {
+            return Api::timed(self.secrets().replace(
+                &self.secret_name,
+                &parameters,
+                &Secret { data, ..stored },
+            ))
+            .await;
+        }
+        let metadata = ObjectMeta { name: Some(self.secret_name.clone()), ..ObjectMeta::default() };
+        Api::timed(
+            self.secrets().create(&parameters, &Secret { metadata, data, ..Secret::default() }),
+        )
+        .await
+    }
+
+    fn secrets(&self) -> kube::Api<Secret> {
+        kube::Api::default_namespaced(self.api.client.clone())
+    }
+}

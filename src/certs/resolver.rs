@@ -1,0 +1,90 @@
+//! Hands rustls the current certificate, which can change between any two handshakes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::{Mutex, RwLock};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
+
+use super::{Pair, now};
+
+#[derive(Debug, Default)]
+pub struct Resolver {
+    current: RwLock<Option<(Pair, Arc<CertifiedKey>)>>,
+    problem: Mutex<Option<String>>,
+}
+
+impl Resolver {
+    pub fn serve(&self, pair: &Pair) -> anyhow::Result<()> {
+        if self.current.read().as_ref().is_none_or(|(current, _)| current != pair) {
+            *self.current.write() = Some((pair.clone(), Arc::new(pair.certified()?)));
+            let expires = std::time::UNIX_EPOCH + pair.certificate.expires;
+            tracing::info!(expires = %humantime::format_rfc3339(expires), "serving a new certificate");
+            *self.problem.lock() = None;
+        }
+        Ok(())
+    }
+
+    /// Notes why there is no newer certificate. The last good one stays.
+    pub fn report(&self, problem: String) {
+        let mut known = self.problem.lock();
+        if known.as_ref() != Some(&problem) {
+            tracing::warn!(problem, "can't update the certificate");
+            *known = Some(problem);
+        }
+    }
+
+    pub fn expires(&self) -> Option<Duration> {
+        self.current.read().as_ref().map(|(pair, _)| pair.certificate.expires)
+    }
+
+    /// Why no caller could complete a handshake.
+    pub fn pending(&self) -> Option<String> {
+        let state = match self.expires() {
+            Some(expires) if expires > now() => return None,
+            Some(_) => "expired",
+            None => "not loaded",
+        };
+        Some(format!(
+            "certificate: {state}{}",
+            self.problem.lock().as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+        ))
+    }
+
+    pub fn into_server_config(
+        self: Arc<Self>,
+        client_ca: Option<&Path>,
+    ) -> anyhow::Result<rustls::ServerConfig> {
+        let verifier = match client_ca {
+            None => WebPkiClientVerifier::no_client_auth(),
+            Some(path) => {
+                let read = || {
+                    let mut roots = rustls::RootCertStore::empty();
+                    for certificate in CertificateDer::pem_file_iter(path)? {
+                        roots.add(certificate?)?;
+                    }
+                    anyhow::Ok(WebPkiClientVerifier::builder(roots.into()).build()?)
+                };
+                read().with_context(|| format!("can't read the client CA {}", path.display()))?
+            }
+        };
+        let mut config = rustls::ServerConfig::builder()
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self);
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        // API servers never resume a session.
+        config.send_tls13_tickets = 0;
+        Ok(config)
+    }
+}
+
+impl ResolvesServerCert for Resolver {
+    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
+        self.current.read().as_ref().map(|(_, key)| key.clone())
+    }
+}

@@ -1,0 +1,136 @@
+//! What `check` and `fix` take the cluster to be like, and how the user says otherwise.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use globset::{Glob, GlobSet, GlobSetBuilder};
+
+use super::inputs::{self, Input};
+use super::output::Progress;
+use crate::cluster::{Api, snapshot};
+use crate::config::{Config, Platform, Strip};
+use crate::facts::{Assumptions, Facts, Offline, Origin};
+use crate::policy::scc::IdRange;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Files or directories of manifests; - is standard input
+    #[arg(value_name = "PATH", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub namespace: String,
+    /// The platform [default: the config's, else the cluster's, else kubernetes]
+    #[arg(long, value_name = "P")]
+    platform: Option<Platform>,
+    /// Ask what OpenShift would say with no Tenure installed
+    #[arg(long, conflicts_with = "platform")]
+    stock: bool,
+    /// The UID range of namespaces that have none, such as 1000650000/10000
+    #[arg(long, value_name = "R")]
+    uid_range: Option<IdRange>,
+    /// Tenure's config file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Manifests of what exists already: namespaces, SCCs, RBAC and owners
+    #[arg(long, value_name = "PATH")]
+    facts: Vec<PathBuf>,
+    /// Read what exists already from the cluster of your kubeconfig; nothing is written
+    #[arg(long)]
+    cluster: bool,
+    /// In directories, pass over the files and directories that match
+    #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Glob::new(glob.trim_end_matches('/')))]
+    exclude: Vec<Glob>,
+}
+
+/// The settings of one run, with the platform settled.
+pub struct Setting<'a> {
+    arguments: &'a Arguments,
+    pub config: Arc<Config>,
+    cluster: Option<(tokio::runtime::Runtime, Api)>,
+}
+
+impl Arguments {
+    pub fn excluded(&self) -> anyhow::Result<GlobSet> {
+        Ok(self
+            .exclude
+            .iter()
+            .fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone()))
+            .build()?)
+    }
+
+    pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Setting<'_>> {
+        let reads_input = self
+            .paths
+            .iter()
+            .chain(&self.facts)
+            .chain(&self.config)
+            .filter(|path| path.as_os_str() == "-");
+        anyhow::ensure!(reads_input.count() <= 1, "standard input can be read only once");
+        let mut config = Config::load(self.config.as_deref())?;
+        config.strip = strip.unwrap_or(config.strip);
+        config.platform =
+            if self.stock { Platform::OpenShift } else { self.platform.unwrap_or(config.platform) };
+        let mut cluster = None;
+        if self.cluster {
+            let runtime = super::runtime()?;
+            let api = runtime.block_on(Api::connect())?;
+            config.platform = runtime.block_on(api.platform(config.platform))?;
+            cluster = Some((runtime, api));
+        }
+        Ok(Setting { arguments: self, config: Arc::new(config), cluster })
+    }
+}
+
+impl Setting<'_> {
+    /// What exists before the input is applied, and the notes that say what was assumed.
+    pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
+        let Arguments { namespace, stock, uid_range, facts, .. } = self.arguments;
+        let assumptions =
+            Assumptions { origin: Origin::Files, uid_range: *uid_range, is_stock: *stock };
+        let mut offline = Offline::new(Facts::new(self.config.clone(), assumptions));
+        let mut notes = vec![self.describe()];
+        if let Some((runtime, api)) = &self.cluster {
+            let namespaces: BTreeSet<String> = input
+                .objects
+                .iter()
+                .map(|read| read.home().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect();
+            let progress = Progress::new();
+            let unseen =
+                runtime.block_on(snapshot::load(api, &mut offline, &namespaces, |what| {
+                    progress.show(&format!("reading {what}"))
+                }))?;
+            notes.extend(unseen_note(&unseen));
+        }
+        inputs::load_facts(facts, namespace, &mut offline)?;
+        Ok((offline, notes))
+    }
+
+    fn describe(&self) -> String {
+        let Arguments { namespace, stock, uid_range, .. } = self.arguments;
+        let range = uid_range.map_or_else(
+            || "a stand-in UID range".to_owned(),
+            |range| format!("UID range {}", range.annotation()),
+        );
+        let platform = if self.config.is_openshift() { "openshift" } else { "kubernetes" };
+        let cluster = if *stock {
+            "OpenShift with no Tenure".to_owned()
+        } else {
+            format!(
+                "platform {platform}, strip {}, a requester who may do anything",
+                self.config.strip
+            )
+        };
+        let mode = if *stock { "" } else { ", mode enforce" };
+        format!(
+            "assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}"
+        )
+    }
+}
+
+pub fn unseen_note(unseen: &[String]) -> Option<String> {
+    (!unseen.is_empty()).then(|| format!("couldn't see, for lack of rights: {}", unseen.join("; ")))
+}

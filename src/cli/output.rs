@@ -1,0 +1,52 @@
+//! Standard output and standard error.
+
+use std::io::{ErrorKind, IsTerminal, Write};
+
+use crate::text::printable;
+
+/// A reader that has gone, such as `head`, is no error.
+pub fn print(bytes: &[u8]) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+/// One line on standard error.
+pub fn tell(line: &str) {
+    print_aside(&format!("{}\n", printable(line)));
+}
+
+/// If standard error is closed, there is nowhere to say so.
+pub fn print_aside(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Follows the terminal, `NO_COLOR` and `CLICOLOR_FORCE`.
+pub fn has_colour(stream: &impl anstream::stream::RawStream) -> bool {
+    anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
+}
+
+/// A line on the terminal that each update replaces, and that is gone afterwards.
+pub struct Progress {
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { is_shown: std::io::stderr().is_terminal() }
+    }
+
+    pub fn show(&self, line: &str) {
+        if self.is_shown {
+            print_aside(&format!("\r\x1b[K{}", crate::text::shorten(line, 72)));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.show("");
+    }
+}

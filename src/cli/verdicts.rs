@@ -1,0 +1,141 @@
+//! Puts manifests through what an API server would: `/mutate`, its patch, and then `/validate`.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::inputs::Read;
+use super::report::{Origin, Reported, Verdict};
+use crate::facts::{Feed, ObjectRef, Offline};
+use crate::policy::view::{Invalid, Kind, Object};
+use crate::policy::{Decision, Operation, Phase, Request};
+
+/// Namespaces, SCCs and RBAC objects are facts wherever they stand. Gives each one's problem, if any.
+pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
+    let mut learn_one = |read: &Read| {
+        let feeds = Feed::all_of(&offline.facts.config, read.manifest.kind());
+        // An operator's ConfigMap may follow it. Where an operator exists, the ConfigMap changes its scope in turn.
+        let is_early = |feed: Feed| {
+            !feed.is_ownership()
+                || (feed == Feed::EckConfigs
+                    && offline.facts.eck(&read.namespace).operators.is_empty())
+        };
+        let early: Vec<Feed> = feeds.into_iter().filter(|feed| is_early(*feed)).collect();
+        if early.is_empty() {
+            return Ok(());
+        }
+        let (json, _) = as_applied(read, offline);
+        read.view(&json, |item| offline.feed(item, |feed| early.contains(&feed)))
+    };
+    objects.iter().map(|read| learn_one(read).err()).collect()
+}
+
+/// Claims are taken in input order, so of two rivals the later one is denied.
+pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<'a>> {
+    let problems = learn(objects, offline);
+    let judged = objects.iter().zip(problems).map(|(read, problem)| {
+        let decision = problem.map_or_else(|| admit(read, offline), Err);
+        verdict(read, decision.unwrap_or_else(|invalid| Decision::invalid(&invalid)))
+    });
+    judged.collect()
+}
+
+/// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
+fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<String>) {
+    let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
+    let Some(stored) = is_namespace
+        .then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home())))
+        .flatten()
+    else {
+        return (read.json.as_str().into(), None);
+    };
+    let mut merged = Value::clone(stored);
+    json_patch::merge(&mut merged, &serde_json::to_value(&read.manifest.node).unwrap_or_default());
+    (merged.to_string().into(), Some(stored.to_string()))
+}
+
+fn admit(read: &Read, offline: &mut Offline) -> Result<Decision, Invalid> {
+    let (written, stored) = as_applied(read, offline);
+    let sent = request(read, &written, stored.as_deref())?;
+    let mutation = offline.decide(Phase::Mutate, &sent);
+    if !mutation.is_allowed() {
+        return Ok(mutation);
+    }
+    let patched = patched(read, &mutation, &written)?;
+    let changed =
+        patched.as_deref().map(|json| request(read, json, stored.as_deref())).transpose()?;
+    let request = changed.as_ref().unwrap_or(&sent);
+    let mut decision = offline.decide(Phase::Validate, request);
+    if decision.is_allowed() {
+        offline.feed(request.item(request.object.as_ref(), "object")?, Feed::is_ownership)?;
+        (decision.patch, decision.scc) = (mutation.patch, mutation.scc.or(decision.scc));
+    }
+    decision.findings.splice(..0, mutation.findings);
+    Ok(decision)
+}
+
+fn request<'a>(
+    read: &'a Read,
+    json: &'a str,
+    stored: Option<&'a str>,
+) -> Result<Request<'a>, Invalid> {
+    let kind = read.manifest.kind();
+    Ok(Request {
+        group: kind.group.into(),
+        kind: kind.name.into(),
+        namespace: read.namespace.as_str().into(),
+        operation: if stored.is_some() { Operation::Update } else { Operation::Create },
+        object: Some(Object::parse(kind, json)?),
+        old_object: stored.map(|json| Object::parse(kind, json)).transpose()?,
+        ..Request::default()
+    })
+}
+
+fn patched(read: &Read, mutation: &Decision, json: &str) -> Result<Option<String>, Invalid> {
+    if mutation.patch.operations().is_empty() {
+        return Ok(None);
+    }
+    // The tree may nest deeper than serde_json would parse.
+    let value = if json == read.json {
+        serde_json::to_value(&read.manifest.node)
+    } else {
+        serde_json::from_str(json)
+    };
+    let mut value = value.map_err(|error| Invalid::new("", error.to_string()))?;
+    json_patch::patch(&mut value, mutation.patch.operations())
+        .map_err(|error| Invalid::new("", error.to_string()))?;
+    Ok(Some(value.to_string()))
+}
+
+fn verdict<'a>(read: &'a Read<'a>, decision: Decision) -> Verdict<'a> {
+    let (manifest, is_allowed) = (&read.manifest, decision.is_allowed());
+    let of_text = read
+        .warnings
+        .iter()
+        .map(|(finding, span)| Reported { finding: finding.clone(), span: span.clone() });
+    let of_rules = decision
+        .findings
+        .into_iter()
+        .map(|finding| Reported { span: manifest.node.locate(&finding.path), finding });
+    let mut findings: Vec<Reported> = of_text.chain(of_rules).collect();
+    findings.sort_by_key(|reported| reported.span.start);
+    Verdict {
+        origin: Some(Origin {
+            file: read.file,
+            offset: manifest.node.span.start,
+            helm_source: read.document.helm_source(),
+        }),
+        api_version: manifest.api_version.as_ref().into(),
+        kind: manifest.kind_name.as_ref().into(),
+        namespace: read.namespace.as_str().into(),
+        name: manifest
+            .metadata("name")
+            .or(manifest.metadata("generateName"))
+            .unwrap_or_default()
+            .into(),
+        scc: decision.scc.filter(|_| is_allowed),
+        patch: decision.patch.operations().to_vec(),
+        findings,
+        advice: decision.advice,
+    }
+}

@@ -1,0 +1,107 @@
+//! Brings the ledger in line with the stored objects, which are the truth.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::shard::MAX_SHARD_BYTES;
+use super::verify::Standing;
+use super::{Entry, Ledger, SHARDS, Shard, World, shard_of};
+use crate::policy::ownership::Claim;
+
+impl<W: World> Ledger<W> {
+    pub async fn sweep_for_ever(self: Arc<Self>) {
+        loop {
+            // Replicas drift apart, so that they seldom sweep at once.
+            tokio::time::sleep(self.timing.limit.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
+            if let Err(error) = self.sweep().await {
+                self.statistics.failures.inc();
+                tracing::warn!(error = format!("{error:#}"), "can't sweep the ledger");
+            }
+        }
+    }
+
+    /// Drops dead entries, and adds those that a lost or restored ledger lacks.
+    pub async fn sweep(&self) -> anyhow::Result<()> {
+        let mut held: Vec<Option<Vec<Arc<Claim>>>> = vec![Some(Vec::new()); SHARDS];
+        let all: Vec<Arc<Claim>> = self.world.with_owners(|owners| owners.all().cloned().collect());
+        for claim in all.into_iter().filter(|claim| self.world.is_recorded(&claim.rule)) {
+            if let Some(Some(claims)) = held.get_mut(shard_of(&claim)) {
+                claims.push(claim);
+            }
+        }
+        let (mut cursor, mut total, mut result) = (None, 0, Ok(()));
+        let mut count = |swept: anyhow::Result<usize>| match swept {
+            Ok(entries) => total += entries,
+            // One object that can't be read must not keep the other shards from being swept.
+            Err(error) => result = Err(error),
+        };
+        loop {
+            let page = self.world.load_page(cursor).await?;
+            for (index, shard) in page.shards {
+                if let Some(held) = held.get_mut(index).and_then(Option::take) {
+                    count(self.sweep_shard(index, shard, &held).await);
+                }
+            }
+            cursor = page.next;
+            if cursor.is_none() {
+                break;
+            }
+        }
+        for (index, held) in held.into_iter().enumerate() {
+            if let Some(held) = held {
+                count(self.sweep_shard(index, Shard::default(), &held).await);
+            }
+        }
+        self.statistics.entries.set(i64::try_from(total)?);
+        result
+    }
+
+    async fn sweep_shard(
+        &self,
+        index: usize,
+        shard: Shard,
+        held: &[Arc<Claim>],
+    ) -> anyhow::Result<usize> {
+        let now = self.world.now();
+        let is_recent = |entry: &&Entry| {
+            entry.write.as_ref().is_some_and(|write| write.age(now) < self.timing.memory())
+        };
+        let (recent, old): (Vec<&Entry>, Vec<&Entry>) = shard.entries.iter().partition(is_recent);
+        let settled = |claim: &Claim| Entry { claim: claim.clone(), write: None };
+
+        let mut claims: BTreeSet<&Claim> = held.iter().map(|claim| &**claim).collect();
+        let doubted: BTreeSet<&Claim> =
+            old.iter().filter(|entry| !entry.is_offer()).map(|entry| &entry.claim).collect();
+        let unseen: Vec<Entry> = doubted.difference(&claims).map(|claim| settled(claim)).collect();
+        let standings = self.verify(&unseen).await?;
+        // A recent entry speaks for its claim, so adding that again would be a needless write.
+        for entry in
+            recent.iter().filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim))
+        {
+            claims.remove(&entry.claim);
+        }
+        claims.extend(
+            unseen
+                .iter()
+                .zip(standings)
+                .filter(|(_, standing)| *standing == Standing::Held)
+                .map(|(entry, _)| &entry.claim),
+        );
+
+        let is_tidy = old.len() == claims.len()
+            && old.iter().all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
+        let entries: Vec<Entry> =
+            claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect();
+        let count = entries.len();
+        anyhow::ensure!(
+            entries.iter().map(Entry::bytes).sum::<usize>() <= MAX_SHARD_BYTES,
+            "shard {index} is full"
+        );
+        if !is_tidy {
+            self.statistics.writes.inc();
+            // If the shard has changed since it was loaded, the next sweep will do.
+            self.world.store(index, &Shard { entries, version: shard.version }).await?;
+        }
+        Ok(count)
+    }
+}

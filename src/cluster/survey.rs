@@ -1,0 +1,40 @@
+//! Warns, as a namespace is switched to `enforce`, of what that does to its workloads.
+
+use tokio::time::Instant;
+
+use super::{Cluster, Selection};
+use crate::facts::Namespace;
+use crate::policy::{Finding, Item, catalog, readiness};
+
+const MOST_WARNINGS: usize = 12;
+
+impl Cluster {
+    pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
+        let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
+        let mut each = |item: Item| {
+            let assessed = readiness::assess(item, namespace, &self.facts.read());
+            match assessed.ok().and_then(|assessment| assessment.warning(item)) {
+                Some(warning) if warnings.len() < MOST_WARNINGS => warnings.push(warning),
+                Some(_) => unshown += 1,
+                None => {}
+            }
+        };
+        let list_all = async {
+            for resource in self.config.pod_resources() {
+                self.api.list(&Selection::all(resource).within(&namespace.name), &mut each).await?;
+            }
+            anyhow::Ok(())
+        };
+        let is_whole = matches!(tokio::time::timeout_at(deadline, list_all).await, Ok(Ok(())));
+        if unshown > 0 || !is_whole {
+            let lack = if is_whole {
+                format!("{unshown} more are affected")
+            } else {
+                "not all of its workloads could be read".to_owned()
+            };
+            let help = format!("run: tenure audit -n {}", crate::text::shell_word(&namespace.name));
+            warnings.push(Finding::warning(catalog::ENFORCE, "", lack).help(help));
+        }
+        warnings
+    }
+}

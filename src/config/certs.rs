@@ -1,0 +1,61 @@
+//! The `certs` section.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use humantime::format_duration;
+use serde::{Deserialize, Serialize};
+
+use crate::policy::view::Invalid;
+
+const DAY: Duration = Duration::from_hours(24);
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Certs {
+    #[serde(with = "humantime_serde")]
+    pub ca_lifetime: Duration,
+    #[serde(with = "humantime_serde")]
+    pub leaf_lifetime: Duration,
+    #[serde(with = "humantime_serde")]
+    pub settle_time: Duration,
+    /// Where an outside issuer puts `tls.crt` and `tls.key`. Absent means that Tenure issues them.
+    pub dir: Option<PathBuf>,
+    /// The CAs, one of which must have signed each caller's certificate.
+    pub client_ca: Option<PathBuf>,
+}
+
+impl Default for Certs {
+    fn default() -> Self {
+        Self {
+            ca_lifetime: 365 * DAY,
+            leaf_lifetime: 30 * DAY,
+            settle_time: Duration::from_mins(1),
+            dir: None,
+            client_ca: None,
+        }
+    }
+}
+
+impl Certs {
+    /// Renewal starts at half of a lifetime, and the other half must hold the waits.
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        let require = |key: &str, value: Duration, least: Duration, reason: &str| {
+            let problem = if value < least {
+                format!("must be at least {}, {reason}", format_duration(least))
+            } else if value > 36_500 * DAY {
+                "must be at most 100 years".to_owned()
+            } else {
+                return Ok(());
+            };
+            Err(Invalid::new(format!("/certs/{key}"), problem))
+        };
+        let reason = "so that API servers can see a new CA";
+        require("settleTime", self.settle_time, Duration::from_secs(1), reason)?;
+        let reason = "four times settleTime, so that every replica has a new leaf in time";
+        require("leafLifetime", self.leaf_lifetime, 4 * self.settle_time, reason)?;
+        let reason =
+            "twice leafLifetime, so that a CA can be replaced while its last leaf is valid";
+        require("caLifetime", self.ca_lifetime, 2 * self.leaf_lifetime, reason)
+    }
+}

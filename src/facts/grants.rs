@@ -1,0 +1,237 @@
+//! Which SCCs RBAC lets a service account use.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::ObjectRef;
+use crate::names;
+use crate::policy::Item;
+use crate::policy::scc::Scc;
+use crate::policy::view::{Invalid, Kind, List, Text, view};
+
+const USER_PREFIX: &str = "system:serviceaccount:";
+const ALL_ACCOUNTS: &str = "system:serviceaccounts";
+const AUTHENTICATED: &str = "system:authenticated";
+
+/// A service account, under the names by which RBAC knows it.
+pub struct Account<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub user: String,
+    namespace_group: String,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(namespace: &'a str, name: &'a str) -> Self {
+        let (user, namespace_group) =
+            ([USER_PREFIX, namespace, ":", name].concat(), [ALL_ACCOUNTS, ":", namespace].concat());
+        Self { namespace, name, user, namespace_group }
+    }
+
+    pub fn groups(&self) -> [&str; 3] {
+        [ALL_ACCOUNTS, &self.namespace_group, AUTHENTICATED]
+    }
+
+    pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
+        scc.spec.users.has(&self.user)
+            || self.groups().iter().any(|group| scc.spec.groups.has(group))
+    }
+}
+
+/// The SCCs that a role grants.
+#[derive(Debug, PartialEq)]
+pub enum Granted {
+    All,
+    Named(Vec<String>),
+}
+
+impl Granted {
+    pub fn includes(&self, scc: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(names) => names.iter().any(|name| name == scc),
+        }
+    }
+}
+
+struct Binding {
+    role: ObjectRef,
+    /// Only those that can be a service account, each prefixed by the binding's namespace.
+    subjects: Box<[Box<str>]>,
+}
+
+pub struct Grants {
+    /// Without a cluster, well-known ClusterRoles are taken to exist.
+    assumes_standard_roles: bool,
+    /// Only the roles that grant an SCC, which are few.
+    roles: HashMap<ObjectRef, Arc<Granted>>,
+    /// Every binding of a service account, since its role may come to grant one.
+    bindings: HashMap<ObjectRef, Binding>,
+    /// By subject, what the bindings of those roles grant.
+    effective: HashMap<Box<str>, Vec<(ObjectRef, Arc<Granted>)>>,
+}
+
+view! {
+    struct Rule<'a> {
+        verbs: List<Text<'a>>,
+        api_groups: List<Text<'a>>,
+        resources: List<Text<'a>>,
+        resource_names: List<Text<'a>>,
+    }
+}
+
+view! {
+    /// A subject, or a binding's `roleRef`.
+    struct Reference<'a> {
+        kind: Text<'a>,
+        name: Text<'a>,
+        namespace: Text<'a>,
+    }
+}
+
+impl Grants {
+    pub fn new(assumes_standard_roles: bool) -> Self {
+        Self {
+            assumes_standard_roles,
+            roles: HashMap::new(),
+            bindings: HashMap::new(),
+            effective: HashMap::new(),
+        }
+    }
+
+    pub fn of(&self, account: &Account) -> Vec<&Granted> {
+        let (mut granted, mut key) = (Vec::new(), String::new());
+        for scope in ["", account.namespace] {
+            for subject in account.groups().into_iter().chain([account.user.as_str()]) {
+                key.clear();
+                key.extend([scope, "/", subject]);
+                granted.extend(
+                    self.effective.get(key.as_str()).into_iter().flatten().map(|(_, sccs)| &**sccs),
+                );
+            }
+        }
+        granted
+    }
+
+    pub fn apply_role(&mut self, role: Item) -> Result<(), Invalid> {
+        let rules: List<Rule> = role.object.field("rules")?;
+        let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
+        let granting: Vec<&Rule> = rules
+            .iter()
+            .filter(|rule| {
+                covers(&rule.verbs, "use") && covers(&rule.api_groups, names::SECURITY_GROUP)
+            })
+            .filter(|rule| covers(&rule.resources, names::SCC_RESOURCE))
+            .collect();
+        let granted = if granting.iter().any(|rule| rule.resource_names.is_empty()) {
+            Granted::All
+        } else {
+            Granted::Named(
+                granting
+                    .iter()
+                    .flat_map(|rule| rule.resource_names.iter())
+                    .map(|name| name.to_string())
+                    .collect(),
+            )
+        };
+        let role = role.reference();
+        let matters = !granting.is_empty() || self.assumed(&role).is_some();
+        self.set_role(&role, matters.then_some(granted));
+        Ok(())
+    }
+
+    pub fn delete_role(&mut self, role: &ObjectRef) {
+        self.set_role(role, None);
+    }
+
+    fn set_role(&mut self, role: &ObjectRef, granted: Option<Granted>) {
+        if self.roles.get(role).map(|known| &**known) == granted.as_ref() {
+            return;
+        }
+        match granted {
+            Some(granted) => self.roles.insert(role.clone(), Arc::new(granted)),
+            None => self.roles.remove(role),
+        };
+        let affected: Vec<_> =
+            self.bindings.extract_if(|_, binding| binding.role == *role).collect();
+        for (name, binding) in affected {
+            self.unlink(&name, &binding);
+            self.link(name, binding);
+        }
+    }
+
+    fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
+        let name = Some(role.name())
+            .filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
+        if name == "cluster-admin" {
+            return Some(Granted::All);
+        }
+        let scc = name.strip_prefix("system:openshift:scc:").or(name.strip_prefix("tenure:scc:"))?;
+        Some(Granted::Named(vec![scc.to_owned()]))
+    }
+
+    pub fn apply_binding(&mut self, binding: Item) -> Result<(), Invalid> {
+        let (role, subjects): (Reference, List<Reference>) =
+            (binding.object.field("roleRef")?, binding.object.field("subjects")?);
+        let role = match role.kind.as_str() {
+            "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
+            _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
+        };
+        let subjects =
+            subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
+        let subjects: Box<[Box<str>]> =
+            subjects.map(|name| [binding.namespace, "/", &name].concat().into()).collect();
+        let name = binding.reference();
+        self.delete_binding(&name);
+        if !subjects.is_empty() {
+            self.link(name, Binding { role, subjects });
+        }
+        Ok(())
+    }
+
+    pub fn delete_binding(&mut self, name: &ObjectRef) {
+        if let Some(binding) = self.bindings.remove(name) {
+            self.unlink(name, &binding);
+        }
+    }
+
+    fn link(&mut self, name: ObjectRef, binding: Binding) {
+        if let Some(granted) = self
+            .roles
+            .get(&binding.role)
+            .cloned()
+            .or_else(|| self.assumed(&binding.role).map(Arc::new))
+        {
+            for subject in &binding.subjects {
+                let links =
+                    self.effective.entry(subject.clone()).or_insert_with(|| Vec::with_capacity(1));
+                links.push((name.clone(), granted.clone()));
+            }
+        }
+        self.bindings.insert(name, binding);
+    }
+
+    fn unlink(&mut self, name: &ObjectRef, binding: &Binding) {
+        for subject in &binding.subjects {
+            let Some(links) = self.effective.get_mut(subject) else { continue };
+            links.retain(|(other, _)| other != name);
+            if links.is_empty() {
+                self.effective.remove(subject);
+            }
+        }
+    }
+}
+
+fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> {
+    let name = subject.name.as_str();
+    match subject.kind.as_str() {
+        "ServiceAccount" => {
+            let namespace =
+                if subject.namespace.is_empty() { binding_namespace } else { &subject.namespace };
+            Some(Account::new(namespace, name).user)
+        }
+        "User" if name.starts_with(USER_PREFIX) => Some(name.to_owned()),
+        "Group" if name == AUTHENTICATED || name.starts_with(ALL_ACCOUNTS) => Some(name.to_owned()),
+        _ => None,
+    }
+}

@@ -1,0 +1,224 @@
+//! What policy knows: compact indexes with `apply` and `delete`, fed alike by watches and by files.
+
+mod grants;
+mod namespace;
+mod object_ref;
+mod offline;
+mod owners;
+mod sccs;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use grants::Account;
+pub use namespace::{Namespace, mode_of};
+pub use object_ref::ObjectRef;
+pub use offline::{KEPT_KINDS, Offline};
+pub use owners::Owners;
+
+use crate::config::{Action, Config};
+use crate::policy::Item;
+use crate::policy::ownership::{self, eck};
+use crate::policy::scc::{IdRange, Scc};
+use crate::policy::view::{Invalid, Kind};
+
+/// Where the objects under judgement come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// An API server, which can be asked for more.
+    Cluster,
+    /// Reviews posted to a server that has no cluster.
+    Standalone,
+    /// Manifests, which no API server has filled in.
+    Files,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Assumptions {
+    pub origin: Origin,
+    /// For namespaces with no range of their own.
+    pub uid_range: Option<IdRange>,
+    /// Ask what OpenShift would say with no Tenure installed.
+    pub is_stock: bool,
+}
+
+impl From<Origin> for Assumptions {
+    fn from(origin: Origin) -> Self {
+        Self { origin, uid_range: None, is_stock: false }
+    }
+}
+
+/// The index that a stream of objects goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feed {
+    Namespaces,
+    Sccs,
+    Roles,
+    Bindings,
+    Claims,
+    /// The workloads that this label makes ECK operators.
+    EckOperators(&'static str),
+    EckConfigs,
+}
+
+impl Feed {
+    /// The indexes that objects of a kind can go to.
+    pub fn all_of(config: &Config, kind: Kind) -> Vec<Self> {
+        let has_eck = config.ownership.eck != Action::Off;
+        let mut feeds = match kind {
+            Kind::NAMESPACE => vec![Self::Namespaces],
+            Kind::SCC => vec![Self::Sccs],
+            Kind::CLUSTER_ROLE => vec![Self::Roles],
+            Kind::CLUSTER_ROLE_BINDING => vec![Self::Bindings],
+            // Elsewhere, any tenant with a wildcard Role could grant themselves `privileged`.
+            Kind::ROLE if config.is_openshift() => vec![Self::Roles],
+            Kind::ROLE_BINDING if config.is_openshift() => vec![Self::Bindings],
+            Kind::CONFIG_MAP if has_eck => vec![Self::EckConfigs],
+            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => {
+                eck::OPERATOR_LABELS.map(Self::EckOperators).into()
+            }
+            _ => Vec::new(),
+        };
+        if kind == Kind::NAMESPACE || config.ownership.sources_of(kind).next().is_some() {
+            feeds.push(Self::Claims);
+        }
+        feeds
+    }
+
+    /// Whether its objects hold keys.
+    pub fn is_ownership(self) -> bool {
+        matches!(self, Self::Claims | Self::EckOperators(_) | Self::EckConfigs)
+    }
+}
+
+pub struct Facts {
+    pub config: Arc<Config>,
+    pub assumptions: Assumptions,
+    pub sccs: sccs::Sccs,
+    pub owners: Owners,
+    namespaces: HashMap<Arc<str>, Arc<Namespace>>,
+    grants: grants::Grants,
+    eck: HashMap<String, eck::Install>,
+}
+
+impl Facts {
+    pub fn new(config: Arc<Config>, assumptions: Assumptions) -> Self {
+        Self {
+            sccs: sccs::Sccs::new(&config.sccs),
+            grants: grants::Grants::new(assumptions.origin != Origin::Cluster),
+            owners: Owners::default(),
+            namespaces: HashMap::new(),
+            eck: HashMap::new(),
+            config,
+            assumptions,
+        }
+    }
+
+    /// Adds or replaces an object. One that can't be read counts as absent.
+    pub fn apply(&mut self, feed: Feed, item: Item) -> Result<(), Invalid> {
+        self.insert(feed, item).inspect_err(|_| self.delete(feed, &item.reference()))
+    }
+
+    fn insert(&mut self, feed: Feed, item: Item) -> Result<(), Invalid> {
+        match feed {
+            Feed::Namespaces => {
+                let namespace = Namespace::new(item.meta(), self);
+                self.namespaces.insert(namespace.name.clone(), Arc::new(namespace));
+            }
+            Feed::Sccs => self.sccs.apply(item)?,
+            Feed::Roles => self.grants.apply_role(item)?,
+            Feed::Bindings => self.grants.apply_binding(item)?,
+            Feed::Claims => {
+                self.owners.set(item.reference(), ownership::claims(&self.config, item)?)
+            }
+            Feed::EckOperators(label) if item.meta().label(label) == Some(eck::OPERATOR_NAME) => {
+                let operator = eck::Operator::of_workload(&self.config, item)?;
+                self.change_eck(item.namespace, |install| {
+                    drop(install.operators.insert((item.reference(), label), operator))
+                });
+            }
+            Feed::EckOperators(_) => self.delete(feed, &item.reference()),
+            Feed::EckConfigs if eck::is_config_map(&self.config, item) => {
+                let scope = eck::Scope::of_config_map(item)?;
+                self.change_eck(item.namespace, |install| install.config = Some(scope));
+            }
+            Feed::EckConfigs => {}
+        }
+        Ok(())
+    }
+
+    pub fn delete(&mut self, feed: Feed, object: &ObjectRef) {
+        match feed {
+            Feed::Namespaces => drop(self.namespaces.remove(object.name())),
+            Feed::Sccs => self.sccs.delete(object.name(), &self.config.sccs),
+            Feed::Roles => self.grants.delete_role(object),
+            Feed::Bindings => self.grants.delete_binding(object),
+            Feed::Claims => self.owners.set(object.clone(), []),
+            Feed::EckOperators(label) => {
+                self.change_eck(object.namespace(), |install| {
+                    drop(install.operators.remove(&(object.clone(), label)))
+                });
+            }
+            Feed::EckConfigs => {
+                self.change_eck(object.namespace(), |install| install.config = None)
+            }
+        }
+    }
+
+    fn change_eck(&mut self, namespace: &str, change: impl FnOnce(&mut eck::Install)) {
+        let mut install = self.eck.remove(namespace).unwrap_or_default();
+        change(&mut install);
+        self.owners.set(ObjectRef::new(eck::INSTALL, namespace, ""), install.claims(namespace));
+        if install.config.is_some() || !install.operators.is_empty() {
+            self.eck.insert(namespace.to_owned(), install);
+        }
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Arc<Namespace>> {
+        self.namespaces.get(name)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = &Arc<Namespace>> {
+        self.namespaces.values()
+    }
+
+    pub fn eck(&self, namespace: &str) -> eck::Install {
+        self.eck.get(namespace).cloned().unwrap_or_default()
+    }
+
+    /// The SCCs that a service account may use, in the order in which they are tried.
+    pub fn usable_sccs(&self, namespace: &str, account: &str) -> Vec<&Scc> {
+        let account = Account::new(namespace, account);
+        let bound = self.grants.of(&account);
+        // On OpenShift only OpenShift's own grants count. A scoped install can't read them all.
+        let counts_config = !self.config.is_openshift() || self.config.is_scoped();
+        let configured = |scc: &Scc| {
+            self.config.grants.iter().any(|grant| {
+                *grant.scc == *scc.name
+                    && grant.namespace == namespace
+                    && grant.service_account.as_deref().is_none_or(|name| name == account.name)
+            })
+        };
+        let is_usable = |scc: &&Scc| {
+            matches!(&*scc.name, "restricted-v2" | "restricted-v3")
+                || bound.iter().any(|granted| granted.includes(&scc.name))
+                || account.is_listed_by(scc)
+                || (counts_config && configured(scc))
+        };
+        self.sccs.ordered().filter(is_usable).collect()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.assumptions.origin == Origin::Cluster
+    }
+
+    /// Objects outside any namespace are never exempt.
+    pub fn is_exempt(&self, namespace: &str) -> bool {
+        !self.assumptions.is_stock && !namespace.is_empty() && self.config.is_exempt(namespace)
+    }
+
+    /// Whether Tenure gets to strip a template, or a bare pod, before an SCC judges it.
+    pub fn strips(&self, is_template: bool) -> bool {
+        !self.assumptions.is_stock && (is_template || !self.config.is_openshift())
+    }
+}

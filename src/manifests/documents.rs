@@ -1,0 +1,114 @@
+//! Cuts a file into documents as kubectl does, before any YAML is parsed.
+
+use std::collections::HashSet;
+
+use serde_json::value::RawValue;
+
+use super::{Content, Node, Problem, json, yaml};
+use crate::text::without_position;
+
+/// The text of one document. Each is parsed alone, so anchors don't carry over.
+#[derive(Clone, Copy, Debug)]
+pub struct Document<'a> {
+    pub text: &'a str,
+    /// Where it starts in its file.
+    pub start: usize,
+    is_json: bool,
+}
+
+#[derive(Debug)]
+pub struct Parsed<'a> {
+    pub root: Node<'a>,
+    pub duplicates: Vec<Problem>,
+    /// Where text starts that kubectl would pass over.
+    pub ignored: Option<Problem>,
+    /// The anchors that some alias uses.
+    pub shared_anchors: HashSet<usize>,
+}
+
+impl Parsed<'_> {
+    pub(super) fn empty(start: usize) -> Self {
+        Self {
+            root: Node::new(Content::Null, start..start),
+            duplicates: Vec::new(),
+            ignored: None,
+            shared_anchors: HashSet::new(),
+        }
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(self) -> Result<Parsed<'a>, Problem> {
+        if self.is_json {
+            json::parse(self.text, self.start)
+        } else {
+            yaml::parse(self.text, self.start)
+        }
+    }
+
+    /// An edited copy, to be read the same way.
+    pub fn with_text(self, text: &str) -> Document<'_> {
+        Document { text, start: 0, is_json: self.is_json }
+    }
+
+    /// The template that Helm rendered it from.
+    pub fn helm_source(self) -> Option<&'a str> {
+        let mut header =
+            self.text.lines().take_while(|line| line.starts_with('#') || line.trim().is_empty());
+        header.find_map(|line| line.strip_prefix("# Source: ")).map(str::trim)
+    }
+}
+
+pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
+    if !text.trim_start().starts_with('{') {
+        return split_yaml(text);
+    }
+    let mut documents = Vec::new();
+    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+        match value.map(RawValue::get) {
+            Ok(json) => documents.push(Document {
+                text: json,
+                start: json.as_ptr().addr() - text.as_ptr().addr(),
+                is_json: true,
+            }),
+            // YAML can start with a brace too, and can have JSON as its first document.
+            Err(_) if documents.is_empty() || (documents.len() == 1 && text.contains("\n---")) => {
+                return split_yaml(text);
+            }
+            Err(error) => {
+                let line: usize = text
+                    .split_inclusive('\n')
+                    .take(error.line().saturating_sub(1))
+                    .map(str::len)
+                    .sum();
+                let offset = text.floor_char_boundary(line + error.column().saturating_sub(1));
+                return Err(Problem::new(offset, without_position(&error)));
+            }
+        }
+    }
+    Ok(documents)
+}
+
+fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
+    let document = |start: usize, end: usize| Document {
+        text: text.get(start..end).unwrap_or_default(),
+        start,
+        is_json: false,
+    };
+    let later = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
+    let (mut documents, mut start) = (Vec::new(), 0);
+    for separator in text.starts_with("---").then_some(0).into_iter().chain(later) {
+        let rest = text
+            .get(separator + 3..)
+            .and_then(|rest| rest.split_inclusive('\n').next())
+            .unwrap_or_default();
+        if !rest.trim().is_empty() && !rest.trim_start().starts_with('#') {
+            return Err(Problem::new(separator, "kubectl allows only a comment after ---"));
+        }
+        documents.push(document(start, separator));
+        start = separator + 3 + rest.len();
+    }
+    documents.push(document(start, text.len()));
+    documents.retain(|document| !document.text.is_empty());
+    Ok(documents)
+}

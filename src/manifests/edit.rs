@@ -1,0 +1,198 @@
+//! Removes entries from a document's text, and leaves every other byte as it is.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
+
+use serde_json::Value;
+
+use super::{Content, Entry, Node, SourceFile};
+
+/// Why a field can't be removed, and which.
+#[derive(Debug)]
+pub struct Unsafe {
+    pub pointer: String,
+    pub reason: &'static str,
+}
+
+/// The bytes to delete so that the fields at `pointers` are gone from `root`.
+pub fn deletions(
+    file: &SourceFile,
+    root: &Node,
+    shared_anchors: &HashSet<usize>,
+    pointers: &[String],
+) -> Result<Vec<Range<usize>>, Unsafe> {
+    let is_shared = |node: &Node| shared_anchors.contains(&node.anchor);
+    let mut by_parent: BTreeMap<&str, (&Node, BTreeSet<usize>)> = BTreeMap::new();
+    for pointer in pointers {
+        let refuse = |reason| Unsafe { pointer: pointer.clone(), reason };
+        let steps: Vec<_> = root.descend(pointer).collect();
+        let (Some((parent_pointer, _)), [above @ .., (parent, _), (value, Some(entry))]) =
+            (pointer.rsplit_once('/'), steps.as_slice())
+        else {
+            return Err(refuse("it can't be found in the text"));
+        };
+        // The value itself may be an alias: only the anchor's own text must stay.
+        let defines_anchor = !file.slice(value.span.clone()).starts_with('*')
+            && has_shared_anchor(value, file, shared_anchors);
+        let is_merged = steps.iter().any(|(_, entry)| entry.is_some_and(|entry| entry.is_merged));
+        if is_merged
+            || defines_anchor
+            || is_shared(root)
+            || is_shared(parent)
+            || above.iter().any(|(node, _)| is_shared(node))
+        {
+            return Err(refuse("an anchor shares it with other parts of the document"));
+        }
+        by_parent
+            .entry(parent_pointer)
+            .or_insert((parent, BTreeSet::new()))
+            .1
+            .insert(entry.key_span.start);
+    }
+    let mut ranges = Vec::new();
+    for (parent, removed) in by_parent.values() {
+        delete_entries(file, parent, &|entry| removed.contains(&entry.key_span.start), &mut ranges);
+    }
+    Ok(ranges)
+}
+
+fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &HashSet<usize>) -> bool {
+    !file.slice(node.span.clone()).starts_with('*')
+        && (shared.contains(&node.anchor)
+            || node
+                .entries()
+                .iter()
+                .any(|entry| !entry.is_merged && has_shared_anchor(&entry.value, file, shared)))
+}
+
+fn delete_entries(
+    file: &SourceFile,
+    mapping: &Node,
+    is_removed: &dyn Fn(&Entry) -> bool,
+    ranges: &mut Vec<Range<usize>>,
+) {
+    let is_flow = matches!(mapping.content, Content::Mapping { is_flow: true, .. });
+    let mut last_kept = None;
+    for entry in mapping.entries().iter().filter(|entry| !entry.is_merged) {
+        let comma = comma_after(file, entry.value.span.end).filter(|_| is_flow);
+        if !is_removed(entry) {
+            last_kept = comma;
+            continue;
+        }
+        delete_entry(file, entry, ranges);
+        // The last entry has no comma, so the one before it must lose its own.
+        ranges.extend(comma.or_else(|| last_kept.take()));
+    }
+}
+
+fn delete_entry(
+    file: &SourceFile,
+    Entry { key_span, value, .. }: &Entry,
+    ranges: &mut Vec<Range<usize>>,
+) {
+    let is_alias = file.slice(value.span.clone()).starts_with('*');
+    let has_own_entries = !is_alias
+        && !value.entries().is_empty()
+        && !value.entries().iter().any(|entry| entry.is_merged);
+    let (inner_start, inner_end) = match (value.entries().first(), value.entries().last()) {
+        (Some(first), Some(last)) if has_own_entries => (first.key_span.start, last.value.span.end),
+        _ => (value.span.start, value.span.end),
+    };
+    delete_but_comments(file, key_span.end..inner_start, ranges);
+    ranges.push(key_span.clone());
+    if has_own_entries {
+        delete_entries(file, value, &|_| true, ranges);
+        delete_but_comments(file, inner_end..value.span.end, ranges);
+    } else {
+        ranges.push(value.span.clone());
+    }
+}
+
+/// Between tokens, a `#` can only start a comment.
+fn delete_but_comments(file: &SourceFile, range: Range<usize>, ranges: &mut Vec<Range<usize>>) {
+    let mut start = range.start;
+    for line in file.slice(range).split_inclusive('\n') {
+        let code = line.split(['#', '\r', '\n']).next().unwrap_or_default();
+        let indent = if start == file.line(start).1.start {
+            code.len() - code.trim_start().len()
+        } else {
+            0
+        };
+        if !code.trim().is_empty() || code.len() == line.len() {
+            ranges.push(start + indent..start + code.len());
+        }
+        start += line.len();
+    }
+}
+
+/// The comma after a value, past any comments, with the spaces that follow it.
+fn comma_after(file: &SourceFile, end: usize) -> Option<Range<usize>> {
+    let mut rest = file.text.get(end..)?.trim_start();
+    while rest.starts_with('#') {
+        rest = rest.split_once('\n')?.1.trim_start();
+    }
+    let after = rest.strip_prefix(',')?;
+    let spaced = after.trim_start_matches([' ', '\t']);
+    let length = file.text.len();
+    Some(
+        length - rest.len()
+            ..length - if spaced.starts_with('#') { after.len() } else { spaced.len() },
+    )
+}
+
+/// The part `within` of the file, less `ranges` and the lines that they leave blank.
+pub fn apply(file: &SourceFile, within: Range<usize>, mut ranges: Vec<Range<usize>>) -> String {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    let mut merged: Vec<Range<usize>> = Vec::new();
+    for range in ranges {
+        match merged.last_mut() {
+            Some(last) if file.slice(last.end..range.start).bytes().all(is_blank) => {
+                last.end = last.end.max(range.end)
+            }
+            _ => merged.push(range),
+        }
+    }
+    let (mut text, mut copied) = (String::with_capacity(within.len()), within.start);
+    for range in merged {
+        let (line_start, line_end) = (file.line(range.start).1.start, file.line(range.end).1.end);
+        let (before, after) =
+            (file.slice(line_start..range.start), file.slice(range.end..line_end));
+        let rest = after.trim_start_matches([' ', '\t']);
+        let range = match (
+            before.bytes().all(is_blank),
+            rest.trim_start_matches(['\r', '\n']).is_empty(),
+        ) {
+            (true, true) => line_start..line_end,
+            // What remains, such as a comment, moves up to where the entry stood.
+            (true, false) => range.start..line_end - rest.len(),
+            _ => range,
+        };
+        text.push_str(file.slice(copied..range.start));
+        copied = copied.max(range.end);
+    }
+    text + file.slice(copied..within.end)
+}
+
+fn is_blank(byte: u8) -> bool {
+    byte == b' ' || byte == b'\t'
+}
+
+/// Whether `after` is `before` less exactly the fields at `pointers`.
+pub fn is_exact(before: &Node, after: &Node, pointers: &[String]) -> bool {
+    let (Ok(mut expected), Ok(mut actual)) =
+        (serde_json::to_value(before), serde_json::to_value(after))
+    else {
+        return false;
+    };
+    for (parent, field) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
+        if let Some(Value::Object(fields)) = expected.pointer_mut(parent) {
+            fields.remove(field);
+        }
+        // A block mapping that has lost its last entry reads as null, which means the same.
+        if let Some(emptied @ Value::Null) = actual.pointer_mut(parent) {
+            *emptied = Value::Object(serde_json::Map::new());
+        }
+    }
+    expected == actual
+}

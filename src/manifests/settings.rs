@@ -1,0 +1,50 @@
+//! Reads a file of settings into a type, with errors that name the line and the key.
+
+use serde::de::DeserializeOwned;
+
+use super::{Content, Node, Problem, ReadError, SourceFile, split};
+use crate::policy::view::{Invalid, parse};
+
+/// `finish` checks what the type alone can't. An empty file is an empty mapping.
+pub fn read_settings<T: DeserializeOwned, U>(
+    file: &SourceFile,
+    finish: impl FnOnce(T) -> Result<U, Invalid>,
+) -> Result<U, ReadError> {
+    let read = || {
+        let mut root = only_document(&file.text)?;
+        drop_nulls(&mut root);
+        let json = if root.is_null() { "{}".to_owned() } else { root.to_json() };
+        let settings = parse(&json, "").and_then(finish);
+        settings
+            .map_err(|invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string()))
+    };
+    read().map_err(|problem| file.locate(&problem))
+}
+
+fn only_document(text: &str) -> Result<Node<'_>, Problem> {
+    let mut root = Node::new(Content::Null, 0..0);
+    for document in split(text)? {
+        let parsed = document.parse()?;
+        if let Some(duplicate) = parsed.duplicates.first() {
+            return Err(Problem::new(duplicate.offset, "this key stands twice"));
+        }
+        if !parsed.root.is_null() && !std::mem::replace(&mut root, parsed.root).is_null() {
+            return Err(Problem::new(document.start, "expected only one document"));
+        }
+    }
+    Ok(root)
+}
+
+/// A key with nothing after it, as when its lines are commented out, is not set.
+fn drop_nulls(node: &mut Node) {
+    match &mut node.content {
+        Content::Mapping { entries, .. } => {
+            entries.retain(|entry| !entry.value.is_null());
+            for entry in entries {
+                drop_nulls(&mut entry.value);
+            }
+        }
+        Content::List(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}

@@ -1,0 +1,151 @@
+//! A file's text, and places in it.
+
+use std::fmt;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use anyhow::{Context, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::MAX_FILE_BYTES;
+
+#[derive(Debug)]
+pub struct SourceFile {
+    /// As the user gave it, or `-` for standard input.
+    pub name: String,
+    pub text: String,
+    /// The encoding that a byte order mark named.
+    marked: Option<&'static Encoding>,
+    /// Kept where some bytes were no text, so that encoding it again would change them.
+    undecodable: Option<Vec<u8>>,
+    lines: OnceLock<Lines>,
+}
+
+#[derive(Debug)]
+struct Lines {
+    starts: Vec<usize>,
+    is_ascii: bool,
+}
+
+/// Why some text is no manifest, and the byte at which that shows.
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub offset: usize,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(offset: usize, message: impl Into<String>) -> Self {
+        Self { offset, message: message.into() }
+    }
+}
+
+/// A [`Problem`] with its file and line.
+#[derive(Debug)]
+pub struct ReadError(String);
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for ReadError {}
+
+impl SourceFile {
+    pub fn new(name: &str, text: String) -> Self {
+        Self {
+            name: name.to_owned(),
+            text,
+            marked: None,
+            undecodable: None,
+            lines: OnceLock::new(),
+        }
+    }
+
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let name = path.to_string_lossy();
+        let read = || -> anyhow::Result<Vec<u8>> {
+            let too_large = || format!("it is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
+            let mut bytes = Vec::new();
+            if name == "-" {
+                std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            } else {
+                let file = std::fs::File::open(path)?;
+                let size = file.metadata()?.len();
+                ensure!(size <= MAX_FILE_BYTES, too_large());
+                bytes.reserve_exact(usize::try_from(size)? + 1);
+                file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            }
+            ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
+            Ok(bytes)
+        };
+        Ok(Self::decode(&name, &read().with_context(|| format!("can't read {name}"))?))
+    }
+
+    pub fn decode(name: &str, bytes: &[u8]) -> Self {
+        let (text, _, is_lossy) = UTF_8.decode(bytes);
+        let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
+        Self {
+            marked,
+            undecodable: is_lossy.then(|| bytes.to_vec()),
+            ..Self::new(name, text.into_owned())
+        }
+    }
+
+    pub fn is_lossy(&self) -> bool {
+        self.undecodable.is_some()
+    }
+
+    pub fn original_bytes(&self) -> Vec<u8> {
+        self.undecodable.clone().unwrap_or_else(|| self.encode(&self.text))
+    }
+
+    /// Other text, saved the way that this file was.
+    pub fn encode(&self, text: &str) -> Vec<u8> {
+        let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+        match self.marked {
+            Some(encoding) if encoding == UTF_16LE => units().flat_map(u16::to_le_bytes).collect(),
+            Some(encoding) if encoding == UTF_16BE => units().flat_map(u16::to_be_bytes).collect(),
+            Some(_) => ["\u{feff}", text].concat().into_bytes(),
+            None => text.as_bytes().to_vec(),
+        }
+    }
+
+    pub fn slice(&self, range: Range<usize>) -> &str {
+        self.text.get(range).unwrap_or_default()
+    }
+
+    fn lines(&self) -> &Lines {
+        self.lines.get_or_init(|| {
+            let bytes = self.text.as_bytes();
+            let is_break = |at: &usize| bytes.get(*at..at + 2) != Some(b"\r\n");
+            let breaks =
+                memchr::memchr2_iter(b'\n', b'\r', bytes).filter(is_break).map(|at| at + 1);
+            Lines { starts: std::iter::once(0).chain(breaks).collect(), is_ascii: bytes.is_ascii() }
+        })
+    }
+
+    /// The number of the line that holds a byte, from 1, and its bytes with the line break.
+    pub fn line(&self, offset: usize) -> (usize, Range<usize>) {
+        let starts = &self.lines().starts;
+        let number = starts.partition_point(|start| *start <= offset);
+        let start = starts.get(number.saturating_sub(1)).copied().unwrap_or(0);
+        (number, start..starts.get(number).copied().unwrap_or(self.text.len()))
+    }
+
+    /// The line and column of a byte, both from 1. Columns count characters.
+    pub fn position(&self, offset: usize) -> (usize, usize) {
+        let (number, line) = self.line(offset);
+        let before = self.slice(line.start..offset);
+        (number, 1 + if self.lines().is_ascii { before.len() } else { before.chars().count() })
+    }
+
+    pub fn locate(&self, problem: &Problem) -> ReadError {
+        let (line, column) = self.position(problem.offset);
+        ReadError(format!("{}:{line}:{column}: {}", self.name, problem.message))
+    }
+}

@@ -1,0 +1,90 @@
+//! Finds the files to read, and tells manifests from the other YAML and JSON in a repository.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use globset::GlobSet;
+use walkdir::WalkDir;
+
+use super::{Node, SourceFile};
+
+#[derive(Debug)]
+pub struct Found {
+    pub path: PathBuf,
+    /// The user named it, so it is never skipped.
+    pub is_named: bool,
+}
+
+/// The named files, and the YAML and JSON files under the named directories, in a stable order.
+pub fn find(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<Found>> {
+    let mut found = Vec::new();
+    for root in paths {
+        if !root.is_dir() {
+            found.push(Found { path: root.clone(), is_named: true });
+            continue;
+        }
+        let is_excluded = |path: &Path| {
+            let views = [
+                Some(path),
+                path.strip_prefix(".").ok(),
+                path.strip_prefix(root).ok(),
+                path.file_name().map(Path::new),
+            ];
+            path.ends_with(".git")
+                || views.into_iter().flatten().any(|view| excluded.is_match(view))
+        };
+        let entries = WalkDir::new(root).sort_by_file_name().into_iter();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path()))
+        {
+            let path = entry.with_context(|| format!("can't read {}", root.display()))?.into_path();
+            let extension = path.extension().unwrap_or_default();
+            if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+                && path.is_file()
+            {
+                found.push(Found { path, is_named: false });
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Whether its name or place says that a file is no manifest.
+pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
+    let is_chart = |directory: &Path| directory.join("Chart.yaml").is_file();
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let is_template = || {
+        let path = std::path::absolute(path).unwrap_or_default();
+        path.ancestors().any(|ancestor| {
+            ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart)
+        })
+    };
+    matches!(&*stem, "Chart" | "kustomization")
+        || (stem.starts_with("values") && path.parent().is_some_and(is_chart))
+        || (file.text.contains("{{") && is_template())
+}
+
+/// Whether a document means to be a Kubernetes object, even if it lacks a part.
+pub fn is_meant_as_object(root: &Node) -> bool {
+    let is_kustomization = root
+        .text("apiVersion")
+        .is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"));
+    let has = |key| root.get(key).is_some();
+    let marks = [has("apiVersion"), has("kind"), has("metadata") || has("items")];
+    !is_kustomization && marks.into_iter().filter(|has| *has).count() >= 2
+}
+
+/// The same question of text that can't be parsed.
+pub fn reads_like_object(text: &str) -> bool {
+    let has = |key: &str| {
+        let starts_line = |line: &str| {
+            line.strip_prefix(key).is_some_and(|rest| rest.trim_start().starts_with(':'))
+        };
+        text.split(['\n', '\r']).any(starts_line)
+    };
+    // UTF-16 with no byte order mark, which kubectl can't read either.
+    let is_wide = text.contains("a\0p\0i\0V\0");
+    let marks = ["apiVersion", "kind", "metadata"];
+    is_wide
+        || (text.contains("apiVersion") && text.contains("kind"))
+        || marks.into_iter().filter(|key| has(key)).count() >= 2
+}

@@ -1,0 +1,24 @@
+//! The labels, annotations and groups that Tenure reads or writes.
+
+pub const MODE: &str = "tenure.dev/mode";
+pub const TENANT: &str = "tenure.dev/tenant";
+pub const STRIP: &str = "tenure.dev/strip";
+pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
+pub const BREAK_GLASS: &str = "tenure:break-glass";
+
+pub const SCC: &str = "openshift.io/scc";
+pub const REQUIRED_SCC: &str = "openshift.io/required-scc";
+pub const RANGE_PREFIX: &str = "openshift.io/sa.scc.";
+pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
+pub const GROUP_RANGE: &str = "openshift.io/sa.scc.supplemental-groups";
+pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
+
+pub const CAPSULE_TENANT: &str = "capsule.clastix.io/tenant";
+pub const HNC_DEPTH_SUFFIX: &str = ".tree.hnc.x-k8s.io/depth";
+pub const HNC_PARENT: &str = "hnc.x-k8s.io/subnamespace-of";
+pub const VELERO_RESTORE: &str = "velero.io/restore-name";
+pub const PROW_JOB: &str = "prow.k8s.io/job";
+
+pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
+pub const SECURITY_GROUP: &str = "security.openshift.io";
+pub const SCC_RESOURCE: &str = "securitycontextconstraints";

@@ -1,0 +1,146 @@
+//! The one step that would get a refused pod admitted: a wider `strip`, or a grant.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Judge, Scc};
+use crate::config::{Config, Strip};
+use crate::names::{self, RBAC_GROUP};
+use crate::policy::Advice;
+use crate::text::{quote, shell_word};
+
+/// A service account that needs an SCC.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GrantNeeded {
+    pub scc: Arc<str>,
+    pub namespace: String,
+    pub account: String,
+}
+
+impl GrantNeeded {
+    fn role(&self, config: &Config) -> String {
+        format!(
+            "{}{}",
+            if config.is_openshift() { "system:openshift:scc:" } else { "tenure:scc:" },
+            self.scc
+        )
+    }
+
+    fn binding_name(&self, config: &Config) -> String {
+        format!("{}:{}:{}", self.role(config), self.namespace, self.account)
+    }
+
+    /// The RoleBinding or ClusterRoleBinding that makes the grant.
+    pub fn to_yaml(&self, config: &Config) -> String {
+        let [name, role, namespace, account] =
+            [&self.binding_name(config), &self.role(config), &self.namespace, &self.account]
+                .map(|text| Value::from(text.as_str()));
+        let (kind, scope) = if config.is_openshift() {
+            ("RoleBinding", format!(", namespace: {namespace}"))
+        } else {
+            ("ClusterRoleBinding", String::new())
+        };
+        format!(
+            "---\n\
+             apiVersion: {RBAC_GROUP}/v1\n\
+             kind: {kind}\n\
+             metadata: {{name: {name}{scope}}}\n\
+             roleRef: {{apiGroup: {RBAC_GROUP}, kind: ClusterRole, name: {role}}}\n\
+             subjects: [{{kind: ServiceAccount, name: {account}, namespace: {namespace}}}]\n"
+        )
+    }
+
+    fn command(&self, config: &Config) -> String {
+        let (name, role) =
+            (self.binding_name(config), format!("--clusterrole={}", self.role(config)));
+        let account = format!("--serviceaccount={}:{}", self.namespace, self.account);
+        let namespace = format!("--namespace={}", self.namespace);
+        let user = format!("--serviceaccount={}", self.account);
+        let words: &[&str] = if !config.is_openshift() {
+            &["kubectl", "create", "clusterrolebinding", &name, &role, &account]
+        } else if config.sccs.iter().any(|standard| standard.name == self.scc) {
+            &["kubectl", "create", "rolebinding", &name, &role, &account, &namespace]
+        } else {
+            // A custom SCC has no ClusterRole until `oc` makes one.
+            &["oc", "adm", "policy", "add-scc-to-user", &self.scc, &user, &namespace]
+        };
+        words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Judge<'_> {
+    pub(super) fn advice(&self) -> Option<Advice> {
+        self.wider_strip().or_else(|| self.grant())
+    }
+
+    fn wider_strip(&self) -> Option<Advice> {
+        let removals = self.admit(Strip::ALL)?.outcome.removals;
+        let wider = removals.iter().fold(self.strip, |strip, removal| strip.with(removal.field));
+        let is_template = !self.pod.path.is_empty();
+        let caution = "The image must then work under any UID.";
+        if !self.facts.strips(is_template) {
+            let text = format!(
+                "It would be admitted without those fields, which `tenure fix` removes. {caution}"
+            );
+            return Some(Advice { text, command: None, grant: None });
+        }
+        let annotation = format!("{}={wider}", names::STRIP);
+        let holder = if is_template { "pod template" } else { "pod" };
+        let text = format!(
+            "A wider strip would admit it. {caution} Annotate the {holder} with {annotation}"
+        );
+        if self.pod.meta.annotation(names::STRIP).is_some() {
+            return Some(Advice { text: format!("{text}."), command: None, grant: None });
+        }
+        let command = format!(
+            "kubectl annotate namespace {} {annotation} --overwrite",
+            shell_word(self.namespace)
+        );
+        Some(Advice {
+            text: format!("{text}, or the whole namespace:"),
+            command: Some(command),
+            grant: None,
+        })
+    }
+
+    fn grant(&self) -> Option<Advice> {
+        let is_required = |scc: &Scc| self.required() == Some(&scc.name);
+        let mut strictest_first: Vec<&Scc> = self.facts.sccs.ordered().collect();
+        strictest_first.sort_by_key(|scc| (!is_required(scc), scc.score));
+        let scc = strictest_first.into_iter().find(|scc| self.passes(scc, self.strip))?;
+
+        let mut text = if is_required(scc) {
+            format!("{} would admit it.", scc.name)
+        } else {
+            format!("The least permissive SCC that would admit it is {}.", scc.name)
+        };
+        if self.required().is_some() && !is_required(scc) {
+            text = format!("{text} Name it in the annotation {}.", names::REQUIRED_SCC);
+        }
+        if self.is_usable(scc) {
+            return Some(Advice { text, command: None, grant: None });
+        }
+        let (config, account) = (&self.facts.config, self.pod.spec.account());
+        let grant = GrantNeeded {
+            scc: scc.name.clone(),
+            namespace: self.namespace.to_owned(),
+            account: account.to_owned(),
+        };
+        if config.is_scoped() && !config.is_openshift() {
+            let entry = format!(
+                "{{scc: {}, namespace: {}, serviceAccount: {}}}",
+                scc.name,
+                quote(self.namespace),
+                quote(account)
+            );
+            return Some(Advice {
+                text: format!("{text} Add {entry} to `grants` in Tenure's config."),
+                command: None,
+                grant: None,
+            });
+        }
+        let text = format!("{text} An administrator can grant it:");
+        Some(Advice { text, command: Some(grant.command(config)), grant: Some(grant) })
+    }
+}

@@ -1,0 +1,31 @@
+use super::{Rule, Trial, forbidden};
+
+pub const RULE: Rule = Rule {
+    id: "scc/allowPrivilegeEscalation",
+    summary: "Privilege escalation, where the SCC forbids it",
+    apply,
+};
+
+fn apply(trial: &mut Trial) {
+    let is_forbidden = trial.scc.allow_privilege_escalation == Some(false);
+    for &(place, container) in &trial.pod.containers {
+        let context = container.security_context.as_deref();
+        let written = context.and_then(|context| context.allow_privilege_escalation);
+        // The API server refuses `false` beside either of these.
+        let always_escalates = context.is_some_and(|context| {
+            context.privileged == Some(true)
+                || context
+                    .capabilities
+                    .as_ref()
+                    .is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
+        });
+        let preferred = trial.scc.default_allow_privilege_escalation.filter(|_| !always_escalates);
+        let value = written.or(preferred).or(is_forbidden.then_some(false));
+        if let (None, Some(default)) = (written, value) {
+            trial.set(place, "allowPrivilegeEscalation", default);
+        }
+        if is_forbidden && value == Some(true) {
+            trial.refuse(place, || forbidden("securityContext/allowPrivilegeEscalation"));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+use super::{Breach, Place, Rule, Trial, forbidden};
+
+pub const NETWORK: Rule = Rule {
+    id: "scc/hostNetwork",
+    summary: "A pod on the node's network",
+    apply: |trial| {
+        shares(trial, "hostNetwork", trial.pod.spec.host_network, *trial.scc.allow_host_network)
+    },
+};
+
+pub const PID: Rule = Rule {
+    id: "scc/hostPID",
+    summary: "A pod that sees the node's processes",
+    apply: |trial| shares(trial, "hostPID", trial.pod.spec.host_pid, *trial.scc.allow_host_pid),
+};
+
+pub const IPC: Rule = Rule {
+    id: "scc/hostIPC",
+    summary: "A pod that shares the node's IPC",
+    apply: |trial| shares(trial, "hostIPC", trial.pod.spec.host_ipc, *trial.scc.allow_host_ipc),
+};
+
+pub const USERS: Rule = Rule {
+    id: "scc/hostUsers",
+    summary: "A pod outside a user namespace, where the SCC requires one",
+    apply: users,
+};
+
+fn shares(trial: &mut Trial, field: &str, value: Option<bool>, is_allowed: bool) {
+    if trial.pod.is_whole && value == Some(true) && !is_allowed {
+        trial.refuse(Place::Pod, || forbidden(field));
+    }
+}
+
+/// Holds for added containers too: such an SCC's low UIDs are safe only inside a user namespace.
+fn users(trial: &mut Trial) {
+    let is_required = trial.scc.user_namespace_level.as_deref() == Some("RequirePodLevel");
+    if is_required && trial.pod.spec.host_users != Some(false) {
+        trial.refuse(Place::Pod, || {
+            Breach::new(
+                "hostUsers",
+                "shares the node's users",
+                "requires hostUsers: false",
+                "set hostUsers to false",
+            )
+        });
+    }
+}

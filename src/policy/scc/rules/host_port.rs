@@ -1,0 +1,33 @@
+use super::{Breach, Rule, Trial};
+
+pub const RULE: Rule = Rule { id: "scc/hostPort", summary: "A port opened on the node", apply };
+
+fn apply(trial: &mut Trial) {
+    if *trial.scc.allow_host_ports {
+        return;
+    }
+    // With hostNetwork, the API server makes every container port a host port.
+    let on_host_network = trial.pod.spec.host_network == Some(true);
+    let fix = if on_host_network {
+        "remove hostNetwork, which makes every port a host port, and use a Service"
+    } else {
+        "remove hostPort and use a Service"
+    };
+    for &(place, container) in &trial.pod.containers {
+        for (index, port) in container.ports.iter().enumerate() {
+            let (field, number) = match (port.host_port, port.container_port) {
+                (Some(number @ 1..), _) => ("hostPort", number),
+                (_, Some(number @ 1..)) if on_host_network => ("containerPort", number),
+                _ => continue,
+            };
+            trial.refuse(place, || {
+                Breach::new(
+                    format!("ports/{index}/{field}"),
+                    format!("opens host port {number}"),
+                    "allows none",
+                    fix,
+                )
+            });
+        }
+    }
+}

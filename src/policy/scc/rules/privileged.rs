@@ -1,0 +1,11 @@
+use super::{Rule, Trial, forbidden};
+
+pub const RULE: Rule = Rule { id: "scc/privileged", summary: "A privileged container", apply };
+
+fn apply(trial: &mut Trial) {
+    for (place, context) in trial.pod.container_contexts() {
+        if context.privileged == Some(true) && !*trial.scc.allow_privileged_container {
+            trial.refuse(place, || forbidden("securityContext/privileged"));
+        }
+    }
+}

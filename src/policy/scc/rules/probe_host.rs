@@ -1,0 +1,41 @@
+use super::{Breach, Rule, Trial};
+use crate::text::quote;
+
+pub const RULE: Rule = Rule {
+    id: "baseline/probeHost",
+    summary: "A probe or lifecycle hook that sends the kubelet to another host",
+    apply,
+};
+
+fn apply(trial: &mut Trial) {
+    for &(place, container) in &trial.pod.containers {
+        let lifecycle = container.lifecycle.as_deref();
+        let handlers = [
+            ("livenessProbe", container.liveness_probe.as_ref()),
+            ("readinessProbe", container.readiness_probe.as_ref()),
+            ("startupProbe", container.startup_probe.as_ref()),
+            ("lifecycle/postStart", lifecycle.and_then(|hooks| hooks.post_start.as_ref())),
+            ("lifecycle/preStop", lifecycle.and_then(|hooks| hooks.pre_stop.as_ref())),
+        ];
+        for (name, handler) in handlers {
+            let Some(handler) = handler else { continue };
+            for (action, endpoint) in
+                [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)]
+            {
+                let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !endpoint.host.is_empty())
+                else {
+                    continue;
+                };
+                trial.refuse(place, || {
+                    let does = format!("sets host: {} in {name}", quote(&endpoint.host));
+                    Breach::new(
+                        format!("{name}/{action}/host"),
+                        does,
+                        "allows only the pod's own address",
+                        "remove host",
+                    )
+                });
+            }
+        }
+    }
+}

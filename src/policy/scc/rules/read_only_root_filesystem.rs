@@ -1,0 +1,31 @@
+use super::{Breach, Rule, Trial};
+
+pub const RULE: Rule = Rule {
+    id: "scc/readOnlyRootFilesystem",
+    summary: "A writable root filesystem, where the SCC requires a read-only one",
+    apply,
+};
+
+fn apply(trial: &mut Trial) {
+    if !*trial.scc.read_only_root_filesystem {
+        return;
+    }
+    for &(place, container) in &trial.pod.containers {
+        match container
+            .security_context
+            .as_ref()
+            .and_then(|context| context.read_only_root_filesystem)
+        {
+            None => trial.set(place, "readOnlyRootFilesystem", true),
+            Some(true) => {}
+            Some(false) => trial.refuse(place, || {
+                Breach::new(
+                    "securityContext/readOnlyRootFilesystem",
+                    "sets readOnlyRootFilesystem: false",
+                    "allows only true",
+                    "remove it, and mount an emptyDir where the container writes",
+                )
+            }),
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Narrow, borrowed views of Kubernetes objects: only the fields that a rule reads.
+//!
+//! Nothing is written back through a view, so fields that it doesn't know always survive.
+
+/// Declares a view. Each field is optional, and unlike serde's default, a list is not a mapping.
+macro_rules! view {
+    ($(#[$doc:meta])* $visibility:vis struct $name:ident<'a> {
+        $($(#[$attribute:meta])* $field_visibility:vis $field:ident: $type:ty,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Debug, Default, serde::Deserialize)]
+        #[serde(remote = "Self", default, rename_all = "camelCase", expecting = "a mapping")]
+        #[serde(bound(deserialize = "'de: 'a"))]
+        $visibility struct $name<'a> {
+            $($(#[$attribute])* $field_visibility $field: $type,)*
+        }
+
+        impl<'de: 'a, 'a> serde::Deserialize<'de> for $name<'a> {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::deserialize($crate::policy::view::MappingOnly(deserializer))
+            }
+        }
+    };
+}
+pub(crate) use view;
+
+pub mod json;
+mod object;
+mod pod;
+mod values;
+mod workload;
+
+pub use object::{Invalid, Kind, Metadata, Object, ObjectSeed, parse};
+pub use pod::*;
+pub(crate) use values::MappingOnly;
+pub use values::{Fields, List, MAX_LIST_LENGTH, StringMap, Text};
+pub use workload::Template;

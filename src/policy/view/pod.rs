@@ -1,0 +1,141 @@
+//! The parts of a pod that bear on its SCC.
+
+use super::{Fields, List, Metadata, Text};
+
+view! {
+    /// A pod, or a workload's template for one.
+    pub struct Pod<'a> {
+        pub metadata: Option<Metadata<'a>>,
+        pub spec: Option<Box<PodSpec<'a>>>,
+    }
+}
+
+view! {
+    pub struct PodSpec<'a> {
+        pub service_account_name: Text<'a>,
+        /// The old spelling, which the API server still honours.
+        pub service_account: Text<'a>,
+        pub automount_service_account_token: Option<bool>,
+        pub host_network: Option<bool>,
+        #[serde(rename = "hostPID")]
+        pub host_pid: Option<bool>,
+        #[serde(rename = "hostIPC")]
+        pub host_ipc: Option<bool>,
+        pub host_users: Option<bool>,
+        pub os: Option<Named<'a>>,
+        pub security_context: Option<SecurityContext<'a>>,
+        pub init_containers: List<Container<'a>>,
+        pub containers: List<Container<'a>>,
+        pub ephemeral_containers: List<Container<'a>>,
+        /// Kept as fields, so that a type of volume that we don't know is still seen.
+        pub volumes: List<Fields<'a>>,
+    }
+}
+
+impl PodSpec<'_> {
+    pub fn account(&self) -> &str {
+        let written = [&self.service_account_name, &self.service_account];
+        written.into_iter().find(|name| !name.is_empty()).map_or("default", Text::as_str)
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.os.as_ref().is_some_and(|os| os.name == "windows")
+    }
+}
+
+view! {
+    pub struct Container<'a> {
+        pub name: Text<'a>,
+        pub security_context: Option<Box<SecurityContext<'a>>>,
+        pub ports: List<Port<'a>>,
+        pub liveness_probe: Option<Handler<'a>>,
+        pub readiness_probe: Option<Handler<'a>>,
+        pub startup_probe: Option<Handler<'a>>,
+        pub lifecycle: Option<Box<Lifecycle<'a>>>,
+    }
+}
+
+view! {
+    /// A pod's or a container's. Each rule reads only the fields that exist at its level.
+    pub struct SecurityContext<'a> {
+        pub run_as_user: Option<i64>,
+        pub run_as_non_root: Option<bool>,
+        pub se_linux_options: Option<SeLinuxOptions<'a>>,
+        pub seccomp_profile: Option<Profile<'a>>,
+        pub app_armor_profile: Option<Profile<'a>>,
+        pub windows_options: Option<WindowsOptions<'a>>,
+        pub fs_group: Option<i64>,
+        pub supplemental_groups: List<i64>,
+        pub sysctls: List<Named<'a>>,
+        pub privileged: Option<bool>,
+        pub allow_privilege_escalation: Option<bool>,
+        pub read_only_root_filesystem: Option<bool>,
+        pub capabilities: Option<Capabilities<'a>>,
+        pub proc_mount: Text<'a>,
+    }
+}
+
+view! {
+    pub struct SeLinuxOptions<'a> {
+        pub user: Text<'a>,
+        pub role: Text<'a>,
+        pub r#type: Text<'a>,
+        pub level: Text<'a>,
+    }
+}
+
+view! {
+    pub struct Profile<'a> {
+        pub r#type: Text<'a>,
+        pub localhost_profile: Text<'a>,
+    }
+}
+
+view! {
+    pub struct WindowsOptions<'a> {
+        pub run_as_user_name: Text<'a>,
+        pub host_process: Option<bool>,
+    }
+}
+
+view! {
+    pub struct Capabilities<'a> {
+        pub add: List<Text<'a>>,
+        pub drop: List<Text<'a>>,
+    }
+}
+
+view! {
+    pub struct Port<'a> {
+        pub name: Text<'a>,
+        pub container_port: Option<i64>,
+        pub host_port: Option<i64>,
+    }
+}
+
+view! {
+    pub struct Lifecycle<'a> {
+        pub post_start: Option<Handler<'a>>,
+        pub pre_stop: Option<Handler<'a>>,
+    }
+}
+
+view! {
+    /// A probe or a lifecycle hook.
+    pub struct Handler<'a> {
+        pub http_get: Option<Endpoint<'a>>,
+        pub tcp_socket: Option<Endpoint<'a>>,
+    }
+}
+
+view! {
+    pub struct Endpoint<'a> {
+        pub host: Text<'a>,
+    }
+}
+
+view! {
+    pub struct Named<'a> {
+        pub name: Text<'a>,
+    }
+}

@@ -1,0 +1,165 @@
+//! Prometheus metrics. Every label's values come from the code or the config, never from a request.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use super::engine::Engine;
+use super::reply::rule_ids;
+use crate::certs::Resolver;
+use crate::cluster::ledger::Statistics;
+use crate::policy::{Decision, Phase};
+
+type Label = [(&'static str, String); 1];
+type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
+
+const BUCKETS: [f64; 11] =
+    [0.000_1, 0.000_25, 0.001, 0.002_5, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+
+pub struct Metrics {
+    registry: Registry,
+    mutate: Endpoint,
+    validate: Endpoint,
+    denials: Family<Label, Counter>,
+    warnings: Family<Label, Counter>,
+    strips: Counter,
+    certificate_expiry: Gauge,
+    watches: Family<Label, Gauge>,
+    duplicates: Family<Label, Gauge>,
+    pub ledger: Statistics,
+}
+
+/// Looked up once, so that a request only adds.
+struct Endpoint {
+    allowed: Counter,
+    denied: Counter,
+    unreadable: Counter,
+    latency: Histogram,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let requests = Family::<[(&str, &str); 2], Counter>::default();
+        let latencies = Latencies::new_with_constructor(|| Histogram::new(BUCKETS));
+        let endpoint = |phase: Phase| {
+            let counter = |result| {
+                requests.get_or_create(&[("phase", phase.as_str()), ("result", result)]).clone()
+            };
+            let latency = latencies.get_or_create(&[("phase", phase.as_str())]).clone();
+            Endpoint {
+                allowed: counter("allowed"),
+                denied: counter("denied"),
+                unreadable: counter("unreadable"),
+                latency,
+            }
+        };
+        let mut metrics = Self {
+            registry: Registry::with_prefix("tenure"),
+            mutate: endpoint(Phase::Mutate),
+            validate: endpoint(Phase::Validate),
+            denials: Family::default(),
+            warnings: Family::default(),
+            strips: Counter::default(),
+            certificate_expiry: Gauge::default(),
+            watches: Family::default(),
+            duplicates: Family::default(),
+            ledger: Statistics::default(),
+        };
+        let (registry, ledger) = (&mut metrics.registry, &metrics.ledger);
+        registry.register("requests", "Admission requests", requests);
+        registry.register(
+            "request_duration_seconds",
+            "Time from a request's headers to its decision",
+            latencies,
+        );
+        registry.register("denials", "Denied requests, by rule", metrics.denials.clone());
+        registry.register("warnings", "Requests with a warning, by rule", metrics.warnings.clone());
+        registry.register("strips", "Fields stripped", metrics.strips.clone());
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When the serving certificate expires",
+            metrics.certificate_expiry.clone(),
+        );
+        registry.register(
+            "watch_healthy",
+            "Whether every watch of a resource works",
+            metrics.watches.clone(),
+        );
+        registry.register(
+            "duplicate_owners",
+            "Claims whose key has another holder too, by rule",
+            metrics.duplicates.clone(),
+        );
+        registry.register("ledger_writes", "Writes to the ledger's shards", ledger.writes.clone());
+        registry.register(
+            "ledger_retries",
+            "Such writes that another replica got in ahead of",
+            ledger.retries.clone(),
+        );
+        registry.register(
+            "ledger_failures",
+            "Batches of edits and sweeps that failed",
+            ledger.failures.clone(),
+        );
+        registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
+        metrics
+    }
+
+    /// `None` stands for a request that got no review back.
+    pub fn observe(&self, phase: Phase, decision: Option<&Decision>, elapsed: Duration) {
+        let endpoint = if phase == Phase::Mutate { &self.mutate } else { &self.validate };
+        endpoint.latency.observe(elapsed.as_secs_f64());
+        let Some(decision) = decision else {
+            endpoint.unreadable.inc();
+            return;
+        };
+        if decision.is_allowed() { &endpoint.allowed } else { &endpoint.denied }.inc();
+        for (family, rules) in [
+            (&self.denials, rule_ids(decision.errors())),
+            (&self.warnings, rule_ids(decision.warnings())),
+        ] {
+            for rule in rules {
+                family.get_or_create(&[("rule", rule.to_owned())]).inc();
+            }
+        }
+        self.strips.inc_by(decision.stripped as u64);
+    }
+
+    pub fn render(&self, resolver: &Resolver, engine: Option<&Engine>) -> String {
+        self.certificate_expiry
+            .set(resolver.expires().and_then(|time| time.as_secs().try_into().ok()).unwrap_or(0));
+        let mut healthy = BTreeMap::new();
+        if let Some(Engine::Live(live)) = engine {
+            for (feed, health) in &live.cluster.watches {
+                *healthy.entry(feed.selection.resource.to_string()).or_insert(1) &=
+                    i64::from(health.has_listed() && health.problem().is_none());
+            }
+        }
+        let mut duplicates = BTreeMap::new();
+        if let Some(engine) = engine {
+            engine.with_facts(|facts| {
+                facts
+                    .owners
+                    .duplicates()
+                    .for_each(|(claim, _)| *duplicates.entry(claim.rule_id()).or_insert(0) += 1)
+            });
+        }
+        for (family, label, values) in
+            [(&self.watches, "resource", healthy), (&self.duplicates, "rule", duplicates)]
+        {
+            family.clear();
+            for (name, value) in values {
+                family.get_or_create(&[(label, name)]).set(value);
+            }
+        }
+        let mut text = String::new();
+        // Writing to a String can't fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

@@ -1,0 +1,177 @@
+//! The webhook server: start-up, the two ports, and shutdown.
+
+mod admin;
+mod admission;
+mod body;
+mod connections;
+mod engine;
+pub mod envelope;
+mod metrics;
+pub mod reply;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use body::MAX_BODY_BYTES;
+pub use connections::MAX_CONNECTIONS;
+
+use crate::certs::reconciler::Reconciler;
+use crate::certs::{Resolver, files};
+use crate::cluster::Api;
+use crate::config::Config;
+use crate::facts::Offline;
+use connections::Listener;
+use engine::Engine;
+
+pub enum Backing {
+    Cluster(Box<Config>),
+    Standalone(Box<Offline>),
+}
+
+pub struct Options {
+    pub backing: Backing,
+    pub listen: String,
+    pub admin_listen: String,
+    /// Absent means that Tenure keeps its own certificates in the cluster.
+    pub cert_dir: Option<PathBuf>,
+}
+
+/// What the handlers share.
+struct State {
+    /// Set once the platform is known.
+    engine: OnceLock<Engine>,
+    /// Why it isn't yet.
+    discovery: Mutex<String>,
+    resolver: Arc<Resolver>,
+    metrics: metrics::Metrics,
+    budget: body::Budget,
+    is_stopping: AtomicBool,
+}
+
+impl State {
+    /// Why this replica should get no requests.
+    fn pending(&self) -> Vec<String> {
+        let mut reasons = self
+            .engine
+            .get()
+            .map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Engine::pending);
+        reasons.extend(self.resolver.pending());
+        reasons.extend(self.is_stopping().then(|| "shutting down".to_owned()));
+        reasons
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+}
+
+pub async fn serve(options: Options) -> anyhow::Result<()> {
+    let (certs, shutdown_delay) = match &options.backing {
+        Backing::Cluster(config) => (config.certs.clone(), config.shutdown_delay),
+        Backing::Standalone(offline) => {
+            (offline.facts.config.certs.clone(), offline.facts.config.shutdown_delay)
+        }
+    };
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let state = Arc::new(State {
+        engine: OnceLock::new(),
+        discovery: Mutex::new("asking the API server".to_owned()),
+        resolver: Arc::default(),
+        metrics: metrics::Metrics::new(),
+        budget: body::Budget::new(),
+        is_stopping: AtomicBool::new(false),
+    });
+    let tls = state.resolver.clone().into_server_config(certs.client_ca.as_deref())?;
+    let (https, admin) = (bind(&options.listen).await?, bind(&options.admin_listen).await?);
+    tracing::info!(https = %https.local_addr()?, admin = %admin.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    let (https, admin) = (Listener::new(https, Some(tls)), Listener::new(admin, None));
+    tokio::spawn(admin.serve(admin::routes(state.clone()), std::future::pending()));
+
+    let stop = async {
+        // A pod is taken out of its Service only after the signal, so requests keep coming for a while.
+        let delay = tokio::select! { _ = terminate.recv() => shutdown_delay, _ = interrupt.recv() => Duration::ZERO };
+        state.is_stopping.store(true, Ordering::Relaxed);
+        tracing::info!(?delay, "shutting down");
+        tokio::select! { () = tokio::time::sleep(delay) => {}, _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    };
+    let mut stop = std::pin::pin!(stop);
+    tokio::select! {
+        started = start(&state, options.backing, options.cert_dir) => started?,
+        () = &mut stop => return Ok(()),
+    }
+    tracing::info!("ready");
+    https.serve(admission::routes(state.clone()), stop).await;
+    Ok(())
+}
+
+/// Returns once the certificate and the facts are loaded. No connection is accepted before that.
+async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> anyhow::Result<()> {
+    let issues_own = cert_dir.is_none();
+    if let Some(directory) = cert_dir {
+        tokio::spawn(files::follow(directory, state.resolver.clone()));
+    }
+    let engine = match backing {
+        Backing::Standalone(offline) => Engine::Standalone(offline),
+        Backing::Cluster(mut config) => {
+            anyhow::ensure!(
+                !(issues_own && config.is_scoped()),
+                "a scoped install can't publish its own CA, so it needs certs.dir"
+            );
+            let api = Api::connect()
+                .await
+                .context("can't find a cluster; to run without one, pass --standalone")?;
+            if issues_own {
+                tokio::spawn(Reconciler::new(api.clone(), &config, state.resolver.clone()).run());
+            }
+            discover_platform(state, &api, &mut config).await;
+            config.exempt(api.own_namespace());
+            Engine::live(api, *config, state.metrics.ledger.clone())
+        }
+    };
+    state.engine.get_or_init(|| engine);
+    while state.engine.get().is_some_and(|engine| !engine.pending().is_empty())
+        || state.resolver.pending().is_some()
+    {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    state.engine.get().iter().for_each(|engine| engine.start_sweeping());
+    Ok(())
+}
+
+async fn discover_platform(state: &State, api: &Api, config: &mut Config) {
+    config.platform = loop {
+        match api.platform(config.platform).await {
+            Ok(platform) => break platform,
+            Err(error) => {
+                let problem = error.root_cause().to_string();
+                tracing::warn!(problem, "can't find out the platform");
+                *state.discovery.lock() = problem;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    };
+    tracing::info!(platform = ?config.platform, "connected");
+}
+
+/// `:PORT` means every address, of IPv6 too where the pod has it.
+async fn bind(address: &str) -> anyhow::Result<TcpListener> {
+    let bound = match address.strip_prefix(':').map(str::parse::<u16>) {
+        Some(Ok(port)) => {
+            let everywhere = [
+                (std::net::Ipv6Addr::UNSPECIFIED, port).into(),
+                (std::net::Ipv4Addr::UNSPECIFIED, port).into(),
+            ];
+            TcpListener::bind::<&[std::net::SocketAddr]>(&everywhere).await
+        }
+        _ => TcpListener::bind(address).await,
+    };
+    bound.with_context(|| format!("can't listen on {address}"))
+}

@@ -1,0 +1,152 @@
+//! Words a decision as an AdmissionReview.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use serde::Serialize;
+
+use crate::policy::{Decision, Finding, catalog, field_name};
+use crate::text::{count, printable, shorten};
+
+/// With these, a pod of a thousand containers still gets a message that can be read.
+const SHOWN_A_RULE: usize = 3;
+const MOST_WARNINGS: usize = 16;
+const LONGEST_LINE: usize = 1_500;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Review<'a> {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    audit_annotations: Audit<'a>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Audit<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scc: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    denied: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warned: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stripped: Option<String>,
+}
+
+pub fn encode(uid: &str, decision: &Decision) -> Vec<u8> {
+    let (allowed, operations) = (decision.is_allowed(), decision.patch.operations());
+    let patch = (allowed && !operations.is_empty())
+        .then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
+    let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
+    let response = Response {
+        uid,
+        allowed,
+        status: (!allowed).then(|| status(decision)),
+        patch_type: patch.is_some().then_some("JSONPatch"),
+        patch,
+        warnings: warnings(decision),
+        audit_annotations: Audit {
+            scc: decision.scc.as_deref(),
+            denied: rules(rule_ids(decision.errors())),
+            warned: rules(rule_ids(decision.warnings())),
+            stripped: (decision.stripped > 0).then(|| decision.stripped.to_string()),
+        },
+    };
+    to_json(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+}
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(1_024);
+    // Writing these types to memory can't fail.
+    let _ = serde_json::to_writer(&mut json, value);
+    json
+}
+
+/// The distinct rules of some findings.
+pub fn rule_ids<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str> {
+    let mut rules: Vec<&str> = findings.map(|finding| &*finding.rule).collect();
+    rules.sort_unstable();
+    rules.dedup();
+    rules
+}
+
+fn status(decision: &Decision) -> Status {
+    // Never 422: on that, some operators delete and recreate their StatefulSet.
+    let code = |finding: &Finding| match &*finding.rule {
+        catalog::INVALID => (400, "BadRequest"),
+        catalog::UNAVAILABLE => (503, "ServiceUnavailable"),
+        rule if rule.starts_with("ownership/") => (409, "Conflict"),
+        _ => (403, "Forbidden"),
+    };
+    let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));
+    let lines = lines(decision.errors(), SHOWN_A_RULE);
+    let mut message = match lines.as_slice() {
+        [only] => only.clone(),
+        _ => format!("{}:\n- {}", count(decision.errors().count(), "problem"), lines.join("\n- ")),
+    };
+    if let Some(advice) = &decision.advice {
+        message.extend(["\n", &printable(&advice.text)]);
+        message.extend(advice.command.iter().flat_map(|command| ["\n  ", command]));
+    }
+    Status { code, reason, message }
+}
+
+fn warnings(decision: &Decision) -> Vec<String> {
+    let mut warnings = lines(decision.warnings(), MOST_WARNINGS);
+    if warnings.len() > MOST_WARNINGS {
+        warnings = lines(decision.warnings(), SHOWN_A_RULE);
+    }
+    let advice = decision.advice.iter().filter(|_| decision.is_allowed());
+    warnings.extend(advice.map(|advice| printable(&advice.to_string()).into_owned()));
+    warnings
+}
+
+/// A line for each finding, up to `most` for a rule, and then a count of that rule's others.
+fn lines<'a>(findings: impl Iterator<Item = &'a Finding>, most: usize) -> Vec<String> {
+    let (mut lines, mut counts) = (Vec::new(), BTreeMap::<&str, usize>::new());
+    for finding in findings {
+        let count = counts.entry(&finding.rule).or_default();
+        *count += 1;
+        if *count <= most {
+            lines.push(line(finding));
+        }
+    }
+    let cut = counts.into_iter().filter(|(_, count)| *count > most);
+    lines.extend(cut.map(|(rule, count)| format!("[{rule}] and {} more", count - most)));
+    lines
+}
+
+fn line(finding: &Finding) -> String {
+    let mut line = String::with_capacity(256);
+    line.extend(["[", &finding.rule, "] "]);
+    // Such a message starts with its field already.
+    if !finding.path.is_empty() && finding.rule != catalog::INVALID {
+        line.extend([&field_name(&finding.path), ": "]);
+    }
+    line.push_str(&printable(&shorten(&finding.message, LONGEST_LINE)));
+    line.extend(finding.help.iter().flat_map(|help| [". Fix: ", help]));
+    line
+}
