@@ -98,12 +98,7 @@ impl Pair {
             .chain(&self.chain)
             .map(|certificate| certificate.der.clone().into());
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?;
-        let certified = CertifiedKey::new(
-            chain.collect(),
-            rustls::crypto::ring::sign::any_supported_type(&key)?,
-        );
-        certified.keys_match()?;
-        Ok(certified)
+        Ok(CertifiedKey::from_der(chain.collect(), key, &super::provider())?)
     }
 
     pub fn key_pem(&self) -> &str {

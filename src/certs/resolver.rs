@@ -11,7 +11,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 
-use super::{Pair, now};
+use super::{Pair, now, provider};
 
 #[derive(Debug, Default)]
 pub struct Resolver {
@@ -68,14 +68,17 @@ impl Resolver {
                     for certificate in CertificateDer::pem_file_iter(path)? {
                         roots.add(certificate?)?;
                     }
-                    anyhow::Ok(WebPkiClientVerifier::builder(roots.into()).build()?)
+                    anyhow::Ok(
+                        WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
+                            .build()?,
+                    )
                 };
                 read().with_context(|| format!("can't read the client CA {}", path.display()))?
             }
         };
-        let mut config = rustls::ServerConfig::builder()
-            .with_client_cert_verifier(verifier)
-            .with_cert_resolver(self);
+        let builder = rustls::ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
+        let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(self);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         // API servers never resume a session.
         config.send_tls13_tickets = 0;

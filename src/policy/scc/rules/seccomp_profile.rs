@@ -92,7 +92,7 @@ fn apply(trial: &mut Trial) {
         let usable = inherited.filter(|profile| pod.is_whole || is_listed(trial, *profile));
         match annotation.or(usable).or(default) {
             None => judge(trial, Place::Pod, inherited, None, String::new),
-            wanted if wanted != inherited => set(trial, place, wanted),
+            wanted if wanted != inherited || annotation.is_some() => set(trial, place, wanted),
             Some(_) => {}
         }
     }

@@ -1,0 +1,57 @@
+//! The config file's errors, which name the place.
+
+use tenure::config::Config;
+use tenure::manifests::SourceFile;
+
+use crate::support::*;
+
+#[test]
+fn mistakes_are_refused_with_their_line_and_key() {
+    let rule = |source: &str| {
+        format!(
+            "ownership:\n  rules:\n  - name: mine\n    sources:\n    - {{group: a.io, kind: A, resource: as, {source}}}"
+        )
+    };
+    let cases = [
+        ("strip: [fsGroup]\nstirp: []".to_owned(), "tenure.yaml:2:1: stirp: unknown field"),
+        ("strip: [privileged]".to_owned(), "\"privileged\" is not fsGroup"),
+        ("strip: []\nstrip: []".to_owned(), "tenure.yaml:2:1: this key stands twice"),
+        ("newNamespaces: strict".to_owned(), "newNamespaces: expected enforce, warn or off"),
+        ("shutdownDelay: soon".to_owned(), "shutdownDelay: invalid value"),
+        ("certs: {leafLifetime: 2m}".to_owned(), "certs.leafLifetime: must be at least 4m"),
+        ("certs: {caLifetime: 30d}".to_owned(), "certs.caLifetime: must be at least"),
+        ("certs: {settleTime: 0s}".to_owned(), "certs.settleTime: must be at least 1s"),
+        ("sidecars: [{name: proxy, uid: 0}]".to_owned(), "sidecars[0].uid"),
+        ("grants: [{scc: anyid, namespace: a}]".to_owned(), "grants[0].scc: there is no SCC \"anyid\""),
+        ("sccs: [{metadata: {name: s}}]".to_owned(), "sccs[0]: runAsUser.type is required"),
+        (
+            "sccs: [{metadata: {name: s}, runAsUser: {type: RunAsAny}, seLinuxContext: {type: RunAsAny}, volume: []}]".to_owned(),
+            "sccs[0].volume: an SCC has no such field",
+        ),
+        (rule("keys: ['{.spec.a']"), "tenure.yaml:5:51: ownership.rules[0].sources[0].keys[0]: a { is never closed"),
+        (rule("keys: ['{.metadata.annotations.a/b}']"), "['example.com/name']"),
+        (rule("keys: ['{..a}']"), "must start with a field"),
+        (rule("keys: [constant]"), "expected a placeholder"),
+        (rule("keys: []"), "sources[0].keys: a source needs a key"),
+        (rule("keys: ['{.a}']").replace("mine", "tapms-xname"), "rules[0].name: another rule is named"),
+    ];
+    for (text, expected) in cases {
+        let error = Config::parse(&SourceFile::new("tenure.yaml", text)).unwrap_err();
+        assert_contains(&error.to_string(), &[expected]);
+    }
+}
+
+#[test]
+fn a_bare_off_and_an_empty_section_mean_what_they_say() {
+    let config = crate::webhook::config(
+        "newNamespaces: off\ntenancy:\nownership:\n  hive: off\n  # tapms: warn\n  rules:\n",
+    );
+    assert_eq!(config.new_namespaces.as_str(), "off");
+    assert!(config.ownership.rules.iter().all(|rule| rule.name.starts_with("tapms-")));
+}
+
+#[test]
+fn serve_never_falls_back_to_standalone() {
+    let output = tenure("serve --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0", "").exits(2);
+    assert_contains(&output.stderr, &["can't find a cluster", "--standalone"]);
+}

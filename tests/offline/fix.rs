@@ -1,0 +1,242 @@
+//! `tenure fix`, through the command line.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::manifests::utf16;
+use crate::support::process::tenure_in;
+use crate::support::*;
+
+const HEAD: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec:\n";
+const TAIL: &str = "  containers: [{name: app}]\n";
+
+fn pod_with(lines: &str) -> String {
+    [HEAD, lines, TAIL].concat()
+}
+
+#[test]
+fn only_the_refused_fields_go() {
+    let cases = [
+        (
+            "  securityContext:\n    # why\n    fsGroup: 1\n\n    runAsGroup: 2\n",
+            "  securityContext:\n    # why\n\n    runAsGroup: 2\n",
+        ),
+        (
+            "  securityContext:\n    fsGroup: 1  # why\n    runAsGroup: 2\n",
+            "  securityContext:\n    # why\n    runAsGroup: 2\n",
+        ),
+        (
+            "  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n",
+            "  securityContext:\n",
+        ),
+        (
+            "  securityContext:\n    seLinuxOptions: # a\n      # b\n      level: \"s0#x\" # c\n      type: t\n    runAsGroup: 2\n",
+            "  securityContext:\n    # a\n      # b\n      # c\n    runAsGroup: 2\n",
+        ),
+        (
+            "  securityContext:\n    seLinuxOptions: {}\n    runAsGroup: 2\n",
+            "  securityContext:\n    runAsGroup: 2\n",
+        ),
+        ("  securityContext: {fsGroup: 1}\n", "  securityContext: {}\n"),
+        (
+            "  securityContext: {fsGroup: 1, runAsGroup: 2, runAsUser: 3} # why\n",
+            "  securityContext: {runAsGroup: 2} # why\n",
+        ),
+        (
+            "  securityContext: { runAsGroup: 2, fsGroup: 1, seLinuxOptions: {type: t, level: s0} }\n",
+            "  securityContext: { runAsGroup: 2 }\n",
+        ),
+        (
+            "  securityContext: {\n    runAsGroup: 2, # kept\n    fsGroup: 1\n  }\n",
+            "  securityContext: {\n    runAsGroup: 2 # kept\n  }\n",
+        ),
+        (
+            "  priority: &id 7\n  securityContext: &unused\n    fsGroup: *id\n",
+            "  priority: &id 7\n  securityContext: &unused\n",
+        ),
+    ];
+    for (before, after) in cases {
+        assert_eq!(tenure("fix -", pod_with(before)).exits(0).stdout, pod_with(after));
+        let crlf = |text: String| text.replace('\n', "\r\n");
+        assert_eq!(tenure("fix -", crlf(pod_with(before))).exits(0).stdout, crlf(pod_with(after)));
+    }
+}
+
+#[test]
+fn json_stays_json() {
+    let with = |context: Value| json!({"apiVersion": "v1", "kind": "List", "items": vec![pod("app", "p", json!({"securityContext": context})); 2]});
+    let (before, after) = (
+        with(
+            json!({"fsGroup": 1, "runAsGroup": 2, "runAsUser": 3, "seLinuxOptions": {"type": "t"}}),
+        ),
+        with(json!({"runAsGroup": 2})),
+    );
+    assert_eq!(tenure("fix -", format!("{before}")).exits(0).stdout, format!("{after}"));
+    assert_eq!(tenure("fix -", format!("{before:#}")).exits(0).stdout, format!("{after:#}"));
+}
+
+#[test]
+fn an_edit_that_isnt_safe_is_refused() {
+    let cases = [
+        (
+            "  securityContext: &shared {runAsUser: 5}\n  initContainers: [{name: i, securityContext: *shared}]\n",
+            "anchor",
+        ),
+        ("  overhead: &base {fsGroup: 5}\n  securityContext:\n    <<: *base\n", "anchor"),
+        ("  securityContext:\n    fsGroup: &id 5\n    runAsGroup: *id\n", "anchor"),
+        ("  securityContext:\n    fsGroup: 5\n    fsGroup: 6\n", "duplicate key"),
+    ];
+    for (lines, reason) in cases {
+        let output = tenure("fix -", pod_with(lines)).exits(1);
+        assert_eq!(output.stdout, pod_with(lines));
+        assert_contains(&output.stderr, &["input/unsafe-edit", reason]);
+    }
+}
+
+#[test]
+fn files_are_replaced_as_they_were_saved_and_a_diff_changes_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let (at, before, after) = (
+        directory.path(),
+        pod_with("  securityContext: {fsGroup: 1}\n"),
+        pod_with("  securityContext: {}\n"),
+    );
+    let (wide, marked) = (
+        write(at, "real/wide.yaml", utf16(&before, u16::to_le_bytes)),
+        write(at, "marked.yaml", format!("\u{feff}{before}")),
+    );
+    let latin = [b"# caf\xe9\n", before.as_bytes()].concat();
+    write(at, "latin.yaml", &latin);
+    std::fs::set_permissions(&wide, std::fs::Permissions::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink(&wide, at.join("link.yaml")).unwrap();
+
+    let diff = tenure_in(at, "fix --diff marked.yaml").exits(0).stdout;
+    assert_contains(
+        &diff,
+        &[
+            "--- marked.yaml\n+++ marked.yaml\n",
+            "-  securityContext: {fsGroup: 1}\n+  securityContext: {}\n",
+        ],
+    );
+    assert_contains(
+        &tenure_in(at, "fix link.yaml marked.yaml latin.yaml").exits(1).stderr,
+        &["removed 2 fields from 2 files", "not valid UTF-8"],
+    );
+    assert_eq!(std::fs::read(&wide).unwrap(), utf16(&after, u16::to_le_bytes));
+    assert_eq!(std::fs::read_to_string(marked).unwrap(), format!("\u{feff}{after}"));
+    assert_eq!(std::fs::read(at.join("latin.yaml")).unwrap(), latin);
+    assert!(at.join("link.yaml").is_symlink());
+    assert_eq!(wide.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn what_a_grant_allows_stays_and_a_broken_stream_gives_no_output() {
+    let granted = stream(&[
+        pod("app", "p", fs_group(1)),
+        binding("tenure:scc:anyuid", &account("app"), None),
+    ]);
+    assert_eq!(tenure("fix -", &granted).exits(0).stdout, granted);
+    assert_eq!(tenure("fix --exit-zero -", granted + "---\nkind: [").exits(2).stdout, "");
+}
+
+#[test]
+fn it_works_as_a_helm_post_renderer() {
+    if !process::has_tools(&["helm"]) {
+        return;
+    }
+    let directory = tempfile::tempdir().unwrap();
+    write(directory.path(), "chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    write(
+        directory.path(),
+        "chart/templates/pod.yaml",
+        pod_with("  hostPID: true\n  securityContext: {fsGroup: 1, runAsGroup: 2}\n"),
+    );
+    let helm = || {
+        let mut helm = process::tool("helm");
+        helm.current_dir(&directory).env("HELM_DATA_HOME", directory.path());
+        helm.env("PATH", std::path::Path::new(process::TENURE).parent().unwrap());
+        helm
+    };
+    run(helm().args(["plugin", "install"]).arg(repository("helm-plugin")), "").exits(0);
+    let rendered =
+        run(helm().args(["template", "chart", "--post-renderer", "tenure"]), "").exits(0).stdout;
+    assert_eq!(
+        read_objects(&rendered).unwrap()[0]["spec"]["securityContext"],
+        json!({"runAsGroup": 2})
+    );
+}
+
+#[test]
+fn clearml_is_left_with_only_its_privileged_init_container() {
+    let Some(chart) = shared("upstream/charts/clearml--clearml.yaml") else { return };
+    let denied = |input: &str| {
+        let report = tenure("check --stock -n app --format json -", input).exits(1).json();
+        items(&report["results"])
+            .iter()
+            .filter(|result| result["allowed"] == false)
+            .cloned()
+            .collect::<Vec<_>>()
+    };
+    let written = std::fs::read_to_string(chart).unwrap();
+    let before = denied(&written);
+    let names: Vec<&str> = before.iter().map(|result| text(&result["name"])).collect();
+    assert_eq!(
+        names,
+        ["rel-mongodb", "clearml-elastic-master", "rel-redis-master", "rel-zwwdz-test"]
+    );
+    for finding in before.iter().flat_map(|result| items(&result["findings"])) {
+        let line = written
+            .lines()
+            .nth(usize::try_from(finding["line"].as_u64().unwrap()).unwrap() - 1)
+            .unwrap();
+        assert_contains(line, &[text(&finding["path"]).rsplit('/').next().unwrap()]);
+    }
+    let after = denied(&tenure("fix --stock -n app -", &written).exits(1).stdout);
+    assert_eq!(after.len(), 1);
+    assert!(items(&after[0]["findings"]).iter().all(|finding| {
+        text(&finding["message"]).starts_with("init container \"configure-sysctl\"")
+    }));
+}
+
+#[test]
+fn real_charts_lose_only_refused_fields_and_only_once() {
+    fn without_strippable(value: &Value) -> Value {
+        let is_kept = |(key, value): &(String, Value)| {
+            !["fsGroup", "runAsUser", "seLinuxOptions"].contains(&key.as_str())
+                && !value.is_null()
+                && *value != json!({})
+        };
+        match value {
+            Value::Array(items) => items.iter().map(without_strippable).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, value)| (key.clone(), without_strippable(value)))
+                .filter(is_kept)
+                .collect(),
+            other => other.clone(),
+        }
+    }
+    let Some(charts) = shared("upstream/charts") else { return };
+    let mut changed = 0;
+    for file in std::fs::read_dir(charts).unwrap() {
+        let before = std::fs::read_to_string(file.unwrap().path()).unwrap();
+        let first = tenure("fix -n app -", &before);
+        assert!(
+            first.code < 2
+                && !first.stderr.contains("unsafe-edit")
+                && !first.stderr.contains("wider strip"),
+            "{}",
+            first.stderr
+        );
+        let [old, new] = [&before, &first.stdout]
+            .map(|text| without_strippable(&read_objects(text).unwrap().into()));
+        assert_eq!(old, new);
+        let mut remaining = before.bytes();
+        assert!(
+            first.stdout.bytes().all(|byte| remaining.any(|kept| kept == byte)),
+            "bytes were added"
+        );
+        assert_eq!(tenure("fix -n app -", &first.stdout).stdout, first.stdout);
+        changed += usize::from(first.stdout != before);
+    }
+    assert!(changed > 60, "{changed}");
+}

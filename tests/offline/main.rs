@@ -1,0 +1,19 @@
+//! The tests that need no cluster.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod check;
+mod config;
+mod conformance;
+mod fix;
+mod ledger_simulation;
+mod manifests;
+mod ownership;
+mod pod_security;
+mod properties;
+mod rotation;
+mod rules;
+mod server;
+mod tenancy;
+mod webhook;

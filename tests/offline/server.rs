@@ -1,0 +1,262 @@
+//! The real binary over TLS, standalone: bad input, limits, certificates from files, and shutdown.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tenure::server::{MAX_BODY_BYTES, MAX_CONNECTIONS};
+
+use crate::support::http::Endpoint;
+use crate::support::server::Standalone;
+use crate::support::*;
+
+fn good_review() -> Vec<u8> {
+    review(&deployment("elsewhere", "d", json!({})), None).to_string().into_bytes()
+}
+
+fn is_serving(endpoint: &Endpoint) -> bool {
+    endpoint
+        .post("/validate", &good_review())
+        .is_ok_and(|response| response.json()["response"]["allowed"] == true)
+}
+
+/// An admissible review of about `size` bytes, with its `uid` first, as an API server sends it.
+fn padded(size: usize) -> Vec<u8> {
+    let review = String::from_utf8(good_review()).unwrap();
+    review
+        .replace(
+            "\"request\":{",
+            &format!("\"request\":{{\"uid\":\"the-uid\",\"padding\":\"{}\",", "x".repeat(size)),
+        )
+        .into_bytes()
+}
+
+#[test]
+fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
+    let tenure = Standalone::start("", &[]);
+    let with = |pointer: &str, value: Value| {
+        let mut review = review(&pod("app", "p", privileged()), None);
+        *review.pointer_mut(pointer).unwrap() = value;
+        review.to_string().into_bytes()
+    };
+    let with_uid = [
+        (with("/request/object", Value::Null), "the request has no object"),
+        (with("/request/object", json!([])), "expected a mapping"),
+        (with("/request/object/spec", Value::Null), "a pod needs a container"),
+        (
+            with("/request/object/spec/containers/0/securityContext", json!([])),
+            "containers[0].securityContext: invalid type",
+        ),
+        (
+            with("/request/object/spec/containers/0/securityContext/privileged", json!("true")),
+            "expected a boolean",
+        ),
+        (with("/request/operation", json!("UPDATE")), "the request has no oldObject"),
+        (with("/request/operation", json!("create")), "is no operation"),
+        (with("/request/kind", json!({})), "missing field `kind`"),
+        (with("/apiVersion", json!("admission.k8s.io/v1beta1")), "expected admission.k8s.io/v1"),
+        (padded(100)[..150].to_vec(), "EOF"),
+        (padded(MAX_BODY_BYTES), "limit of 8 MiB"),
+    ];
+    let without_uid = [
+        (b"not JSON".to_vec(), 400, "expected"),
+        (Vec::new(), 400, "EOF"),
+        (b"{}".to_vec(), 400, "no request"),
+        (b"\xff".to_vec(), 400, "not UTF-8"),
+        (with("/request/uid", json!(7)), 400, "expected a string"),
+        (b"[".repeat(1 << 20), 400, "expected a mapping"),
+        (vec![b' '; MAX_BODY_BYTES + 1], 413, "limit of 8 MiB"),
+    ];
+    for path in ["/mutate", "/validate"] {
+        for (body, words) in &with_uid {
+            let response = &tenure.https.post(path, body).unwrap().json()["response"];
+            assert_eq!(
+                (&response["uid"], &response["allowed"], &response["status"]["code"]),
+                (&json!("the-uid"), &json!(false), &json!(400)),
+                "{words}"
+            );
+            assert_contains(text(&response["status"]["message"]), &[words]);
+        }
+        for (body, status, words) in &without_uid {
+            let response = tenure.https.post(path, body).unwrap();
+            assert_eq!(response.status, *status);
+            assert_contains(&response.text(), &[words]);
+        }
+    }
+    assert!(is_serving(&tenure.https));
+}
+
+#[test]
+fn logs_and_metrics_tell_of_a_denial_without_the_objects_content() {
+    let tenure = Standalone::start("", &[]);
+    let containers = json!({"containers": [{"name": "hunter2", "env": [{"name": "A", "value": "hunter2"}], "securityContext": {"privileged": "hunter2"}}]});
+    for (path, changes) in
+        [("/validate", privileged()), ("/validate", containers), ("/mutate", fs_group(1))]
+    {
+        tenure
+            .https
+            .post(path, review(&pod("app", "p\n", changes), None).to_string().as_bytes())
+            .unwrap();
+    }
+    let (server, log) = (&tenure.server, tenure.server.process.log());
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(
+        lines.iter().any(|line| line["message"] == "denied"
+            && line["rules"] == "scc/privileged"
+            && line["name"] == "p\n"),
+        "{log}"
+    );
+    assert!(!log.contains("hunter2"));
+    assert_eq!(server.count("tenure_requests_total{phase=\"validate\",result=\"denied\"}"), 2);
+    assert_eq!(server.count("tenure_denials_total{rule=\"scc/privileged\"}"), 1);
+    assert_eq!(server.count("tenure_strips_total"), 1);
+    assert_eq!(server.count("tenure_request_duration_seconds_count"), 3);
+}
+
+#[test]
+fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
+    let values = std::fs::read_to_string(repository("charts/tenure/values.yaml")).unwrap();
+    let limit: u32 = values
+        .split("limits:\n    memory: ")
+        .nth(1)
+        .unwrap()
+        .split("Mi")
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    let mut capped = process::command("sh");
+    capped.args([
+        "-c",
+        &format!("ulimit -d {} && exec \"$0\" \"$@\"", limit * 1024),
+        process::TENURE,
+    ]);
+    let (tenure, request) =
+        (Standalone::start_with(capped, "", &[]), http::post("/validate", &padded(7 << 20)));
+    let answers = at_once(100, |_| {
+        tenure.https.connect().unwrap().send(&request).unwrap().json()["response"].take()
+    });
+    assert!(
+        answers.iter().all(|answer| answer["allowed"] == true
+            || text(&answer["status"]["message"]).contains("retry"))
+    );
+    assert!(answers.iter().any(|answer| answer["allowed"] == true));
+    assert!(tenure.server.process.memory("VmHWM") < f64::from(limit) / 2.0);
+    assert!(is_serving(&tenure.https));
+}
+
+#[test]
+fn slow_clients_are_dropped() {
+    let tenure = Standalone::start("", &[]);
+    let request = http::post("/validate", &padded(100));
+    let (mut silent, mut in_headers, mut in_body) = (
+        Endpoint::plain(tenure.server.port).connect().unwrap(),
+        tenure.https.connect().unwrap(),
+        tenure.https.connect().unwrap(),
+    );
+    in_headers.write(&request[..20]).unwrap();
+    in_body.write(&request[..request.len() - 1]).unwrap();
+    assert_contains(
+        &in_body.receive().unwrap().text(),
+        &["\"allowed\":false", "didn't arrive within 10 s"],
+    );
+    assert_eq!(in_headers.receive().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
+    assert_eq!(silent.0.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn at_the_connection_limit_new_ones_are_refused_and_quiet_ones_make_room() {
+    let tenure = Standalone::start("", &[]);
+    let request = http::post("/validate", &good_review());
+    let open = || {
+        tenure
+            .https
+            .connect()
+            .and_then(|mut connection| connection.send(&request).map(|_| connection))
+            .ok()
+    };
+    let held: Vec<_> = std::iter::from_fn(open).take(2 * MAX_CONNECTIONS as usize).collect();
+    // With few file descriptors, this process runs out first.
+    assert!(held.len() <= MAX_CONNECTIONS as usize);
+    if held.len() == MAX_CONNECTIONS as usize {
+        wait_until("room for a new connection", || is_serving(&tenure.https));
+    }
+}
+
+#[test]
+fn new_certificate_files_are_served_and_bad_ones_keep_the_last_good_pair() {
+    let tenure = Standalone::start("", &[]);
+    let at = tenure.directory.path();
+    process::tenure_in(at, "certs").exits(2);
+    process::tenure_in(at, "certs --cert-dir new").exits(0);
+    let new = |name: &str| std::fs::read(at.join("new").join(name)).unwrap();
+    let steps = [
+        ("tls.crt", new("tls.crt")[..200].to_vec(), "can't read the certificate"),
+        ("tls.crt", new("tls.crt"), "not the certificate's"),
+    ];
+    for (name, content, complaint) in steps {
+        write(&at.join("certs"), name, content);
+        wait_until(complaint, || tenure.server.process.log().contains(complaint));
+        assert!(is_serving(&tenure.https) && tenure.server.is_ready());
+    }
+    write(&at.join("certs"), "tls.key", new("tls.key"));
+    wait_until("the new certificate", || {
+        is_serving(&Endpoint::trusting(tenure.server.port, &new("ca.crt"), "tenure.tenure.svc"))
+    });
+    assert!(!is_serving(&tenure.https));
+}
+
+#[test]
+fn a_client_ca_keeps_other_callers_out() {
+    let (ca_key, client_key) =
+        (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
+    let mut parameters = rcgen::CertificateParams::default();
+    parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let ca = rcgen::CertifiedIssuer::self_signed(parameters, ca_key).unwrap();
+    let client = rcgen::CertificateParams::new(["kube-apiserver".to_owned()])
+        .unwrap()
+        .signed_by(&client_key, &ca)
+        .unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let tenure = Standalone::start(
+        &format!("certs: {{clientCa: {}}}", write(directory.path(), "ca.crt", ca.pem()).display()),
+        &[],
+    );
+    assert!(!is_serving(&tenure.https));
+
+    let builder = http::client_trusting(
+        &std::fs::read(tenure.directory.path().join("certs/ca.crt")).unwrap(),
+    );
+    let (chain, key): (Vec<CertificateDer>, _) = (
+        vec![client.into()],
+        PrivateKeyDer::from_pem_slice(client_key.serialize_pem().as_bytes()).unwrap(),
+    );
+    let config = builder.with_client_auth_cert(chain, key).unwrap();
+    assert!(is_serving(&Endpoint {
+        port: tenure.server.port,
+        tls: Some((Arc::new(config), "localhost".to_owned()))
+    }));
+}
+
+#[test]
+fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
+    let mut tenure = Standalone::start("shutdownDelay: 1h", &[]);
+    let request = http::post("/validate", &good_review());
+    let mut connection = tenure.https.connect().unwrap();
+    assert_eq!(connection.send(&request).unwrap().header("connection"), None);
+    tenure.server.process.signal("TERM");
+    wait_until("readiness to fail", || {
+        tenure.server.admin.get("/readyz").unwrap().text().contains("shutting down")
+    });
+    assert_eq!(connection.send(&request).unwrap().header("connection"), Some("close"));
+
+    let (start, end) = request.split_at(request.len() - 1);
+    let mut under_way = tenure.https.connect().unwrap();
+    under_way.write(start).unwrap();
+    // The second signal ends the delay.
+    tenure.server.process.signal("TERM");
+    wait_until("the port to close", || tenure.https.connect().is_err());
+    assert_eq!(under_way.send(end).unwrap().json()["response"]["allowed"], true);
+    assert_eq!(tenure.server.process.wait(), 0);
+}

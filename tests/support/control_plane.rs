@@ -1,0 +1,182 @@
+//! etcd and kube-apiserver on loopback. There is no kubelet.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::http::Endpoint;
+use super::process::{self, free_port, tool};
+use super::{Api, Output, Process, json, run, wait_until, write};
+
+const TOKEN: &str = "administrator";
+
+/// A control plane takes both cores of a small machine, so one runs at a time.
+static TURN: Mutex<()> = Mutex::new(());
+
+pub struct ControlPlane {
+    pub api: Api,
+    pub endpoint: Endpoint,
+    pub kubeconfig: PathBuf,
+    controllers: Option<Process>,
+    api_server: Process,
+    _etcd: Process,
+    etcd_url: String,
+    directory: tempfile::TempDir,
+    _turn: MutexGuard<'static, ()>,
+}
+
+/// A control plane, or else a loud return from the test.
+#[macro_export]
+macro_rules! control_plane {
+    ($($tool:literal),*) => {{
+        if !$crate::support::process::has_tools(&["etcd", "kube-apiserver", "kubectl", "helm", $($tool),*]) {
+            return;
+        }
+        $crate::support::ControlPlane::start()
+    }};
+}
+
+impl ControlPlane {
+    pub fn start() -> Self {
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let directory = tempfile::tempdir().unwrap();
+        let at = directory.path();
+        tenure::certs::files::create(
+            at,
+            &["localhost".into(), "127.0.0.1".into()],
+            Duration::from_hours(24),
+        )
+        .unwrap();
+        write(at, "tokens.csv", format!("{TOKEN},admin,1,system:masters\n"));
+        let [etcd_url, peer_url] =
+            [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let etcd = Process::spawn(tool("etcd").current_dir(at).args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            &format!("--listen-client-urls={etcd_url}"),
+            &format!("--advertise-client-urls={etcd_url}"),
+            &format!("--listen-peer-urls={peer_url}"),
+        ]));
+        let endpoint = Endpoint::trusting(
+            free_port(),
+            &std::fs::read(at.join("ca.crt")).unwrap(),
+            "localhost",
+        );
+        let mut plane = Self {
+            api: Api::new(endpoint.clone(), TOKEN),
+            api_server: api_server(at, &etcd_url, endpoint.port),
+            endpoint,
+            kubeconfig: PathBuf::new(),
+            controllers: None,
+            _etcd: etcd,
+            etcd_url,
+            directory,
+            _turn: turn,
+        };
+        plane.kubeconfig = plane.write_kubeconfig(&plane.url(), TOKEN, "default");
+        plane.wait_until_ready();
+        plane
+    }
+
+    fn wait_until_ready(&mut self) {
+        wait_until("the API server", || {
+            assert!(self.api_server.exit_code().is_none(), "{}", self.api_server.log());
+            self.api.read("/readyz").is_ok() && self.api.read("/api/v1/namespaces/default").is_ok()
+        });
+    }
+
+    pub fn restart_api_server(&mut self) {
+        self.api_server.kill();
+        self.api_server = api_server(self.directory.path(), &self.etcd_url, self.endpoint.port);
+        self.wait_until_ready();
+    }
+
+    pub fn start_controllers(&mut self) {
+        self.controllers = Some(Process::spawn(tool("kube-controller-manager").arg("--kubeconfig").arg(&self.kubeconfig).args([
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=500",
+            "--kube-api-burst=500",
+            "--controllers=deployment,replicaset,job,statefulset,garbagecollector,namespace,serviceaccount",
+        ])));
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.endpoint.port)
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        tempfile::tempdir_in(self.directory.path()).unwrap().keep()
+    }
+
+    pub fn write_kubeconfig(&self, url: &str, token: &str, namespace: &str) -> PathBuf {
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": {"server": url, "certificate-authority": self.directory.path().join("ca.crt")}}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": namespace}}],
+        });
+        write(&self.scratch(), "kubeconfig", config.to_string())
+    }
+
+    pub fn token(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        super::text(&self.api.call("POST", &path, "json", &request).ok()["status"]["token"])
+            .to_owned()
+    }
+
+    /// Runs a command line as an administrator of this control plane, with the tools on the path.
+    pub fn shell(&self, line: &str, input: impl AsRef<[u8]>) -> Output {
+        let tools = ["kubectl", "helm"].map(|name| process::find_tool(name).unwrap());
+        let directories = [Path::new(process::TENURE), &tools[0], &tools[1]]
+            .map(|path| path.parent().unwrap().to_owned());
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths(directories.into_iter().chain(std::env::split_paths(&inherited)))
+                .unwrap();
+        let mut shell = process::command("sh");
+        shell
+            .args(["-ec", line])
+            .current_dir(self.directory.path())
+            .env("PATH", path)
+            .env("KUBECONFIG", &self.kubeconfig);
+        for variable in ["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"] {
+            shell.env(variable, self.directory.path());
+        }
+        run(&mut shell, input)
+    }
+
+    /// Where [`Self::shell`] runs.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+}
+
+fn api_server(directory: &Path, etcd_url: &str, port: u16) -> Process {
+    let mut command: Command = tool("kube-apiserver");
+    command
+        .current_dir(directory)
+        .arg(format!("--etcd-servers={etcd_url}"))
+        .arg(format!("--secure-port={port}"))
+        .args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--allow-privileged",
+            "--authorization-mode=RBAC",
+            "--token-auth-file=tokens.csv",
+            "--tls-cert-file=tls.crt",
+            "--tls-private-key-file=tls.key",
+            "--cert-dir=.",
+            "--service-account-key-file=tls.key",
+            "--service-account-signing-key-file=tls.key",
+            "--service-account-issuer=https://localhost",
+            "--service-cluster-ip-range=10.0.0.0/16",
+            // No controller makes each namespace's default account in most tests.
+            "--disable-admission-plugins=ServiceAccount",
+        ]);
+    Process::spawn(&mut command)
+}

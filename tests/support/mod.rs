@@ -1,0 +1,125 @@
+//! What the tests, the benchmarks and the demo share.
+#![allow(dead_code, unused_imports, reason = "each of those uses a part")]
+
+pub mod api;
+pub mod control_plane;
+pub mod http;
+pub mod install;
+pub mod objects;
+pub mod process;
+pub mod proxy;
+pub mod server;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use api::{Api, Reply};
+pub use control_plane::ControlPlane;
+pub use install::Install;
+pub use objects::*;
+pub use process::{Output, Process, run, tenure};
+pub use serde_json::{Value, json};
+pub use server::Server;
+
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A path in the folder of other projects' data, which a plain clone doesn't have.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    Some(repository("../shared").join(path)).filter(|path| path.exists())
+}
+
+pub fn json_lines(path: &Path) -> Vec<Value> {
+    std::fs::read_to_string(path)
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+pub fn write(directory: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+    let path = directory.join(name);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, content).unwrap();
+    path
+}
+
+/// Objects as a stream of YAML documents, one to a line.
+pub fn stream<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
+    objects.into_iter().flat_map(|object| ["---\n".to_owned(), format!("{object}\n")]).collect()
+}
+
+/// The objects in a text, as Tenure reads them.
+pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
+    let mut objects = Vec::new();
+    for document in tenure::manifests::split(text).map_err(|problem| problem.message)? {
+        let found = document.parse().and_then(|parsed| tenure::manifests::objects(parsed.root));
+        for manifest in found.map_err(|problem| problem.message)? {
+            let mut object = serde_json::to_value(&manifest.node).unwrap();
+            (object["apiVersion"], object["kind"]) =
+                (json!(manifest.api_version), json!(manifest.kind_name));
+            objects.push(object);
+        }
+    }
+    Ok(objects)
+}
+
+/// Polls until there is a value. The limit is only there to end a test that has failed.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
+        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Runs `work` on `count` threads that all start at the same moment.
+pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let barrier = std::sync::Barrier::new(count);
+    std::thread::scope(|scope| {
+        let (barrier, work) = (&barrier, &work);
+        let start = |index| {
+            scope.spawn(move || {
+                barrier.wait();
+                work(index)
+            })
+        };
+        (0..count)
+            .map(start)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
+    })
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "expected {part:?} in:\n{text}");
+    }
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("expected a string, not {value}"))
+}
+
+pub fn merged(mut object: Value, changes: impl Into<Value>) -> Value {
+    json_patch::merge(&mut object, &changes.into());
+    object
+}
