@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use fix::fix_text;
+pub use fix::check_and_fix;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -16,6 +16,7 @@ mod webhooks;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
 
 pub use access::Requester;
 pub use answers::{Answers, Inquiry};
@@ -39,13 +40,13 @@ pub struct Cluster {
 
 impl Cluster {
     /// Starts the watches. The facts are whole once [`Self::pending`] is empty.
-    pub fn start(api: Api, config: Arc<Config>) -> Arc<Self> {
+    pub fn start(api: Api, config: Arc<Config>, lists: &Counter) -> Arc<Self> {
         let cluster = Arc::new(Self {
             api,
             facts: RwLock::new(Facts::new(config.clone(), Origin::Cluster.into())),
             watches: subscriptions(&config)
                 .into_iter()
-                .map(|feed| (feed, watch::Health::default()))
+                .map(|feed| (feed, watch::Health::counting(lists.clone())))
                 .collect(),
             tombstones: tombstones::Tombstones::new(3 * config.ownership.request_limit),
             config,

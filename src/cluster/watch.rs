@@ -8,6 +8,7 @@ use anyhow::Context;
 use futures_util::{AsyncBufReadExt, TryStreamExt};
 use kube::api::WatchParams;
 use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -36,9 +37,14 @@ pub struct Health {
     has_listed: AtomicBool,
     is_forbidden: AtomicBool,
     problem: Mutex<Option<String>>,
+    lists: Counter,
 }
 
 impl Health {
+    pub fn counting(lists: Counter) -> Self {
+        Self { lists, ..Self::default() }
+    }
+
     pub fn has_listed(&self) -> bool {
         self.has_listed.load(Ordering::Acquire)
     }
@@ -134,6 +140,7 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                 (self.sink)(Event::Applied(item));
             };
             self.version = self.api.list(self.selection, each).await?;
+            self.health.lists.inc_by(self.version.is_some().into());
         }
         for object in unseen {
             self.known.remove(&object);

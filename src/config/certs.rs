@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime::format_duration;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::policy::view::Invalid;
 
 const DAY: Duration = Duration::from_hours(24);
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Certs {
     #[serde(with = "humantime_serde")]

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use certs::Certs;
 pub use choices::{Action, Mode, Platform, Strip, Strippable};
@@ -30,7 +30,7 @@ const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-l
 const OPENSHIFT_NAMESPACES: [&str; 2] = ["openshift", "openshift-*"];
 
 /// The settings, with everything built in already added by [`Config::parse`].
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub platform: Platform,
@@ -43,7 +43,6 @@ pub struct Config {
     pub instance: String,
     #[serde(with = "humantime_serde")]
     pub shutdown_delay: Duration,
-    #[serde(serialize_with = "names_of")]
     pub sccs: Vec<Scc>,
     pub grants: Vec<Grant>,
     pub sidecars: Vec<Sidecar>,
@@ -53,7 +52,7 @@ pub struct Config {
     pub certs: Certs,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Grant {
     pub scc: String,
@@ -62,14 +61,14 @@ pub struct Grant {
     pub service_account: Option<String>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sidecar {
     pub name: String,
     pub uid: std::num::NonZeroU32,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tenancy {
     pub copy_labels: Vec<String>,
@@ -225,8 +224,4 @@ impl Config {
 fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     let file = SourceFile::new("built-in data", text.to_owned());
     manifests::read_settings(&file, Ok).context("this build is broken")
-}
-
-fn names_of<S: serde::Serializer>(sccs: &[Scc], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(sccs.iter().map(|scc| &scc.name))
 }

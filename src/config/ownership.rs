@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::{Action, Resource};
 use crate::policy::ownership::{KeyTemplate, RESERVED_RULE_NAMES, eck};
 use crate::policy::view::{Invalid, Kind};
 use crate::text::quote;
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ownership {
     pub hive: Action,
@@ -23,7 +23,7 @@ pub struct Ownership {
     pub rules: Vec<OwnershipRule>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OwnershipRule {
     pub name: Arc<str>,
@@ -35,7 +35,7 @@ pub struct OwnershipRule {
 }
 
 /// A resource whose objects hold keys.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
     #[serde(default)]

@@ -1,12 +1,12 @@
 //! How the config names a type of object.
 
 use json_patch::jsonptr::PointerBuf;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::policy::view::Kind;
 
 /// Files know an object by its kind and the API by its resource, so both are given.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Resource {
     #[serde(default)]
@@ -48,7 +48,7 @@ impl std::fmt::Display for Resource {
 }
 
 /// A kind that holds a pod template.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
     #[serde(default)]

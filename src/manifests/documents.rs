@@ -1,6 +1,6 @@
 //! Cuts a file into documents as kubectl does, before any YAML is parsed.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
 use serde_json::value::RawValue;
 
@@ -23,7 +23,7 @@ pub struct Parsed<'a> {
     /// Where text starts that kubectl would pass over.
     pub ignored: Option<Problem>,
     /// The anchors that some alias uses.
-    pub shared_anchors: HashSet<usize>,
+    pub shared_anchors: BTreeSet<usize>,
 }
 
 impl Parsed<'_> {
@@ -32,7 +32,7 @@ impl Parsed<'_> {
             root: Node::new(Content::Null, start..start),
             duplicates: Vec::new(),
             ignored: None,
-            shared_anchors: HashSet::new(),
+            shared_anchors: BTreeSet::new(),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Removes entries from a document's text, and leaves every other byte as it is.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub struct Unsafe {
 pub fn deletions(
     file: &SourceFile,
     root: &Node,
-    shared_anchors: &HashSet<usize>,
+    shared_anchors: &BTreeSet<usize>,
     pointers: &[String],
 ) -> Result<Vec<Range<usize>>, Unsafe> {
     let is_shared = |node: &Node| shared_anchors.contains(&node.anchor);
@@ -56,7 +56,7 @@ pub fn deletions(
     Ok(ranges)
 }
 
-fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &HashSet<usize>) -> bool {
+fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &BTreeSet<usize>) -> bool {
     !file.slice(node.span.clone()).starts_with('*')
         && (shared.contains(&node.anchor)
             || node

@@ -23,11 +23,7 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     if !pending.is_empty() {
         return (StatusCode::SERVICE_UNAVAILABLE, format!("not ready\n{}\n", pending.join("\n")));
     }
-    let watches = if let Some(Engine::Live(live)) = state.engine.get() {
-        live.cluster.watches.as_slice()
-    } else {
-        &[]
-    };
+    let watches = state.engine.get().map_or(&[][..], Engine::watches);
     let broken = watches.iter().filter_map(|(feed, health)| {
         Some(format!("degraded: {}: {}\n", feed.selection, health.problem()?))
     });

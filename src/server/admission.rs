@@ -19,7 +19,7 @@ use crate::policy::{Decision, Finding, Phase, catalog};
 /// The webhook's timeout, where the API server doesn't say.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) fn routes(state: Arc<State>) -> Router {
+pub(super) fn routes(state: &Arc<State>) -> Router {
     let route = |phase| {
         let state = state.clone();
         post(move |request| admit(state, phase, request))

@@ -4,9 +4,13 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
+use super::metrics::Metrics;
 use super::{envelope, reply};
-use crate::cluster::ledger::{Ledger, Statistics};
-use crate::cluster::{Answers, Api, Cluster, Inquiry, LedgerStore, Requester, Reservation};
+use crate::cluster::ledger::Ledger;
+use crate::cluster::watch::Health;
+use crate::cluster::{
+    Answers, Api, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription,
+};
 use crate::config::Config;
 use crate::facts::{Facts, Offline};
 use crate::policy::view::Invalid;
@@ -22,7 +26,7 @@ pub enum Engine {
 }
 
 pub struct Live {
-    pub cluster: Arc<Cluster>,
+    cluster: Arc<Cluster>,
     ledger: Arc<Ledger<LedgerStore>>,
 }
 
@@ -39,17 +43,25 @@ enum Pass {
 }
 
 impl Engine {
-    pub fn live(api: Api, config: Config, statistics: Statistics) -> Self {
+    pub fn live(api: Api, config: Config, metrics: &Metrics) -> Self {
         let request_limit = config.ownership.request_limit;
-        let cluster = Cluster::start(api, Arc::new(config));
+        let cluster = Cluster::start(api, Arc::new(config), &metrics.lists);
         Self::Live(Live {
-            ledger: Ledger::new(LedgerStore::new(cluster.clone()), request_limit, statistics),
+            ledger: Ledger::new(
+                LedgerStore::new(cluster.clone()),
+                request_limit,
+                metrics.ledger.clone(),
+            ),
             cluster,
         })
     }
 
     pub fn pending(&self) -> Vec<String> {
         if let Self::Live(live) = self { live.cluster.pending() } else { Vec::new() }
+    }
+
+    pub fn watches(&self) -> &[(Subscription, Health)] {
+        if let Self::Live(live) = self { &live.cluster.watches } else { &[] }
     }
 
     pub fn start_sweeping(&self) {

@@ -53,6 +53,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Envelope<'a> {
 struct RequestVisitor;
 
 /// An object, or its text if it came before `kind`.
+#[expect(clippy::large_enum_variant, reason = "it lives only on the stack")]
 enum Slot<'a> {
     Read(Option<Object<'a>>),
     Early(&'a RawValue),

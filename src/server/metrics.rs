@@ -13,7 +13,9 @@ use super::engine::Engine;
 use super::reply::rule_ids;
 use crate::certs::Resolver;
 use crate::cluster::ledger::Statistics;
-use crate::policy::{Decision, Phase};
+use crate::facts::Facts;
+use crate::policy::ownership::{RANGE_RULE, eck, rule_id};
+use crate::policy::{Decision, Phase, catalog};
 
 type Label = [(&'static str, String); 1];
 type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
@@ -31,6 +33,7 @@ pub struct Metrics {
     certificate_expiry: Gauge,
     watches: Family<Label, Gauge>,
     duplicates: Family<Label, Gauge>,
+    pub lists: Counter,
     pub ledger: Statistics,
 }
 
@@ -68,6 +71,7 @@ impl Metrics {
             certificate_expiry: Gauge::default(),
             watches: Family::default(),
             duplicates: Family::default(),
+            lists: Counter::default(),
             ledger: Statistics::default(),
         };
         let (registry, ledger) = (&mut metrics.registry, &metrics.ledger);
@@ -91,6 +95,11 @@ impl Metrics {
             metrics.watches.clone(),
         );
         registry.register(
+            "watch_lists",
+            "Full lists that watches have made",
+            metrics.lists.clone(),
+        );
+        registry.register(
             "duplicate_owners",
             "Claims whose key has another holder too, by rule",
             metrics.duplicates.clone(),
@@ -106,7 +115,14 @@ impl Metrics {
             "Batches of edits and sweeps that failed",
             ledger.failures.clone(),
         );
+        registry.register("ledger_sweeps", "Sweeps of the ledger", ledger.sweeps.clone());
         registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
+        // A counter that appears only with its first event hides that event from `rate`.
+        for (rule, _) in catalog::all() {
+            for family in [&metrics.denials, &metrics.warnings] {
+                family.get_or_create(&[("rule", rule.to_owned())]).inc_by(0);
+            }
+        }
         metrics
     }
 
@@ -131,35 +147,41 @@ impl Metrics {
     }
 
     pub fn render(&self, resolver: &Resolver, engine: Option<&Engine>) -> String {
-        self.certificate_expiry
-            .set(resolver.expires().and_then(|time| time.as_secs().try_into().ok()).unwrap_or(0));
-        let mut healthy = BTreeMap::new();
-        if let Some(Engine::Live(live)) = engine {
-            for (feed, health) in &live.cluster.watches {
-                *healthy.entry(feed.selection.resource.to_string()).or_insert(1) &=
-                    i64::from(health.has_listed() && health.problem().is_none());
-            }
-        }
-        let mut duplicates = BTreeMap::new();
+        let expiry = resolver.expires().and_then(|time| time.as_secs().try_into().ok());
+        self.certificate_expiry.set(expiry.unwrap_or(0));
         if let Some(engine) = engine {
-            engine.with_facts(|facts| {
-                facts
-                    .owners
-                    .duplicates()
-                    .for_each(|(claim, _)| *duplicates.entry(claim.rule_id()).or_insert(0) += 1)
-            });
-        }
-        for (family, label, values) in
-            [(&self.watches, "resource", healthy), (&self.duplicates, "rule", duplicates)]
-        {
-            family.clear();
-            for (name, value) in values {
-                family.get_or_create(&[(label, name)]).set(value);
-            }
+            set_all(&self.watches, "resource", watch_health(engine));
+            set_all(&self.duplicates, "rule", engine.with_facts(duplicate_owners));
         }
         let mut text = String::new();
         // Writing to a String can't fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
+}
+
+fn set_all(family: &Family<Label, Gauge>, label: &'static str, values: BTreeMap<String, i64>) {
+    for (name, value) in values {
+        family.get_or_create(&[(label, name)]).set(value);
+    }
+}
+
+fn watch_health(engine: &Engine) -> BTreeMap<String, i64> {
+    let mut by_resource = BTreeMap::new();
+    for (feed, health) in engine.watches() {
+        let is_healthy = health.has_listed() && health.problem().is_none();
+        *by_resource.entry(feed.selection.resource.to_string()).or_insert(1) &=
+            i64::from(is_healthy);
+    }
+    by_resource
+}
+
+fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {
+    let configured = facts.config.ownership.rules.iter().map(|rule| &*rule.name);
+    let mut by_rule: BTreeMap<&str, i64> =
+        configured.chain([eck::RULE, RANGE_RULE]).map(|rule| (rule, 0)).collect();
+    for (claim, _) in facts.owners.duplicates() {
+        *by_rule.entry(&claim.rule).or_default() += 1;
+    }
+    by_rule.into_iter().map(|(rule, count)| (rule_id(rule), count)).collect()
 }

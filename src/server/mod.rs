@@ -108,7 +108,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     }
     tracing::info!("ready");
-    https.serve(admission::routes(state.clone()), stop).await;
+    https.serve(admission::routes(&state), stop).await;
     Ok(())
 }
 
@@ -133,7 +133,7 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
             }
             discover_platform(state, &api, &mut config).await;
             config.exempt(api.own_namespace());
-            Engine::live(api, *config, state.metrics.ledger.clone())
+            Engine::live(api, *config, &state.metrics)
         }
     };
     state.engine.get_or_init(|| engine);

@@ -51,9 +51,9 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
         let mut leaves = Lagging([(now, state.leaf.certificate.clone())].into());
         for _ in 0..600 {
             now += Duration::from_millis(rng.u64(..250));
-            let stale = bundles.iter().position(|bundle| *bundle.latest() != trusted(&state));
-            match rotation.next_step(&state, stale.is_none(), now) {
-                Step::Publish => bundles[stale.unwrap()].set(now, trusted(&state)),
+            let behind = bundles.iter().position(|bundle| *bundle.latest() != trusted(&state));
+            match rotation.next_step(&state, behind.is_none(), now) {
+                Step::Publish => bundles[behind.unwrap()].set(now, trusted(&state)),
                 Step::Change(change) => {
                     assert_ne!(change, Change::StartOver, "seed {seed}: the CA ran out");
                     switches += usize::from(change == Change::SwitchCa);

@@ -23,7 +23,7 @@ pub struct ControlPlane {
     _etcd: Process,
     etcd_url: String,
     directory: tempfile::TempDir,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 /// A control plane, or else a loud return from the test.
@@ -39,7 +39,15 @@ macro_rules! control_plane {
 
 impl ControlPlane {
     pub fn start() -> Self {
-        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        Self::start_holding(Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// A second one, which shares the turn of the first.
+    pub fn start_beside(_first: &Self) -> Self {
+        Self::start_holding(None)
+    }
+
+    fn start_holding(turn: Option<MutexGuard<'static, ()>>) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let at = directory.path();
         tenure::certs::files::create(
@@ -171,7 +179,7 @@ fn api_server(directory: &Path, etcd_url: &str, port: u16) -> Process {
             "--tls-cert-file=tls.crt",
             "--tls-private-key-file=tls.key",
             "--cert-dir=.",
-            "--service-account-key-file=tls.key",
+            "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--service-account-issuer=https://localhost",
             "--service-cluster-ip-range=10.0.0.0/16",

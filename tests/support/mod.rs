@@ -9,6 +9,7 @@ pub mod objects;
 pub mod process;
 pub mod proxy;
 pub mod server;
+pub mod steady;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -44,12 +44,9 @@ pub fn has_tools(names: &[&str]) -> bool {
     );
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{message}");
     // Straight to the terminal, as the test runner hides what a passing test prints.
-    writeln!(
-        std::io::stderr(),
-        "\n*** SKIPPED {}: {message} ***",
-        std::thread::current().name().unwrap_or("")
-    )
-    .unwrap();
+    let notice =
+        format!("\n*** SKIPPED {}: {message} ***\n", std::thread::current().name().unwrap_or(""));
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     false
 }
 

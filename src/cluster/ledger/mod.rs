@@ -122,6 +122,7 @@ pub struct Statistics {
     pub writes: Counter,
     pub retries: Counter,
     pub failures: Counter,
+    pub sweeps: Counter,
     /// As of the last sweep.
     pub entries: Gauge,
 }

@@ -105,7 +105,9 @@ impl<W: World> Attempt<'_, W> {
             if since.elapsed()
                 > if in_flight.iter().any(is_fresh) { PATIENCE } else { LEAST_PATIENCE }
             {
-                in_flight.into_iter().for_each(|conflict| self.note(conflict));
+                for conflict in in_flight {
+                    self.note(conflict);
+                }
                 break;
             }
             self.release_from(first + 1).await;

@@ -52,6 +52,7 @@ impl<W: World> Ledger<W> {
                 count(self.sweep_shard(index, Shard::default(), &held).await);
             }
         }
+        self.statistics.sweeps.inc();
         self.statistics.entries.set(i64::try_from(total)?);
         result
     }

@@ -73,14 +73,6 @@ impl Claim {
             && self.object != other.object
     }
 
-    pub fn rule_id(&self) -> String {
-        if &*self.rule == RANGE_RULE {
-            catalog::RANGE.to_owned()
-        } else {
-            format!("ownership/{}", self.rule)
-        }
-    }
-
     pub fn describe_key(&self) -> String {
         match &*self.rule {
             _ if self.is_wildcard() => "every namespace".to_owned(),
@@ -96,6 +88,11 @@ impl Claim {
         }
         format!("{} (through {})", self.holder, self.object)
     }
+}
+
+/// The ID under which a rule's conflicts are reported.
+pub fn rule_id(name: &str) -> String {
+    if name == RANGE_RULE { catalog::RANGE.to_owned() } else { format!("ownership/{name}") }
 }
 
 /// A claim that a write adds.
@@ -153,5 +150,9 @@ fn finding(group: &[&Conflict]) -> Option<Finding> {
             "choose another, or have the holder give it up".to_owned(),
         ),
     };
-    Some(Finding::error(rival.rule_id(), &*wanted.path, message).help(help).error_if(wanted.denies))
+    Some(
+        Finding::error(rule_id(&rival.rule), &*wanted.path, message)
+            .help(help)
+            .error_if(wanted.denies),
+    )
 }

@@ -5,17 +5,16 @@ use std::sync::Arc;
 use jsonpath_rust::parser::model::JpQuery;
 use jsonpath_rust::parser::parse_json_path;
 use jsonpath_rust::query::js_path_process;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{MAX_KEY_BYTES, MAX_KEYS};
 use crate::policy::view::Invalid;
 use crate::text::quote;
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
 pub struct KeyTemplate {
-    text: String,
     parts: Vec<Part>,
     pointer: Arc<str>,
 }
@@ -24,12 +23,6 @@ pub struct KeyTemplate {
 enum Part {
     Literal(String),
     Path { root: String, query: JpQuery },
-}
-
-impl From<KeyTemplate> for String {
-    fn from(template: KeyTemplate) -> Self {
-        template.text
-    }
 }
 
 impl TryFrom<String> for KeyTemplate {
@@ -67,7 +60,7 @@ impl TryFrom<String> for KeyTemplate {
         }
         let pointer = pointer.ok_or("expected a placeholder such as {.spec.name}")?.into();
         parts.push(Part::Literal(rest.to_owned()));
-        Ok(Self { text, parts, pointer })
+        Ok(Self { parts, pointer })
     }
 }
 

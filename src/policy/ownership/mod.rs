@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-pub use claim::{ANY_KEY, Claim, Conflict, NewClaim, conflict_findings};
+pub use claim::{ANY_KEY, Claim, Conflict, NewClaim, conflict_findings, rule_id};
 pub use key_template::KeyTemplate;
 
 use super::scc::{Block, Ranges};

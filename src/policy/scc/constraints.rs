@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::IdRange;
@@ -131,7 +130,7 @@ struct Document {
     #[serde(flatten)]
     spec: Spec,
     #[serde(flatten)]
-    rest: BTreeMap<String, IgnoredAny>,
+    rest: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Deserialize)]

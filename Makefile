@@ -1,0 +1,45 @@
+CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl helm
+IMAGE ?= tenure:$(shell sed -n 's/^appVersion: //p' charts/tenure/Chart.yaml)
+BUILDER ?= $(firstword $(foreach tool,buildah podman docker,$(shell command -v $(tool))) buildah)
+TARGET ?= $(shell rustc --print host-tuple)
+
+.PHONY: run test demo bench soak fuzz lint docs image
+
+# Serve on loopback, with no cluster.
+run:
+	cargo run --locked -- serve --standalone
+
+test:
+	@tests/tools.sh $(CONTROL_PLANE)
+	cargo test --locked
+
+demo:
+	@tests/tools.sh $(CONTROL_PLANE)
+	@cargo test --locked --quiet --test demo
+
+bench:
+	@tests/tools.sh $(CONTROL_PLANE) opa conftest
+	@cargo bench --locked --quiet --bench bench -- $(PARTS)
+
+soak:
+	@$(MAKE) --no-print-directory bench PARTS=soak
+
+fuzz:
+	tests/fuzz/run.sh
+
+lint:
+	@tests/tools.sh helm
+	cargo fmt --check
+	cargo clippy --locked --all-targets --test demo -- --deny warnings
+	cargo check --locked
+	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH" helm lint --strict charts/tenure
+
+# Rewrite the parts of the docs that are generated from the code.
+docs:
+	UPDATE_DOCS=1 cargo test --locked --test offline docs::
+
+image:
+	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET)
+	mkdir -p target/image
+	cp target/$(TARGET)/release/tenure target/image/
+	$(BUILDER) build --file Containerfile --tag $(IMAGE) target/image

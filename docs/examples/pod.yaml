@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: Pod
+metadata: {name: web, namespace: shop}
+spec:
+  containers:
+  - name: web
+    image: nginx
+    securityContext:
+      runAsUser: 0

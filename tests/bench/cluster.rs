@@ -1,0 +1,252 @@
+//! Through a real API server, which shares the machine's cores with everything else.
+
+use std::time::{Duration, Instant};
+
+use tenure::policy::scc::Block;
+
+use crate::load::{self, pinned};
+use crate::reviews::{ALLOWED, admissible};
+use crate::support::*;
+use crate::{canned, median, ms, row, time};
+
+const OWNED: usize = 10_000;
+const NAMESPACES: usize = 10_000;
+const BINDINGS: usize = 50_000;
+
+pub fn run() {
+    let mut plane = ControlPlane::start();
+    let api = plane.api.clone();
+    api.define(&claim_crd());
+    api.define(&tapms_crd());
+    let mut tenure = Install::running(&plane, json!({}), 1);
+    for object in [
+        merged(namespace("app"), range()),
+        merged(namespace("shop"), tenant("retail")),
+        namespace("tenants"),
+    ] {
+        api.create(&object).ok();
+    }
+    pod_creation(&plane, &mut tenure);
+    let audit = |plane: &ControlPlane| {
+        time(|| plane.shell("tenure audit --format json > /dev/null", "").exits(0))
+    };
+    row("`audit`, 3,000 pods", &ms(audit(&plane)), "", None, "");
+    claims(&api, &mut tenure);
+
+    let empty = ControlPlane::start_beside(&plane);
+    let mut baseline = Install::running(&empty, json!({}), 1);
+    empty.api.create(&merged(namespace("app"), range())).ok();
+    baseline.stop();
+    baseline.add(Server::spawn(&mut baseline.serve(pinned(process::TENURE))));
+    fill(&api);
+    tenure.stop();
+    let ready = time(|| tenure.add(Server::spawn(&mut tenure.serve(pinned(process::TENURE)))));
+    row(
+        "Ready, with 10,000 namespaces, 50,000 bindings and 10,000 owned clusters",
+        &ms(ready),
+        "",
+        None,
+        "10 s",
+    );
+    let request = http::post("/validate", &admissible("median"));
+    let endpoints = [tenure.endpoint(0), baseline.endpoint(0)];
+    let rounds: Vec<[f64; 2]> = (0..5)
+        .map(|_| {
+            endpoints
+                .each_ref()
+                .map(|endpoint| load::measure(endpoint, &request, ALLOWED, false).per_second)
+        })
+        .collect();
+    let [full, bare] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
+    row(
+        "`/validate` at that size",
+        &format!("{full:.0}/s"),
+        &format!("empty cluster {bare:.0}/s"),
+        Some(full / bare),
+        "0.9x",
+    );
+    row(
+        "Peak memory in the empty cluster",
+        &format!("{:.1} MiB", baseline.replicas[0].process.memory("VmHWM")),
+        "",
+        None,
+        "24 MiB",
+    );
+    drop((baseline, empty));
+
+    // After a restart the API server has no history, so every watch has to list again.
+    let replica = &tenure.replicas[0];
+    for _ in 0..2 {
+        let (lists, sweeps) = (
+            replica.count("tenure_watch_lists_total"),
+            replica.count("tenure_ledger_sweeps_total"),
+        );
+        api.create(&merged(namespace(""), json!({"metadata": {"generateName": "n-"}}))).ok();
+        plane.restart_api_server();
+        wait_until("the relists", || {
+            replica.count("tenure_watch_lists_total") >= lists + 4
+                && replica.admin.get("/readyz").unwrap().text() == "ok\n"
+        });
+        wait_until("a sweep", || replica.count("tenure_ledger_sweeps_total") > sweeps);
+    }
+    row(
+        "Peak memory at that size, with two relists and sweeps",
+        &format!("{:.1} MiB", replica.process.memory("VmHWM")),
+        "",
+        None,
+        "64 MiB",
+    );
+    row("`audit` at that size", &ms(audit(&plane)), "", None, "");
+}
+
+fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
+    let (api, directory) = (&plane.api, plane.scratch());
+    let written =
+        merged(pod("shop", "", fs_group(1000)), json!({"metadata": {"generateName": "p-"}}));
+    let answer = |name: &str, pod: &Value| {
+        let answer = tenure
+            .endpoint(0)
+            .post(&format!("/{name}"), review(pod, None).to_string().as_bytes())
+            .unwrap();
+        write(&directory, name, &answer.body);
+        patched(pod, &answer.json()["response"])
+    };
+    answer("validate", &answer("mutate", &written));
+    for name in ["tls.crt", "tls.key"] {
+        write(&directory, name, install::decode(&api.get(&tenure.secret())["data"][name]));
+    }
+    let create = || {
+        wait_until("a new connection", || api.dry().create(&written).is_ok());
+        median((0..300).map(|_| time(|| api.create(&written).ok())))
+    };
+    let round = |_| {
+        tenure.stop();
+        let (process, port) =
+            canned::start(process::command(std::env::current_exe().unwrap()), &directory);
+        tenure.service.backends.lock().unwrap().push(port);
+        let canned = create();
+        drop(process);
+        tenure.stop();
+        tenure.start(1);
+        [create(), canned]
+    };
+    let rounds: Vec<[f64; 2]> = (0..5).map(round).collect();
+    let [own, canned] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
+    row(
+        "Creating a pod through the API server",
+        &ms(own),
+        &format!("canned webhooks {}", ms(canned)),
+        Some(own / canned),
+        "1.1x at most",
+    );
+
+    let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
+    api.call("PATCH", install::MUTATING, "json-patch+json", &patch).ok();
+    let repair = time(|| {
+        wait_until("the bundle", || !install::published_bundle(api, install::MUTATING).is_empty())
+    });
+    row("A wiped `caBundle` is back", &ms(repair), "", None, "2 s");
+}
+
+fn claims(api: &Api, tenure: &mut Install) {
+    tenure.stop();
+    tenure.start(3);
+    tenure.wait_until_called();
+    let own = |name: &str| api.create(&claim("shop", name, &format!("cluster-{name}")));
+    // Each of these is deleted again, so that the number owned stays.
+    let cost = |tag: &str| {
+        median((0..300).map(|index| {
+            let name = format!("{tag}-{index}");
+            (time(|| own(&name).ok()), api.delete(&claim("shop", &name, "")).ok()).0
+        }))
+    };
+    in_parallel(100, |index| own(&format!("first-{index}")));
+    let with_few = cost("few");
+    let filling = time(|| in_parallel(OWNED - 100, |index| own(&format!("owned-{index}"))));
+    row(
+        "New claims from 16 clients, three replicas",
+        &format!("{:.0}/s", 9_900e3 / filling),
+        "",
+        None,
+        "",
+    );
+    // Those claims came in a burst; in a real cluster the sweep has long since compacted their entries.
+    for _ in 0..3 {
+        let sweeps = tenure.replicas[0].count("tenure_ledger_sweeps_total");
+        wait_until("a sweep", || tenure.replicas[0].count("tenure_ledger_sweeps_total") > sweeps);
+    }
+    let with_many = cost("many");
+    row(
+        "A claim with 10,000 owned",
+        &ms(with_many),
+        &format!("100 owned {}", ms(with_few)),
+        Some(with_many / with_few),
+        "1x",
+    );
+
+    let started = Instant::now();
+    let denied: usize = at_once(20, |client| {
+        let is_denied = |turn: &u32| {
+            let due = Duration::from_millis(10) * (turn * 20 + u32::try_from(client).unwrap());
+            std::thread::sleep(due.saturating_sub(started.elapsed()));
+            !own(&format!("paced-{client}-{turn}")).is_ok()
+        };
+        (0..50).filter(is_denied).count()
+    })
+    .into_iter()
+    .sum();
+    row(
+        "1,000 claims offered at 100 a second",
+        &format!("{:.0}/s, {denied} denied", 1e3 / started.elapsed().as_secs_f64()),
+        "",
+        None,
+        "100/s, 0 denied",
+    );
+    let xnames: Vec<String> = (0..2_000).map(|index| format!("x{index}c0s0b0n0")).collect();
+    row(
+        "A Tenant with 2,000 xnames",
+        &ms(time(|| api.create(&tapms_tenant("large", &xnames)).ok())),
+        "",
+        None,
+        "2 s",
+    );
+    api.delete(&claim("shop", "paced-0-0", "")).ok();
+    row(
+        "Handing over a deleted claim's cluster",
+        &ms(time(|| api.create(&claim("shop", "heir", "cluster-paced-0-0")).ok())),
+        "",
+        None,
+        "1 s",
+    );
+}
+
+fn in_parallel(count: usize, create: impl Fn(usize) -> Reply + Sync) {
+    at_once(16, |client| (client..count).step_by(16).for_each(|index| drop(create(index).ok())));
+}
+
+/// Every binding is of a service account and cluster-wide, so Tenure has to keep each one.
+fn fill(api: &Api) {
+    let (api, blocks) = (
+        api.as_user("admin", &["system:masters", "tenure:break-glass"]),
+        Block::for_name("first").onwards().collect::<Vec<_>>(),
+    );
+    in_parallel(NAMESPACES, |index| {
+        let (name, block) = (format!("team-{index}-production"), blocks[index]);
+        let range = annotations(
+            json!({UID_RANGE: block.uids().annotation(), GROUP_RANGE: block.uids().annotation(), LEVEL: block.level()}),
+        );
+        api.create(
+            &[mode("enforce"), tenant(&format!("team-{index}")), range]
+                .into_iter()
+                .fold(namespace(&name), merged),
+        )
+    });
+    in_parallel(BINDINGS, |index| {
+        let role = if index % 10 == 0 { "tenure:scc:nonroot-v2" } else { "view" };
+        api.create(&binding(
+            role,
+            &format!("system:serviceaccount:team-{}-production:app-{index}", index % NAMESPACES),
+            None,
+        ))
+    });
+}

@@ -1,0 +1,152 @@
+//! Rotation, recovery and rollouts, under steady load.
+
+use std::collections::HashSet;
+
+use tenure::certs::Certificate;
+
+use crate::control_plane;
+use crate::support::install::{MUTATING, VALIDATING, decode, published_bundle};
+use crate::support::steady::{quick_rotation, under_load};
+use crate::support::*;
+
+fn stored(api: &Api, tenure: &Install, key: &str) -> Vec<u8> {
+    decode(&api.read(&api::path(&tenure.secret())).body["data"][key])
+}
+
+fn wait_for_new_ca(api: &Api, tenure: &Install, old: &[u8]) {
+    wait_until("a new CA to settle", || {
+        let ca = stored(api, tenure, "ca.crt");
+        !ca.is_empty() && ca != old && published_bundle(api, VALIDATING) == ca
+    });
+}
+
+#[test]
+fn no_request_fails_across_twenty_ca_rotations() {
+    let plane = control_plane!();
+    let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
+    under_load(api, &mut tenure, |tenure| {
+        let (mut cas, mut leaves) = (HashSet::new(), HashSet::new());
+        while cas.len() <= 20 {
+            wait_until("a new leaf", || leaves.insert(stored(api, tenure, "tls.crt")));
+            cas.insert(stored(api, tenure, "ca.crt"));
+        }
+        assert!(leaves.len() > 40, "leaves were not renewed between CAs");
+    });
+}
+
+#[test]
+fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
+    let plane = control_plane!();
+    let config = json!({"shutdownDelay": "1s", "certs": {"settleTime": "1s"}});
+    let (mut tenure, api) = (Install::running(&plane, config, 3), &plane.api);
+    let secret = tenure.secret();
+    under_load(api, &mut tenure, |tenure| {
+        for _ in 0..3 {
+            tenure.start(1);
+            // As in a cluster, the Service goes on sending to a pod for a moment after the signal.
+            tenure.replicas[0].process.signal("TERM");
+            wait_until("readiness to fail", || !tenure.replicas[0].is_ready());
+            assert_eq!(tenure.remove(0).process.wait(), 0);
+        }
+        let wipes: [&dyn Fn() -> Reply; 3] =
+            [&|| api.delete(&secret), &|| api.patch(&secret, json!({"data": null})), &|| {
+                api.patch(&secret, json!({"stringData": {"tls.key": "corrupt"}}))
+            }];
+        for wipe in wipes {
+            let old = stored(api, tenure, "ca.crt");
+            wipe().ok();
+            wait_for_new_ca(api, tenure, &old);
+        }
+    });
+}
+
+#[test]
+fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
+    let plane = control_plane!();
+    let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
+    for step in [
+        "RenewLeaf",
+        "IntroduceCa",
+        "published the CA bundle",
+        "StartWait",
+        "SwitchCa",
+        "DropRetired",
+    ] {
+        let times = |tenure: &Install| {
+            tenure
+                .replicas
+                .iter()
+                .map(|replica| replica.process.log().matches(step).count())
+                .collect::<Vec<_>>()
+        };
+        let before = times(&tenure);
+        let actor = wait_for(step, || {
+            times(&tenure).iter().zip(&before).position(|(now, before)| now > before)
+        });
+        drop(tenure.remove(actor));
+        let old = stored(api, &tenure, "ca.crt");
+        // What was on its way to the killed replica is lost, but nothing after that.
+        tenure.wait_until_called();
+        under_load(api, &mut tenure, |tenure| wait_for_new_ca(api, tenure, &old));
+        tenure.start(1);
+    }
+}
+
+#[test]
+fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_server() {
+    let mut plane = control_plane!();
+    let (tenure, api) = (Install::running(&plane, json!({}), 3), plane.api.clone());
+    let ca = stored(&api, &tenure, "ca.crt");
+    assert_eq!(
+        (Certificate::all_in(&ca).unwrap().len(), published_bundle(&api, VALIDATING)),
+        (1, ca.clone())
+    );
+    assert_eq!(
+        tenure
+            .replicas
+            .iter()
+            .filter(|replica| replica.process.log().contains("wrote a new CA"))
+            .count(),
+        1
+    );
+
+    let wipe_and_wait = || {
+        let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
+        for configuration in [MUTATING, VALIDATING] {
+            api.call("PATCH", configuration, "json-patch+json", &patch).ok();
+            wait_until("the bundle", || published_bundle(&api, configuration) == ca);
+        }
+        tenure.wait_until_called();
+    };
+    wipe_and_wait();
+    let home = api.create(&namespace("shop")).ok();
+    plane.restart_api_server();
+    wipe_and_wait();
+
+    // Only a watch can tell a replica of this.
+    api.patch(&home, tenant("retail")).ok();
+    let probe = review(&pod("shop", "p", json!({})), None);
+    for index in 0..3 {
+        wait_until("the watch to recover", || {
+            let response = tenure
+                .endpoint(index)
+                .post("/mutate", probe.to_string().as_bytes())
+                .unwrap()
+                .json();
+            patched(&probe["request"]["object"], &response["response"])["metadata"]["labels"]["tenure.dev/tenant"]
+                == "retail"
+        });
+    }
+}
+
+#[test]
+fn after_everything_has_expired_a_restart_recovers() {
+    let plane = control_plane!();
+    let config = json!({"certs": {"caLifetime": "8s", "leafLifetime": "4s", "settleTime": "1s"}});
+    let (mut tenure, api) = (Install::running(&plane, config, 1), &plane.api);
+    tenure.stop();
+    let cas = Certificate::all_in(&published_bundle(api, VALIDATING)).unwrap();
+    wait_until("every CA to expire", || cas.iter().all(|ca| ca.expires < tenure::certs::now()));
+    tenure.start(3);
+    tenure.wait_until_called();
+}

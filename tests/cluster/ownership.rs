@@ -1,0 +1,194 @@
+//! Each ownership rule through the API server, with CRDs that come and go.
+
+use crate::control_plane;
+use crate::support::*;
+
+pub fn real_crd(name: &str) -> Option<Value> {
+    Some(
+        read_objects(
+            &std::fs::read_to_string(shared(&format!("upstream/crds/{name}.yaml"))?).unwrap(),
+        )
+        .unwrap()
+        .remove(0),
+    )
+}
+
+fn built_in_rules_hold(api: &Api) {
+    for name in ["a", "b", "tenants"] {
+        api.create(&merged(namespace(name), tenant(name))).ok();
+    }
+    assert_eq!(
+        api.create(&claim("a", "first", "c1")).ok()["metadata"]["labels"]["tenure.dev/tenant"],
+        "a"
+    );
+    api.create(&claim("b", "second", "c1")).refused(409, &["\"c1\"", "ClusterClaim a/first"]);
+    let unassigned = api.create(&claim("b", "second", "")).ok();
+    api.patch(&unassigned, spec(json!({"namespace": "c1"})))
+        .refused(409, &["hive-claimed-cluster"]);
+    let hive = api.as_user("system:serviceaccount:hive:hive-controllers", &["system:masters"]);
+    hive.patch(&unassigned, spec(json!({"namespace": "c1"}))).warned(&["already held"]);
+
+    api.create(&cluster_deployment("a", "prod", "infra")).ok();
+    api.create(&cluster_deployment("b", "other", "infra")).refused(409, &["hive-infra-id"]);
+    let pool = merged(
+        cluster_pool("a", "pool"),
+        annotations(json!({"tenure.dev/claimable-by": "group:sre"})),
+    );
+    api.create(&pool).ok();
+    api.create(&claim("a", "third", "")).refused(409, &["hive-pool-approval"]);
+    api.as_user("sam", &["sre", "system:masters"]).create(&claim("a", "third", "")).ok();
+
+    api.create(&tapms_tenant("red", &["x1", "X2"])).ok();
+    let older_version =
+        merged(tapms_tenant("blue", &["x2"]), json!({"apiVersion": "tapms.hpe.com/v1alpha2"}));
+    api.create(&older_version).refused(409, &["tapms-xname", "Tenant tenants/red"]);
+    api.create(&tapms_tenant("red-user", &["x3"])).refused(409, &["tapms-namespace"]);
+    api.create(&merged(older_version, json!({"metadata": {"namespace": "a"}}))).ok();
+}
+
+#[test]
+fn the_built_in_rules_hold_as_small_crds_come_and_go() {
+    let plane = control_plane!();
+    let (tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
+    let hive = |kind| crd("hive.openshift.io", kind, "Namespaced", &["v1"]);
+    for crd in [claim_crd(), hive("ClusterDeployment"), hive("ClusterPool"), tapms_crd()] {
+        api.define(&crd);
+    }
+    built_in_rules_hold(api);
+    let duplicates = || {
+        tenure
+            .replicas
+            .iter()
+            .map(|replica| replica.count("tenure_duplicate_owners"))
+            .collect::<Vec<_>>()
+    };
+    wait_until("every watch to pick up the CRD", || duplicates() == [2; 3]);
+
+    api.delete(&claim_crd()).ok();
+    wait_until("the CRD's objects to go", || {
+        duplicates() == [0; 3] && api.read(&api::path(&claim_crd())).code == 404
+    });
+    api.define(&crd("hive.openshift.io", "ClusterClaim", "Namespaced", &["v2"]));
+    let in_v2 = |namespace, name| {
+        merged(claim(namespace, name, "c1"), json!({"apiVersion": "hive.openshift.io/v2"}))
+    };
+    api.create(&in_v2("b", "again")).ok();
+    api.create(&in_v2("b", "rival")).refused(409, &["ClusterClaim b/again"]);
+    wait_until("healthy watches", || {
+        tenure.replicas.iter().all(|replica| replica.admin.get("/readyz").unwrap().text() == "ok\n")
+    });
+}
+
+#[test]
+fn the_built_in_rules_hold_with_the_real_crds() {
+    let names = [
+        "hive.openshift.io_clusterclaims",
+        "hive.openshift.io_clusterdeployments",
+        "hive.openshift.io_clusterpools",
+        "tapms.hpe.com_tenants",
+    ];
+    let Some(crds) = names.into_iter().map(real_crd).collect::<Option<Vec<_>>>() else { return };
+    let plane = control_plane!();
+    for crd in crds {
+        plane.api.define(&crd);
+    }
+    let _tenure = Install::running(&plane, json!({}), 3);
+    built_in_rules_hold(&plane.api);
+}
+
+#[test]
+fn eck_operators_may_not_overlap_or_squat() {
+    let plane = control_plane!();
+    let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
+    for name in ["one", "two", "three"] {
+        api.create(&merged(namespace(name), mode("off"))).ok();
+    }
+    api.create(&eck_config("one", "namespaces: [shared]")).ok();
+    api.create(&eck_operator_with_config("one")).ok();
+    api.create(&eck_operator_for("two", "shared"))
+        .refused(409, &["namespace \"shared\"", "the ECK operator in namespace one"]);
+    api.create(&eck_operator_for("two", "")).refused(409, &["eck-operator-scope"]);
+
+    let config = api.create(&eck_config("two", "namespaces: shared")).ok();
+    api.create(&eck_operator_with_config("two")).refused(409, &["\"shared\""]);
+    api.replace(&eck_config("two", "namespaces: own")).ok();
+    api.create(&eck_operator_with_config("two")).ok();
+    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}}))
+        .refused(409, &["\"shared\""]);
+    api.replace(&eck_config("one", "namespaces: [other]")).ok();
+    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).ok();
+
+    api.bind("cluster-admin", "tenant", Some("three"));
+    let user = api.as_user("tenant", &[]);
+    user.create(&eck_operator_for("three", "three,theirs"))
+        .refused(409, &["\"theirs\"", "may not update Elasticsearch"]);
+    let unlabelled =
+        user.create(&merged(eck_operator_for("three", "theirs"), labels(Value::Null))).ok();
+    user.patch_at(&unlabelled, "/status", labels(json!({"control-plane": "elastic-operator"})))
+        .refused(409, &["may not update"]);
+    user.replace(&eck_operator_for("three", "three")).ok();
+}
+
+#[test]
+fn the_documented_rules_work_and_groups_can_be_switched() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    let rule = |name: &str| {
+        let file =
+            tenure::manifests::SourceFile::read(&repository(&format!("docs/examples/{name}.yaml")))
+                .unwrap();
+        tenure::manifests::read_settings(&file, |config: Value| {
+            Ok(config["ownership"]["rules"][0].clone())
+        })
+        .unwrap()
+    };
+    for crd in
+        [crd("cluster.x-k8s.io", "Cluster", "Namespaced", &["v1beta1"]), claim_crd(), tapms_crd()]
+    {
+        api.define(&crd);
+    }
+    let ownership = json!({"hive": "warn", "tapms": false, "eck": "off", "rules": [rule("managed-cluster"), rule("cluster-api")]});
+    let tenure = Install::running(&plane, json!({"ownership": ownership}), 3);
+
+    let managing = |cluster: &str| annotations(json!({"example.com/managed-cluster": cluster}));
+    api.create(&merged(namespace("tenants"), managing("East"))).ok();
+    api.create(&merged(namespace("b"), managing("east")))
+        .refused(409, &["ownership/managed-cluster", "Namespace tenants"]);
+    api.patch(&api.create(&namespace("b")).ok(), managing("east"))
+        .refused(409, &["ownership/managed-cluster"]);
+
+    let cluster = |name: &str, host: &str, port: u16| {
+        merged(
+            object("cluster.x-k8s.io/v1beta1", "Cluster", "b", name),
+            spec(json!({"controlPlaneEndpoint": {"host": host, "port": port}})),
+        )
+    };
+    for fine in [
+        cluster("one", "api.example.com", 6443),
+        cluster("two", "api.example.com", 443),
+        cluster("new", "", 0),
+        cluster("newer", "", 0),
+    ] {
+        api.create(&fine).ok();
+    }
+    api.replace(&merged(api.get(&cluster("new", "", 0)), cluster("new", "API.example.com", 6443)))
+        .refused(409, &["\"api.example.com:6443\"", "Cluster b/one"]);
+
+    api.create(&claim("b", "first", "c1")).ok();
+    wait_until("the warning", || {
+        api.dry().create(&claim("b", "second", "c1")).warnings.contains("already held")
+    });
+    for fine in [
+        claim("b", "second", "c1"),
+        tapms_tenant("red", &["x1"]),
+        tapms_tenant("blue", &["x1"]),
+        eck_operator_for("b", ""),
+        eck_operator_for("tenants", ""),
+    ] {
+        api.create(&fine).ok();
+    }
+    assert!(
+        !api.read(install::VALIDATING).ok().to_string().contains("tapms")
+            && !tenure.ledger_text().contains("hive")
+    );
+}

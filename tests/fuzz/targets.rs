@@ -1,0 +1,54 @@
+//! What must hold for any bytes. The fuzzers and the tests of their findings both run these.
+
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+use tenure::config::Config;
+use tenure::facts::{Facts, Offline, Origin};
+use tenure::manifests::SourceFile;
+use tenure::policy::Phase;
+use tenure::server::{envelope, reply};
+
+static CONFIGS: LazyLock<[Arc<Config>; 2]> = LazyLock::new(|| {
+    let wide = "strip: [fsGroup, runAsUser, seLinuxOptions]\ntenancy: {capsule: true, hncRoot: t}";
+    [wide, "platform: openshift"]
+        .map(|text| Arc::new(Config::parse(&SourceFile::new("config", text.to_owned())).unwrap()))
+});
+
+static CLUSTERS: LazyLock<[Offline; 2]> = LazyLock::new(|| {
+    CONFIGS.clone().map(|config| Offline::new(Facts::new(config, Origin::Standalone.into())))
+});
+
+/// Nothing panics, the answer is JSON, and its patch applies.
+pub fn review(bytes: &[u8]) {
+    let Ok(request) = envelope::parse(bytes) else {
+        envelope::salvage_uid(bytes);
+        return;
+    };
+    for (cluster, phase) in
+        CLUSTERS.iter().flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)])
+    {
+        let decision = cluster.decide(phase, &request);
+        let answer: Value =
+            serde_json::from_slice(&reply::encode(&request.uid, &decision)).unwrap();
+        assert_eq!(answer["response"]["allowed"], decision.is_allowed());
+        let operations = decision.patch.operations();
+        if let (false, Ok(mut review)) =
+            (operations.is_empty(), serde_json::from_slice::<Value>(bytes))
+        {
+            json_patch::patch(&mut review["request"]["object"], operations).unwrap();
+        }
+    }
+}
+
+/// Nothing panics, a fix only deletes, and a second fix changes nothing.
+pub fn manifest(bytes: &[u8]) {
+    let fix = |source| tenure::cli::check_and_fix(source, CONFIGS[0].clone());
+    let source = SourceFile::decode("-", bytes);
+    let before = source.text.clone();
+    if let Some(after) = fix(source) {
+        let mut remaining = before.bytes();
+        assert!(after.bytes().all(|byte| remaining.any(|kept| kept == byte)));
+        assert_eq!(fix(SourceFile::new("-", after)), None);
+    }
+}
