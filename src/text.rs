@@ -30,20 +30,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let escape = |character: char| {
-        if is_invisible(character) {
-            character.escape_default().to_string()
-        } else {
-            character.into()
-        }
+        if is_invisible(character) { character.escape_default().to_string() } else { character.into() }
     };
     text.chars().map(escape).collect()
 }
 
 /// One word of a POSIX shell command.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    if !word.is_empty()
-        && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:/=,".contains(&b))
-    {
+    if !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:/=,".contains(&b)) {
         return word.into();
     }
     format!("'{}'", printable(&shorten(word, 4 * LONGEST_VALUE)).replace('\'', r"'\''")).into()
@@ -52,8 +46,7 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 /// The first few items, and a count of the rest.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> =
-        items.by_ref().take(LONGEST_LIST).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items.by_ref().take(LONGEST_LIST).map(|item| item.to_string()).collect();
     match items.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),

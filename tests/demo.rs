@@ -5,10 +5,7 @@ mod support;
 use support::*;
 
 fn main() {
-    assert!(
-        process::has_tools(&["etcd", "kube-apiserver", "kubectl", "helm"]),
-        "the demo needs a control plane"
-    );
+    assert!(process::has_tools(&["etcd", "kube-apiserver", "kubectl", "helm"]), "the demo needs a control plane");
     println!("Starting etcd and kube-apiserver on loopback, and installing the chart...");
     let plane = ControlPlane::start();
     plane.api.define(&claim_crd());

@@ -21,10 +21,7 @@ pub fn now() -> std::time::Duration {
     std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it"
-)]
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it")]
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

@@ -17,6 +17,8 @@ use crate::policy::view::Kind;
 
 /// How long a new replica lets running ones restore a wiped Secret, before it starts over.
 const RESTORE_GRACE: Duration = Duration::from_secs(2);
+/// So many in a row are no race, but something like an immutable Secret.
+const MOST_CONFLICTS: u64 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 /// In case a watch has gone silent.
 const LONGEST_SLEEP: Duration = Duration::from_secs(20);
@@ -50,24 +52,23 @@ impl Reconciler {
 
     pub async fn run(mut self) {
         let changed = Arc::new(Notify::new());
-        let secret = Selection::all(Resource::builtin(Kind::SECRET))
-            .within(self.api.own_namespace())
-            .named(&self.secret_name);
-        for selection in
-            WebhookConfiguration::selections(&self.instance).into_iter().chain([secret])
-        {
+        let secret =
+            Selection::all(Resource::builtin(Kind::SECRET)).within(self.api.own_namespace()).named(&self.secret_name);
+        for selection in WebhookConfiguration::selections(&self.instance).into_iter().chain([secret]) {
             let (api, changed) = (self.api.clone(), changed.clone());
-            tokio::spawn(async move {
-                watch::follow(&api, &selection, &Health::default(), |_| changed.notify_one()).await
-            });
+            tokio::spawn(
+                async move { watch::follow(&api, &selection, &Health::default(), |_| changed.notify_one()).await },
+            );
         }
+        let mut conflicts = 0;
         loop {
-            let pause = match self.reconcile().await {
+            let result = self.reconcile().await;
+            let is_conflict = result.as_ref().is_err_and(|error| matches!(status_code(error), Some(409 | 422)));
+            conflicts = if is_conflict { conflicts + 1 } else { 0 };
+            let pause = match result {
                 Ok(pause) => pause.min(LONGEST_SLEEP).min(self.rotation.settings.settle_time / 2),
                 // Another replica took the step first.
-                Err(error) if matches!(status_code(&error), Some(409 | 422)) => {
-                    Duration::from_millis(fastrand::u64(10..50))
-                }
+                Err(_) if (1..MOST_CONFLICTS).contains(&conflicts) => Duration::from_millis(fastrand::u64(10..50)),
                 Err(error) => {
                     self.resolver.report(error.root_cause().to_string());
                     RETRY
@@ -83,21 +84,19 @@ impl Reconciler {
         let configurations = WebhookConfiguration::read_all(&self.api, &self.instance).await;
         let stored = Api::timed(self.secrets().get_opt(&self.secret_name)).await?;
         let data = stored.as_ref().and_then(|stored| stored.data.clone()).unwrap_or_default();
-        anyhow::ensure!(
-            !secret::is_from_newer_release(&data),
-            "the Secret {} takes a newer Tenure",
-            self.secret_name
-        );
+        anyhow::ensure!(!secret::is_from_newer_release(&data), "the Secret {} takes a newer Tenure", self.secret_name);
         let state = match secret::decode(&data) {
+            Ok(state) if self.is_foreign(&state).await? => {
+                return self.recover(stored, "API servers don't trust its CA").await;
+            }
             Ok(state) => state,
-            Err(problem) => return self.recover(stored, &configurations?, &problem).await,
+            Err(problem) => return self.recover(stored, &problem.to_string()).await,
         };
         self.wiped_since = None;
-        let is_published = configurations
-            .as_ref()
-            .is_ok_and(|all| all.iter().all(|one| one.has_bundle(&state.bundle())));
+        let is_published =
+            configurations.as_ref().is_ok_and(|all| all.iter().all(|one| one.has_bundle(&state.bundle())));
         // A new replica is not ready until API servers can trust it. One that is, stays so.
-        if is_published || self.resolver.expires().is_some() {
+        if (is_published || self.resolver.expires().is_some()) && state.leaf.certificate.expires > now() {
             self.resolver.serve(&state.leaf)?;
         }
         self.remembered = Some(state.clone());
@@ -120,51 +119,51 @@ impl Reconciler {
         Ok(Duration::ZERO)
     }
 
-    async fn recover(
-        &mut self,
-        stored: Option<Secret>,
-        configurations: &[WebhookConfiguration],
-        problem: &anyhow::Error,
-    ) -> anyhow::Result<Duration> {
-        let mut published: Vec<Certificate> = Vec::new();
-        for ca in configurations
-            .iter()
-            .flat_map(WebhookConfiguration::bundles)
-            .flat_map(|pem| Certificate::all_in(pem).unwrap_or_default())
-        {
-            if !published.contains(&ca) {
-                published.push(ca);
+    /// Whether the Secret is from an old backup, say, so that switching to it would fail requests.
+    async fn is_foreign(&self, state: &State) -> anyhow::Result<bool> {
+        let ca = &state.ca.certificate;
+        if self.remembered.as_ref().is_none_or(|known| known.trusted().any(|trusted| trusted == ca)) {
+            return Ok(false);
+        }
+        let published = self.published_cas().await?;
+        Ok(!published.is_empty() && !published.contains(ca) && self.can_carry_on(&published))
+    }
+
+    fn can_carry_on(&self, published: &[Certificate]) -> bool {
+        self.remembered.as_ref().is_some_and(|state| Rotation::can_carry_on(state, published, now()))
+    }
+
+    async fn published_cas(&self) -> anyhow::Result<Vec<Certificate>> {
+        let mut cas = Vec::new();
+        for configuration in WebhookConfiguration::read_all(&self.api, &self.instance).await? {
+            for ca in configuration.bundles().flat_map(|pem| Certificate::all_in(pem).unwrap_or_default()) {
+                if !cas.contains(&ca) {
+                    cas.push(ca);
+                }
             }
         }
-        let remembers = self
-            .remembered
-            .as_ref()
-            .is_some_and(|state| Rotation::can_carry_on(state, &published, now()));
+        Ok(cas)
+    }
+
+    async fn recover(&mut self, stored: Option<Secret>, reason: &str) -> anyhow::Result<Duration> {
+        let published = self.published_cas().await?;
         let waited = self.wiped_since.get_or_insert_with(Instant::now).elapsed();
-        if !remembers && waited < RESTORE_GRACE && published.iter().any(|ca| ca.expires > now()) {
+        if !self.can_carry_on(&published) && waited < RESTORE_GRACE && published.iter().any(|ca| ca.expires > now()) {
             return Ok(RESTORE_GRACE.saturating_sub(waited));
         }
-        self.store(stored, &self.rotation.recover(self.remembered.clone(), published, now())?)
-            .await?;
-        tracing::info!(reason = %problem, "wrote a new CA to the Secret");
+        self.store(stored, &self.rotation.recover(self.remembered.clone(), published, now())?).await?;
+        tracing::info!(reason, "wrote a new CA to the Secret");
         Ok(Duration::ZERO)
     }
 
     async fn store(&self, stored: Option<Secret>, state: &State) -> anyhow::Result<Secret> {
         let (data, parameters) = (Some(secret::encode(state)), PostParams::default());
         if let Some(stored) = stored {
-            return Api::timed(self.secrets().replace(
-                &self.secret_name,
-                &parameters,
-                &Secret { data, ..stored },
-            ))
-            .await;
+            return Api::timed(self.secrets().replace(&self.secret_name, &parameters, &Secret { data, ..stored }))
+                .await;
         }
         let metadata = ObjectMeta { name: Some(self.secret_name.clone()), ..ObjectMeta::default() };
-        Api::timed(
-            self.secrets().create(&parameters, &Secret { metadata, data, ..Secret::default() }),
-        )
-        .await
+        Api::timed(self.secrets().create(&parameters, &Secret { metadata, data, ..Secret::default() })).await
     }
 
     fn secrets(&self) -> kube::Api<Secret> {

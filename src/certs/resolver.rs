@@ -56,10 +56,7 @@ impl Resolver {
         ))
     }
 
-    pub fn into_server_config(
-        self: Arc<Self>,
-        client_ca: Option<&Path>,
-    ) -> anyhow::Result<rustls::ServerConfig> {
+    pub fn into_server_config(self: Arc<Self>, client_ca: Option<&Path>) -> anyhow::Result<rustls::ServerConfig> {
         let verifier = match client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(path) => {
@@ -68,16 +65,12 @@ impl Resolver {
                     for certificate in CertificateDer::pem_file_iter(path)? {
                         roots.add(certificate?)?;
                     }
-                    anyhow::Ok(
-                        WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
-                            .build()?,
-                    )
+                    anyhow::Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build()?)
                 };
                 read().with_context(|| format!("can't read the client CA {}", path.display()))?
             }
         };
-        let builder = rustls::ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?;
+        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(self);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         // API servers never resume a session.

@@ -52,10 +52,7 @@ pub struct Rotation {
 impl State {
     /// The CAs that API servers must trust.
     pub fn trusted(&self) -> impl Iterator<Item = &Certificate> {
-        std::iter::once(&self.ca)
-            .chain(&self.next)
-            .map(|pair| &pair.certificate)
-            .chain(&self.retired)
+        std::iter::once(&self.ca).chain(&self.next).map(|pair| &pair.certificate).chain(&self.retired)
     }
 
     pub fn bundle(&self) -> String {
@@ -79,11 +76,8 @@ impl Rotation {
             return Step::Change(if has_successor { Change::SwitchCa } else { Change::StartOver });
         }
         // A leaf that ends with its CA gains nothing from renewal.
-        let leaf_due = if leaf.expires < ca.expires {
-            renewal_time(leaf, self.settings.leaf_lifetime)
-        } else {
-            ca.expires
-        };
+        let leaf_due =
+            if leaf.expires < ca.expires { renewal_time(leaf, self.settings.leaf_lifetime) } else { ca.expires };
         if now >= leaf_due || leaf.dns_names != self.names {
             return Step::Change(Change::RenewLeaf);
         }
@@ -104,8 +98,7 @@ impl Rotation {
         match change {
             Change::RenewLeaf => state.leaf = self.leaf(&state.ca, now)?,
             Change::IntroduceCa => {
-                (state.next, state.since) =
-                    (Some(Pair::new_ca(now, self.settings.ca_lifetime)?), None)
+                (state.next, state.since) = (Some(Pair::new_ca(now, self.settings.ca_lifetime)?), None)
             }
             Change::StartWait => state.since = Some(now),
             Change::RestartWait => state.since = None,
@@ -131,25 +124,16 @@ impl Rotation {
         now: Duration,
     ) -> anyhow::Result<State> {
         let remembered = remembered.filter(|state| Self::can_carry_on(state, &published, now));
-        published.retain(|ca| {
-            ca.expires > now && remembered.as_ref().is_none_or(|state| state.ca.certificate != *ca)
-        });
+        published.retain(|ca| ca.expires > now && remembered.as_ref().is_none_or(|state| state.ca.certificate != *ca));
         if let Some(state) = remembered {
             return self.apply(State { retired: published, ..state }, Change::IntroduceCa, now);
         }
         let ca = Pair::new_ca(now, self.settings.ca_lifetime)?;
-        Ok(State {
-            leaf: self.leaf(&ca, now)?,
-            ca,
-            next: None,
-            retired: published,
-            since: Some(now),
-        })
+        Ok(State { leaf: self.leaf(&ca, now)?, ca, next: None, retired: published, since: Some(now) })
     }
 
     pub fn can_carry_on(state: &State, published: &[Certificate], now: Duration) -> bool {
-        state.leaf.certificate.expires > now
-            && (published.is_empty() || published.contains(&state.ca.certificate))
+        state.leaf.certificate.expires > now && (published.is_empty() || published.contains(&state.ca.certificate))
     }
 
     fn leaf(&self, ca: &Pair, now: Duration) -> anyhow::Result<Pair> {

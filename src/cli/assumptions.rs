@@ -53,25 +53,16 @@ pub struct Setting<'a> {
 
 impl Arguments {
     pub fn excluded(&self) -> anyhow::Result<GlobSet> {
-        Ok(self
-            .exclude
-            .iter()
-            .fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone()))
-            .build()?)
+        Ok(self.exclude.iter().fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone())).build()?)
     }
 
     pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Setting<'_>> {
-        let reads_input = self
-            .paths
-            .iter()
-            .chain(&self.facts)
-            .chain(&self.config)
-            .filter(|path| path.as_os_str() == "-");
+        let reads_input =
+            self.paths.iter().chain(&self.facts).chain(&self.config).filter(|path| path.as_os_str() == "-");
         anyhow::ensure!(reads_input.count() <= 1, "standard input can be read only once");
         let mut config = Config::load(self.config.as_deref())?;
         config.strip = strip.unwrap_or(config.strip);
-        config.platform =
-            if self.stock { Platform::OpenShift } else { self.platform.unwrap_or(config.platform) };
+        config.platform = if self.stock { Platform::OpenShift } else { self.platform.unwrap_or(config.platform) };
         let mut cluster = None;
         if self.cluster {
             let runtime = super::runtime()?;
@@ -87,47 +78,35 @@ impl Setting<'_> {
     /// What exists before the input is applied, and the notes that say what was assumed.
     pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
         let Arguments { namespace, stock, uid_range, facts, .. } = self.arguments;
-        let assumptions =
-            Assumptions { origin: Origin::Files, uid_range: *uid_range, is_stock: *stock };
+        let assumptions = Assumptions { origin: Origin::Files, uid_range: *uid_range, is_stock: *stock };
         let mut offline = Offline::new(Facts::new(self.config.clone(), assumptions));
         let mut notes = vec![self.describe()];
         if let Some((runtime, api)) = &self.cluster {
-            let namespaces: BTreeSet<String> = input
-                .objects
-                .iter()
-                .map(|read| read.home().to_owned())
-                .filter(|name| !name.is_empty())
-                .collect();
+            let namespaces: BTreeSet<String> =
+                input.objects.iter().map(|read| read.home().to_owned()).filter(|name| !name.is_empty()).collect();
             let progress = Progress::new();
-            let unseen =
-                runtime.block_on(snapshot::load(api, &mut offline, &namespaces, |what| {
-                    progress.show(&format!("reading {what}"))
-                }))?;
+            let unseen = runtime.block_on(snapshot::load(api, &mut offline, &namespaces, |what| {
+                progress.show(&format!("reading {what}"))
+            }))?;
             notes.extend(unseen_note(&unseen));
         }
-        inputs::load_facts(facts, namespace, &mut offline)?;
+        let known = inputs::load_facts(facts, namespace, &mut offline)?;
+        notes.extend((!facts.is_empty()).then(|| format!("--facts held {}", crate::text::count(known, "object"))));
         Ok((offline, notes))
     }
 
     fn describe(&self) -> String {
         let Arguments { namespace, stock, uid_range, .. } = self.arguments;
-        let range = uid_range.map_or_else(
-            || "a stand-in UID range".to_owned(),
-            |range| format!("UID range {}", range.annotation()),
-        );
+        let range = uid_range
+            .map_or_else(|| "a stand-in UID range".to_owned(), |range| format!("UID range {}", range.annotation()));
         let platform = if self.config.is_openshift() { "openshift" } else { "kubernetes" };
         let cluster = if *stock {
             "OpenShift with no Tenure".to_owned()
         } else {
-            format!(
-                "platform {platform}, strip {}, a requester who may do anything",
-                self.config.strip
-            )
+            format!("platform {platform}, strip {}, a requester who may do anything", self.config.strip)
         };
         let mode = if *stock { "" } else { ", mode enforce" };
-        format!(
-            "assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}"
-        )
+        format!("assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}")
     }
 }
 

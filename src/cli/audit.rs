@@ -17,7 +17,7 @@ use crate::policy::ownership::{Conflict, NewClaim, conflict_findings};
 use crate::policy::scc::GrantNeeded;
 use crate::policy::tenancy::{self, sources};
 use crate::policy::view::Kind;
-use crate::policy::{Decision, Finding, Item, catalog, readiness};
+use crate::policy::{Finding, Item, catalog, readiness};
 
 /// Read a live cluster, and say what enforce would do in each namespace
 #[derive(clap::Args)]
@@ -54,26 +54,23 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let mut config = Config::load(arguments.config.as_deref())?;
     config.strip = arguments.strip.unwrap_or(config.strip);
     config.platform = api.platform(config.platform).await?;
-    let only: BTreeSet<String> =
-        if arguments.namespace.is_empty() { &config.namespaces } else { &arguments.namespace }
-            .iter()
-            .cloned()
-            .collect();
+    let only: BTreeSet<String> = if arguments.namespace.is_empty() { &config.namespaces } else { &arguments.namespace }
+        .iter()
+        .cloned()
+        .collect();
     let config = Arc::new(config);
     let mut offline = Offline::new(Facts::new(config.clone(), Origin::Cluster.into()));
     let mut unseen =
-        snapshot::load(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}")))
-            .await?;
+        snapshot::load(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}"))).await?;
     if let Some(missing) = only.iter().find(|name| offline.facts.namespace(name).is_none()) {
         anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
     }
 
-    let mut audit =
-        Audit { facts: &offline.facts, only: &only, results: Vec::new(), grants: BTreeSet::new() };
-    let (essential, scopes) = (
-        config.pod_resources(),
-        if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() },
-    );
+    anyhow::ensure!(offline.facts.namespaces().next().is_some(), "you may not list namespaces; name yours with -n");
+
+    let mut audit = Audit { facts: &offline.facts, only: &only, results: Vec::new(), grants: BTreeSet::new() };
+    let (essential, scopes) =
+        (config.pod_resources(), if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() });
     for resource in essential.iter().chain(config.labelled_resources()) {
         let (api_version, mut read) = (api.api_version(resource).await?, 0_usize);
         for scope in &scopes {
@@ -98,16 +95,9 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let namespaces = audit.namespaces();
     audit.results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
     let platform = if config.is_openshift() { "openshift" } else { "kubernetes" };
-    let notes = std::iter::once(format!("platform {platform}, strip {}", config.strip))
-        .chain(unseen_note(&unseen))
-        .collect();
-    Ok(Report {
-        results: audit.results,
-        broken: &[],
-        skipped: 0,
-        notes,
-        namespaces: Some(namespaces),
-    })
+    let notes =
+        std::iter::once(format!("platform {platform}, strip {}", config.strip)).chain(unseen_note(&unseen)).collect();
+    Ok(Report { results: audit.results, broken: &[], skipped: 0, notes, namespaces: Some(namespaces) })
 }
 
 struct Audit<'a> {
@@ -135,18 +125,13 @@ impl Audit<'_> {
     }
 
     fn object(&mut self, item: Item, api_version: &str) {
-        let Some(namespace) =
-            self.facts.namespace(item.namespace).filter(|_| !self.facts.is_exempt(item.namespace))
+        let Some(namespace) = self.facts.namespace(item.namespace).filter(|_| !self.facts.is_exempt(item.namespace))
         else {
             return;
         };
-        let mut assessment =
-            readiness::assess(item, namespace, self.facts).unwrap_or_else(|invalid| {
-                readiness::Assessment {
-                    findings: Decision::invalid(&invalid).findings,
-                    ..Default::default()
-                }
-            });
+        let mut assessment = readiness::assess(item, namespace, self.facts).unwrap_or_else(|invalid| {
+            readiness::Assessment { findings: vec![(&invalid).into()], ..Default::default() }
+        });
         // Its workload answers for it, and may have been mended since.
         if assessment.is_managed {
             assessment.findings.retain(|finding| !finding.is_error() && item.kind == Kind::POD);
@@ -173,31 +158,15 @@ impl Audit<'_> {
         let mut by_object: BTreeMap<&ObjectRef, Vec<Conflict>> = BTreeMap::new();
         for (claim, rival) in self.facts.owners.duplicates() {
             let object = &claim.object;
-            if self.covers(if object.kind() == Kind::NAMESPACE {
-                object.name()
-            } else {
-                object.namespace()
-            }) {
+            if self.covers(if object.kind() == Kind::NAMESPACE { object.name() } else { object.namespace() }) {
                 let denies = ownership.action_of(&claim.rule) == Some(Action::Deny);
-                let wanted = NewClaim {
-                    claim: claim.clone(),
-                    path: Arc::default(),
-                    is_recorded: denies,
-                    denies,
-                };
-                by_object.entry(object).or_default().push(Conflict {
-                    wanted,
-                    rival: rival.clone(),
-                    retry_in: None,
-                });
+                let wanted = NewClaim { claim: claim.clone(), path: Arc::default(), is_recorded: denies, denies };
+                by_object.entry(object).or_default().push(Conflict { wanted, rival: rival.clone(), retry_in: None });
             }
         }
         for (object, conflicts) in by_object {
-            let source =
-                ownership.sources_of(object.kind()).next().map(|(_, source)| source.resource());
-            let api_version = api
-                .api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind())))
-                .await?;
+            let source = ownership.sources_of(object.kind()).next().map(|(_, source)| source.resource());
+            let api_version = api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind()))).await?;
             self.results.push(verdict(object, &api_version, conflict_findings(&conflicts)));
         }
         Ok(())
@@ -205,10 +174,8 @@ impl Audit<'_> {
 
     fn namespaces(&mut self) -> Vec<Readiness> {
         let mut namespaces = BTreeMap::new();
-        for namespace in self
-            .facts
-            .namespaces()
-            .filter(|namespace| self.only.is_empty() || self.only.contains(&*namespace.name))
+        for namespace in
+            self.facts.namespaces().filter(|namespace| self.only.is_empty() || self.only.contains(&*namespace.name))
         {
             let name = namespace.name.to_string();
             let outlook = if self.facts.is_exempt(&name) { Outlook::Exempt } else { Outlook::Safe };
@@ -233,11 +200,9 @@ impl Audit<'_> {
         for result in &self.results {
             let Some(readiness) = namespaces.get_mut(&*result.namespace) else { continue };
             let mut rules = result.findings.iter().map(|reported| &*reported.finding.rule);
-            if result.scc.is_none()
-                && rules
-                    .clone()
-                    .any(|rule| catalog::is_pod_security(rule) && rule != catalog::STRIP)
-            {
+            let is_refused =
+                |rule: &str| result.scc.is_none() && catalog::is_pod_security(rule) && rule != catalog::STRIP;
+            if rules.clone().any(|rule| is_refused(rule) || rule == catalog::SELECTOR) {
                 readiness.outlook = Outlook::Blocks;
                 readiness.blocked.push(format!("{} {}", result.kind, result.name));
             } else if rules.any(|rule| rule == catalog::VOLUME_OWNER) {

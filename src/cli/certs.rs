@@ -38,10 +38,7 @@ pub struct Arguments {
 
 fn lifetime(text: &str) -> anyhow::Result<Duration> {
     let lifetime = humantime::parse_duration(text)?;
-    anyhow::ensure!(
-        (Duration::from_secs(1)..=10 * LOCAL_LIFETIME).contains(&lifetime),
-        "must be from 1s to 100 years"
-    );
+    anyhow::ensure!((Duration::from_secs(1)..=10 * LOCAL_LIFETIME).contains(&lifetime), "must be from 1s to 100 years");
     Ok(lifetime)
 }
 

@@ -31,8 +31,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let setting = arguments.assumptions.settle(arguments.strip)?;
-    let files =
-        inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
+    let files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
     let input = inputs::parse(&files, &setting.config, &arguments.assumptions.namespace);
     let report = check(&setting, &input)?;
     let status = arguments.report.print(&report);
@@ -46,21 +45,14 @@ pub fn check<'a>(setting: &Setting, input: &'a Input<'a>) -> anyhow::Result<Repo
     ensure_something(input)?;
     let (mut offline, mut notes) = setting.existing(input)?;
     let results = verdicts::judge(&input.objects, &mut offline);
-    let namespaces: BTreeSet<&str> = input
-        .objects
-        .iter()
-        .map(|read| read.namespace.as_str())
-        .filter(|name| !name.is_empty())
-        .collect();
+    let namespaces: BTreeSet<&str> =
+        input.objects.iter().map(|read| read.namespace.as_str()).filter(|name| !name.is_empty()).collect();
     let unjudged: Vec<_> = namespaces
         .into_iter()
         .filter(|name| offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
         .collect();
     if !unjudged.is_empty() {
-        notes.push(format!(
-            "pods were not judged in these namespaces, which are exempt or off: {}",
-            list(unjudged)
-        ));
+        notes.push(format!("pods were not judged in these namespaces, which are exempt or off: {}", list(unjudged)));
     }
     Ok(Report { results, broken: &input.broken, skipped: input.skipped, notes, namespaces: None })
 }
@@ -69,10 +61,7 @@ pub fn check<'a>(setting: &Setting, input: &'a Input<'a>) -> anyhow::Result<Repo
 pub fn ensure_something(input: &Input) -> anyhow::Result<()> {
     let skipped = match input.skipped {
         0 => String::new(),
-        files => format!(
-            " (skipped {} that held none; render charts first)",
-            crate::text::count(files, "file")
-        ),
+        files => format!(" (skipped {} that held none; render charts first)", crate::text::count(files, "file")),
     };
     anyhow::ensure!(
         !input.objects.is_empty() || !input.broken.is_empty(),

@@ -63,6 +63,7 @@ pub struct Broken<'a> {
     pub file: &'a SourceFile,
     pub problem: Problem,
     pub may_hold_secret: bool,
+    is_meant_as_object: bool,
 }
 
 impl Read<'_> {
@@ -76,11 +77,7 @@ impl Read<'_> {
     }
 
     /// Views `json`, which is its own or a changed copy.
-    pub fn view<T>(
-        &self,
-        json: &str,
-        read: impl FnOnce(Item) -> Result<T, Invalid>,
-    ) -> Result<T, Invalid> {
+    pub fn view<T>(&self, json: &str, read: impl FnOnce(Item) -> Result<T, Invalid>) -> Result<T, Invalid> {
         let kind = self.manifest.kind();
         read(Item { kind, namespace: &self.namespace, object: &Object::parse(kind, json)? })
     }
@@ -88,39 +85,33 @@ impl Read<'_> {
 
 pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<File>> {
     let read = |found: walk::Found| {
-        Ok(File {
-            source: SourceFile::read(&found.path)?,
-            path: found.path,
-            is_named: found.is_named,
-        })
+        Ok(File { source: SourceFile::read(&found.path)?, path: found.path, is_named: found.is_named })
     };
     walk::find(paths, excluded)?.into_par_iter().map(read).collect()
 }
 
 pub fn parse<'a>(files: &'a [File], config: &Config, namespace: &str) -> Input<'a> {
     let parse_file = |file: &'a File| {
-        let mut input = Input::default();
+        let (text, mut input) = (&file.source.text, Input::default());
         if file.is_named || !walk::is_tooling(&file.path, &file.source) {
-            let documents = manifests::split(&file.source.text);
-            let parse =
-                |document: &Document<'a>| parse_document(file, *document, config, namespace);
-            input = match documents {
+            let parse = |document: &Document<'a>| parse_document(file, *document, config, namespace);
+            input = match manifests::split(text) {
                 Ok(documents) => join(documents.par_iter().map(parse).collect()),
-                Err(problem) => broken(file, &file.source.text, problem),
+                Err(problem) => broken(file, text, problem, walk::reads_like_object(text)),
             };
         }
-        input.skipped =
-            usize::from(!file.is_named && input.objects.is_empty() && input.broken.is_empty());
+        // In a file that holds a manifest, or that was named, whatever can't be read is an error.
+        if !file.is_named && input.objects.is_empty() && !input.broken.iter().any(|broken| broken.is_meant_as_object) {
+            input = Input { skipped: 1, ..Input::default() };
+        }
         input
     };
     join(files.par_iter().map(parse_file).collect())
 }
 
 fn join(parts: Vec<Input<'_>>) -> Input<'_> {
-    let mut whole = Input {
-        objects: Vec::with_capacity(parts.iter().map(|part| part.objects.len()).sum()),
-        ..Input::default()
-    };
+    let mut whole =
+        Input { objects: Vec::with_capacity(parts.iter().map(|part| part.objects.len()).sum()), ..Input::default() };
     for part in parts {
         whole.objects.extend(part.objects);
         whole.broken.extend(part.broken);
@@ -129,50 +120,29 @@ fn join(parts: Vec<Input<'_>>) -> Input<'_> {
     whole
 }
 
-/// In a file that holds a manifest, or that was named, whatever can't be read is an error.
-fn broken<'a>(file: &'a File, text: &str, problem: Problem) -> Input<'a> {
-    let broken = Broken { file: &file.source, problem, may_hold_secret: text.contains("Secret") };
-    let is_manifest = file.is_named
-        || walk::reads_like_object(text)
-        || walk::reads_like_object(&file.source.text);
-    Input { broken: is_manifest.then_some(broken).into_iter().collect(), ..Input::default() }
+fn broken<'a>(file: &'a File, text: &str, problem: Problem, is_meant_as_object: bool) -> Input<'a> {
+    let broken = Broken { file: &file.source, problem, may_hold_secret: text.contains("Secret"), is_meant_as_object };
+    Input { broken: vec![broken], ..Input::default() }
 }
 
-fn parse_document<'a>(
-    file: &'a File,
-    document: Document<'a>,
-    config: &Config,
-    namespace: &str,
-) -> Input<'a> {
+fn parse_document<'a>(file: &'a File, document: Document<'a>, config: &Config, namespace: &str) -> Input<'a> {
     let parsed = match document.parse() {
-        Ok(parsed) if !file.is_named && !walk::is_meant_as_object(&parsed.root) => {
-            return Input::default();
-        }
+        Ok(parsed) if !file.is_named && walk::is_kustomization(&parsed.root) => return Input::default(),
         Ok(parsed) => parsed,
-        Err(problem) => return broken(file, document.text, problem),
+        Err(problem) => return broken(file, document.text, problem, walk::reads_like_object(document.text)),
     };
+    let is_meant_as_object = walk::is_meant_as_object(&parsed.root);
     let manifests = match manifests::objects(parsed.root) {
         Ok(manifests) => manifests,
-        Err(problem) => {
-            let broken = Broken {
-                file: &file.source,
-                problem,
-                may_hold_secret: document.text.contains("Secret"),
-            };
-            return Input { broken: vec![broken], ..Input::default() };
-        }
+        Err(problem) => return broken(file, document.text, problem, is_meant_as_object),
     };
-    let mut objects: Vec<Read> = manifests
-        .into_iter()
-        .map(|manifest| prepare(&file.source, document, manifest, config, namespace))
-        .collect();
+    let mut objects: Vec<Read> =
+        manifests.into_iter().map(|manifest| prepare(&file.source, document, manifest, config, namespace)).collect();
     let duplicates = parsed.duplicates.into_iter().map(|problem| (catalog::DUPLICATE_KEY, problem));
     for (rule, Problem { offset, message }) in
         duplicates.chain(parsed.ignored.map(|problem| (catalog::IGNORED, problem)))
     {
-        let nearest = objects
-            .partition_point(|read| read.manifest.node.span.start <= offset)
-            .saturating_sub(1);
+        let nearest = objects.partition_point(|read| read.manifest.node.span.start <= offset).saturating_sub(1);
         if let Some(read) = objects.get_mut(nearest) {
             read.warnings.push((Finding::warning(rule, "", message), offset..offset));
         }
@@ -191,34 +161,23 @@ fn prepare<'a>(
     let is_cluster_scoped = CLUSTER_SCOPED.contains(&kind.name)
         || kind == Kind::CAPSULE_TENANT
         || config.ownership.sources_of(kind).any(|(_, source)| source.cluster_scoped);
-    let namespace =
-        if is_cluster_scoped { "" } else { manifest.metadata("namespace").unwrap_or(namespace) }
-            .to_owned();
+    let namespace = if is_cluster_scoped { "" } else { manifest.metadata("namespace").unwrap_or(namespace) }.to_owned();
     let is_operators = manifest.metadata("name") == Some(&config.ownership.eck_config_map);
     let is_read = kind == Kind::POD
         || kind == Kind::CLUSTER_CLAIM
         || config.workload(kind).is_some()
         || KEPT_KINDS.contains(&kind)
-        || Feed::all_of(config, kind)
-            .into_iter()
-            .any(|feed| feed != Feed::EckConfigs || is_operators);
+        || Feed::all_of(config, kind).into_iter().any(|feed| feed != Feed::EckConfigs || is_operators);
     if let (Content::Mapping { entries, .. }, false) = (&mut manifest.node.content, is_read) {
         entries.retain(|entry| entry.key == "metadata");
     }
-    Read {
-        file,
-        document,
-        json: manifest.node.to_json(),
-        manifest,
-        namespace,
-        warnings: Vec::new(),
-    }
+    Read { file, document, json: manifest.node.to_json(), manifest, namespace, warnings: Vec::new() }
 }
 
-/// Adds the objects of `--facts`. A verdict can't rest on facts that were only half read.
-pub fn load_facts(paths: &[PathBuf], namespace: &str, offline: &mut Offline) -> anyhow::Result<()> {
+/// Adds the objects of `--facts`, and counts them. A verdict can't rest on facts that were only half read.
+pub fn load_facts(paths: &[PathBuf], namespace: &str, offline: &mut Offline) -> anyhow::Result<usize> {
     if paths.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     let (files, config) = (read_files(paths, &GlobSet::empty())?, offline.facts.config.clone());
     let input = parse(&files, &config, namespace);
@@ -227,12 +186,9 @@ pub fn load_facts(paths: &[PathBuf], namespace: &str, offline: &mut Offline) -> 
     }
     for read in &input.objects {
         let located = |invalid: Invalid| {
-            read.file.locate(&Problem::new(
-                read.manifest.node.locate(&invalid.path).start,
-                invalid.to_string(),
-            ))
+            read.file.locate(&Problem::new(read.manifest.node.locate(&invalid.path).start, invalid.to_string()))
         };
         read.view(&read.json, |item| offline.add(item)).map_err(located)?;
     }
-    Ok(())
+    Ok(input.objects.len())
 }

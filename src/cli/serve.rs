@@ -48,11 +48,8 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     // Libraries stay silent, as some of them log the bodies of objects.
-    let json = tracing_subscriber::fmt::layer()
-        .json()
-        .flatten_event(true)
-        .with_target(false)
-        .with_writer(std::io::stderr);
+    let json =
+        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(std::io::stderr);
     tracing_subscriber::registry()
         .with(json.log_internal_errors(false))
         .with(Targets::new().with_target("tenure", arguments.log_level))
@@ -63,11 +60,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let (backing, listen, admin_listen) = if arguments.standalone {
         let directory = cert_dir.get_or_insert_with(|| "certs".into());
         if !files::any_exists(directory) {
-            files::create(
-                directory,
-                &certs::names(&config.instance, "tenure", &[]),
-                certs::LOCAL_LIFETIME,
-            )?;
+            files::create(directory, &certs::names(&config.instance, "tenure", &[]), certs::LOCAL_LIFETIME)?;
         }
         let is_valid = files::read(directory)?.certificate.expires > crate::certs::now();
         anyhow::ensure!(
@@ -92,11 +85,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
             builder
         }
     };
-    runtime.enable_all().build()?.block_on(server::serve(Options {
-        backing,
-        listen,
-        admin_listen,
-        cert_dir,
-    }))?;
+    runtime.enable_all().build()?.block_on(server::serve(Options { backing, listen, admin_listen, cert_dir }))?;
     Ok(Status::Admitted)
 }

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::inputs::Read;
 use super::report::{Origin, Reported, Verdict};
 use crate::facts::{Feed, ObjectRef, Offline};
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Decision, Operation, Phase, Request};
+use crate::text::stable_hash;
 
 /// Namespaces, SCCs and RBAC objects are facts wherever they stand. Gives each one's problem, if any.
 pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
@@ -17,8 +18,7 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
         // An operator's ConfigMap may follow it. Where an operator exists, the ConfigMap changes its scope in turn.
         let is_early = |feed: Feed| {
             !feed.is_ownership()
-                || (feed == Feed::EckConfigs
-                    && offline.facts.eck(&read.namespace).operators.is_empty())
+                || (feed == Feed::EckConfigs && offline.facts.eck(&read.namespace).operators.is_empty())
         };
         let early: Vec<Feed> = feeds.into_iter().filter(|feed| is_early(*feed)).collect();
         if early.is_empty() {
@@ -42,10 +42,16 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
 
 /// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
 fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<String>) {
+    if let (None, Some(prefix)) = (read.manifest.metadata("name"), read.manifest.metadata("generateName")) {
+        // The API server would give each a name of its own, and so make it a holder of its own.
+        let mut named = serde_json::to_value(&read.manifest.node).unwrap_or_default();
+        let place = format!("{}:{}", read.file.name, read.manifest.node.span.start);
+        json_patch::merge(&mut named, &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}));
+        return (named.to_string().into(), None);
+    }
     let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
-    let Some(stored) = is_namespace
-        .then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home())))
-        .flatten()
+    let Some(stored) =
+        is_namespace.then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home()))).flatten()
     else {
         return (read.json.as_str().into(), None);
     };
@@ -62,8 +68,7 @@ fn admit(read: &Read, offline: &mut Offline) -> Result<Decision, Invalid> {
         return Ok(mutation);
     }
     let patched = patched(read, &mutation, &written)?;
-    let changed =
-        patched.as_deref().map(|json| request(read, json, stored.as_deref())).transpose()?;
+    let changed = patched.as_deref().map(|json| request(read, json, stored.as_deref())).transpose()?;
     let request = changed.as_ref().unwrap_or(&sent);
     let mut decision = offline.decide(Phase::Validate, request);
     if decision.is_allowed() {
@@ -74,11 +79,7 @@ fn admit(read: &Read, offline: &mut Offline) -> Result<Decision, Invalid> {
     Ok(decision)
 }
 
-fn request<'a>(
-    read: &'a Read,
-    json: &'a str,
-    stored: Option<&'a str>,
-) -> Result<Request<'a>, Invalid> {
+fn request<'a>(read: &'a Read, json: &'a str, stored: Option<&'a str>) -> Result<Request<'a>, Invalid> {
     let kind = read.manifest.kind();
     Ok(Request {
         group: kind.group.into(),
@@ -96,27 +97,17 @@ fn patched(read: &Read, mutation: &Decision, json: &str) -> Result<Option<String
         return Ok(None);
     }
     // The tree may nest deeper than serde_json would parse.
-    let value = if json == read.json {
-        serde_json::to_value(&read.manifest.node)
-    } else {
-        serde_json::from_str(json)
-    };
+    let value = if json == read.json { serde_json::to_value(&read.manifest.node) } else { serde_json::from_str(json) };
     let mut value = value.map_err(|error| Invalid::new("", error.to_string()))?;
-    json_patch::patch(&mut value, mutation.patch.operations())
-        .map_err(|error| Invalid::new("", error.to_string()))?;
+    json_patch::patch(&mut value, mutation.patch.operations()).map_err(|error| Invalid::new("", error.to_string()))?;
     Ok(Some(value.to_string()))
 }
 
 fn verdict<'a>(read: &'a Read<'a>, decision: Decision) -> Verdict<'a> {
     let (manifest, is_allowed) = (&read.manifest, decision.is_allowed());
-    let of_text = read
-        .warnings
-        .iter()
-        .map(|(finding, span)| Reported { finding: finding.clone(), span: span.clone() });
-    let of_rules = decision
-        .findings
-        .into_iter()
-        .map(|finding| Reported { span: manifest.node.locate(&finding.path), finding });
+    let of_text = read.warnings.iter().map(|(finding, span)| Reported { finding: finding.clone(), span: span.clone() });
+    let of_rules =
+        decision.findings.into_iter().map(|finding| Reported { span: manifest.node.locate(&finding.path), finding });
     let mut findings: Vec<Reported> = of_text.chain(of_rules).collect();
     findings.sort_by_key(|reported| reported.span.start);
     Verdict {
@@ -128,11 +119,7 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Decision) -> Verdict<'a> {
         api_version: manifest.api_version.as_ref().into(),
         kind: manifest.kind_name.as_ref().into(),
         namespace: read.namespace.as_str().into(),
-        name: manifest
-            .metadata("name")
-            .or(manifest.metadata("generateName"))
-            .unwrap_or_default()
-            .into(),
+        name: manifest.metadata("name").or(manifest.metadata("generateName")).unwrap_or_default().into(),
         scc: decision.scc.filter(|_| is_allowed),
         patch: decision.patch.operations().to_vec(),
         findings,

@@ -40,23 +40,13 @@ fn action(verb: &str, group: &str, resource: &str) -> ResourceAttributes {
 }
 
 impl Cluster {
-    pub(super) async fn is_allowed(
-        &self,
-        access: &Access,
-        requester: &Requester,
-    ) -> anyhow::Result<bool> {
+    pub(super) async fn is_allowed(&self, access: &Access, requester: &Requester) -> anyhow::Result<bool> {
         match access {
-            Access::UseScc { scc, namespace, account } => {
-                Ok(self.may_use(scc, &Account::new(namespace, account)).await)
-            }
+            Access::UseScc { scc, namespace, account } => self.may_use(scc, &Account::new(namespace, account)).await,
             _ if requester.is_superuser => Ok(true),
             // With a namespace here, someone bound to cluster-admin inside their own would pass.
             Access::ManageNamespaces => {
-                self.review(
-                    requester.identity.clone(),
-                    action("manage", "tenure.dev", "namespaces"),
-                )
-                .await
+                self.review(requester.identity.clone(), action("manage", "tenure.dev", "namespaces")).await
             }
             Access::UpdateElasticsearch(namespace) => {
                 self.may_update_elasticsearch(namespace.as_ref(), requester).await
@@ -64,8 +54,7 @@ impl Cluster {
         }
     }
 
-    /// A failure leaves the watches' word standing, which is no grant.
-    async fn may_use(&self, scc: &str, account: &Account<'_>) -> bool {
+    async fn may_use(&self, scc: &str, account: &Account<'_>) -> anyhow::Result<bool> {
         let identity = SubjectAccessReviewSpec {
             user: Some(account.user.clone()),
             groups: Some(account.groups().map(str::to_owned).into()),
@@ -78,12 +67,7 @@ impl Cluster {
             namespace,
             ..action("use", names::SECURITY_GROUP, names::SCC_RESOURCE)
         };
-        let answer = self.review(identity, action).await;
-        answer
-            .inspect_err(|error| {
-                tracing::warn!(error = format!("{error:#}"), "can't confirm a grant")
-            })
-            .unwrap_or(false)
+        self.review(identity, action).await
     }
 
     async fn may_update_elasticsearch(
@@ -110,11 +94,7 @@ impl Cluster {
         Ok(true)
     }
 
-    async fn review(
-        &self,
-        identity: SubjectAccessReviewSpec,
-        action: ResourceAttributes,
-    ) -> anyhow::Result<bool> {
+    async fn review(&self, identity: SubjectAccessReviewSpec, action: ResourceAttributes) -> anyhow::Result<bool> {
         let (client, namespace, parameters) =
             (self.api.client.clone(), action.namespace.clone(), PostParams::default());
         let spec = SubjectAccessReviewSpec { resource_attributes: Some(action), ..identity };
@@ -124,11 +104,8 @@ impl Cluster {
                 Api::timed(kube::Api::all(client).create(&parameters, &review)).await?.status
             }
             (true, Some(namespace)) => {
-                let review =
-                    LocalSubjectAccessReview { spec, ..LocalSubjectAccessReview::default() };
-                Api::timed(kube::Api::namespaced(client, &namespace).create(&parameters, &review))
-                    .await?
-                    .status
+                let review = LocalSubjectAccessReview { spec, ..LocalSubjectAccessReview::default() };
+                Api::timed(kube::Api::namespaced(client, &namespace).create(&parameters, &review)).await?.status
             }
             // Roles can't allow a question about the whole cluster.
             (true, None) => None,

@@ -67,10 +67,7 @@ impl Selection {
 impl fmt::Display for Selection {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.resource)?;
-        self.name
-            .iter()
-            .chain(&self.labels)
-            .try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
+        self.name.iter().chain(&self.labels).try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
         self.namespace.iter().try_for_each(|namespace| write!(formatter, " in {namespace}"))
     }
 }
@@ -100,8 +97,7 @@ pub fn status_code(error: &anyhow::Error) -> Option<u16> {
 impl Api {
     /// Connects by `KUBECONFIG`, or from inside the cluster.
     pub async fn connect() -> anyhow::Result<Self> {
-        let mut config =
-            kube::Config::infer().await.context("there is no kubeconfig, and this is not a pod")?;
+        let mut config = kube::Config::infer().await.context("there is no kubeconfig, and this is not a pod")?;
         // The client's own retries would outlast any webhook's timeout.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
@@ -114,9 +110,7 @@ impl Api {
 
     /// Gives a call of the client a time limit, which it otherwise lacks.
     pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-        Ok(tokio::time::timeout(CALL_TIMEOUT, call)
-            .await
-            .context("the API server didn't answer")??)
+        Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server didn't answer")??)
     }
 
     /// Turns `auto` into what the cluster is.
@@ -124,10 +118,7 @@ impl Api {
         if configured != Platform::Auto {
             return Ok(configured);
         }
-        let groups = Self::timed(self.client.list_api_groups())
-            .await
-            .context("can't reach the cluster")?
-            .groups;
+        let groups = Self::timed(self.client.list_api_groups()).await.context("can't reach the cluster")?.groups;
         let is_openshift = groups.iter().any(|group| group.name == names::SECURITY_GROUP);
         Ok(if is_openshift { Platform::OpenShift } else { Platform::Kubernetes })
     }
@@ -145,9 +136,7 @@ impl Api {
         };
         self.served.lock().insert(resource.clone(), served.clone());
         let Served::At(version) = served else { return Ok(None) };
-        let scope = namespace
-            .map(|namespace| format!("/namespaces/{}", segment(namespace)))
-            .unwrap_or_default();
+        let scope = namespace.map(|namespace| format!("/namespaces/{}", segment(namespace))).unwrap_or_default();
         Ok(Some(Request::new(format!("{version}{scope}/{}", resource.plural))))
     }
 
@@ -157,17 +146,10 @@ impl Api {
             return Ok(Served::At("/api/v1".to_owned()));
         }
         let group: APIGroup = self.optional("/apis", &resource.group).await?.unwrap_or_default();
-        let versions = group
-            .preferred_version
-            .into_iter()
-            .chain(group.versions)
-            .map(|version| version.version);
+        let versions = group.preferred_version.into_iter().chain(group.versions).map(|version| version.version);
         let parent = format!("/apis/{}", resource.group);
-        for version in
-            versions.filter(|version| resource.version.as_ref().is_none_or(|only| only == version))
-        {
-            let listed: APIResourceList =
-                self.optional(&parent, &version).await?.unwrap_or_default();
+        for version in versions.filter(|version| resource.version.as_ref().is_none_or(|only| only == version)) {
+            let listed: APIResourceList = self.optional(&parent, &version).await?.unwrap_or_default();
             if listed.resources.iter().any(|listed| listed.name == resource.plural) {
                 return Ok(Served::At(format!("{parent}/{version}")));
             }
@@ -175,16 +157,8 @@ impl Api {
         Ok(Served::NotSince(Instant::now()))
     }
 
-    async fn optional<T: serde::de::DeserializeOwned>(
-        &self,
-        parent: &str,
-        name: &str,
-    ) -> anyhow::Result<Option<T>> {
-        match Self::timed(
-            self.client.request(Request::new(parent).get(name, &GetParams::default())?),
-        )
-        .await
-        {
+    async fn optional<T: serde::de::DeserializeOwned>(&self, parent: &str, name: &str) -> anyhow::Result<Option<T>> {
+        match Self::timed(self.client.request(Request::new(parent).get(name, &GetParams::default())?)).await {
             Err(error) if status_code(&error) == Some(404) => Ok(None),
             other => other.map(Some),
         }
@@ -192,11 +166,7 @@ impl Api {
 
     /// The `apiVersion` under which a resource is read. Empty if the cluster doesn't serve it.
     pub async fn api_version(&self, resource: &Resource) -> anyhow::Result<String> {
-        let path = self
-            .requests(resource, None)
-            .await?
-            .map(|requests| requests.url_path)
-            .unwrap_or_default();
+        let path = self.requests(resource, None).await?.map(|requests| requests.url_path).unwrap_or_default();
         Ok(path
             .splitn(3, '/')
             .nth(2)
@@ -216,36 +186,24 @@ impl Api {
     }
 
     /// A consistent read of one object. `None` only if it surely doesn't exist.
-    pub async fn get(
-        &self,
-        resource: &Resource,
-        namespace: &str,
-        name: &str,
-    ) -> anyhow::Result<Option<String>> {
+    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> anyhow::Result<Option<String>> {
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
             return Ok(None);
         }
         for is_last_try in [false, true] {
-            let Some(requests) =
-                self.requests(resource, Some(namespace).filter(|name| !name.is_empty())).await?
-            else {
+            let Some(requests) = self.requests(resource, Some(namespace).filter(|name| !name.is_empty())).await? else {
                 break;
             };
-            let error = match Self::timed(
-                self.client.request_text(requests.get(&segment(name), &GetParams::default())?),
-            )
-            .await
-            {
-                Ok(json) => return Ok(Some(json)),
-                Err(error) => error,
-            };
+            let error =
+                match Self::timed(self.client.request_text(requests.get(&segment(name), &GetParams::default())?)).await
+                {
+                    Ok(json) => return Ok(Some(json)),
+                    Err(error) => error,
+                };
             match error.downcast_ref() {
                 // Without the object's name, it is the path that was not found.
                 Some(kube::Error::Api(status))
-                    if status
-                        .details
-                        .as_ref()
-                        .is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
+                    if status.details.as_ref().is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
                 {
                     break;
                 }
@@ -257,14 +215,8 @@ impl Api {
     }
 
     /// Lists page by page, and gives the version to watch from. `None` if the resource is absent.
-    pub async fn list(
-        &self,
-        selection: &Selection,
-        mut each: impl FnMut(Item),
-    ) -> anyhow::Result<Option<String>> {
-        let Some(requests) =
-            self.requests(&selection.resource, selection.namespace.as_deref()).await?
-        else {
+    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Item)) -> anyhow::Result<Option<String>> {
+        let Some(requests) = self.requests(&selection.resource, selection.namespace.as_deref()).await? else {
             return Ok(None);
         };
         let mut parameters = ListParams {

@@ -30,9 +30,7 @@ impl Subscription {
     pub fn within(&self, namespace: &str) -> Option<Self> {
         let selection = if self.selection.resource.kind() == Kind::NAMESPACE {
             self.selection.clone().named(namespace)
-        } else if self.is_namespaced
-            && self.selection.namespace.as_ref().is_none_or(|only| only == namespace)
-        {
+        } else if self.is_namespaced && self.selection.namespace.as_ref().is_none_or(|only| only == namespace) {
             self.selection.clone().within(namespace)
         } else {
             return None;
@@ -69,10 +67,8 @@ pub fn subscriptions(config: &Config) -> Vec<Subscription> {
             other.feeds.contains(&Feed::Claims) && other.selection.resource.kind() == source.kind()
         };
         if !wanted.iter().any(is_watched) {
-            let is_alike = config
-                .ownership
-                .sources_of(source.kind())
-                .all(|(_, other)| other.namespace == source.namespace);
+            let is_alike =
+                config.ownership.sources_of(source.kind()).all(|(_, other)| other.namespace == source.namespace);
             let selection = Selection {
                 namespace: source.namespace.clone().filter(|_| is_alike),
                 ..Selection::all(source.resource())
@@ -86,16 +82,11 @@ pub fn subscriptions(config: &Config) -> Vec<Subscription> {
     if !config.is_scoped() {
         return wanted;
     }
-    config
-        .namespaces
-        .iter()
-        .flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace)))
-        .collect()
+    config.namespaces.iter().flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace))).collect()
 }
 
 pub(super) fn eck_subscriptions(config: &Config) -> impl Iterator<Item = Subscription> {
-    let config_map =
-        Selection::all(Resource::builtin(Kind::CONFIG_MAP)).named(&config.ownership.eck_config_map);
+    let config_map = Selection::all(Resource::builtin(Kind::CONFIG_MAP)).named(&config.ownership.eck_config_map);
     let operators = eck::OPERATOR_KINDS.into_iter().flat_map(|kind| {
         eck::OPERATOR_LABELS.map(|label| {
             let labels = Some(format!("{label}={}", eck::OPERATOR_NAME));
@@ -115,10 +106,8 @@ impl Cluster {
         match subscription.single_namespace() {
             Some(name) => self.poll_namespace(name, subscription, health).await,
             None => {
-                watch::follow(&self.api, &subscription.selection, health, |event| {
-                    self.record(subscription, &event)
-                })
-                .await
+                watch::follow(&self.api, &subscription.selection, health, |event| self.record(subscription, &event))
+                    .await
             }
         }
     }
@@ -129,15 +118,12 @@ impl Cluster {
             match self.api.get(resource, "", name).await {
                 Ok(found) => {
                     match found {
-                        Some(json) => with_item(resource, &json, |item| {
-                            self.record(subscription, &Event::Applied(item))
-                        }),
+                        Some(json) => {
+                            with_item(resource, &json, |item| self.record(subscription, &Event::Applied(item)))
+                        }
                         None => self.record(
                             subscription,
-                            &Event::Deleted {
-                                object: &ObjectRef::new(Kind::NAMESPACE, "", name),
-                                uid: "",
-                            },
+                            &Event::Deleted { object: &ObjectRef::new(Kind::NAMESPACE, "", name), uid: "" },
                         ),
                     }
                     health.succeeded();

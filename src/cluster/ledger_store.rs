@@ -49,8 +49,9 @@ fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
     let stored = serde_json::from_str::<Stored<Vec<Entry>>>(text);
     let format = match &stored {
         Ok(stored) => stored.format,
-        Err(_) => serde_json::from_str::<Stored<Option<serde::de::IgnoredAny>>>(text)
-            .map_or(FORMAT, |stored| stored.format),
+        Err(_) => {
+            serde_json::from_str::<Stored<Option<serde::de::IgnoredAny>>>(text).map_or(FORMAT, |stored| stored.format)
+        }
     };
     anyhow::ensure!(format <= FORMAT, "the ledger has format {format}, which takes a newer Tenure");
     Ok(Shard {
@@ -61,24 +62,18 @@ fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
 
 impl World for LedgerStore {
     async fn load(&self, index: usize) -> anyhow::Result<Shard> {
-        Api::timed(self.config_maps.get_opt(&self.name(index)))
-            .await?
-            .map_or(Ok(Shard::default()), decode)
+        Api::timed(self.config_maps.get_opt(&self.name(index))).await?.map_or(Ok(Shard::default()), decode)
     }
 
     async fn load_page(&self, cursor: Option<String>) -> anyhow::Result<Page> {
-        let mut parameters = ListParams::default()
-            .labels(&format!("{LABEL}={}", self.cluster.config.instance))
-            .limit(SHARDS_A_PAGE);
+        let mut parameters =
+            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.config.instance)).limit(SHARDS_A_PAGE);
         parameters.continue_token = cursor;
         let page = Api::timed(self.config_maps.list(&parameters)).await?;
         let mut shards = Vec::new();
         for config_map in page.items {
-            let index = config_map
-                .metadata
-                .name
-                .as_ref()
-                .and_then(|name| name.strip_prefix(&self.prefix())?.parse().ok());
+            let index =
+                config_map.metadata.name.as_ref().and_then(|name| name.strip_prefix(&self.prefix())?.parse().ok());
             shards.extend(index.zip(Some(decode(config_map)?)));
         }
         Ok(Page { shards, next: page.metadata.continue_.filter(|cursor| !cursor.is_empty()) })
@@ -94,11 +89,7 @@ impl World for LedgerStore {
                 ..ObjectMeta::default()
             },
             data: Some(
-                [(
-                    KEY.to_owned(),
-                    serde_json::to_string(&Stored { format: FORMAT, entries: &shard.entries })?,
-                )]
-                .into(),
+                [(KEY.to_owned(), serde_json::to_string(&Stored { format: FORMAT, entries: &shard.entries })?)].into(),
             ),
             ..ConfigMap::default()
         };

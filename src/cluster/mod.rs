@@ -5,6 +5,7 @@ mod answers;
 mod api;
 mod claims;
 mod feeds;
+mod inquiry;
 pub mod ledger;
 mod ledger_store;
 pub mod snapshot;
@@ -19,15 +20,16 @@ use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 
 pub use access::Requester;
-pub use answers::{Answers, Inquiry};
+pub use answers::Answers;
 pub use api::{Api, Selection, status_code};
 pub use claims::Reservation;
 pub use feeds::{Subscription, subscriptions};
+pub use inquiry::Inquiry;
 pub use ledger_store::LedgerStore;
 pub use webhooks::WebhookConfiguration;
 
 use crate::config::Config;
-use crate::facts::{Facts, Origin};
+use crate::facts::{Facts, Feed, Origin};
 
 /// A replica's connection to its cluster, and what it has learnt from it.
 pub struct Cluster {
@@ -59,11 +61,12 @@ impl Cluster {
 
     /// Why the facts aren't whole yet.
     pub fn pending(&self) -> Vec<String> {
-        let waiting = self.watches.iter().filter(|(_, health)| !health.has_listed());
+        // A CRD can be broken by a conversion webhook whose pod can't start without us. Then only its keys are refused.
+        let is_excused =
+            |feed: &Subscription, health: &watch::Health| feed.feeds == [Feed::Claims] && health.is_broken_upstream();
+        let waiting = self.watches.iter().filter(|(feed, health)| !health.has_listed() && !is_excused(feed, health));
         waiting
-            .map(|(feed, health)| {
-                format!("{}: {}", feed.selection, health.problem().as_deref().unwrap_or("listing"))
-            })
+            .map(|(feed, health)| format!("{}: {}", feed.selection, health.problem().as_deref().unwrap_or("listing")))
             .collect()
     }
 }

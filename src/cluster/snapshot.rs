@@ -23,9 +23,7 @@ pub async fn load(
             continue;
         }
         let mut seen = Vec::new();
-        for (namespace, part) in
-            namespaces.iter().filter_map(|namespace| Some((namespace, whole.within(namespace)?)))
-        {
+        for (namespace, part) in namespaces.iter().filter_map(|namespace| Some((namespace, whole.within(namespace)?))) {
             if read(api, &part, offline).await? {
                 seen.push(namespace);
             }
@@ -42,11 +40,7 @@ pub async fn load(
 }
 
 /// False if it is forbidden.
-async fn read(
-    api: &Api,
-    subscription: &Subscription,
-    offline: &mut Offline,
-) -> anyhow::Result<bool> {
+async fn read(api: &Api, subscription: &Subscription, offline: &mut Offline) -> anyhow::Result<bool> {
     let selection = &subscription.selection;
     // As in a watch, an object that can't be read counts as absent.
     let mut each = |item: Item| drop(offline.add(item));

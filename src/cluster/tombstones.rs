@@ -24,9 +24,7 @@ impl Tombstones {
 
     pub fn insert(&self, uid: &str) {
         let mut seen = self.seen.lock();
-        while let Some((_, old)) =
-            seen.oldest_first.pop_front_if(|(when, _)| when.elapsed() > self.lifetime)
-        {
+        while let Some((_, old)) = seen.oldest_first.pop_front_if(|(when, _)| when.elapsed() > self.lifetime) {
             seen.uids.remove(&old);
         }
         let uid: Arc<str> = uid.into();

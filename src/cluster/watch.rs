@@ -1,7 +1,7 @@
 //! Lists and then watches, for ever. A CRD may come and go meanwhile.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -35,7 +35,8 @@ pub enum Event<'a> {
 #[derive(Default)]
 pub struct Health {
     has_listed: AtomicBool,
-    is_forbidden: AtomicBool,
+    /// The status of the last failure that had one, until something succeeds.
+    refusal: AtomicU16,
     problem: Mutex<Option<String>>,
     lists: Counter,
 }
@@ -50,7 +51,12 @@ impl Health {
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.is_forbidden.load(Ordering::Relaxed)
+        self.refusal.load(Ordering::Relaxed) == 403
+    }
+
+    /// The API server is up, but can't serve this resource. It says 429 while a watch cache can't fill.
+    pub fn is_broken_upstream(&self) -> bool {
+        matches!(self.refusal.load(Ordering::Relaxed), 429 | 500..)
     }
 
     pub fn problem(&self) -> Option<String> {
@@ -59,14 +65,14 @@ impl Health {
 
     pub(super) fn succeeded(&self) {
         *self.problem.lock() = None;
-        self.is_forbidden.store(false, Ordering::Relaxed);
+        self.refusal.store(0, Ordering::Relaxed);
         self.has_listed.store(true, Ordering::Release);
     }
 
     pub(super) fn failed(&self, selection: &Selection, error: &anyhow::Error) {
         let problem = Some(error.root_cause().to_string());
-        if status_code(error) == Some(403) {
-            self.is_forbidden.store(true, Ordering::Relaxed);
+        if let Some(status) = status_code(error) {
+            self.refusal.store(status, Ordering::Relaxed);
         }
         if std::mem::replace(&mut *self.problem.lock(), problem.clone()) != problem {
             tracing::warn!(%selection, problem, "can't watch");
@@ -121,9 +127,7 @@ impl<F: FnMut(Event)> Watch<'_, F> {
     async fn step(&mut self) -> anyhow::Result<()> {
         let Some(version) = self.version.clone() else { return self.list().await };
         let limit = Duration::from_secs(u64::from(WATCH_SECONDS) + 10);
-        tokio::time::timeout(limit, self.watch(&version))
-            .await
-            .context("the watch went silent")??;
+        tokio::time::timeout(limit, self.watch(&version)).await.context("the watch went silent")??;
         // A server that ends every watch at once must not be asked in a tight loop.
         tokio::time::sleep(FIRST_RETRY).await;
         Ok(())
@@ -177,16 +181,10 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     break;
                 }
                 "BOOKMARK" => {
-                    self.version = Some(
-                        serde_json::from_str::<Versioned>(object.get())?
-                            .metadata
-                            .resource_version
-                            .to_string(),
-                    )
+                    self.version =
+                        Some(serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version.to_string())
                 }
-                _ => with_item(resource, object.get(), |item| {
-                    self.deliver(item, r#type == "DELETED")
-                }),
+                _ => with_item(resource, object.get(), |item| self.deliver(item, r#type == "DELETED")),
             }
         }
         Ok(())

@@ -54,8 +54,7 @@ impl Certs {
         require("settleTime", self.settle_time, Duration::from_secs(1), reason)?;
         let reason = "four times settleTime, so that every replica has a new leaf in time";
         require("leafLifetime", self.leaf_lifetime, 4 * self.settle_time, reason)?;
-        let reason =
-            "twice leafLifetime, so that a CA can be replaced while its last leaf is valid";
+        let reason = "twice leafLifetime, so that a CA can be replaced while its last leaf is valid";
         require("caLifetime", self.ca_lifetime, 2 * self.leaf_lifetime, reason)
     }
 }

@@ -44,8 +44,7 @@ impl Mode {
 
 impl<'de> Deserialize<'de> for Mode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&word(deserializer)?)
-            .ok_or_else(|| Error::custom("expected enforce, warn or off"))
+        Self::parse(&word(deserializer)?).ok_or_else(|| Error::custom("expected enforce, warn or off"))
     }
 }
 
@@ -116,10 +115,7 @@ impl Strip {
     }
 
     fn fields(self) -> impl Iterator<Item = &'static str> {
-        Strippable::ALL
-            .into_iter()
-            .filter(move |field| self.contains(*field))
-            .map(Strippable::field)
+        Strippable::ALL.into_iter().filter(move |field| self.contains(*field)).map(Strippable::field)
     }
 }
 
@@ -133,9 +129,9 @@ impl FromStr for Strip {
         let mut words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
         words.try_fold(Self::NONE, |strip, word| {
             let field = Strippable::ALL.into_iter().find(|field| field.field() == word);
-            field.map(|field| strip.with(field)).ok_or_else(|| {
-                format!("{} is not fsGroup, runAsUser, seLinuxOptions or none", quote(word))
-            })
+            field
+                .map(|field| strip.with(field))
+                .ok_or_else(|| format!("{} is not fsGroup, runAsUser, seLinuxOptions or none", quote(word)))
         })
     }
 }

@@ -146,10 +146,7 @@ impl Config {
     fn check(&self, builtin: &Builtin, standard: &[Scc]) -> Result<(), Invalid> {
         for (index, scc) in self.sccs.iter().enumerate() {
             if let Some(key) = &scc.unknown_key {
-                return Err(Invalid::new(
-                    format!("/sccs/{index}/{key}"),
-                    "an SCC has no such field",
-                ));
+                return Err(Invalid::new(format!("/sccs/{index}/{key}"), "an SCC has no such field"));
             }
         }
         for (index, grant) in self.grants.iter().enumerate() {
@@ -195,11 +192,7 @@ impl Config {
 
     /// Every workload, and then pods.
     pub fn pod_resources(&self) -> Vec<Resource> {
-        self.workloads
-            .iter()
-            .map(Workload::resource)
-            .chain([Resource::builtin(Kind::POD)])
-            .collect()
+        self.workloads.iter().map(Workload::resource).chain([Resource::builtin(Kind::POD)]).collect()
     }
 
     pub fn is_openshift(&self) -> bool {

@@ -83,17 +83,14 @@ impl Default for Ownership {
 impl Ownership {
     pub(super) fn add_builtin(&mut self, hive: Vec<OwnershipRule>, tapms: Vec<OwnershipRule>) {
         let switched = |rules: Vec<OwnershipRule>, switch: Action| {
-            rules
-                .into_iter()
-                .map(move |rule| OwnershipRule { action: rule.action.min(switch), ..rule })
+            rules.into_iter().map(move |rule| OwnershipRule { action: rule.action.min(switch), ..rule })
         };
         self.rules.splice(..0, switched(hive, self.hive).chain(switched(tapms, self.tapms)));
         self.rules.retain(|rule| rule.action != Action::Off);
     }
 
     pub fn action_of(&self, rule: &str) -> Option<Action> {
-        let configured =
-            self.rules.iter().find(|other| *other.name == *rule).map(|rule| rule.action);
+        let configured = self.rules.iter().find(|other| *other.name == *rule).map(|rule| rule.action);
         configured.or((rule == eck::RULE).then_some(self.eck))
     }
 
@@ -105,10 +102,7 @@ impl Ownership {
         self.sources().filter(move |(_, source)| source.kind() == kind)
     }
 
-    pub(super) fn check<'a>(
-        &'a self,
-        builtin: impl Iterator<Item = &'a OwnershipRule>,
-    ) -> Result<(), Invalid> {
+    pub(super) fn check<'a>(&'a self, builtin: impl Iterator<Item = &'a OwnershipRule>) -> Result<(), Invalid> {
         if !(Duration::from_secs(1)..=Duration::from_hours(1)).contains(&self.request_limit) {
             return Err(Invalid::new("/ownership/requestLimit", "must be from 1s to 1h"));
         }
@@ -126,14 +120,9 @@ impl Ownership {
 impl OwnershipRule {
     fn problem(&self, earlier: &[&Self]) -> Option<(String, String)> {
         if !is_lowercase_name(&self.name, "-") || self.name.len() > 63 {
-            return Some((
-                "name".into(),
-                "expected up to 63 lower-case letters, digits and dashes".into(),
-            ));
+            return Some(("name".into(), "expected up to 63 lower-case letters, digits and dashes".into()));
         }
-        if RESERVED_RULE_NAMES.contains(&&*self.name)
-            || earlier.iter().any(|rule| rule.name == self.name)
-        {
+        if RESERVED_RULE_NAMES.contains(&&*self.name) || earlier.iter().any(|rule| rule.name == self.name) {
             return Some(("name".into(), format!("another rule is named {}", quote(&self.name))));
         }
         if self.sources.is_empty() {
@@ -143,16 +132,13 @@ impl OwnershipRule {
         self.sources.iter().enumerate().find_map(|(index, source)| {
             let differs = |other: &Source| {
                 other.kind() == source.kind()
-                    && (other.resource() != source.resource()
-                        || other.cluster_scoped != source.cluster_scoped)
+                    && (other.resource() != source.resource() || other.cluster_scoped != source.cluster_scoped)
             };
             let (field, problem) = if !is_lowercase_name(&source.resource, "-") {
                 ("resource", "expected a lower-case plural, such as clusterclaims")
             } else if !source.group.is_empty() && !is_lowercase_name(&source.group, "-.") {
                 ("group", "expected an API group without a version, such as hive.openshift.io")
-            } else if !source.kind.starts_with(char::is_uppercase)
-                || source.kind.contains(['.', '/'])
-            {
+            } else if !source.kind.starts_with(char::is_uppercase) || source.kind.contains(['.', '/']) {
                 ("kind", "expected a kind, such as ClusterClaim")
             } else if source.kind() == Kind::POD {
                 ("kind", "pods can't hold keys; put the rule on their workload")

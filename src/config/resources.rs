@@ -21,12 +21,7 @@ pub struct Resource {
 
 impl Resource {
     pub fn new(kind: Kind, plural: &str) -> Self {
-        Self {
-            group: kind.group.into(),
-            kind: kind.name.into(),
-            plural: plural.into(),
-            version: None,
-        }
+        Self { group: kind.group.into(), kind: kind.name.into(), plural: plural.into(), version: None }
     }
 
     /// The resource of a kind that the code names, all of which have regular plurals.

@@ -1,6 +1,6 @@
 //! Which SCCs RBAC lets a service account use.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::ObjectRef;
@@ -33,8 +33,7 @@ impl<'a> Account<'a> {
     }
 
     pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
-        scc.spec.users.has(&self.user)
-            || self.groups().iter().any(|group| scc.spec.groups.has(group))
+        scc.spec.users.has(&self.user) || self.groups().iter().any(|group| scc.spec.groups.has(group))
     }
 }
 
@@ -67,6 +66,8 @@ pub struct Grants {
     roles: HashMap<ObjectRef, Arc<Granted>>,
     /// Every binding of a service account, since its role may come to grant one.
     bindings: HashMap<ObjectRef, Binding>,
+    /// Each of those as its role and its name.
+    by_role: BTreeSet<(ObjectRef, ObjectRef)>,
     /// By subject, what the bindings of those roles grant.
     effective: HashMap<Box<str>, Vec<(ObjectRef, Arc<Granted>)>>,
 }
@@ -95,6 +96,7 @@ impl Grants {
             assumes_standard_roles,
             roles: HashMap::new(),
             bindings: HashMap::new(),
+            by_role: BTreeSet::new(),
             effective: HashMap::new(),
         }
     }
@@ -105,9 +107,7 @@ impl Grants {
             for subject in account.groups().into_iter().chain([account.user.as_str()]) {
                 key.clear();
                 key.extend([scope, "/", subject]);
-                granted.extend(
-                    self.effective.get(key.as_str()).into_iter().flatten().map(|(_, sccs)| &**sccs),
-                );
+                granted.extend(self.effective.get(key.as_str()).into_iter().flatten().map(|(_, sccs)| &**sccs));
             }
         }
         granted
@@ -118,20 +118,14 @@ impl Grants {
         let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
         let granting: Vec<&Rule> = rules
             .iter()
-            .filter(|rule| {
-                covers(&rule.verbs, "use") && covers(&rule.api_groups, names::SECURITY_GROUP)
-            })
+            .filter(|rule| covers(&rule.verbs, "use") && covers(&rule.api_groups, names::SECURITY_GROUP))
             .filter(|rule| covers(&rule.resources, names::SCC_RESOURCE))
             .collect();
         let granted = if granting.iter().any(|rule| rule.resource_names.is_empty()) {
             Granted::All
         } else {
             Granted::Named(
-                granting
-                    .iter()
-                    .flat_map(|rule| rule.resource_names.iter())
-                    .map(|name| name.to_string())
-                    .collect(),
+                granting.iter().flat_map(|rule| rule.resource_names.iter()).map(|name| name.to_string()).collect(),
             )
         };
         let role = role.reference();
@@ -152,17 +146,20 @@ impl Grants {
             Some(granted) => self.roles.insert(role.clone(), Arc::new(granted)),
             None => self.roles.remove(role),
         };
-        let affected: Vec<_> =
-            self.bindings.extract_if(|_, binding| binding.role == *role).collect();
-        for (name, binding) in affected {
-            self.unlink(&name, &binding);
-            self.link(name, binding);
+        let affected: Vec<ObjectRef> = self.bindings_of(role).map(|(_, name)| name.clone()).collect();
+        for name in affected {
+            if let Some(binding) = self.unlink(&name) {
+                self.link(name, binding);
+            }
         }
     }
 
+    fn bindings_of(&self, role: &ObjectRef) -> impl Iterator<Item = &(ObjectRef, ObjectRef)> {
+        self.by_role.range((role.clone(), ObjectRef::default())..).take_while(move |(other, _)| other == role)
+    }
+
     fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
-        let name = Some(role.name())
-            .filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
+        let name = Some(role.name()).filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
         if name == "cluster-admin" {
             return Some(Granted::All);
         }
@@ -177,10 +174,11 @@ impl Grants {
             "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
             _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
         };
-        let subjects =
-            subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
-        let subjects: Box<[Box<str>]> =
-            subjects.map(|name| [binding.namespace, "/", &name].concat().into()).collect();
+        // Most bindings share a few roles, and can share their names too.
+        let known = self.bindings_of(&role).next().map(|(known, _)| known.clone());
+        let role = known.unwrap_or(role);
+        let subjects = subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
+        let subjects: Box<[Box<str>]> = subjects.map(|name| [binding.namespace, "/", &name].concat().into()).collect();
         let name = binding.reference();
         self.delete_binding(&name);
         if !subjects.is_empty() {
@@ -190,28 +188,25 @@ impl Grants {
     }
 
     pub fn delete_binding(&mut self, name: &ObjectRef) {
-        if let Some(binding) = self.bindings.remove(name) {
-            self.unlink(name, &binding);
-        }
+        self.unlink(name);
     }
 
     fn link(&mut self, name: ObjectRef, binding: Binding) {
-        if let Some(granted) = self
-            .roles
-            .get(&binding.role)
-            .cloned()
-            .or_else(|| self.assumed(&binding.role).map(Arc::new))
+        if let Some(granted) =
+            self.roles.get(&binding.role).cloned().or_else(|| self.assumed(&binding.role).map(Arc::new))
         {
             for subject in &binding.subjects {
-                let links =
-                    self.effective.entry(subject.clone()).or_insert_with(|| Vec::with_capacity(1));
+                let links = self.effective.entry(subject.clone()).or_insert_with(|| Vec::with_capacity(1));
                 links.push((name.clone(), granted.clone()));
             }
         }
+        self.by_role.insert((binding.role.clone(), name.clone()));
         self.bindings.insert(name, binding);
     }
 
-    fn unlink(&mut self, name: &ObjectRef, binding: &Binding) {
+    fn unlink(&mut self, name: &ObjectRef) -> Option<Binding> {
+        let binding = self.bindings.remove(name)?;
+        self.by_role.remove(&(binding.role.clone(), name.clone()));
         for subject in &binding.subjects {
             let Some(links) = self.effective.get_mut(subject) else { continue };
             links.retain(|(other, _)| other != name);
@@ -219,6 +214,7 @@ impl Grants {
                 self.effective.remove(subject);
             }
         }
+        Some(binding)
     }
 }
 
@@ -226,8 +222,7 @@ fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> 
     let name = subject.name.as_str();
     match subject.kind.as_str() {
         "ServiceAccount" => {
-            let namespace =
-                if subject.namespace.is_empty() { binding_namespace } else { &subject.namespace };
+            let namespace = if subject.namespace.is_empty() { binding_namespace } else { &subject.namespace };
             Some(Account::new(namespace, name).user)
         }
         "User" if name.starts_with(USER_PREFIX) => Some(name.to_owned()),

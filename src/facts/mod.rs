@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use grants::Account;
-pub use namespace::{Namespace, mode_of};
+pub use namespace::{Expected, Namespace, mode_of};
 pub use object_ref::ObjectRef;
 pub use offline::{KEPT_KINDS, Offline};
 pub use owners::Owners;
@@ -74,9 +74,7 @@ impl Feed {
             Kind::ROLE if config.is_openshift() => vec![Self::Roles],
             Kind::ROLE_BINDING if config.is_openshift() => vec![Self::Bindings],
             Kind::CONFIG_MAP if has_eck => vec![Self::EckConfigs],
-            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => {
-                eck::OPERATOR_LABELS.map(Self::EckOperators).into()
-            }
+            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => eck::OPERATOR_LABELS.map(Self::EckOperators).into(),
             _ => Vec::new(),
         };
         if kind == Kind::NAMESPACE || config.ownership.sources_of(kind).next().is_some() {
@@ -104,7 +102,7 @@ pub struct Facts {
 impl Facts {
     pub fn new(config: Arc<Config>, assumptions: Assumptions) -> Self {
         Self {
-            sccs: sccs::Sccs::new(&config.sccs),
+            sccs: sccs::Sccs::new(&config.sccs, assumptions.origin == Origin::Cluster),
             grants: grants::Grants::new(assumptions.origin != Origin::Cluster),
             owners: Owners::default(),
             namespaces: HashMap::new(),
@@ -128,9 +126,7 @@ impl Facts {
             Feed::Sccs => self.sccs.apply(item)?,
             Feed::Roles => self.grants.apply_role(item)?,
             Feed::Bindings => self.grants.apply_binding(item)?,
-            Feed::Claims => {
-                self.owners.set(item.reference(), ownership::claims(&self.config, item)?)
-            }
+            Feed::Claims => self.owners.set(item.reference(), ownership::claims(&self.config, item)?),
             Feed::EckOperators(label) if item.meta().label(label) == Some(eck::OPERATOR_NAME) => {
                 let operator = eck::Operator::of_workload(&self.config, item)?;
                 self.change_eck(item.namespace, |install| {
@@ -155,13 +151,9 @@ impl Facts {
             Feed::Bindings => self.grants.delete_binding(object),
             Feed::Claims => self.owners.set(object.clone(), []),
             Feed::EckOperators(label) => {
-                self.change_eck(object.namespace(), |install| {
-                    drop(install.operators.remove(&(object.clone(), label)))
-                });
+                self.change_eck(object.namespace(), |install| drop(install.operators.remove(&(object.clone(), label))));
             }
-            Feed::EckConfigs => {
-                self.change_eck(object.namespace(), |install| install.config = None)
-            }
+            Feed::EckConfigs => self.change_eck(object.namespace(), |install| install.config = None),
         }
     }
 

@@ -37,16 +37,11 @@ impl Namespace {
     pub fn new(meta: &Metadata, facts: &Facts) -> Self {
         let (config, assumptions) = (&facts.config, facts.assumptions);
         let is_enforced_by_default = config.is_scoped() || assumptions.origin == Origin::Files;
-        let mode = mode_of(
-            meta.label(names::MODE),
-            if is_enforced_by_default { Mode::Enforce } else { Mode::Warn },
-        );
-        let has_range =
-            meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
+        let mode = mode_of(meta.label(names::MODE), if is_enforced_by_default { Mode::Enforce } else { Mode::Warn });
+        let has_range = meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
         let awaits_range = facts.is_live() && config.is_openshift() && !has_range;
         let labels = sources::managed_values(meta, &config.tenancy);
-        let has_tenant =
-            labels.as_ref().is_ok_and(|values| values.first().is_some_and(Option::is_some));
+        let has_tenant = labels.as_ref().is_ok_and(|values| values.first().is_some_and(Option::is_some));
         let has_hnc = config.tenancy.hnc_root.is_some();
         Self {
             name: meta.name.as_str().into(),
@@ -73,8 +68,15 @@ impl Namespace {
         Self { mode: Mode::Enforce, ..Self::new(&meta, facts) }
     }
 
-    /// Whether a newer copy may well say more.
-    pub fn is_incomplete(&self, needs_range: bool) -> bool {
-        self.may_get_tenant || (needs_range && self.awaits_range)
+    /// If not, this copy may be out of date.
+    pub fn has(&self, expected: Expected) -> bool {
+        !(expected.range && self.awaits_range) && (!expected.enforce || self.mode == Mode::Enforce)
     }
+}
+
+/// What a request gives reason to expect of its namespace.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected {
+    pub range: bool,
+    pub enforce: bool,
 }

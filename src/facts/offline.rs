@@ -5,13 +5,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Facts, Feed, Namespace, ObjectRef, Origin};
+use super::{Expected, Facts, Feed, Namespace, ObjectRef, Origin};
 use crate::policy::ownership::{conflict_findings, eck};
 use crate::policy::scc::Block;
 use crate::policy::view::{Invalid, Kind};
-use crate::policy::{
-    self, Access, Asked, Decision, Finding, Item, Lookups, Phase, Request, catalog,
-};
+use crate::policy::{self, Access, Asked, Decision, Finding, Item, Lookups, Phase, Request, catalog};
 
 /// The kinds that are read whole, by a rule or to tell an update from a creation.
 pub const KEPT_KINDS: [Kind; 3] = [Kind::CLUSTER_POOL, Kind::CAPSULE_TENANT, Kind::NAMESPACE];
@@ -29,10 +27,8 @@ impl Offline {
     /// Records an object that exists already.
     pub fn add(&mut self, item: Item) -> Result<(), Invalid> {
         if KEPT_KINDS.contains(&item.kind) {
-            self.objects.insert(
-                item.reference(),
-                Arc::new(serde_json::to_value(&item.object.fields).unwrap_or_default()),
-            );
+            self.objects
+                .insert(item.reference(), Arc::new(serde_json::to_value(&item.object.fields).unwrap_or_default()));
         }
         self.feed(item, |_| true)
     }
@@ -40,10 +36,7 @@ impl Offline {
     /// Feeds an object to those of its indexes that `is_wanted` picks.
     pub fn feed(&mut self, item: Item, is_wanted: impl Fn(Feed) -> bool) -> Result<(), Invalid> {
         let feeds = Feed::all_of(&self.facts.config, item.kind);
-        feeds
-            .into_iter()
-            .filter(|feed| is_wanted(*feed))
-            .try_for_each(|feed| self.facts.apply(feed, item))
+        feeds.into_iter().filter(|feed| is_wanted(*feed)).try_for_each(|feed| self.facts.apply(feed, item))
     }
 
     pub fn existing(&self, object: &ObjectRef) -> Option<&Arc<Value>> {
@@ -51,21 +44,15 @@ impl Offline {
     }
 
     pub fn namespace(&self, name: &str) -> Arc<Namespace> {
-        self.facts
-            .namespace(name)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
+        self.facts.namespace(name).cloned().unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
     }
 
     /// Decides, and holds the request's claims against the known owners.
     pub fn decide(&self, phase: Phase, request: &Request) -> Decision {
-        let is_administrator =
-            self.facts.assumptions.origin == Origin::Files || request.user.is_superuser();
+        let is_administrator = self.facts.assumptions.origin == Origin::Files || request.user.is_superuser();
         let lookups = OfflineLookups { offline: self, is_administrator };
-        let mut decision =
-            policy::decide(phase, request, &self.facts, &lookups).unwrap_or_else(|_| {
-                Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", "this takes a cluster"))
-            });
+        let mut decision = policy::decide(phase, request, &self.facts, &lookups)
+            .unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", "this takes a cluster")));
         let owners = &self.facts.owners;
         let added = decision.claims.iter().filter(|new| !owners.holds(&new.claim));
         decision.findings.extend(conflict_findings(&owners.conflicts(added)));
@@ -79,15 +66,12 @@ struct OfflineLookups<'a> {
 }
 
 impl Lookups for OfflineLookups<'_> {
-    fn namespace(&self, name: &str, _: bool) -> Asked<Arc<Namespace>> {
+    fn namespace(&self, name: &str, _: Expected) -> Asked<Arc<Namespace>> {
         Ok(self.offline.namespace(name))
     }
 
     fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>> {
-        Ok(permissions
-            .iter()
-            .map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. }))
-            .collect())
+        Ok(permissions.iter().map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. })).collect())
     }
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::ObjectRef;
-use crate::policy::ownership::{Claim, Conflict, NewClaim, block_claim};
+use crate::policy::ownership::{ANY_KEY, Claim, Conflict, NewClaim, block_claim};
 use crate::policy::scc::Block;
 
 #[derive(Default)]
@@ -36,18 +36,18 @@ impl Owners {
 
     /// The claims of other holders on the same key.
     pub fn rivals<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Claim> {
-        let key = if claim.has_wildcards() { Arc::default() } else { claim.key.clone() };
-        let first = Claim {
-            rule: claim.rule.clone(),
-            key,
-            object: ObjectRef::default(),
-            holder: Arc::default(),
-        };
-        let near = self.by_key.range::<Claim, _>(first..).map(|other| &**other);
-        near.take_while(|other| {
-            other.rule == claim.rule && (claim.has_wildcards() || other.key == claim.key)
-        })
-        .filter(|other| claim.conflicts_with(other))
+        let key = (!claim.is_wildcard()).then_some(&*claim.key);
+        let wildcards = (claim.has_wildcards() && key.is_some()).then(|| self.with_key(&claim.rule, Some(ANY_KEY)));
+        self.with_key(&claim.rule, key)
+            .chain(wildcards.into_iter().flatten())
+            .filter(|other| claim.conflicts_with(other))
+    }
+
+    /// A rule's claims on one key, or on any.
+    fn with_key<'a>(&'a self, rule: &'a str, key: Option<&'a str>) -> impl Iterator<Item = &'a Claim> {
+        let first = Claim::by_object(rule, key.unwrap_or_default(), &ObjectRef::default());
+        let onwards = self.by_key.range::<Claim, _>(first..).map(|claim| &**claim);
+        onwards.take_while(move |claim| *claim.rule == *rule && key.is_none_or(|key| *claim.key == *key))
     }
 
     /// The first rival of each claim.
@@ -64,13 +64,7 @@ impl Owners {
         self.all().filter_map(|claim| Some((&**claim, self.rivals(claim).next()?)))
     }
 
-    pub fn free_blocks<'a>(
-        &'a self,
-        start: Block,
-        namespace: &'a ObjectRef,
-    ) -> impl Iterator<Item = Block> {
-        start
-            .onwards()
-            .filter(|block| self.rivals(&block_claim(*block, namespace)).next().is_none())
+    pub fn free_blocks<'a>(&'a self, start: Block, namespace: &'a ObjectRef) -> impl Iterator<Item = Block> {
+        start.onwards().filter(|block| self.rivals(&block_claim(*block, namespace)).next().is_none())
     }
 }

@@ -6,45 +6,53 @@ use crate::policy::Item;
 use crate::policy::scc::Scc;
 use crate::policy::view::{Invalid, parse};
 
-pub struct Sccs(Vec<Scc>);
+pub struct Sccs {
+    /// With whether each came from an object, and not from the config.
+    ordered: Vec<(Scc, bool)>,
+    is_live: bool,
+    /// The cluster has the standard SCCs, so one that it lacks doesn't exist there.
+    hides_configured: bool,
+}
 
 impl Sccs {
-    pub(super) fn new(configured: &[Scc]) -> Self {
-        let mut sccs = Self(Vec::new());
+    pub(super) fn new(configured: &[Scc], is_live: bool) -> Self {
+        let mut sccs = Self { ordered: Vec::new(), is_live, hides_configured: false };
         for scc in configured {
-            sccs.insert(scc.clone());
+            sccs.insert(scc.clone(), false);
         }
         sccs
     }
 
     pub(super) fn apply(&mut self, item: Item) -> Result<(), Invalid> {
-        let json = serde_json::to_string(&item.object.fields).unwrap_or_default();
-        self.insert(parse(&json, "")?);
+        let scc: Scc = parse(&serde_json::to_string(&item.object.fields).unwrap_or_default(), "")?;
+        self.hides_configured |= self.is_live && &*scc.name == "restricted-v2";
+        self.insert(scc, true);
         Ok(())
     }
 
     /// A deleted SCC uncovers the built-in or configured one of its name.
     pub(super) fn delete(&mut self, name: &str, configured: &[Scc]) {
-        self.0.retain(|scc| *scc.name != *name);
+        self.hides_configured &= name != "restricted-v2";
+        self.ordered.retain(|(scc, _)| *scc.name != *name);
         if let Some(scc) = configured.iter().rfind(|scc| *scc.name == *name) {
-            self.insert(scc.clone());
+            self.insert(scc.clone(), false);
         }
     }
 
-    fn insert(&mut self, scc: Scc) {
+    fn insert(&mut self, scc: Scc, is_object: bool) {
         fn rank(scc: &Scc) -> (Reverse<i64>, i64, &str) {
             (Reverse(scc.priority), scc.score, &scc.name)
         }
-        self.0.retain(|other| other.name != scc.name);
-        let position = self.0.partition_point(|other| rank(other) < rank(&scc));
-        self.0.insert(position, scc);
+        self.ordered.retain(|(other, _)| other.name != scc.name);
+        let position = self.ordered.partition_point(|(other, _)| rank(other) < rank(&scc));
+        self.ordered.insert(position, (scc, is_object));
     }
 
     pub fn ordered(&self) -> impl Iterator<Item = &Scc> {
-        self.0.iter()
+        self.ordered.iter().filter(|(_, is_object)| *is_object || !self.hides_configured).map(|(scc, _)| scc)
     }
 
     pub fn get(&self, name: &str) -> Option<&Scc> {
-        self.0.iter().find(|scc| *scc.name == *name)
+        self.ordered().find(|scc| *scc.name == *name)
     }
 }

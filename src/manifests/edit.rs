@@ -32,8 +32,8 @@ pub fn deletions(
             return Err(refuse("it can't be found in the text"));
         };
         // The value itself may be an alias: only the anchor's own text must stay.
-        let defines_anchor = !file.slice(value.span.clone()).starts_with('*')
-            && has_shared_anchor(value, file, shared_anchors);
+        let defines_anchor =
+            !file.slice(value.span.clone()).starts_with('*') && has_shared_anchor(value, file, shared_anchors);
         let is_merged = steps.iter().any(|(_, entry)| entry.is_some_and(|entry| entry.is_merged));
         if is_merged
             || defines_anchor
@@ -43,11 +43,7 @@ pub fn deletions(
         {
             return Err(refuse("an anchor shares it with other parts of the document"));
         }
-        by_parent
-            .entry(parent_pointer)
-            .or_insert((parent, BTreeSet::new()))
-            .1
-            .insert(entry.key_span.start);
+        by_parent.entry(parent_pointer).or_insert((parent, BTreeSet::new())).1.insert(entry.key_span.start);
     }
     let mut ranges = Vec::new();
     for (parent, removed) in by_parent.values() {
@@ -59,10 +55,7 @@ pub fn deletions(
 fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &BTreeSet<usize>) -> bool {
     !file.slice(node.span.clone()).starts_with('*')
         && (shared.contains(&node.anchor)
-            || node
-                .entries()
-                .iter()
-                .any(|entry| !entry.is_merged && has_shared_anchor(&entry.value, file, shared)))
+            || node.entries().iter().any(|entry| !entry.is_merged && has_shared_anchor(&entry.value, file, shared)))
 }
 
 fn delete_entries(
@@ -85,15 +78,10 @@ fn delete_entries(
     }
 }
 
-fn delete_entry(
-    file: &SourceFile,
-    Entry { key_span, value, .. }: &Entry,
-    ranges: &mut Vec<Range<usize>>,
-) {
+fn delete_entry(file: &SourceFile, Entry { key_span, value, .. }: &Entry, ranges: &mut Vec<Range<usize>>) {
     let is_alias = file.slice(value.span.clone()).starts_with('*');
-    let has_own_entries = !is_alias
-        && !value.entries().is_empty()
-        && !value.entries().iter().any(|entry| entry.is_merged);
+    let has_own_entries =
+        !is_alias && !value.entries().is_empty() && !value.entries().iter().any(|entry| entry.is_merged);
     let (inner_start, inner_end) = match (value.entries().first(), value.entries().last()) {
         (Some(first), Some(last)) if has_own_entries => (first.key_span.start, last.value.span.end),
         _ => (value.span.start, value.span.end),
@@ -113,11 +101,7 @@ fn delete_but_comments(file: &SourceFile, range: Range<usize>, ranges: &mut Vec<
     let mut start = range.start;
     for line in file.slice(range).split_inclusive('\n') {
         let code = line.split(['#', '\r', '\n']).next().unwrap_or_default();
-        let indent = if start == file.line(start).1.start {
-            code.len() - code.trim_start().len()
-        } else {
-            0
-        };
+        let indent = if start == file.line(start).1.start { code.len() - code.trim_start().len() } else { 0 };
         if !code.trim().is_empty() || code.len() == line.len() {
             ranges.push(start + indent..start + code.len());
         }
@@ -134,10 +118,7 @@ fn comma_after(file: &SourceFile, end: usize) -> Option<Range<usize>> {
     let after = rest.strip_prefix(',')?;
     let spaced = after.trim_start_matches([' ', '\t']);
     let length = file.text.len();
-    Some(
-        length - rest.len()
-            ..length - if spaced.starts_with('#') { after.len() } else { spaced.len() },
-    )
+    Some(length - rest.len()..length - if spaced.starts_with('#') { after.len() } else { spaced.len() })
 }
 
 /// The part `within` of the file, less `ranges` and the lines that they leave blank.
@@ -147,22 +128,16 @@ pub fn apply(file: &SourceFile, within: Range<usize>, mut ranges: Vec<Range<usiz
     let mut merged: Vec<Range<usize>> = Vec::new();
     for range in ranges {
         match merged.last_mut() {
-            Some(last) if file.slice(last.end..range.start).bytes().all(is_blank) => {
-                last.end = last.end.max(range.end)
-            }
+            Some(last) if file.slice(last.end..range.start).bytes().all(is_blank) => last.end = last.end.max(range.end),
             _ => merged.push(range),
         }
     }
     let (mut text, mut copied) = (String::with_capacity(within.len()), within.start);
     for range in merged {
         let (line_start, line_end) = (file.line(range.start).1.start, file.line(range.end).1.end);
-        let (before, after) =
-            (file.slice(line_start..range.start), file.slice(range.end..line_end));
+        let (before, after) = (file.slice(line_start..range.start), file.slice(range.end..line_end));
         let rest = after.trim_start_matches([' ', '\t']);
-        let range = match (
-            before.bytes().all(is_blank),
-            rest.trim_start_matches(['\r', '\n']).is_empty(),
-        ) {
+        let range = match (before.bytes().all(is_blank), rest.trim_start_matches(['\r', '\n']).is_empty()) {
             (true, true) => line_start..line_end,
             // What remains, such as a comment, moves up to where the entry stood.
             (true, false) => range.start..line_end - rest.len(),
@@ -180,9 +155,7 @@ fn is_blank(byte: u8) -> bool {
 
 /// Whether `after` is `before` less exactly the fields at `pointers`.
 pub fn is_exact(before: &Node, after: &Node, pointers: &[String]) -> bool {
-    let (Ok(mut expected), Ok(mut actual)) =
-        (serde_json::to_value(before), serde_json::to_value(after))
-    else {
+    let (Ok(mut expected), Ok(mut actual)) = (serde_json::to_value(before), serde_json::to_value(after)) else {
         return false;
     };
     for (parent, field) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {

@@ -50,9 +50,8 @@ impl<'a> Node<'a> {
         span: Range<usize>,
         duplicates: &mut Vec<Problem>,
     ) -> Self {
-        let is_repeated = |(index, entry): (usize, &Entry)| {
-            entries.iter().take(index).any(|other| other.key == entry.key)
-        };
+        let is_repeated =
+            |(index, entry): (usize, &Entry)| entries.iter().take(index).any(|other| other.key == entry.key);
         if entries.len() > 16 || entries.iter().enumerate().any(is_repeated) {
             let mut last: HashMap<&str, usize> = HashMap::with_capacity(entries.len());
             let mut is_kept = vec![true; entries.len()];
@@ -62,10 +61,7 @@ impl<'a> Node<'a> {
                     *is_kept = false;
                 }
                 if !entry.is_merged && entries.get(loser).is_some_and(|loser| !loser.is_merged) {
-                    let message = format!(
-                        "the key {} stands twice, and only this value counts",
-                        quote(&entry.key)
-                    );
+                    let message = format!("the key {} stands twice, and only this value counts", quote(&entry.key));
                     duplicates.push(Problem::new(entry.key_span.start, message));
                 }
             }
@@ -100,10 +96,7 @@ impl<'a> Node<'a> {
     }
 
     /// The steps of a JSON pointer that exist: each one's node and, in a mapping, its entry.
-    pub fn descend<'n>(
-        &'n self,
-        pointer: &'n str,
-    ) -> impl Iterator<Item = (&'n Self, Option<&'n Entry<'a>>)> {
+    pub fn descend<'n>(&'n self, pointer: &'n str) -> impl Iterator<Item = (&'n Self, Option<&'n Entry<'a>>)> {
         let tokens = Pointer::parse(pointer).into_iter().flat_map(Pointer::tokens);
         tokens.scan(self, |node, token| {
             let step = if let Content::List(items) = &node.content {
@@ -119,12 +112,9 @@ impl<'a> Node<'a> {
     /// The bytes to point at for a JSON pointer: a scalar, or else the key of what is nearest.
     pub fn locate(&self, pointer: &str) -> Range<usize> {
         match self.descend(pointer).last().unwrap_or((self, None)) {
-            (
-                Self {
-                    content: Content::Null | Content::List(_) | Content::Mapping { .. }, ..
-                },
-                Some(entry),
-            ) => entry.key_span.clone(),
+            (Self { content: Content::Null | Content::List(_) | Content::Mapping { .. }, .. }, Some(entry)) => {
+                entry.key_span.clone()
+            }
             (node, _) => node.entries().first().map_or(&node.span, |first| &first.key_span).clone(),
         }
     }

@@ -43,9 +43,7 @@ fn collect<'a>(
             return Err(problem("expected a Kubernetes object, which is a mapping"));
         }
         (Some(version), Some(kind), _) => (version.clone(), kind.clone()),
-        (None, None, Some((version, kind))) if !kind.is_empty() => {
-            (version.clone(), kind.to_owned().into())
-        }
+        (None, None, Some((version, kind))) if !kind.is_empty() => (version.clone(), kind.to_owned().into()),
         (_, None, _) => return Err(problem("the object has no kind")),
         (None, ..) => return Err(problem("the object has no apiVersion")),
     };
@@ -59,8 +57,7 @@ fn collect<'a>(
         return Ok(());
     }
     let Content::Mapping { entries, .. } = node.content else { return Ok(()) };
-    let items =
-        entries.into_iter().find(|entry| entry.key == "items").map(|entry| entry.value.content);
+    let items = entries.into_iter().find(|entry| entry.key == "items").map(|entry| entry.value.content);
     let Some(Content::List(items)) = items else { return Ok(()) };
     let implied = (&api_version, kind_name.strip_suffix("List").unwrap_or(&kind_name));
     items.into_iter().try_for_each(|item| collect(item, Some(implied), found))

@@ -15,8 +15,7 @@ pub fn read_settings<T: DeserializeOwned, U>(
         drop_nulls(&mut root);
         let json = if root.is_null() { "{}".to_owned() } else { root.to_json() };
         let settings = parse(&json, "").and_then(finish);
-        settings
-            .map_err(|invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string()))
+        settings.map_err(|invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string()))
     };
     read().map_err(|problem| file.locate(&problem))
 }

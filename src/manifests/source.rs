@@ -56,13 +56,7 @@ impl std::error::Error for ReadError {}
 
 impl SourceFile {
     pub fn new(name: &str, text: String) -> Self {
-        Self {
-            name: name.to_owned(),
-            text,
-            marked: None,
-            undecodable: None,
-            lines: OnceLock::new(),
-        }
+        Self { name: name.to_owned(), text, marked: None, undecodable: None, lines: OnceLock::new() }
     }
 
     /// Reads a file, or standard input for `-`.
@@ -89,11 +83,7 @@ impl SourceFile {
     pub fn decode(name: &str, bytes: &[u8]) -> Self {
         let (text, _, is_lossy) = UTF_8.decode(bytes);
         let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-        Self {
-            marked,
-            undecodable: is_lossy.then(|| bytes.to_vec()),
-            ..Self::new(name, text.into_owned())
-        }
+        Self { marked, undecodable: is_lossy.then(|| bytes.to_vec()), ..Self::new(name, text.into_owned()) }
     }
 
     pub fn is_lossy(&self) -> bool {
@@ -123,8 +113,7 @@ impl SourceFile {
         self.lines.get_or_init(|| {
             let bytes = self.text.as_bytes();
             let is_break = |at: &usize| bytes.get(*at..at + 2) != Some(b"\r\n");
-            let breaks =
-                memchr::memchr2_iter(b'\n', b'\r', bytes).filter(is_break).map(|at| at + 1);
+            let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(is_break).map(|at| at + 1);
             Lines { starts: std::iter::once(0).chain(breaks).collect(), is_ascii: bytes.is_ascii() }
         })
     }

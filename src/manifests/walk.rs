@@ -30,16 +30,14 @@ pub fn find(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<Found>>
                 path.strip_prefix(root).ok(),
                 path.file_name().map(Path::new),
             ];
-            path.ends_with(".git")
-                || views.into_iter().flatten().any(|view| excluded.is_match(view))
+            path.ends_with(".git") || views.into_iter().flatten().any(|view| excluded.is_match(view))
         };
         let entries = WalkDir::new(root).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path()))
-        {
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path())) {
             let path = entry.with_context(|| format!("can't read {}", root.display()))?.into_path();
             let extension = path.extension().unwrap_or_default();
             if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-                && path.is_file()
+                && (path.is_file() || !path.exists())
             {
                 found.push(Found { path, is_named: false });
             }
@@ -54,31 +52,27 @@ pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let is_template = || {
         let path = std::path::absolute(path).unwrap_or_default();
-        path.ancestors().any(|ancestor| {
-            ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart)
-        })
+        path.ancestors().any(|ancestor| ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart))
     };
     matches!(&*stem, "Chart" | "kustomization")
         || (stem.starts_with("values") && path.parent().is_some_and(is_chart))
         || (file.text.contains("{{") && is_template())
 }
 
+pub fn is_kustomization(root: &Node) -> bool {
+    root.text("apiVersion").is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"))
+}
+
 /// Whether a document means to be a Kubernetes object, even if it lacks a part.
 pub fn is_meant_as_object(root: &Node) -> bool {
-    let is_kustomization = root
-        .text("apiVersion")
-        .is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"));
     let has = |key| root.get(key).is_some();
-    let marks = [has("apiVersion"), has("kind"), has("metadata") || has("items")];
-    !is_kustomization && marks.into_iter().filter(|has| *has).count() >= 2
+    [has("apiVersion"), has("kind"), has("metadata") || has("items")].into_iter().filter(|has| *has).count() >= 2
 }
 
 /// The same question of text that can't be parsed.
 pub fn reads_like_object(text: &str) -> bool {
     let has = |key: &str| {
-        let starts_line = |line: &str| {
-            line.strip_prefix(key).is_some_and(|rest| rest.trim_start().starts_with(':'))
-        };
+        let starts_line = |line: &str| line.strip_prefix(key).is_some_and(|rest| rest.trim_start().starts_with(':'));
         text.split(['\n', '\r']).any(starts_line)
     };
     // UTF-16 with no byte order mark, which kubectl can't read either.

@@ -1,7 +1,7 @@
 //! Builds the tree of one YAML document from the parser's events.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag};
@@ -9,11 +9,8 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, 
 use super::documents::Parsed;
 use super::{Content, Entry, MAX_DEPTH, Node, Problem, scalar};
 
-/// Aliases may expand a document to this many times its size, up to [`MAX_EXPANSION_BYTES`].
-const EXPANSION_RATIO: usize = 1_000;
-const MAX_EXPANSION_BYTES: usize = 64 << 20;
-
-pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
+/// Aliases may add `expansion` bytes to the tree.
+pub fn parse(text: &str, start: usize, expansion: usize) -> Result<Parsed<'_>, Problem> {
     let options = granit_parser::options! {
         bom_inside_document_as_content: true,
         block_scalar_eof_without_line_feed: true,
@@ -25,12 +22,13 @@ pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
         text,
         start,
         anchors: HashMap::new(),
-        expansion_left: text.len().saturating_mul(EXPANSION_RATIO).min(MAX_EXPANSION_BYTES),
+        expansion_left: expansion,
+        odd_breaks: odd_breaks(text).map(|at| start + at).collect(),
         parsed: Parsed::empty(start),
     };
     loop {
         match builder.next()? {
-            (Event::StreamEnd { .. }, _) => return Ok(builder.parsed),
+            (Event::StreamEnd { .. }, _) => return builder.finish(),
             (Event::StreamStart { .. } | Event::DocumentStart { .. }, _) => {}
             (event, span) => break builder.parsed.root = builder.node(event, span, 0)?,
         }
@@ -40,7 +38,19 @@ pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
         let message = "kubectl ignores all that follows, up to the next line of ---";
         builder.parsed.ignored = Some(Problem::new(end, message));
     }
-    Ok(builder.parsed)
+    builder.finish()
+}
+
+/// The line breaks of YAML 1.1 that later versions dropped, where more text follows on the line.
+/// Taken for no break, one could hide a field in a comment.
+fn odd_breaks(text: &str) -> impl Iterator<Item = usize> {
+    let searched = if text.is_ascii() { "" } else { text };
+    let is_followed =
+        |end: usize| !text.get(end..).unwrap_or_default().trim_start_matches([' ', '\t']).starts_with(['\r', '\n']);
+    searched
+        .match_indices(['\u{85}', '\u{2028}', '\u{2029}'])
+        .filter(move |(at, found)| is_followed(at + found.len()))
+        .map(|(at, _)| at)
 }
 
 struct Builder<'a> {
@@ -50,6 +60,8 @@ struct Builder<'a> {
     start: usize,
     anchors: HashMap<usize, Anchored<'a>>,
     expansion_left: usize,
+    /// Those of [`odd_breaks`] that aren't yet known to stand in quotes.
+    odd_breaks: BTreeSet<usize>,
     parsed: Parsed<'a>,
 }
 
@@ -65,10 +77,14 @@ struct Size {
 }
 
 impl<'a> Builder<'a> {
+    fn finish(self) -> Result<Parsed<'a>, Problem> {
+        let message = "kubectl reads this invisible character as a line break; remove it, or put the text in quotes";
+        self.odd_breaks.first().map_or(Ok(self.parsed), |at| Err(Problem::new(*at, message)))
+    }
+
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Problem> {
         let bytes = |span: Span| {
-            span.byte_range()
-                .map_or(self.start..self.start, |at| self.start + at.start..self.start + at.end)
+            span.byte_range().map_or(self.start..self.start, |at| self.start + at.start..self.start + at.end)
         };
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, bytes(span))),
@@ -80,31 +96,19 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn node(
-        &mut self,
-        event: Event<'a>,
-        span: Range<usize>,
-        depth: usize,
-    ) -> Result<Node<'a>, Problem> {
+    fn node(&mut self, event: Event<'a>, span: Range<usize>, depth: usize) -> Result<Node<'a>, Problem> {
         check_depth(depth, span.start)?;
         let (mut node, anchor) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let content = scalar::resolve(
-                    value,
-                    matches!(style, ScalarStyle::Plain { .. }),
-                    tag.as_deref().map(tag_name),
-                );
-                (
-                    Node::new(content.map_err(|message| Problem::new(span.start, message))?, span),
-                    anchor_id,
-                )
+                if matches!(style, ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }) {
+                    self.odd_breaks.extract_if(span.clone(), |_| true).for_each(drop);
+                }
+                let content =
+                    scalar::resolve(value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref().map(tag_name));
+                (Node::new(content.map_err(|message| Problem::new(span.start, message))?, span), anchor_id)
             }
-            Event::SequenceStart { anchor_id, style, .. } => {
-                (self.list(span.start, style, depth)?, anchor_id)
-            }
-            Event::MappingStart { anchor_id, style, .. } => {
-                (self.mapping(span.start, style, depth)?, anchor_id)
-            }
+            Event::SequenceStart { anchor_id, style, .. } => (self.list(span.start, style, depth)?, anchor_id),
+            Event::MappingStart { anchor_id, style, .. } => (self.mapping(span.start, style, depth)?, anchor_id),
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
             _ => return Err(Problem::new(span.start, "expected a value")),
         };
@@ -117,12 +121,7 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    fn alias(
-        &mut self,
-        anchor: usize,
-        span: Range<usize>,
-        depth: usize,
-    ) -> Result<Node<'a>, Problem> {
+    fn alias(&mut self, anchor: usize, span: Range<usize>, depth: usize) -> Result<Node<'a>, Problem> {
         let inside = || Problem::new(span.start, "an alias can't stand inside its own anchor");
         let size = self.anchors.get(&anchor).ok_or_else(inside)?.size;
         check_depth(depth + size.depth, span.start)?;
@@ -133,19 +132,12 @@ impl<'a> Builder<'a> {
     }
 
     fn expand(&mut self, size: Size, offset: usize) -> Result<(), Problem> {
-        self.expansion_left = self.expansion_left.checked_sub(size.bytes).ok_or_else(|| {
-            let most = MAX_EXPANSION_BYTES >> 20;
-            Problem::new(offset, format!("aliases expand the document past the limit of {EXPANSION_RATIO} times its size or {most} MiB"))
-        })?;
+        let left = self.expansion_left.checked_sub(size.bytes);
+        self.expansion_left = left.ok_or_else(|| Problem::new(offset, "aliases expand the document past the limit"))?;
         Ok(())
     }
 
-    fn list(
-        &mut self,
-        start: usize,
-        style: StructureStyle,
-        depth: usize,
-    ) -> Result<Node<'a>, Problem> {
+    fn list(&mut self, start: usize, style: StructureStyle, depth: usize) -> Result<Node<'a>, Problem> {
         let mut items: Vec<Node> = Vec::new();
         loop {
             match self.next()? {
@@ -158,25 +150,19 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn mapping(
-        &mut self,
-        start: usize,
-        style: StructureStyle,
-        depth: usize,
-    ) -> Result<Node<'a>, Problem> {
+    fn mapping(&mut self, start: usize, style: StructureStyle, depth: usize) -> Result<Node<'a>, Problem> {
         let (mut entries, mut last) = (Vec::new(), None);
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
                 let span = start..self.end_of(style, key_span, last);
-                return Ok(Node::mapping(
-                    entries,
-                    style == StructureStyle::Flow,
-                    span,
-                    &mut self.parsed.duplicates,
-                ));
+                return Ok(Node::mapping(entries, style == StructureStyle::Flow, span, &mut self.parsed.duplicates));
             }
-            let is_merge = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
+            let is_merge = event.scalar().is_some_and(|(text, style)| {
+                // A tag of only `!` leaves the text to speak for itself.
+                let is_merge_tag = |tag: &Tag| tag_name(tag) == "merge" || [tag.handle(), tag.suffix()].concat() == "!";
+                text == "<<" && event.tag().map_or(matches!(style, ScalarStyle::Plain { .. }), is_merge_tag)
+            });
             let key = key_text(self.node(event, key_span.clone(), depth + 1)?)?;
             let (event, span) = self.next()?;
             let value = self.node(event, span, depth + 1)?;
@@ -191,25 +177,14 @@ impl<'a> Builder<'a> {
 
     /// A block ends with its last value, and not with the comments that follow.
     fn end_of(&self, style: StructureStyle, close: Range<usize>, last: Option<usize>) -> usize {
-        let has_bracket = || {
-            self.text
-                .get(close.start - self.start..)
-                .is_some_and(|rest| rest.starts_with([']', '}']))
-        };
-        if style == StructureStyle::Flow && has_bracket() {
-            close.start + 1
-        } else {
-            last.unwrap_or(close.start)
-        }
+        let has_bracket = || self.text.get(close.start - self.start..).is_some_and(|rest| rest.starts_with([']', '}']));
+        if style == StructureStyle::Flow && has_bracket() { close.start + 1 } else { last.unwrap_or(close.start) }
     }
 }
 
 pub fn check_depth(depth: usize, offset: usize) -> Result<(), Problem> {
     if depth > MAX_DEPTH {
-        return Err(Problem::new(
-            offset,
-            format!("the nesting is past the limit of {MAX_DEPTH} levels"),
-        ));
+        return Err(Problem::new(offset, format!("the nesting is past the limit of {MAX_DEPTH} levels")));
     }
     Ok(())
 }
@@ -239,10 +214,7 @@ fn merge<'a>(value: Node<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Problem> 
     };
     for source in sources.into_iter().rev() {
         let Content::Mapping { entries, .. } = source.content else {
-            return Err(Problem::new(
-                source.span.start,
-                "<< takes a mapping or a list of mappings",
-            ));
+            return Err(Problem::new(source.span.start, "<< takes a mapping or a list of mappings"));
         };
         into.extend(entries.into_iter().map(|entry| Entry { is_merged: true, ..entry }));
     }

@@ -44,11 +44,7 @@ const OTHERS: &[(&str, &str)] = &[
 
 /// Each rule's ID and summary.
 pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-    rules::SCC
-        .iter()
-        .chain(rules::BASELINE)
-        .map(|rule| (rule.id, rule.summary))
-        .chain(OTHERS.iter().copied())
+    rules::SCC.iter().chain(rules::BASELINE).map(|rule| (rule.id, rule.summary)).chain(OTHERS.iter().copied())
 }
 
 /// Whether the rule is about a pod's security, so that a wider `strip` or a grant may answer it.

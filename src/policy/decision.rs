@@ -32,7 +32,7 @@ impl Decision {
     }
 
     pub fn invalid(invalid: &Invalid) -> Self {
-        Self::refusal(Finding::error(catalog::INVALID, invalid.path.clone(), invalid.to_string()))
+        Self::refusal(invalid.into())
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -65,26 +65,18 @@ pub struct Finding {
     pub help: Option<Cow<'static, str>>,
 }
 
+impl From<&Invalid> for Finding {
+    fn from(invalid: &Invalid) -> Self {
+        Self::error(catalog::INVALID, invalid.path.clone(), invalid.to_string())
+    }
+}
+
 impl Finding {
-    pub fn error(
-        rule: impl Into<Cow<'static, str>>,
-        path: impl Into<String>,
-        message: impl Into<String>,
-    ) -> Self {
-        Self {
-            rule: rule.into(),
-            severity: Severity::Error,
-            path: path.into(),
-            message: message.into(),
-            help: None,
-        }
+    pub fn error(rule: impl Into<Cow<'static, str>>, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { rule: rule.into(), severity: Severity::Error, path: path.into(), message: message.into(), help: None }
     }
 
-    pub fn warning(
-        rule: impl Into<Cow<'static, str>>,
-        path: impl Into<String>,
-        message: impl Into<String>,
-    ) -> Self {
+    pub fn warning(rule: impl Into<Cow<'static, str>>, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::error(rule, path, message).error_if(false)
     }
 
@@ -104,10 +96,7 @@ impl Finding {
         if mode == Mode::Enforce || !self.is_error() {
             return self;
         }
-        Self {
-            message: format!("enforce mode would refuse this: {}", self.message),
-            ..self.error_if(false)
-        }
+        Self { message: format!("enforce mode would refuse this: {}", self.message), ..self.error_if(false) }
     }
 
     pub fn is_error(&self) -> bool {
@@ -134,8 +123,7 @@ impl std::fmt::Display for Advice {
 pub fn field_name(pointer: &str) -> String {
     let mut name = String::with_capacity(pointer.len());
     for encoded in pointer.split('/').skip(1) {
-        if encoded.starts_with(|c: char| c.is_ascii_alphabetic())
-            && encoded.bytes().all(|b| b.is_ascii_alphanumeric())
+        if encoded.starts_with(|c: char| c.is_ascii_alphabetic()) && encoded.bytes().all(|b| b.is_ascii_alphanumeric())
         {
             name.extend([if name.is_empty() { "" } else { "." }, encoded]);
         } else if let Ok(token) = Token::from_encoded(encoded) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Finding;
 use super::ownership::eck;
 use super::scc::Block;
-use crate::facts::{Namespace, ObjectRef};
+use crate::facts::{Expected, Namespace, ObjectRef};
 
 pub type Asked<T> = Result<T, Ask>;
 
@@ -18,7 +18,7 @@ pub struct Ask(pub Vec<Question>);
 /// One for each method of [`Lookups`].
 #[derive(Debug)]
 pub enum Question {
-    Namespace { name: String, needs_range: bool },
+    Namespace { name: String, expected: Expected },
     Access(Access),
     Object(ObjectRef),
     Eck { namespace: String },
@@ -42,7 +42,7 @@ pub enum Access {
 
 /// Without a cluster these answer at once. With one, they give what has been fetched so far.
 pub trait Lookups {
-    fn namespace(&self, name: &str, needs_range: bool) -> Asked<Arc<Namespace>>;
+    fn namespace(&self, name: &str, expected: Expected) -> Asked<Arc<Namespace>>;
 
     /// One answer for each permission.
     fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>>;

@@ -15,24 +15,21 @@ pub mod view;
 
 use std::sync::Arc;
 
+use json_patch::jsonptr::Pointer;
+
 pub use decision::{Advice, Decision, Finding, Severity, field_name};
 pub use lookups::{Access, Ask, Asked, Lookups, Question};
 pub use patch::{Patch, annotation_pointer, label_pointer};
 pub use request::{Item, Operation, Phase, Request, User};
 
 use crate::config::{Config, Mode};
-use crate::facts::{Facts, Namespace};
+use crate::facts::{Expected, Facts, Namespace};
 use crate::names;
-use view::{Invalid, Kind, Template};
+use view::{Invalid, Kind, Object, Template};
 
 /// Judges one admission request. Where that takes something that `facts` can't know, it asks
 /// `lookups`; if they have no answer yet, the caller finds one and decides again.
-pub fn decide(
-    phase: Phase,
-    request: &Request,
-    facts: &Facts,
-    lookups: &dyn Lookups,
-) -> Asked<Decision> {
+pub fn decide(phase: Phase, request: &Request, facts: &Facts, lookups: &dyn Lookups) -> Asked<Decision> {
     let mut decision = Decision::default();
     match review(phase, request, facts, lookups, &mut decision) {
         Ok(()) => Ok(decision),
@@ -57,7 +54,14 @@ struct Review<'a> {
 #[derive(Default)]
 struct Templates<'a> {
     new: Option<Template<'a>>,
-    old: Option<Template<'a>>,
+    stored: Option<(&'a Object<'a>, &'a Pointer)>,
+}
+
+impl<'a> Templates<'a> {
+    /// Read only when there is something to excuse. One that is malformed excuses nothing.
+    fn old(&self) -> Option<Template<'a>> {
+        self.stored.and_then(|(object, pointer)| Template::find(object, pointer).ok()?)
+    }
 }
 
 enum Stop {
@@ -89,8 +93,7 @@ fn review(
     }
     let new = request.item(request.object.as_ref(), "object")?;
     let is_update = request.operation == Operation::Update;
-    let old =
-        is_update.then(|| request.item(request.old_object.as_ref(), "oldObject")).transpose()?;
+    let old = is_update.then(|| request.item(request.old_object.as_ref(), "oldObject")).transpose()?;
     let review = Review { phase, request, new, old, facts, config: &facts.config, lookups };
     decision.patch = Patch::to(new.object);
 
@@ -113,18 +116,20 @@ fn review_in_namespace(review: &Review, decision: &mut Decision) -> Result<(), S
         return Err(Invalid::new("/metadata/namespace", "the request names no namespace").into());
     }
     let workload = review.config.workload(review.new.kind);
-    let namespace = review.namespace(workload.is_some())?;
+    let has_pods = workload.is_some() || review.new.kind == Kind::POD;
+    let namespace =
+        review.namespace(Expected { range: workload.is_some(), enforce: has_pods && review.request.fails_closed })?;
     if namespace.mode == Mode::Off {
         return Ok(());
     }
     let mut templates = Templates::default();
     if let Some(workload) = workload.filter(|_| pod_security::reads_template(review)) {
-        templates.new = Template::find(review.new.object, &workload.template)?;
-        templates.old = review
-            .old
-            .map(|old| Template::find(old.object, &workload.template))
-            .transpose()?
-            .flatten();
+        templates.stored = review.old.map(|old| (old.object, &*workload.template));
+        match Template::find(review.new.object, &workload.template) {
+            Ok(template) => templates.new = template,
+            Err(invalid) if namespace.mode == Mode::Enforce => return Err(invalid.into()),
+            Err(invalid) => decision.findings.push(Finding::from(&invalid).in_mode(namespace.mode)),
+        }
     }
     pod_security::review(review, &namespace, &templates, decision)?;
     if !review.facts.assumptions.is_stock {
@@ -135,10 +140,10 @@ fn review_in_namespace(review: &Review, decision: &mut Decision) -> Result<(), S
 
 impl Review<'_> {
     /// The object's namespace. One that the watch has yet to bring, in whole or part, is looked up.
-    fn namespace(&self, needs_range: bool) -> Asked<Arc<Namespace>> {
+    fn namespace(&self, expected: Expected) -> Asked<Arc<Namespace>> {
         match self.facts.namespace(self.new.namespace) {
-            Some(known) if !known.is_incomplete(needs_range) => Ok(known.clone()),
-            _ => self.lookups.namespace(self.new.namespace, needs_range),
+            Some(known) if known.has(expected) && !known.may_get_tenant => Ok(known.clone()),
+            _ => self.lookups.namespace(self.new.namespace, expected),
         }
     }
 

@@ -52,6 +52,8 @@ pub struct Request<'a> {
     pub operation: Operation,
     pub user: User<'a>,
     pub is_dry_run: bool,
+    /// It came through a webhook that fails closed, which for a pod means the one for `enforce`.
+    pub fails_closed: bool,
     pub object: Option<Object<'a>>,
     pub old_object: Option<Object<'a>>,
 }
@@ -61,13 +63,8 @@ impl<'a> Request<'a> {
         Kind::new(&self.group, &self.kind)
     }
 
-    pub fn item(
-        &'a self,
-        object: Option<&'a Object<'a>>,
-        field: &str,
-    ) -> Result<Item<'a>, Invalid> {
-        let object =
-            object.ok_or_else(|| Invalid::new("", format!("the request has no {field}")))?;
+    pub fn item(&'a self, object: Option<&'a Object<'a>>, field: &str) -> Result<Item<'a>, Invalid> {
+        let object = object.ok_or_else(|| Invalid::new("", format!("the request has no {field}")))?;
         let item = Item::new(self.kind(), object);
         // The request for a Namespace gives that namespace's own name.
         if self.namespace.is_empty() || item.kind == Kind::NAMESPACE {
@@ -101,7 +98,6 @@ impl<'a> Item<'a> {
 
     /// Whether this is a ReplicaSet or ReplicationController that something else manages.
     pub fn is_managed_replica_set(self) -> bool {
-        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER].contains(&self.kind)
-            && self.meta().controller().is_some()
+        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER].contains(&self.kind) && self.meta().controller().is_some()
     }
 }

@@ -12,8 +12,7 @@ use super::State;
 use super::engine::Engine;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
-    let probes =
-        Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness));
+    let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness));
     probes.route("/metrics", get(metrics)).with_state(state)
 }
 
@@ -24,9 +23,9 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
         return (StatusCode::SERVICE_UNAVAILABLE, format!("not ready\n{}\n", pending.join("\n")));
     }
     let watches = state.engine.get().map_or(&[][..], Engine::watches);
-    let broken = watches.iter().filter_map(|(feed, health)| {
-        Some(format!("degraded: {}: {}\n", feed.selection, health.problem()?))
-    });
+    let broken = watches
+        .iter()
+        .filter_map(|(feed, health)| Some(format!("degraded: {}: {}\n", feed.selection, health.problem()?)));
     (StatusCode::OK, std::iter::once("ok\n".to_owned()).chain(broken).collect())
 }
 

@@ -12,12 +12,9 @@ use axum::routing::post;
 use tokio::time::Instant;
 
 use super::body::Reason;
-use super::engine::Judged;
+use super::engine::{Call, Judged};
 use super::{State, envelope, reply};
 use crate::policy::{Decision, Finding, Phase, catalog};
-
-/// The webhook's timeout, where the API server doesn't say.
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn routes(state: &Arc<State>) -> Router {
     let route = |phase| {
@@ -25,49 +22,29 @@ pub(super) fn routes(state: &Arc<State>) -> Router {
         post(move |request| admit(state, phase, request))
     };
     // Given its state once, a router doesn't rebuild the route for each request.
-    Router::new()
-        .route("/mutate", route(Phase::Mutate))
-        .route("/validate", route(Phase::Validate))
-        .with_state(())
+    Router::new().route("/mutate", route(Phase::Mutate)).route("/validate", route(Phase::Validate)).with_state(())
 }
 
 async fn admit(state: Arc<State>, phase: Phase, request: Request) -> Response {
     let started = Instant::now();
     let (parts, body) = request.into_parts();
-    let deadline = || started + time_for_calls(parts.uri.query());
+    let call = Call { phase, started, timeout: parts.uri.query().and_then(timeout) };
     let judged = match (state.budget.read(body).await, state.engine.get()) {
-        (Ok(body), Some(engine)) => {
-            engine.judge(phase, &body.bytes, deadline).await.or_else(|invalid| {
-                refuse(
-                    &body.bytes,
-                    Decision::invalid(&invalid),
-                    (StatusCode::BAD_REQUEST, invalid.to_string()),
-                )
-            })
-        }
+        (Ok(body), Some(engine)) => engine.judge(call, &body.bytes).await.or_else(|invalid| {
+            refuse(&body.bytes, Decision::invalid(&invalid), (StatusCode::BAD_REQUEST, invalid.to_string()))
+        }),
         (Ok(_), None) => Err((StatusCode::SERVICE_UNAVAILABLE, "not ready".to_owned())),
         (Err(refused), _) => {
             let (reason, message) = (refused.reason, refused.reason.message());
-            let rule =
-                if reason == Reason::TooLarge { catalog::INVALID } else { catalog::UNAVAILABLE };
-            refuse(
-                &refused.start,
-                Decision::refusal(Finding::error(rule, "", &message)),
-                (reason.status(), message),
-            )
+            let rule = if reason == Reason::TooLarge { catalog::INVALID } else { catalog::UNAVAILABLE };
+            refuse(&refused.start, Decision::refusal(Finding::error(rule, "", &message)), (reason.status(), message))
         }
     };
-    state.metrics.observe(
-        phase,
-        judged.as_ref().ok().map(|judged| &judged.decision),
-        started.elapsed(),
-    );
+    state.metrics.observe(phase, judged.as_ref().ok().map(|judged| &judged.decision), started.elapsed());
     let mut response = match judged {
         Ok(Judged { uid, decision }) => {
             let mut response = Response::new(Body::from(reply::encode(&uid, &decision)));
-            response
-                .headers_mut()
-                .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
             response
         }
         Err((status, message)) => (status, message + "\n").into_response(),
@@ -88,16 +65,6 @@ fn refuse<E>(body: &[u8], decision: Decision, otherwise: E) -> Result<Judged, E>
     uid.map(|uid| Judged { uid, decision }).ok_or(otherwise)
 }
 
-/// The part of the webhook's timeout that our own calls may take. The rest is for the answer.
-fn time_for_calls(query: Option<&str>) -> Duration {
-    let given = query
-        .into_iter()
-        .flat_map(|query| query.split('&'))
-        .find_map(|pair| pair.strip_prefix("timeout="));
-    given
-        .and_then(|timeout| humantime::parse_duration(timeout).ok())
-        .unwrap_or(DEFAULT_TIMEOUT)
-        .min(DEFAULT_TIMEOUT)
-        * 7
-        / 10
+fn timeout(query: &str) -> Option<Duration> {
+    humantime::parse_duration(query.split('&').find_map(|pair| pair.strip_prefix("timeout="))?).ok()
 }

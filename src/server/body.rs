@@ -88,13 +88,8 @@ impl Budget {
         Err(Refused { start, reason })
     }
 
-    async fn read_into(
-        &self,
-        body: &mut Body,
-        buffer: &mut Vec<u8>,
-    ) -> Result<Received<'_>, Reason> {
-        let declared =
-            body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    async fn read_into(&self, body: &mut Body, buffer: &mut Vec<u8>) -> Result<Received<'_>, Reason> {
+        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut share = None;
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|_| Reason::Incomplete)?.into_data().unwrap_or_default();
@@ -109,11 +104,7 @@ impl Budget {
             }
             if expected > SMALL_BYTES && share.is_none() {
                 let bytes = declared.unwrap_or(MAX_BODY_BYTES);
-                let granted = timeout(
-                    BUDGET_WAIT,
-                    self.0.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX)),
-                )
-                .await;
+                let granted = timeout(BUDGET_WAIT, self.0.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX))).await;
                 share = Some(granted.ok().and_then(Result::ok).ok_or(Reason::Busy)?);
                 buffer.reserve_exact(bytes.saturating_sub(buffer.len()));
             }

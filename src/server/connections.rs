@@ -8,7 +8,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -49,7 +49,8 @@ impl Listener {
         let orders = watch::Sender::new(Order::MakeRoom);
         let mut stop = std::pin::pin!(stop);
         loop {
-            let accepted = tokio::select! { biased; () = &mut stop => break, accepted = self.socket.accept() => accepted };
+            let accepted =
+                tokio::select! { biased; () = &mut stop => break, accepted = self.socket.accept() => accepted };
             let (Ok((stream, _)), Ok(slot)) = (accepted, slots.clone().try_acquire_owned()) else {
                 orders.send_replace(Order::MakeRoom);
                 // If it is file descriptors that have run out, accepting fails again at once.
@@ -68,17 +69,13 @@ impl Listener {
     }
 }
 
-async fn open(
-    stream: TcpStream,
-    tls: Option<TlsAcceptor>,
-    routes: Router,
-    orders: watch::Receiver<Order>,
-) {
+async fn open(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, orders: watch::Receiver<Order>) {
     let _ = stream.set_nodelay(true);
     let Some(tls) = tls else { return converse(stream, routes, orders).await };
+    // rustls asks for 4 KiB at a time, which would be a system call each.
+    let stream = BufReader::with_capacity(BUFFER_BYTES / 2, stream);
     let (opened, mut evictions) = (Instant::now(), orders.clone());
-    let evicted =
-        async { while evictions.changed().await.is_ok() && opened.elapsed() < 4 * QUIET {} };
+    let evicted = async { while evictions.changed().await.is_ok() && opened.elapsed() < 4 * QUIET {} };
     let handshake = tokio::select! { handshake = timeout(OPENING_TIMEOUT, tls.accept(stream)) => handshake, () = evicted => return };
     match handshake {
         Ok(Ok(stream)) => converse(stream, routes, orders).await,
@@ -100,22 +97,19 @@ async fn converse(
     });
     let connection = hyper::server::conn::http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)
+        .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection);
 
     let last_used = || last_request.lock().unwrap_or(opened);
-    let expiry =
-        || last_request.lock().map_or(opened + OPENING_TIMEOUT, |last| last + IDLE_TIMEOUT);
+    let expiry = || last_request.lock().map_or(opened + OPENING_TIMEOUT, |last| last + IDLE_TIMEOUT);
     let expired = async {
         while Instant::now() < expiry() {
             sleep_until(expiry()).await;
         }
     };
     let dismissed = async {
-        while orders.changed().await.is_ok()
-            && *orders.borrow() == Order::MakeRoom
-            && last_used().elapsed() < QUIET
-        {}
+        while orders.changed().await.is_ok() && *orders.borrow() == Order::MakeRoom && last_used().elapsed() < QUIET {}
         sleep_until(last_used() + QUIET).await;
     };
     tokio::select! {

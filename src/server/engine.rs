@@ -1,6 +1,7 @@
 //! Takes a review to its decision: asks policy, fetches what it asks for, and reserves its claims.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
@@ -8,17 +9,18 @@ use super::metrics::Metrics;
 use super::{envelope, reply};
 use crate::cluster::ledger::Ledger;
 use crate::cluster::watch::Health;
-use crate::cluster::{
-    Answers, Api, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription,
-};
+use crate::cluster::{Answers, Api, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription};
 use crate::config::Config;
 use crate::facts::{Facts, Offline};
 use crate::policy::view::Invalid;
-use crate::policy::{self, Ask, Decision, Finding, Phase, Request, catalog};
+use crate::policy::{self, Ask, Asked, Decision, Finding, Phase, Request, catalog};
 use crate::text::shorten;
 
 /// Far more rounds of questions than any rule needs.
 const MOST_ROUNDS: usize = 8;
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The chart gives this to the webhooks that fail open, and more to all others.
+const FAIL_OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Engine {
     Standalone(Box<Offline>),
@@ -35,11 +37,26 @@ pub struct Judged {
     pub decision: Decision,
 }
 
-/// What one pass of policy leaves to do. It borrows nothing, so no parsed body outlives the pass.
-enum Pass {
-    Done(Judged),
-    Reserve(Judged, Reservation),
-    Ask { ask: Ask, requester: Requester, is_dry_run: bool },
+/// How the API server called.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub phase: Phase,
+    pub started: Instant,
+    /// The webhook's timeout, where the caller gave it.
+    pub timeout: Option<Duration>,
+}
+
+impl Call {
+    /// For our own calls. The rest of the timeout is for the answer.
+    fn deadline(self) -> Instant {
+        self.started + self.timeout.unwrap_or(LONGEST_TIMEOUT).min(LONGEST_TIMEOUT) * 7 / 10
+    }
+
+    fn read(self, body: &[u8]) -> Result<Request<'_>, Invalid> {
+        let mut request = envelope::parse(body)?;
+        request.fails_closed = self.timeout.is_some_and(|timeout| timeout > FAIL_OPEN_TIMEOUT);
+        Ok(request)
+    }
 }
 
 impl Engine {
@@ -47,11 +64,7 @@ impl Engine {
         let request_limit = config.ownership.request_limit;
         let cluster = Cluster::start(api, Arc::new(config), &metrics.lists);
         Self::Live(Live {
-            ledger: Ledger::new(
-                LedgerStore::new(cluster.clone()),
-                request_limit,
-                metrics.ledger.clone(),
-            ),
+            ledger: Ledger::new(LedgerStore::new(cluster.clone()), request_limit, metrics.ledger.clone()),
             cluster,
         })
     }
@@ -77,82 +90,59 @@ impl Engine {
         }
     }
 
-    pub async fn judge(
-        &self,
-        phase: Phase,
-        body: &[u8],
-        deadline: impl FnOnce() -> Instant,
-    ) -> Result<Judged, Invalid> {
-        let live = match self {
-            Self::Live(live) => live,
-            Self::Standalone(offline) => {
-                let request = envelope::parse(body)?;
-                return Ok(conclude(phase, &request, offline.decide(phase, &request)));
+    pub async fn judge(&self, call: Call, body: &[u8]) -> Result<Judged, Invalid> {
+        let (live, decided, requester, reservation) = {
+            let request = call.read(body)?;
+            let live = match self {
+                Self::Standalone(offline) => {
+                    return Ok(conclude(call.phase, &request, offline.decide(call.phase, &request)));
+                }
+                Self::Live(live) => live,
+            };
+            match live.decide(call.phase, &request, &Answers::default()) {
+                Ok(decision) if decision.claims.is_empty() => return Ok(conclude(call.phase, &request, decision)),
+                decided => (live, decided, Requester::from(&request.user), Reservation::of(&request)?),
             }
         };
-        match live.pass(phase, body, &Answers::default())? {
-            Pass::Done(judged) => Ok(judged),
-            // Boxed, so that the common request doesn't carry this much state around.
-            pass => Box::pin(live.finish(phase, body, pass, deadline())).await,
-        }
+        let (Live { cluster, ledger }, deadline) = (live, call.deadline());
+        let inquiry =
+            Inquiry { cluster, ledger, requester, reservation, deadline, answers: Answers::default(), turn: None };
+        // Boxed, so that the common request doesn't carry this much state around.
+        let decision = Box::pin(live.finish(call, body, decided, inquiry)).await?;
+        Ok(conclude(call.phase, &call.read(body)?, decision))
     }
 }
 
 impl Live {
-    fn pass(&self, phase: Phase, body: &[u8], answers: &Answers) -> Result<Pass, Invalid> {
-        let request = envelope::parse(body)?;
-        let decided = {
-            let facts = self.cluster.facts.read();
-            policy::decide(phase, &request, &facts, &answers.with(&facts))
-        };
-        Ok(match decided {
-            Err(ask) => {
-                Pass::Ask { ask, requester: (&request.user).into(), is_dry_run: request.is_dry_run }
-            }
-            Ok(decision) => {
-                match (!decision.claims.is_empty()).then(|| Reservation::of(&request)).flatten() {
-                    Some(reservation) => Pass::Reserve(
-                        Judged { uid: request.uid.to_string(), decision },
-                        reservation,
-                    ),
-                    None => Pass::Done(conclude(phase, &request, decision)),
-                }
-            }
-        })
+    fn decide(&self, phase: Phase, request: &Request, answers: &Answers) -> Asked<Decision> {
+        let facts = self.cluster.facts.read();
+        policy::decide(phase, request, &facts, &answers.with(&facts))
     }
 
+    /// The body is read again after each wait, so that waiting requests hold no parsed copy of it.
     async fn finish(
         &self,
-        phase: Phase,
+        call: Call,
         body: &[u8],
-        mut pass: Pass,
-        deadline: Instant,
-    ) -> Result<Judged, Invalid> {
-        let (Self { cluster, ledger }, mut answers) = (self, Answers::default());
+        mut decided: Asked<Decision>,
+        mut inquiry: Inquiry<'_>,
+    ) -> Result<Decision, Invalid> {
         for _ in 0..MOST_ROUNDS {
-            match pass {
-                Pass::Done(judged) => return Ok(judged),
-                Pass::Reserve(Judged { mut decision, .. }, reservation) => {
-                    cluster.reserve(ledger, reservation, &mut decision, deadline).await;
-                    return Ok(conclude(phase, &envelope::parse(body)?, decision));
-                }
-                Pass::Ask { ask, requester, is_dry_run } => {
-                    let inquiry = Inquiry { cluster, ledger, requester, is_dry_run, deadline };
-                    if let Err(error) = inquiry.answer(ask, &mut answers).await {
-                        tracing::warn!(error = format!("{error:#}"), "a lookup failed");
-                        break;
-                    }
-                }
+            let Err(ask) = &mut decided else { break };
+            if let Err(error) = inquiry.answer(Ask(std::mem::take(&mut ask.0))).await {
+                tracing::warn!(error = format!("{error:#}"), "a lookup failed");
+                break;
             }
-            pass = self.pass(phase, body, &answers)?;
+            decided = self.decide(call.phase, &call.read(body)?, &inquiry.answers);
         }
-        let message =
-            "Tenure couldn't get an answer from the API server in time; retry in a moment";
-        Ok(conclude(
-            phase,
-            &envelope::parse(body)?,
-            Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", message)),
-        ))
+        let message = "Tenure couldn't find out what it needs in time; retry in a moment";
+        let mut decision =
+            decided.unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", message)));
+        self.cluster.reserve(&self.ledger, &inquiry.reservation, &mut decision, inquiry.deadline).await;
+        if !decision.is_allowed() {
+            inquiry.withdraw().await;
+        }
+        Ok(decision)
     }
 }
 
@@ -165,11 +155,7 @@ fn conclude(phase: Phase, request: &Request, decision: Decision) -> Judged {
                 phase = phase.as_str(),
                 kind = &*shorten(&request.kind, 64),
                 namespace = &*shorten(&request.namespace, 64),
-                name = request
-                    .object
-                    .as_ref()
-                    .map(|object| shorten(object.meta().display_name(), 253))
-                    .as_deref(),
+                name = request.object.as_ref().map(|object| shorten(object.meta().display_name(), 253)).as_deref(),
                 user = &*shorten(&request.user.username, 253),
                 rules = reply::rule_ids(decision.findings.iter()).join(","),
                 $message

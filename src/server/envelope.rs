@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{
-    Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor,
-};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::policy::view::{Invalid, Kind, Object, ObjectSeed, Text, parse as parse_json, view};
@@ -29,14 +27,10 @@ view! {
 struct Envelope<'a>(Request<'a>);
 
 pub fn parse(body: &[u8]) -> Result<Request<'_>, Invalid> {
-    let text =
-        std::str::from_utf8(body).map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
+    let text = std::str::from_utf8(body).map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
     match parse_json::<Review>(text, "")? {
         Review { api_version: Some(other), .. } if other != "admission.k8s.io/v1" => {
-            Err(Invalid::new(
-                "/apiVersion",
-                format!("expected admission.k8s.io/v1, not {}", quote(&other)),
-            ))
+            Err(Invalid::new("/apiVersion", format!("expected admission.k8s.io/v1, not {}", quote(&other))))
         }
         Review { request: Some(Envelope(request)), .. } => Ok(request),
         Review { request: None, .. } => Err(Invalid::new("", "the review has no request")),
@@ -62,9 +56,7 @@ enum Slot<'a> {
 impl<'de> Slot<'de> {
     fn next<A: MapAccess<'de>>(map: &mut A, kind: Option<&GroupKind>) -> Result<Self, A::Error> {
         match kind {
-            Some(kind) => {
-                map.next_value_seed(ObjectSeed(Kind::new(&kind.group, &kind.kind))).map(Self::Read)
-            }
+            Some(kind) => map.next_value_seed(ObjectSeed(Kind::new(&kind.group, &kind.kind))).map(Self::Read),
             None => map.next_value().map(Self::Early),
         }
     }
@@ -103,9 +95,7 @@ impl<'de> Visitor<'de> for RequestVisitor {
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        let kind = kind
-            .filter(|kind| !kind.kind.is_empty())
-            .ok_or_else(|| Error::missing_field("kind"))?;
+        let kind = kind.filter(|kind| !kind.kind.is_empty()).ok_or_else(|| Error::missing_field("kind"))?;
         if request.uid.is_empty() {
             return Err(Error::missing_field("uid"));
         }
@@ -117,8 +107,7 @@ impl<'de> Visitor<'de> for RequestVisitor {
         };
         (request.group, request.kind) = (kind.group, kind.kind);
         request.object = object.finish(request.kind())?;
-        request.old_object =
-            old_object.finish(request.kind())?.filter(|_| request.operation == Operation::Update);
+        request.old_object = old_object.finish(request.kind())?.filter(|_| request.operation == Operation::Update);
         Ok(request)
     }
 }

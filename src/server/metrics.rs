@@ -20,8 +20,7 @@ use crate::policy::{Decision, Phase, catalog};
 type Label = [(&'static str, String); 1];
 type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
 
-const BUCKETS: [f64; 11] =
-    [0.000_1, 0.000_25, 0.001, 0.002_5, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+const BUCKETS: [f64; 11] = [0.000_1, 0.000_25, 0.001, 0.002_5, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
 
 pub struct Metrics {
     registry: Registry,
@@ -50,9 +49,7 @@ impl Metrics {
         let requests = Family::<[(&str, &str); 2], Counter>::default();
         let latencies = Latencies::new_with_constructor(|| Histogram::new(BUCKETS));
         let endpoint = |phase: Phase| {
-            let counter = |result| {
-                requests.get_or_create(&[("phase", phase.as_str()), ("result", result)]).clone()
-            };
+            let counter = |result| requests.get_or_create(&[("phase", phase.as_str()), ("result", result)]).clone();
             let latency = latencies.get_or_create(&[("phase", phase.as_str())]).clone();
             Endpoint {
                 allowed: counter("allowed"),
@@ -76,11 +73,7 @@ impl Metrics {
         };
         let (registry, ledger) = (&mut metrics.registry, &metrics.ledger);
         registry.register("requests", "Admission requests", requests);
-        registry.register(
-            "request_duration_seconds",
-            "Time from a request's headers to its decision",
-            latencies,
-        );
+        registry.register("request_duration_seconds", "Time from a request's headers to its decision", latencies);
         registry.register("denials", "Denied requests, by rule", metrics.denials.clone());
         registry.register("warnings", "Requests with a warning, by rule", metrics.warnings.clone());
         registry.register("strips", "Fields stripped", metrics.strips.clone());
@@ -89,32 +82,16 @@ impl Metrics {
             "When the serving certificate expires",
             metrics.certificate_expiry.clone(),
         );
-        registry.register(
-            "watch_healthy",
-            "Whether every watch of a resource works",
-            metrics.watches.clone(),
-        );
-        registry.register(
-            "watch_lists",
-            "Full lists that watches have made",
-            metrics.lists.clone(),
-        );
+        registry.register("watch_healthy", "Whether every watch of a resource works", metrics.watches.clone());
+        registry.register("watch_lists", "Full lists that watches have made", metrics.lists.clone());
         registry.register(
             "duplicate_owners",
             "Claims whose key has another holder too, by rule",
             metrics.duplicates.clone(),
         );
         registry.register("ledger_writes", "Writes to the ledger's shards", ledger.writes.clone());
-        registry.register(
-            "ledger_retries",
-            "Such writes that another replica got in ahead of",
-            ledger.retries.clone(),
-        );
-        registry.register(
-            "ledger_failures",
-            "Batches of edits and sweeps that failed",
-            ledger.failures.clone(),
-        );
+        registry.register("ledger_retries", "Such writes that another replica got in ahead of", ledger.retries.clone());
+        registry.register("ledger_failures", "Batches of edits and sweeps that failed", ledger.failures.clone());
         registry.register("ledger_sweeps", "Sweeps of the ledger", ledger.sweeps.clone());
         registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
         // A counter that appears only with its first event hides that event from `rate`.
@@ -135,10 +112,9 @@ impl Metrics {
             return;
         };
         if decision.is_allowed() { &endpoint.allowed } else { &endpoint.denied }.inc();
-        for (family, rules) in [
-            (&self.denials, rule_ids(decision.errors())),
-            (&self.warnings, rule_ids(decision.warnings())),
-        ] {
+        for (family, rules) in
+            [(&self.denials, rule_ids(decision.errors())), (&self.warnings, rule_ids(decision.warnings()))]
+        {
             for rule in rules {
                 family.get_or_create(&[("rule", rule.to_owned())]).inc();
             }
@@ -170,16 +146,14 @@ fn watch_health(engine: &Engine) -> BTreeMap<String, i64> {
     let mut by_resource = BTreeMap::new();
     for (feed, health) in engine.watches() {
         let is_healthy = health.has_listed() && health.problem().is_none();
-        *by_resource.entry(feed.selection.resource.to_string()).or_insert(1) &=
-            i64::from(is_healthy);
+        *by_resource.entry(feed.selection.resource.to_string()).or_insert(1) &= i64::from(is_healthy);
     }
     by_resource
 }
 
 fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {
     let configured = facts.config.ownership.rules.iter().map(|rule| &*rule.name);
-    let mut by_rule: BTreeMap<&str, i64> =
-        configured.chain([eck::RULE, RANGE_RULE]).map(|rule| (rule, 0)).collect();
+    let mut by_rule: BTreeMap<&str, i64> = configured.chain([eck::RULE, RANGE_RULE]).map(|rule| (rule, 0)).collect();
     for (claim, _) in facts.owners.duplicates() {
         *by_rule.entry(&claim.rule).or_default() += 1;
     }

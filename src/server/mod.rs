@@ -58,10 +58,8 @@ struct State {
 impl State {
     /// Why this replica should get no requests.
     fn pending(&self) -> Vec<String> {
-        let mut reasons = self
-            .engine
-            .get()
-            .map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Engine::pending);
+        let mut reasons =
+            self.engine.get().map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Engine::pending);
         reasons.extend(self.resolver.pending());
         reasons.extend(self.is_stopping().then(|| "shutting down".to_owned()));
         reasons
@@ -75,12 +73,9 @@ impl State {
 pub async fn serve(options: Options) -> anyhow::Result<()> {
     let (certs, shutdown_delay) = match &options.backing {
         Backing::Cluster(config) => (config.certs.clone(), config.shutdown_delay),
-        Backing::Standalone(offline) => {
-            (offline.facts.config.certs.clone(), offline.facts.config.shutdown_delay)
-        }
+        Backing::Standalone(offline) => (offline.facts.config.certs.clone(), offline.facts.config.shutdown_delay),
     };
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let state = Arc::new(State {
         engine: OnceLock::new(),
         discovery: Mutex::new("asking the API server".to_owned()),
@@ -125,9 +120,7 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
                 !(issues_own && config.is_scoped()),
                 "a scoped install can't publish its own CA, so it needs certs.dir"
             );
-            let api = Api::connect()
-                .await
-                .context("can't find a cluster; to run without one, pass --standalone")?;
+            let api = Api::connect().await.context("can't find a cluster; to run without one, pass --standalone")?;
             if issues_own {
                 tokio::spawn(Reconciler::new(api.clone(), &config, state.resolver.clone()).run());
             }
@@ -137,9 +130,7 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
         }
     };
     state.engine.get_or_init(|| engine);
-    while state.engine.get().is_some_and(|engine| !engine.pending().is_empty())
-        || state.resolver.pending().is_some()
-    {
+    while state.engine.get().is_some_and(|engine| !engine.pending().is_empty()) || state.resolver.pending().is_some() {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
     state.engine.get().iter().for_each(|engine| engine.start_sweeping());
@@ -165,10 +156,8 @@ async fn discover_platform(state: &State, api: &Api, config: &mut Config) {
 async fn bind(address: &str) -> anyhow::Result<TcpListener> {
     let bound = match address.strip_prefix(':').map(str::parse::<u16>) {
         Some(Ok(port)) => {
-            let everywhere = [
-                (std::net::Ipv6Addr::UNSPECIFIED, port).into(),
-                (std::net::Ipv4Addr::UNSPECIFIED, port).into(),
-            ];
+            let everywhere =
+                [(std::net::Ipv6Addr::UNSPECIFIED, port).into(), (std::net::Ipv4Addr::UNSPECIFIED, port).into()];
             TcpListener::bind::<&[std::net::SocketAddr]>(&everywhere).await
         }
         _ => TcpListener::bind(address).await,

@@ -58,8 +58,8 @@ struct Audit<'a> {
 
 pub fn encode(uid: &str, decision: &Decision) -> Vec<u8> {
     let (allowed, operations) = (decision.is_allowed(), decision.patch.operations());
-    let patch = (allowed && !operations.is_empty())
-        .then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
+    let patch =
+        (allowed && !operations.is_empty()).then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
     let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
     let response = Response {
         uid,

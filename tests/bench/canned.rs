@@ -27,23 +27,17 @@ pub fn serve(directory: &Path) {
         post(move |body: Bytes| async move {
             let uid = memchr::memmem::find(&body[..body.len().min(100)], b"\"uid\":\"")
                 .map_or(&[][..], |at| &body[at + 7..at + 43]);
-            (
-                [("content-type", "application/json")],
-                [before.as_bytes(), uid, after.as_bytes()].concat(),
-            )
+            ([("content-type", "application/json")], [before.as_bytes(), uid, after.as_bytes()].concat())
         })
     };
-    let routes = axum::Router::new()
-        .route("/mutate", route("mutate"))
-        .route("/validate", route("validate"))
-        .with_state(());
+    let routes =
+        axum::Router::new().route("/mutate", route("mutate")).route("/validate", route("validate")).with_state(());
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap().port());
         while let Ok((socket, _)) = listener.accept().await {
             socket.set_nodelay(true).unwrap();
-            let (handshake, service) =
-                (tls.accept(socket), TowerToHyperService::new(routes.clone()));
+            let (handshake, service) = (tls.accept(socket), TowerToHyperService::new(routes.clone()));
             tokio::spawn(async {
                 hyper::server::conn::http1::Builder::new()
                     .serve_connection(TokioIo::new(handshake.await.ok()?), service)

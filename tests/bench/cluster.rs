@@ -19,17 +19,12 @@ pub fn run() {
     api.define(&claim_crd());
     api.define(&tapms_crd());
     let mut tenure = Install::running(&plane, json!({}), 1);
-    for object in [
-        merged(namespace("app"), range()),
-        merged(namespace("shop"), tenant("retail")),
-        namespace("tenants"),
-    ] {
+    for object in [merged(namespace("app"), range()), merged(namespace("shop"), tenant("retail")), namespace("tenants")]
+    {
         api.create(&object).ok();
     }
     pod_creation(&plane, &mut tenure);
-    let audit = |plane: &ControlPlane| {
-        time(|| plane.shell("tenure audit --format json > /dev/null", "").exits(0))
-    };
+    let audit = |plane: &ControlPlane| time(|| plane.shell("tenure audit --format json > /dev/null", "").exits(0));
     row("`audit`, 3,000 pods", &ms(audit(&plane)), "", None, "");
     claims(&api, &mut tenure);
 
@@ -41,21 +36,11 @@ pub fn run() {
     fill(&api);
     tenure.stop();
     let ready = time(|| tenure.add(Server::spawn(&mut tenure.serve(pinned(process::TENURE)))));
-    row(
-        "Ready, with 10,000 namespaces, 50,000 bindings and 10,000 owned clusters",
-        &ms(ready),
-        "",
-        None,
-        "10 s",
-    );
+    row("Ready, with 10,000 namespaces, 50,000 bindings and 10,000 owned clusters", &ms(ready), "", None, "10 s");
     let request = http::post("/validate", &admissible("median"));
     let endpoints = [tenure.endpoint(0), baseline.endpoint(0)];
     let rounds: Vec<[f64; 2]> = (0..5)
-        .map(|_| {
-            endpoints
-                .each_ref()
-                .map(|endpoint| load::measure(endpoint, &request, ALLOWED, false).per_second)
-        })
+        .map(|_| endpoints.each_ref().map(|endpoint| load::measure(endpoint, &request, ALLOWED, false).per_second))
         .collect();
     let [full, bare] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
     row(
@@ -77,10 +62,7 @@ pub fn run() {
     // After a restart the API server has no history, so every watch has to list again.
     let replica = &tenure.replicas[0];
     for _ in 0..2 {
-        let (lists, sweeps) = (
-            replica.count("tenure_watch_lists_total"),
-            replica.count("tenure_ledger_sweeps_total"),
-        );
+        let (lists, sweeps) = (replica.count("tenure_watch_lists_total"), replica.count("tenure_ledger_sweeps_total"));
         api.create(&merged(namespace(""), json!({"metadata": {"generateName": "n-"}}))).ok();
         plane.restart_api_server();
         wait_until("the relists", || {
@@ -101,13 +83,9 @@ pub fn run() {
 
 fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     let (api, directory) = (&plane.api, plane.scratch());
-    let written =
-        merged(pod("shop", "", fs_group(1000)), json!({"metadata": {"generateName": "p-"}}));
+    let written = merged(pod("shop", "", fs_group(1000)), json!({"metadata": {"generateName": "p-"}}));
     let answer = |name: &str, pod: &Value| {
-        let answer = tenure
-            .endpoint(0)
-            .post(&format!("/{name}"), review(pod, None).to_string().as_bytes())
-            .unwrap();
+        let answer = tenure.endpoint(0).post(&format!("/{name}"), review(pod, None).to_string().as_bytes()).unwrap();
         write(&directory, name, &answer.body);
         patched(pod, &answer.json()["response"])
     };
@@ -121,8 +99,7 @@ fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     };
     let round = |_| {
         tenure.stop();
-        let (process, port) =
-            canned::start(process::command(std::env::current_exe().unwrap()), &directory);
+        let (process, port) = canned::start(process::command(std::env::current_exe().unwrap()), &directory);
         tenure.service.backends.lock().unwrap().push(port);
         let canned = create();
         drop(process);
@@ -142,9 +119,7 @@ fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
 
     let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     api.call("PATCH", install::MUTATING, "json-patch+json", &patch).ok();
-    let repair = time(|| {
-        wait_until("the bundle", || !install::published_bundle(api, install::MUTATING).is_empty())
-    });
+    let repair = time(|| wait_until("the bundle", || !install::published_bundle(api, install::MUTATING).is_empty()));
     row("A wiped `caBundle` is back", &ms(repair), "", None, "2 s");
 }
 
@@ -163,13 +138,7 @@ fn claims(api: &Api, tenure: &mut Install) {
     in_parallel(100, |index| own(&format!("first-{index}")));
     let with_few = cost("few");
     let filling = time(|| in_parallel(OWNED - 100, |index| own(&format!("owned-{index}"))));
-    row(
-        "New claims from 16 clients, three replicas",
-        &format!("{:.0}/s", 9_900e3 / filling),
-        "",
-        None,
-        "",
-    );
+    row("New claims from 16 clients, three replicas", &format!("{:.0}/s", 9_900e3 / filling), "", None, "");
     // Those claims came in a burst; in a real cluster the sweep has long since compacted their entries.
     for _ in 0..3 {
         let sweeps = tenure.replicas[0].count("tenure_ledger_sweeps_total");
@@ -203,13 +172,7 @@ fn claims(api: &Api, tenure: &mut Install) {
         "100/s, 0 denied",
     );
     let xnames: Vec<String> = (0..2_000).map(|index| format!("x{index}c0s0b0n0")).collect();
-    row(
-        "A Tenant with 2,000 xnames",
-        &ms(time(|| api.create(&tapms_tenant("large", &xnames)).ok())),
-        "",
-        None,
-        "2 s",
-    );
+    row("A Tenant with 2,000 xnames", &ms(time(|| api.create(&tapms_tenant("large", &xnames)).ok())), "", None, "2 s");
     api.delete(&claim("shop", "paced-0-0", "")).ok();
     row(
         "Handing over a deleted claim's cluster",
@@ -236,9 +199,7 @@ fn fill(api: &Api) {
             json!({UID_RANGE: block.uids().annotation(), GROUP_RANGE: block.uids().annotation(), LEVEL: block.level()}),
         );
         api.create(
-            &[mode("enforce"), tenant(&format!("team-{index}")), range]
-                .into_iter()
-                .fold(namespace(&name), merged),
+            &[mode("enforce"), tenant(&format!("team-{index}")), range].into_iter().fold(namespace(&name), merged),
         )
     });
     in_parallel(BINDINGS, |index| {

@@ -30,8 +30,7 @@ pub fn pinned(program: impl AsRef<OsStr>) -> Command {
 pub fn measure(endpoint: &Endpoint, request: &[u8], expected: &str, reconnects: bool) -> Measured {
     let work = || {
         let thread = std::fs::read_link("/proc/thread-self").unwrap();
-        run(process::command("taskset").args(["-pc", "1"]).arg(thread.file_name().unwrap()), "")
-            .exits(0);
+        run(process::command("taskset").args(["-pc", "1"]).arg(thread.file_name().unwrap()), "").exits(0);
         let (start, latencies) = (Instant::now() + WARM_UP, RefCell::new(Vec::new()));
         let client = async |_| {
             let (mut stream, mut buffer) = (None, Vec::with_capacity(1 << 16));
@@ -70,10 +69,7 @@ async fn connect(endpoint: &Endpoint) -> Stream {
     let (config, name) = endpoint.tls.clone().unwrap();
     let socket = tokio::net::TcpStream::connect(("127.0.0.1", endpoint.port)).await.unwrap();
     socket.set_nodelay(true).unwrap();
-    tokio_rustls::TlsConnector::from(config)
-        .connect(name.try_into().unwrap(), socket)
-        .await
-        .unwrap()
+    tokio_rustls::TlsConnector::from(config).connect(name.try_into().unwrap(), socket).await.unwrap()
 }
 
 async fn exchange(stream: &mut Stream, request: &[u8], buffer: &mut Vec<u8>) {
@@ -86,8 +82,7 @@ async fn exchange(stream: &mut Stream, request: &[u8], buffer: &mut Vec<u8>) {
 }
 
 fn whole_length(response: &[u8]) -> Option<usize> {
-    let head =
-        std::str::from_utf8(&response[..memchr::memmem::find(response, b"\r\n\r\n")?]).ok()?;
+    let head = std::str::from_utf8(&response[..memchr::memmem::find(response, b"\r\n\r\n")?]).ok()?;
     let (_, length) = head
         .lines()
         .filter_map(|line| line.split_once(": "))

@@ -14,12 +14,10 @@ pub fn admissible(size: &str) -> Vec<u8> {
     if let Some(path) = shared(&format!("reviews/{size}.json")) {
         return std::fs::read(path).unwrap();
     }
-    let count = [("small", 35), ("median", 80), ("large", 300)]
-        .into_iter()
-        .find(|(name, _)| *name == size)
-        .unwrap()
-        .1;
-    let variables: Value = (0..count).map(|index| json!({"name": format!("SETTING_NUMBER_{index}"), "value": "a value of about the usual length"})).collect();
+    let count = [("small", 35), ("median", 80), ("large", 300)].into_iter().find(|(name, _)| *name == size).unwrap().1;
+    let variables: Value = (0..count)
+        .map(|index| json!({"name": format!("SETTING_NUMBER_{index}"), "value": "a value of about the usual length"}))
+        .collect();
     let context = json!({"runAsUser": 1_000_650_000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     let mut pod = pod("app", "p", container(context));
     pod["spec"]["containers"][0]["env"] = variables;
@@ -42,10 +40,7 @@ fn needs_everything(request: &mut Value) {
 }
 
 fn as_deployment_update(request: &mut Value) {
-    let mut old = merged(
-        deployment("app", "d", json!({})),
-        json!({"metadata": request["object"]["metadata"]}),
-    );
+    let mut old = merged(deployment("app", "d", json!({})), json!({"metadata": request["object"]["metadata"]}));
     old["spec"]["template"]["spec"] = request["object"]["spec"].clone();
     let mut new = old.clone();
     new["spec"]["template"]["spec"]["containers"][0]["image"] = json!("newer");
@@ -75,15 +70,9 @@ fn start_opa(certs: &std::path::Path) -> (Process, Endpoint) {
 }
 
 /// The rounds take turns, so that a slow moment of the machine hits each server alike.
-fn side_by_side<const N: usize>(
-    servers: [(&Endpoint, &str, &str); N],
-    body: &[u8],
-    reconnects: bool,
-) -> [Measured; N] {
+fn side_by_side<const N: usize>(servers: [(&Endpoint, &str, &str); N], body: &[u8], reconnects: bool) -> [Measured; N] {
     let round = |_| {
-        servers.map(|(endpoint, path, expected)| {
-            load::measure(endpoint, &http::post(path, body), expected, reconnects)
-        })
+        servers.map(|(endpoint, path, expected)| load::measure(endpoint, &http::post(path, body), expected, reconnects))
     };
     let rounds: Vec<[Measured; N]> = (0..ROUNDS).map(round).collect();
     std::array::from_fn(|index| Measured {
@@ -94,13 +83,7 @@ fn side_by_side<const N: usize>(
 
 fn rate_row(case: &str, own: Measured, (peer, other): (&str, Measured), target: &str) {
     let beside = format!("{peer} {:.0}/s", other.per_second);
-    row(
-        case,
-        &format!("{:.0}/s", own.per_second),
-        &beside,
-        Some(own.per_second / other.per_second),
-        target,
-    );
+    row(case, &format!("{:.0}/s", own.per_second), &beside, Some(own.per_second / other.per_second), target);
 }
 
 pub fn run() {
@@ -116,11 +99,7 @@ pub fn run() {
     let (_opa, opa) = start_opa(&certs);
     let (_echo, port) = canned::start(pinned(std::env::current_exe().unwrap()), &certs);
     let echo = Endpoint { port, ..tenure.https.clone() };
-    let all = [
-        (&tenure.https, "/validate", ALLOWED),
-        (&opa, "/", "\"allowed\""),
-        (&echo, "/validate", ALLOWED),
-    ];
+    let all = [(&tenure.https, "/validate", ALLOWED), (&opa, "/", "\"allowed\""), (&echo, "/validate", ALLOWED)];
 
     for size in ["small", "median", "large"] {
         let body = admissible(size);
@@ -136,25 +115,12 @@ pub fn run() {
             "5x",
         );
     }
-    let privileged = |request: &mut Value| {
-        request["object"]["spec"]["containers"][0]["securityContext"]["privileged"] = json!(true)
-    };
+    let privileged =
+        |request: &mut Value| request["object"]["spec"]["containers"][0]["securityContext"]["privileged"] = json!(true);
     let others = [
-        (
-            "`/mutate`: strip, defaults and label",
-            "/mutate",
-            changed(needs_everything),
-            "\"patch\"",
-            "12x",
-        ),
+        ("`/mutate`: strip, defaults and label", "/mutate", changed(needs_everything), "\"patch\"", "12x"),
         ("A denial with its advice", "/validate", changed(privileged), "kubectl create", "10x"),
-        (
-            "A Deployment's update",
-            "/validate",
-            changed(as_deployment_update),
-            "restricted-v2",
-            "10x",
-        ),
+        ("A Deployment's update", "/validate", changed(as_deployment_update), "restricted-v2", "10x"),
     ];
     for (case, path, body, expected, target) in others {
         let [own, opa] = side_by_side([(&tenure.https, path, expected), all[1]], &body, false);
@@ -172,9 +138,17 @@ pub fn run() {
     );
 
     let [small, large] = [100, 1_000].map(|count| {
-        let containers: Value = (0..count).map(|index| json!({"name": format!("c{index}"), "securityContext": {"privileged": true}})).collect();
-        let volumes: Value = (0..count).map(|index| json!({"name": format!("v{index}"), "hostPath": {"path": "/"}})).collect();
-        let request = http::post("/validate", review(&pod("app", "p", json!({"containers": containers, "volumes": volumes})), None).to_string().as_bytes());
+        let containers: Value = (0..count)
+            .map(|index| json!({"name": format!("c{index}"), "securityContext": {"privileged": true}}))
+            .collect();
+        let volumes: Value =
+            (0..count).map(|index| json!({"name": format!("v{index}"), "hostPath": {"path": "/"}})).collect();
+        let request = http::post(
+            "/validate",
+            review(&pod("app", "p", json!({"containers": containers, "volumes": volumes})), None)
+                .to_string()
+                .as_bytes(),
+        );
         let mut connection = tenure.https.connect().unwrap();
         median((0..51).map(|_| time(|| connection.send(&request).unwrap())))
     });

@@ -17,8 +17,7 @@ mod soak;
 use std::time::{Duration, Instant};
 
 fn main() {
-    let arguments: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     if let [role, directory] = arguments.as_slice()
         && role == "canned"
     {
@@ -27,15 +26,10 @@ fn main() {
     let tools = ["etcd", "kube-apiserver", "kubectl", "helm", "opa", "conftest", "taskset"];
     assert!(support::process::has_tools(&tools), "the benchmarks need all their tools");
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 4] = [
-        ("reviews", reviews::run),
-        ("files", files::run),
-        ("cluster", cluster::run),
-        ("soak", soak::run),
-    ];
+    let parts: [(&str, fn()); 4] =
+        [("reviews", reviews::run), ("files", files::run), ("cluster", cluster::run), ("soak", soak::run)];
     for (name, run) in parts {
-        if arguments.iter().any(|wanted| wanted == name) || (arguments.is_empty() && name != "soak")
-        {
+        if arguments.iter().any(|wanted| wanted == name) || (arguments.is_empty() && name != "soak") {
             run();
         }
     }

@@ -7,10 +7,7 @@ use crate::support::*;
 /// The shell block that follows a heading in the docs.
 pub fn documented(page: &str, heading: &str) -> String {
     let page = std::fs::read_to_string(repository(&format!("docs/{page}"))).unwrap();
-    let section = page
-        .split_once(&format!("# {heading}\n"))
-        .unwrap_or_else(|| panic!("no heading {heading}"))
-        .1;
+    let section = page.split_once(&format!("# {heading}\n")).unwrap_or_else(|| panic!("no heading {heading}")).1;
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0.to_owned()
 }
 
@@ -18,8 +15,7 @@ pub fn documented(page: &str, heading: &str) -> String {
 fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
-    let (arguments, own) =
-        (tenure.helm_arguments.clone(), deployment("tenure", "tenure", json!({})));
+    let (arguments, own) = (tenure.helm_arguments.clone(), deployment("tenure", "tenure", json!({})));
     let template = || api.get(&own)["spec"]["template"].take();
     let first = template();
     under_load(api, &mut tenure, |tenure| {
@@ -27,9 +23,7 @@ fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
         let steps = [
             (format!("helm upgrade {arguments}"), false),
             (
-                format!(
-                    "helm upgrade {arguments} --set 'config.strip={{fsGroup,runAsUser}}' --set timeoutSeconds=9"
-                ),
+                format!("helm upgrade {arguments} --set 'config.strip={{fsGroup,runAsUser}}' --set timeoutSeconds=9"),
                 true,
             ),
             ("helm rollback tenure -n tenure".to_owned(), false),
@@ -38,11 +32,7 @@ fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
             let before = bundle();
             wait_until("the reconciler to write", || bundle() != before);
             plane.shell(&command, "").exits(0);
-            assert_eq!(
-                (template() != first, tenure.config().contains("runAsUser")),
-                (restarts, restarts),
-                "{command}"
-            );
+            assert_eq!((template() != first, tenure.config().contains("runAsUser")), (restarts, restarts), "{command}");
         }
     });
 
@@ -50,23 +40,11 @@ fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
     plane.shell("helm uninstall tenure -n tenure", "").exits(0);
     tenure.stop();
     wait_until("the cluster to be free", || {
-        api.dry().create(&pod("shop", "p", privileged())).is_ok()
-            && api.dry().create(&namespace("new")).is_ok()
+        api.dry().create(&pod("shop", "p", privileged())).is_ok() && api.dry().create(&namespace("new")).is_ok()
     });
-    plane
-        .shell(
-            &documented("operations.md", "Uninstalling").replace("helm uninstall", "# done:"),
-            "",
-        )
-        .exits(0);
+    plane.shell(&documented("operations.md", "Uninstalling").replace("helm uninstall", "# done:"), "").exits(0);
     let kinds = "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles,clusterrolebindings,priorityclasses,secrets,configmaps";
-    assert!(
-        !plane
-            .shell(&format!("kubectl get {kinds} -n tenure -o name"), "")
-            .exits(0)
-            .stdout
-            .contains("tenure")
-    );
+    assert!(!plane.shell(&format!("kubectl get {kinds} -n tenure -o name"), "").exits(0).stdout.contains("tenure"));
 }
 
 #[test]
@@ -102,15 +80,11 @@ fn every_option_renders_the_same_twice_and_is_valid() {
     ] {
         api.define(&crd(group, kind, "Namespaced", &["v1"]));
     }
-    let helm =
-        format!("helm template tenure '{}' -n tenure", repository("charts/tenure").display());
+    let helm = format!("helm template tenure '{}' -n tenure", repository("charts/tenure").display());
     let render = |options: &str| plane.shell(&format!("{helm} {options}"), "");
     let options = [
         ("", "kind: PodDisruptionBudget"),
-        (
-            "--set serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true",
-            "alert: TenureDown",
-        ),
+        ("--set serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true", "alert: TenureDown"),
         (
             "--set networkPolicy.enabled=true,'networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/24'",
             "kind: NetworkPolicy",
@@ -120,10 +94,7 @@ fn every_option_renders_the_same_twice_and_is_valid() {
             "--set certs.issuer=cert-manager,certs.issuerRef.name=ca,certs.clientCaConfigMap=callers",
             "inject-ca-from: tenure/tenure",
         ),
-        (
-            "--set certs.issuer=openshift --api-versions security.openshift.io/v1",
-            "startsWith(\"openshift-\")",
-        ),
+        ("--set certs.issuer=openshift --api-versions security.openshift.io/v1", "startsWith(\"openshift-\")"),
         (
             "--set-json 'config={\"tenancy\":{\"resources\":[]},\"workloads\":[{\"kind\":\"F\",\"group\":\"a.io\",\"resource\":\"fs\",\"template\":\"/spec/a/0/b\"}]}'",
             "fs/status",
@@ -135,16 +106,10 @@ fn every_option_renders_the_same_twice_and_is_valid() {
         assert_eq!(render(options).stdout, rendered);
         assert!(!rendered.contains("caBundle") && !rendered.contains("runAsUser"), "{options}");
         plane.shell("kubectl create --dry-run=server -f -", &rendered).exits(0);
-        tenure("check --stock --deny-warnings -", &rendered)
-            .exits(i32::from(options.contains("hostNetwork")));
+        tenure("check --stock --deny-warnings -", &rendered).exits(i32::from(options.contains("hostNetwork")));
         let objects = read_objects(&rendered).unwrap();
-        let config =
-            objects.iter().find_map(|object| object["data"]["tenure.yaml"].as_str()).unwrap();
-        tenure::config::Config::parse(&tenure::manifests::SourceFile::new(
-            "tenure.yaml",
-            config.to_owned(),
-        ))
-        .unwrap();
+        let config = objects.iter().find_map(|object| object["data"]["tenure.yaml"].as_str()).unwrap();
+        tenure::config::Config::parse(&tenure::manifests::SourceFile::new("tenure.yaml", config.to_owned())).unwrap();
     }
     for wrong in [
         "--set replica=3",
@@ -162,19 +127,16 @@ fn with_static_files_it_needs_no_right_to_secrets_or_webhook_configurations() {
     let plane = control_plane!();
     plane.shell("tenure certs --cert-dir certs --namespace tenure", "").exits(0);
     let certs = plane.directory().join("certs");
-    let values = json!({"certs": {"issuer": "static", "caBundle": std::fs::read_to_string(certs.join("ca.crt")).unwrap()}});
+    let values =
+        json!({"certs": {"issuer": "static", "caBundle": std::fs::read_to_string(certs.join("ca.crt")).unwrap()}});
     let mut tenure = Install::chart(&plane, values);
     tenure.cert_dir = Some(certs);
     tenure.start(1);
     tenure.wait_until_called();
-    let rights = plane
-        .shell("kubectl auth can-i --list -n tenure --as system:serviceaccount:tenure:tenure", "")
-        .exits(0)
-        .stdout;
+    let rights =
+        plane.shell("kubectl auth can-i --list -n tenure --as system:serviceaccount:tenure:tenure", "").exits(0).stdout;
     assert!(
-        rights.contains("configmaps")
-            && !rights.contains("secrets")
-            && !rights.contains("webhookconfigurations"),
+        rights.contains("configmaps") && !rights.contains("secrets") && !rights.contains("webhookconfigurations"),
         "{rights}"
     );
 }

@@ -20,14 +20,8 @@ fn mode_of(namespace: &Value) -> &Value {
 #[test]
 fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     let plane = control_plane!();
-    let (_tenure, api) =
-        (Install::running(&plane, json!({"tenancy": {"copyLabels": ["cost"]}}), 2), &plane.api);
-    let home = api
-        .create(&merged(
-            namespace("shop"),
-            labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})),
-        ))
-        .ok();
+    let (_tenure, api) = (Install::running(&plane, json!({"tenancy": {"copyLabels": ["cost"]}}), 2), &plane.api);
+    let home = api.create(&merged(namespace("shop"), labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})))).ok();
     api.create(&namespace("bare")).ok();
     api.bind("cluster-admin", "tenant", Some("shop"));
     api.bind("cluster-admin", "tenant", Some("bare"));
@@ -46,36 +40,23 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     for change in changes {
         user.patch(&home, change.clone()).refused(403, GUARD);
         user.patch_at(&home, "/status", change.clone()).refused(403, GUARD);
-        user.call(
-            "PUT",
-            "/api/v1/namespaces/shop/finalize",
-            "json",
-            &merged(api.get(&home), change),
-        )
-        .refused(403, GUARD);
+        user.call("PUT", "/api/v1/namespaces/shop/finalize", "json", &merged(api.get(&home), change))
+            .refused(403, GUARD);
     }
-    let replaced = user
-        .replace(&merged(
-            namespace("shop"),
-            labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})),
-        ))
-        .ok();
+    let replaced =
+        user.replace(&merged(namespace("shop"), labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})))).ok();
     assert_eq!(
         (mode_of(&replaced), &replaced["metadata"]["annotations"]),
         (&json!("enforce"), &home["metadata"]["annotations"])
     );
-    let renamed =
-        user.patch(&home, labels(json!({"kubernetes.io/metadata.name": "kube-system"}))).ok();
+    let renamed = user.patch(&home, labels(json!({"kubernetes.io/metadata.name": "kube-system"}))).ok();
     assert_eq!(renamed["metadata"]["labels"]["kubernetes.io/metadata.name"], "shop");
     user.patch(&home, annotations(json!({"tenure.dev/strip": "runAsUser"}))).ok();
 
     for role in ["tenure:scc:privileged", "cluster-admin"] {
         api.bind(role, &account("shop"), Some("shop"));
     }
-    let claiming = merged(
-        pod("shop", "p", privileged()),
-        annotations(json!({"openshift.io/scc": "privileged"})),
-    );
+    let claiming = merged(pod("shop", "p", privileged()), annotations(json!({"openshift.io/scc": "privileged"})));
     user.create(&claiming).refused(403, &["scc/privileged"]);
     api.create(&object("v1", "ServiceAccount", "shop", "default")).ok();
     let own_account = Api::new(plane.endpoint.clone(), &plane.token("shop", "default"));
@@ -85,17 +66,10 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     );
 
     for home in ["shop", "bare"] {
-        let service =
-            merged(object("v1", "Service", home, "s"), spec(json!({"ports": [{"port": 80}]})));
-        for object in
-            [pod(home, "p", json!({})), workload("StatefulSet", home, "s", json!({})), service]
-        {
-            let stored =
-                user.create(&merged(object.clone(), tenant("bank"))).warned(&["tenancy/label"]);
-            assert_eq!(
-                user.patch(&object, tenant("bank")).ok()["metadata"]["labels"],
-                stored["metadata"]["labels"]
-            );
+        let service = merged(object("v1", "Service", home, "s"), spec(json!({"ports": [{"port": 80}]})));
+        for object in [pod(home, "p", json!({})), workload("StatefulSet", home, "s", json!({})), service] {
+            let stored = user.create(&merged(object.clone(), tenant("bank"))).warned(&["tenancy/label"]);
+            assert_eq!(user.patch(&object, tenant("bank")).ok()["metadata"]["labels"], stored["metadata"]["labels"]);
             user.patch_at(&object, "/status", tenant("bank")).refused(403, &["tenancy/label"]);
         }
         let binding = [tenant("bank"), json!({"target": {"name": "node"}})]
@@ -115,19 +89,14 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
 #[test]
 fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
     let plane = control_plane!();
-    let (_tenure, api) =
-        (Install::running(&plane, json!({"exemptNamespaces": ["infra-*"]}), 2), &plane.api);
+    let (_tenure, api) = (Install::running(&plane, json!({"exemptNamespaces": ["infra-*"]}), 2), &plane.api);
     api.create(&cluster_role("creator", "", &["namespaces"], &["create"])).ok();
     api.bind("creator", "creator", None);
     let user = api.as_user("creator", &[]);
 
     let first = user.create(&namespace("first")).ok();
-    let forged = user
-        .create(&merged(
-            generated("x-"),
-            labels(json!({"kubernetes.io/metadata.name": "kube-system"})),
-        ))
-        .ok();
+    let forged =
+        user.create(&merged(generated("x-"), labels(json!({"kubernetes.io/metadata.name": "kube-system"})))).ok();
     let restored = merged(namespace("restored"), labels(json!({"velero.io/restore-name": "r"})));
     for created in [&first, &forged, &user.create(&namespace("openshift-x")).ok()] {
         assert_eq!(mode_of(created), "enforce");
@@ -153,11 +122,8 @@ fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
         ))
         .refused(403, GUARD);
     }
-    user.create(&merged(
-        namespace("second"),
-        annotations(first["metadata"]["annotations"].clone()),
-    ))
-    .refused(403, &["held by Namespace first"]);
+    user.create(&merged(namespace("second"), annotations(first["metadata"]["annotations"].clone())))
+        .refused(403, &["held by Namespace first"]);
     for exempt in [namespace("cert-manager"), namespace("infra-mine"), generated("infra-")] {
         user.create(&exempt).refused(403, &["is exempt"]);
     }
@@ -188,11 +154,7 @@ fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
     });
     for key in [UID_RANGE, LEVEL] {
         assert_eq!(
-            created
-                .iter()
-                .map(|created| text(&created["metadata"]["annotations"][key]))
-                .collect::<HashSet<_>>()
-                .len(),
+            created.iter().map(|created| text(&created["metadata"]["annotations"][key])).collect::<HashSet<_>>().len(),
             500
         );
     }
@@ -203,10 +165,8 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
     let plane = control_plane!();
     let api = &plane.api;
     let old = api.create(&namespace("old")).ok();
-    let with_volume = merged(
-        fs_group(999),
-        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
-    );
+    let with_volume =
+        merged(fs_group(999), json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}));
     for object in [
         deployment("old", "agent", privileged()),
         deployment("old", "fine", json!({})),
@@ -214,8 +174,19 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
     ] {
         api.create(&object).ok();
     }
+    let managed = |name, replicas: u8| {
+        [controlled_by("Rollout"), spec(json!({"replicas": replicas}))]
+            .into_iter()
+            .fold(workload("ReplicaSet", "old", name, privileged()), merged)
+    };
+    let contradicting = merged(deployment("old", "mislabelled", json!({})), spec(json!({"template": tenant("bank")})));
+    for object in [managed("current", 1), managed("fine-and-scaled-down", 0), contradicting] {
+        api.create(&object).ok();
+    }
     let tenure = Install::running(&plane, json!({}), 1);
     let expected = [
+        "ReplicaSet current would not restart",
+        "mislabelled would not restart: it breaks tenancy/selector",
         "Deployment agent would not restart: it breaks scc/privileged",
         "Pod database",
         "fsGroup from 999 to 1",

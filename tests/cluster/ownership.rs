@@ -5,11 +5,9 @@ use crate::support::*;
 
 pub fn real_crd(name: &str) -> Option<Value> {
     Some(
-        read_objects(
-            &std::fs::read_to_string(shared(&format!("upstream/crds/{name}.yaml"))?).unwrap(),
-        )
-        .unwrap()
-        .remove(0),
+        read_objects(&std::fs::read_to_string(shared(&format!("upstream/crds/{name}.yaml"))?).unwrap())
+            .unwrap()
+            .remove(0),
     )
 }
 
@@ -17,30 +15,22 @@ fn built_in_rules_hold(api: &Api) {
     for name in ["a", "b", "tenants"] {
         api.create(&merged(namespace(name), tenant(name))).ok();
     }
-    assert_eq!(
-        api.create(&claim("a", "first", "c1")).ok()["metadata"]["labels"]["tenure.dev/tenant"],
-        "a"
-    );
+    assert_eq!(api.create(&claim("a", "first", "c1")).ok()["metadata"]["labels"]["tenure.dev/tenant"], "a");
     api.create(&claim("b", "second", "c1")).refused(409, &["\"c1\"", "ClusterClaim a/first"]);
     let unassigned = api.create(&claim("b", "second", "")).ok();
-    api.patch(&unassigned, spec(json!({"namespace": "c1"})))
-        .refused(409, &["hive-claimed-cluster"]);
+    api.patch(&unassigned, spec(json!({"namespace": "c1"}))).refused(409, &["hive-claimed-cluster"]);
     let hive = api.as_user("system:serviceaccount:hive:hive-controllers", &["system:masters"]);
     hive.patch(&unassigned, spec(json!({"namespace": "c1"}))).warned(&["already held"]);
 
     api.create(&cluster_deployment("a", "prod", "infra")).ok();
     api.create(&cluster_deployment("b", "other", "infra")).refused(409, &["hive-infra-id"]);
-    let pool = merged(
-        cluster_pool("a", "pool"),
-        annotations(json!({"tenure.dev/claimable-by": "group:sre"})),
-    );
+    let pool = merged(cluster_pool("a", "pool"), annotations(json!({"tenure.dev/claimable-by": "group:sre"})));
     api.create(&pool).ok();
     api.create(&claim("a", "third", "")).refused(409, &["hive-pool-approval"]);
     api.as_user("sam", &["sre", "system:masters"]).create(&claim("a", "third", "")).ok();
 
     api.create(&tapms_tenant("red", &["x1", "X2"])).ok();
-    let older_version =
-        merged(tapms_tenant("blue", &["x2"]), json!({"apiVersion": "tapms.hpe.com/v1alpha2"}));
+    let older_version = merged(tapms_tenant("blue", &["x2"]), json!({"apiVersion": "tapms.hpe.com/v1alpha2"}));
     api.create(&older_version).refused(409, &["tapms-xname", "Tenant tenants/red"]);
     api.create(&tapms_tenant("red-user", &["x3"])).refused(409, &["tapms-namespace"]);
     api.create(&merged(older_version, json!({"metadata": {"namespace": "a"}}))).ok();
@@ -55,23 +45,14 @@ fn the_built_in_rules_hold_as_small_crds_come_and_go() {
         api.define(&crd);
     }
     built_in_rules_hold(api);
-    let duplicates = || {
-        tenure
-            .replicas
-            .iter()
-            .map(|replica| replica.count("tenure_duplicate_owners"))
-            .collect::<Vec<_>>()
-    };
+    let duplicates =
+        || tenure.replicas.iter().map(|replica| replica.count("tenure_duplicate_owners")).collect::<Vec<_>>();
     wait_until("every watch to pick up the CRD", || duplicates() == [2; 3]);
 
     api.delete(&claim_crd()).ok();
-    wait_until("the CRD's objects to go", || {
-        duplicates() == [0; 3] && api.read(&api::path(&claim_crd())).code == 404
-    });
+    wait_until("the CRD's objects to go", || duplicates() == [0; 3] && api.read(&api::path(&claim_crd())).code == 404);
     api.define(&crd("hive.openshift.io", "ClusterClaim", "Namespaced", &["v2"]));
-    let in_v2 = |namespace, name| {
-        merged(claim(namespace, name, "c1"), json!({"apiVersion": "hive.openshift.io/v2"}))
-    };
+    let in_v2 = |namespace, name| merged(claim(namespace, name, "c1"), json!({"apiVersion": "hive.openshift.io/v2"}));
     api.create(&in_v2("b", "again")).ok();
     api.create(&in_v2("b", "rival")).refused(409, &["ClusterClaim b/again"]);
     wait_until("healthy watches", || {
@@ -113,8 +94,7 @@ fn eck_operators_may_not_overlap_or_squat() {
     api.create(&eck_operator_with_config("two")).refused(409, &["\"shared\""]);
     api.replace(&eck_config("two", "namespaces: own")).ok();
     api.create(&eck_operator_with_config("two")).ok();
-    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}}))
-        .refused(409, &["\"shared\""]);
+    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).refused(409, &["\"shared\""]);
     api.replace(&eck_config("one", "namespaces: [other]")).ok();
     api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).ok();
 
@@ -122,8 +102,7 @@ fn eck_operators_may_not_overlap_or_squat() {
     let user = api.as_user("tenant", &[]);
     user.create(&eck_operator_for("three", "three,theirs"))
         .refused(409, &["\"theirs\"", "may not update Elasticsearch"]);
-    let unlabelled =
-        user.create(&merged(eck_operator_for("three", "theirs"), labels(Value::Null))).ok();
+    let unlabelled = user.create(&merged(eck_operator_for("three", "theirs"), labels(Value::Null))).ok();
     user.patch_at(&unlabelled, "/status", labels(json!({"control-plane": "elastic-operator"})))
         .refused(409, &["may not update"]);
     user.replace(&eck_operator_for("three", "three")).ok();
@@ -134,28 +113,21 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
     let plane = control_plane!();
     let api = &plane.api;
     let rule = |name: &str| {
-        let file =
-            tenure::manifests::SourceFile::read(&repository(&format!("docs/examples/{name}.yaml")))
-                .unwrap();
-        tenure::manifests::read_settings(&file, |config: Value| {
-            Ok(config["ownership"]["rules"][0].clone())
-        })
-        .unwrap()
+        let file = tenure::manifests::SourceFile::read(&repository(&format!("docs/examples/{name}.yaml"))).unwrap();
+        tenure::manifests::read_settings(&file, |config: Value| Ok(config["ownership"]["rules"][0].clone())).unwrap()
     };
-    for crd in
-        [crd("cluster.x-k8s.io", "Cluster", "Namespaced", &["v1beta1"]), claim_crd(), tapms_crd()]
-    {
+    for crd in [crd("cluster.x-k8s.io", "Cluster", "Namespaced", &["v1beta1"]), claim_crd(), tapms_crd()] {
         api.define(&crd);
     }
-    let ownership = json!({"hive": "warn", "tapms": false, "eck": "off", "rules": [rule("managed-cluster"), rule("cluster-api")]});
+    let ownership =
+        json!({"hive": "warn", "tapms": false, "eck": "off", "rules": [rule("managed-cluster"), rule("cluster-api")]});
     let tenure = Install::running(&plane, json!({"ownership": ownership}), 3);
 
     let managing = |cluster: &str| annotations(json!({"example.com/managed-cluster": cluster}));
     api.create(&merged(namespace("tenants"), managing("East"))).ok();
     api.create(&merged(namespace("b"), managing("east")))
         .refused(409, &["ownership/managed-cluster", "Namespace tenants"]);
-    api.patch(&api.create(&namespace("b")).ok(), managing("east"))
-        .refused(409, &["ownership/managed-cluster"]);
+    api.patch(&api.create(&namespace("b")).ok(), managing("east")).refused(409, &["ownership/managed-cluster"]);
 
     let cluster = |name: &str, host: &str, port: u16| {
         merged(
@@ -175,9 +147,7 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
         .refused(409, &["\"api.example.com:6443\"", "Cluster b/one"]);
 
     api.create(&claim("b", "first", "c1")).ok();
-    wait_until("the warning", || {
-        api.dry().create(&claim("b", "second", "c1")).warnings.contains("already held")
-    });
+    wait_until("the warning", || api.dry().create(&claim("b", "second", "c1")).warnings.contains("already held"));
     for fine in [
         claim("b", "second", "c1"),
         tapms_tenant("red", &["x1"]),
@@ -188,7 +158,38 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
         api.create(&fine).ok();
     }
     assert!(
-        !api.read(install::VALIDATING).ok().to_string().contains("tapms")
-            && !tenure.ledger_text().contains("hive")
+        !api.read(install::VALIDATING).ok().to_string().contains("tapms") && !tenure.ledger_text().contains("hive")
+    );
+}
+
+#[test]
+fn a_crd_that_cant_be_listed_costs_only_its_own_claims() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    api.define(&tapms_crd());
+    api.create(&namespace("tenants")).ok();
+    api.create(&tapms_tenant("red", &["x1"])).ok();
+    // The stored Tenant now needs converting, by a webhook that is down.
+    let mut crd = api.get(&tapms_crd());
+    crd["spec"]["versions"][0]["served"] = json!(false);
+    let down = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": format!("https://127.0.0.1:{}", process::free_port())}});
+    crd["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": down});
+    api.replace(&crd).ok();
+    wait_until("the list to fail", || api.read("/apis/tapms.hpe.com/v1alpha3/tenants").code == 404);
+
+    let service = json!({"kind": "Service", "resource": "services", "keys": ["{.spec.loadBalancerIP}"]});
+    let mut tenure =
+        Install::running(&plane, json!({"ownership": {"rules": [{"name": "address", "sources": [service]}]}}), 1);
+    assert_contains(&tenure.replicas[0].admin.get("/readyz").unwrap().text(), &["ok\ndegraded: tenants.tapms.hpe.com"]);
+    let rival = merged(tapms_tenant("blue", &["x1"]), json!({"apiVersion": "tapms.hpe.com/v1alpha2"}));
+    api.create(&rival).refused(503, &["can't list tenants.tapms.hpe.com"]);
+
+    tenure.stop();
+    let service =
+        merged(object("v1", "Service", "default", "s"), spec(json!({"type": "LoadBalancer", "ports": [{"port": 80}]})));
+    api.dry().create(&service).ok();
+    assert_contains(
+        api.create(&merged(service, spec(json!({"loadBalancerIP": "192.0.2.1"})))).message(),
+        &["failed calling webhook"],
     );
 }

@@ -4,12 +4,7 @@ use crate::control_plane;
 use crate::support::*;
 
 fn first_id(namespace: &Value) -> i64 {
-    text(&namespace["metadata"]["annotations"][UID_RANGE])
-        .split('/')
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap()
+    text(&namespace["metadata"]["annotations"][UID_RANGE]).split('/').next().unwrap().parse().unwrap()
 }
 
 #[test]
@@ -18,28 +13,19 @@ fn pods_are_stripped_defaulted_labelled_and_refused() {
     let (_tenure, api) = (Install::running(&plane, json!({}), 2), &plane.api);
     let shop = api.create(&merged(namespace("shop"), tenant("retail"))).ok();
 
-    let stored =
-        api.create(&pod("shop", "web", fs_group(1000))).warned(&["fsGroup: 1000", "was removed"]);
+    let stored = api.create(&pod("shop", "web", fs_group(1000))).warned(&["fsGroup: 1000", "was removed"]);
     assert_eq!(stored["spec"]["securityContext"]["fsGroup"], first_id(&shop));
     assert_eq!(stored["metadata"]["labels"]["tenure.dev/tenant"], "retail");
     assert_eq!(stored["metadata"]["annotations"]["openshift.io/scc"], "restricted-v2");
 
     let debug = |context: Value| {
-        spec(
-            json!({"ephemeralContainers": [{"name": "debug", "image": "i", "securityContext": context}]}),
-        )
+        spec(json!({"ephemeralContainers": [{"name": "debug", "image": "i", "securityContext": context}]}))
     };
-    api.patch_at(&stored, "/ephemeralcontainers", debug(json!({"privileged": true})))
-        .refused(403, &["scc/privileged"]);
+    api.patch_at(&stored, "/ephemeralcontainers", debug(json!({"privileged": true}))).refused(403, &["scc/privileged"]);
     let debugged = api.patch_at(&stored, "/ephemeralcontainers", debug(Value::Null)).ok();
-    assert_eq!(
-        debugged["spec"]["ephemeralContainers"][0]["securityContext"]["runAsUser"],
-        first_id(&shop)
-    );
+    assert_eq!(debugged["spec"]["ephemeralContainers"][0]["securityContext"]["runAsUser"], first_id(&shop));
     api.create(&pod("shop", "windows", json!({"os": {"name": "windows"}}))).ok();
-    for kind in
-        ["StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob"]
-    {
+    for kind in ["StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob"] {
         api.create(&workload(kind, "shop", "w", privileged())).refused(403, &["scc/privileged"]);
         api.create(&workload(kind, "shop", "w", json!({}))).ok();
     }
@@ -65,12 +51,13 @@ fn a_replica_whose_watch_lags_still_judges_rightly() {
         }
         let name = format!("new-{round}");
         let home = api.create(&namespace(&name)).ok();
-        assert_eq!(
-            api.create(&pod(&name, "p", json!({}))).ok()["spec"]["securityContext"]["fsGroup"],
-            first_id(&home)
-        );
+        assert_eq!(api.create(&pod(&name, "p", json!({}))).ok()["spec"]["securityContext"]["fsGroup"], first_id(&home));
         api.create(&pod(&name, "q", privileged())).refused(403, &["scc/privileged"]);
     }
+    api.patch(&namespace("default"), mode("enforce")).ok();
+    wait_until("the API server to know of the mode", || {
+        api.dry().create(&pod("default", "q", privileged())).code == 403
+    });
     api.bind("tenure:scc:privileged", &account("new-0"), None);
     assert_eq!(
         api.create(&pod("new-0", "q", privileged())).ok()["metadata"]["annotations"]["openshift.io/scc"],
@@ -84,10 +71,8 @@ fn what_was_there_before_is_untouched_and_a_cluster_works_without_tenure() {
     let api = &plane.api;
     api.define(&claim_crd());
     let old = api.create(&namespace("old")).ok();
-    let (mut tenure, held) = (
-        Install::running(&plane, json!({}), 1),
-        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
-    );
+    let (mut tenure, held) =
+        (Install::running(&plane, json!({}), 1), json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let violator = pod("old", "violator", merged(privileged(), fs_group(1000)));
     assert_eq!(
         api.create(&violator).warned(&["enforce mode would refuse"])["spec"]["securityContext"],
@@ -121,13 +106,9 @@ fn what_was_there_before_is_untouched_and_a_cluster_works_without_tenure() {
     )
     .ok();
     for object in &objects {
-        api.patch_at(
-            object,
-            "/status",
-            json!({"status": {"conditions": [{"type": "Seen", "status": "True"}]}}),
-        )
-        .ok();
-        api.patch(object, json!({"metadata": {"finalizers": null, "labels": {"a": "b"}, "annotations": {"a": "b"}}})).ok();
+        api.patch_at(object, "/status", json!({"status": {"conditions": [{"type": "Seen", "status": "True"}]}})).ok();
+        api.patch(object, json!({"metadata": {"finalizers": null, "labels": {"a": "b"}, "annotations": {"a": "b"}}}))
+            .ok();
     }
     api.patch(&objects[2], spec(json!({"replicas": 3}))).ok();
     api.delete(&objects[1]).ok();
@@ -147,16 +128,11 @@ fn controllers_make_exactly_what_was_asked_for() {
         merged(deployment("shop", "web", fs_group(1000)), spec(json!({"replicas": 3}))),
         workload("Job", "shop", "job", fs_group(1000)),
     );
-    let pods = |app: &str| {
-        api.list(&format!(
-            "/api/v1/namespaces/shop/pods?labelSelector=app={app},tenure.dev/tenant=retail"
-        ))
-    };
+    let pods =
+        |app: &str| api.list(&format!("/api/v1/namespaces/shop/pods?labelSelector=app={app},tenure.dev/tenant=retail"));
     for _ in 0..2 {
         plane.shell("kubectl apply -f -", stream([&web, &job])).exits(0);
-        wait_until("the pods", || {
-            api.get(&web)["status"]["replicas"] == 3 && api.get(&job)["status"]["active"] == 1
-        });
+        wait_until("the pods", || api.get(&web)["status"]["replicas"] == 3 && api.get(&job)["status"]["active"] == 1);
     }
     plane.shell("kubectl delete job job -n shop --cascade=foreground", "").exits(0);
     assert_eq!((pods("web").len(), pods("job").len()), (3, 0));
@@ -170,8 +146,7 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({"strip": []}), 1), &plane.api);
     let cases = json_lines(&repository("tests/conformance/scc.jsonl"));
-    let admitted: Vec<&Value> =
-        cases.iter().filter(|case| case["expected"]["scc"] == "restricted-v2").collect();
+    let admitted: Vec<&Value> = cases.iter().filter(|case| case["expected"]["scc"] == "restricted-v2").collect();
     assert!(admitted.len() > 300);
     let baseline = labels(json!({"pod-security.kubernetes.io/enforce": "baseline"}));
     for case in &admitted {
@@ -191,8 +166,5 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
             .ok();
         assert_eq!(stored["metadata"]["annotations"]["openshift.io/scc"], "restricted-v2");
     }
-    assert_contains(
-        api.create(&pod(text(&admitted[0]["id"]), "p", privileged())).message(),
-        &["violates PodSecurity"],
-    );
+    assert_contains(api.create(&pod(text(&admitted[0]["id"]), "p", privileged())).message(), &["violates PodSecurity"]);
 }

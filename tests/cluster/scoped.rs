@@ -14,9 +14,7 @@ fn install(plane: &ControlPlane, team: &str) -> Install {
     plane.shell(&commands("An administrator applies the webhooks"), "").exits(0);
     let mut tenure = Install::adopt(plane, team, service);
     tenure.cert_dir = Some(plane.scratch());
-    plane
-        .shell(&format!("mv certs/* '{}'", tenure.cert_dir.as_ref().unwrap().display()), "")
-        .exits(0);
+    plane.shell(&format!("mv certs/* '{}'", tenure.cert_dir.as_ref().unwrap().display()), "").exits(0);
     tenure.start(1);
     wait_until("the API server to call it", || {
         plane.api.dry().create(&deployment(&format!("{team}-dev"), "d", privileged())).code == 403
@@ -52,32 +50,31 @@ fn two_scoped_installs_run_side_by_side() {
     );
 
     let group = tenure::policy::scc::Block::for_name("red-dev").uids().min;
-    assert_eq!(
-        api.create(&pod("red-dev", "p", fs_group(1))).ok()["spec"]["securityContext"]["fsGroup"],
-        group
-    );
+    assert_eq!(api.create(&pod("red-dev", "p", fs_group(1))).ok()["spec"]["securityContext"]["fsGroup"], group);
     api.create(&pod("blue", "p", privileged())).refused(403, &["`grants` in Tenure's config"]);
     let outside = api.create(&pod("outside", "p", privileged()));
     assert!(outside.warnings.is_empty() && outside.ok()["metadata"]["annotations"].is_null());
     assert!(api.create(&namespace("new")).ok()["metadata"]["labels"]["tenure.dev/mode"].is_null());
 
-    for (home, name) in
-        [("red", "first"), ("blue", "first"), ("outside", "first"), ("outside", "second")]
-    {
+    for (home, name) in [("red", "first"), ("blue", "first"), ("outside", "first"), ("outside", "second")] {
         api.create(&claim(home, name, "c1")).ok();
     }
     api.create(&claim("red-dev", "second", "c1")).refused(409, &["ClusterClaim red/first"]);
     api.create(&eck_operator_for("red", "red-dev")).ok();
     api.bind("cluster-admin", "tenant", Some("red-dev"));
     let user = api.as_user("tenant", &[]);
-    user.create(&eck_operator_for("red-dev", "red-dev"))
-        .refused(409, &["the ECK operator in namespace red"]);
+    user.create(&eck_operator_for("red-dev", "red-dev")).refused(409, &["the ECK operator in namespace red"]);
     user.patch(&namespace("red-dev"), mode("off")).refused(403, &["tenancy/namespace-guard"]);
     api.patch(&namespace("blue-dev"), tenant("blue")).ok();
     wait_until("the label", || {
-        api.dry().create(&pod("blue-dev", "p", json!({}))).ok()["metadata"]["labels"]["tenure.dev/tenant"]
-            == "blue"
+        api.dry().create(&pod("blue-dev", "p", json!({}))).ok()["metadata"]["labels"]["tenure.dev/tenant"] == "blue"
     });
+    api.patch(&namespace("red-dev"), mode("wran")).refused(403, &["tenancy/mode"]);
+    api.patch(&namespace("red-dev"), mode("warn")).ok();
+    assert_eq!(api.replace(&namespace("red-dev")).ok()["metadata"]["labels"]["tenure.dev/mode"], "warn");
+    wait_until("the mode", || api.create(&deployment("red-dev", "agent", privileged())).is_ok());
+    let switched = api.patch(&namespace("red-dev"), mode("enforce")).warned(&["Deployment agent would not restart"]);
+    assert!(switched["metadata"]["annotations"].is_null());
     assert_quiet(&red);
     assert_quiet(&blue);
 

@@ -10,13 +10,8 @@ fn tenant_of_a_pod(api: &Api, namespace: &str) -> Value {
 #[test]
 fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let plane = control_plane!();
-    let (mut tenure, api) = (
-        Install::chart(
-            &plane,
-            json!({"config": {"tenancy": {"hncRoot": "tenants", "capsule": true}}}),
-        ),
-        &plane.api,
-    );
+    let (mut tenure, api) =
+        (Install::chart(&plane, json!({"config": {"tenancy": {"hncRoot": "tenants", "capsule": true}}})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
     api.create(&cluster_role("manager", "", &["namespaces"], &["create", "patch"])).ok();
@@ -24,8 +19,7 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
         api.bind("manager", user, None);
     }
     api.bind("tenure:namespace-admin", "controller", None);
-    let [controller, owner, stranger] =
-        ["controller", "owner", "stranger"].map(|name| api.as_user(name, &[]));
+    let [controller, owner, stranger] = ["controller", "owner", "stranger"].map(|name| api.as_user(name, &[]));
 
     let tree = |names: &[&str]| {
         labels(
@@ -46,19 +40,13 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
         }
         controller.patch(&created, tree(&lineage[index..])).ok();
     }
-    assert_eq!(
-        lineage.map(|name| tenant_of_a_pod(api, name)),
-        [json!("tenant-dev"), json!("tenant-dev"), Value::Null]
-    );
+    assert_eq!(lineage.map(|name| tenant_of_a_pod(api, name)), [json!("tenant-dev"), json!("tenant-dev"), Value::Null]);
     wire.stall(proxy::Stall::Nothing);
     stranger
         .create(&merged(namespace("mine"), tree(&["mine", "tenant-dev", "tenants"])))
         .refused(403, &["tenancy/namespace-guard"]);
     stranger
-        .patch(
-            &namespace("tenant-dev-user"),
-            labels(json!({"tenant-dev.tree.hnc.x-k8s.io/depth": null})),
-        )
+        .patch(&namespace("tenant-dev-user"), labels(json!({"tenant-dev.tree.hnc.x-k8s.io/depth": null})))
         .refused(403, &[]);
 
     let capsule = labels(json!({"capsule.clastix.io/tenant": "oil"}));
@@ -68,9 +56,7 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
         spec(json!({"owners": [{"kind": "User", "name": "owner"}]})),
     ))
     .ok();
-    stranger
-        .create(&merged(namespace("oil-stolen"), capsule.clone()))
-        .refused(403, &["tenancy/namespace-guard"]);
+    stranger.create(&merged(namespace("oil-stolen"), capsule.clone())).refused(403, &["tenancy/namespace-guard"]);
     owner.create(&merged(namespace("oil-one"), capsule.clone())).ok();
     controller.patch(&owner.create(&namespace("oil-two")).ok(), capsule.clone()).ok();
     assert_eq!(["oil-one", "oil-two"].map(|name| tenant_of_a_pod(api, name)), ["oil", "oil"]);
@@ -79,8 +65,5 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let refusal = wait_for("the disagreement", || {
         Some(api.dry().create(&pod("tenant-dev", "p", json!({})))).filter(|reply| !reply.is_ok())
     });
-    refusal.refused(
-        403,
-        &["capsule.clastix.io/tenant says \"oil\"", "the HNC tree says \"tenant-dev\""],
-    );
+    refusal.refused(403, &["capsule.clastix.io/tenant says \"oil\"", "the HNC tree says \"tenant-dev\""]);
 }

@@ -15,9 +15,8 @@ static CONFIGS: LazyLock<[Arc<Config>; 2]> = LazyLock::new(|| {
         .map(|text| Arc::new(Config::parse(&SourceFile::new("config", text.to_owned())).unwrap()))
 });
 
-static CLUSTERS: LazyLock<[Offline; 2]> = LazyLock::new(|| {
-    CONFIGS.clone().map(|config| Offline::new(Facts::new(config, Origin::Standalone.into())))
-});
+static CLUSTERS: LazyLock<[Offline; 2]> =
+    LazyLock::new(|| CONFIGS.clone().map(|config| Offline::new(Facts::new(config, Origin::Standalone.into()))));
 
 /// Nothing panics, the answer is JSON, and its patch applies.
 pub fn review(bytes: &[u8]) {
@@ -25,17 +24,12 @@ pub fn review(bytes: &[u8]) {
         envelope::salvage_uid(bytes);
         return;
     };
-    for (cluster, phase) in
-        CLUSTERS.iter().flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)])
-    {
+    for (cluster, phase) in CLUSTERS.iter().flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)]) {
         let decision = cluster.decide(phase, &request);
-        let answer: Value =
-            serde_json::from_slice(&reply::encode(&request.uid, &decision)).unwrap();
+        let answer: Value = serde_json::from_slice(&reply::encode(&request.uid, &decision)).unwrap();
         assert_eq!(answer["response"]["allowed"], decision.is_allowed());
         let operations = decision.patch.operations();
-        if let (false, Ok(mut review)) =
-            (operations.is_empty(), serde_json::from_slice::<Value>(bytes))
-        {
+        if let (false, Ok(mut review)) = (operations.is_empty(), serde_json::from_slice::<Value>(bytes)) {
             json_patch::patch(&mut review["request"]["object"], operations).unwrap();
         }
     }

@@ -16,8 +16,7 @@ fn check(flags: &str, objects: &[Value]) -> Value {
 
 #[test]
 fn the_text_report_points_at_the_line() {
-    let output =
-        tenure("check -", format!("---\n# Source: shop/templates/pod.yaml\n{PRIVILEGED}")).exits(1);
+    let output = tenure("check -", format!("---\n# Source: shop/templates/pod.yaml\n{PRIVILEGED}")).exits(1);
     let expected = r#"error[scc/privileged]: container "app" sets privileged: true, but restricted-v2 allows only false
   --> -:11:19
    |
@@ -44,54 +43,39 @@ fn the_json_report_has_the_documented_shape() {
         "path": "/spec/containers/0/securityContext/privileged", "message": null, "help": null});
     let result = json!({"source": "-", "line": 1, "apiVersion": "v1", "kind": "Pod", "namespace": "app", "name": "web",
         "allowed": false, "scc": null, "patch": [], "findings": [finding]});
-    assert_eq!(
-        report,
-        json!({"results": [result], "summary": {"objects": 1, "denied": 1, "warnings": 0}})
-    );
+    assert_eq!(report, json!({"results": [result], "summary": {"objects": 1, "denied": 1, "warnings": 0}}));
 }
 
 #[test]
 fn every_format_keeps_users_text_as_text() {
     let directory = tempfile::tempdir().unwrap();
-    write(
-        directory.path(),
-        "a,b%:é.yaml",
-        PRIVILEGED.replace("web", r#""<x>&\n::error::\e[2J%0A""#),
-    );
-    let report =
-        |format: &str| tenure_in(directory.path(), &format!("check . --format {format}")).exits(1);
+    write(directory.path(), "a,b%:é.yaml", PRIVILEGED.replace("web", r#""<x>&\n::error::\e[2J%0A""#));
+    let report = |format: &str| tenure_in(directory.path(), &format!("check . --format {format}")).exits(1);
     for format in ["text", "junit", "github"] {
         let output = report(format).stdout;
         assert!(!output.contains('\u{1b}') && !output.contains("\n::error::"), "{output}");
     }
     let github = report("github").stdout;
     assert!(github.starts_with("::error file=a%2Cb%25%3Aé.yaml,line=9,col=19,title=scc/privileged::Pod default/<x>&%0A::error::\\u{1b}[2J%250A"), "{github}");
-    assert_contains(
-        &report("junit").stdout,
-        &["failures=\"1\"", "&lt;x&gt;&amp;\\n", "type=\"scc/privileged\""],
-    );
+    assert_contains(&report("junit").stdout, &["failures=\"1\"", "&lt;x&gt;&amp;\\n", "type=\"scc/privileged\""]);
     let run = &report("sarif").json()["runs"][0];
     assert_eq!(
         (&run["tool"]["driver"]["rules"][0]["id"], &run["results"][0]["ruleId"]),
         (&json!("scc/privileged"), &json!("scc/privileged"))
     );
-    let place = json!({"artifactLocation": {"uri": "a%2Cb%25%3A%C3%A9.yaml"}, "region": {"startLine": 9, "startColumn": 19}});
+    let place =
+        json!({"artifactLocation": {"uri": "a%2Cb%25%3A%C3%A9.yaml"}, "region": {"startLine": 9, "startColumn": 19}});
     assert_eq!(run["results"][0]["locations"][0]["physicalLocation"], place);
 }
 
 #[test]
 fn a_duplicate_key_is_a_warning_and_a_wrong_type_an_error_at_its_line() {
     let twice = PRIVILEGED.to_owned() + "      privileged: false\n";
-    assert_contains(
-        &tenure("check -", &twice).exits(0).stdout,
-        &["warning[input/duplicate-key]", "-:10:7"],
-    );
+    assert_contains(&tenure("check -", &twice).exits(0).stdout, &["warning[input/duplicate-key]", "-:10:7"]);
     tenure("check --deny-warnings -", &twice).exits(1);
-    for (wrong, place) in [
-        ("privileged: \"true\"", "-:9:19"),
-        ("runAsUser: 1.5", "-:9:18"),
-        ("- privileged: true", "-:8:5"),
-    ] {
+    for (wrong, place) in
+        [("privileged: \"true\"", "-:9:19"), ("runAsUser: 1.5", "-:9:18"), ("- privileged: true", "-:8:5")]
+    {
         let output = tenure("check -", PRIVILEGED.replace("privileged: true", wrong)).exits(1);
         assert_contains(&output.stdout, &["error[input/invalid]", place]);
     }
@@ -102,11 +86,7 @@ fn no_line_of_a_secret_is_shown() {
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  a: hunter2\n  a: hunter2";
     for (input, code) in [(secret.to_owned(), 0), (secret.to_owned() + ": x", 2)] {
         let output = tenure("check -", input).exits(code);
-        assert!(
-            output.stdout.contains("-:6:") && !output.stdout.contains("hunter2"),
-            "{}",
-            output.stdout
-        );
+        assert!(output.stdout.contains("-:6:") && !output.stdout.contains("hunter2"), "{}", output.stdout);
     }
 }
 
@@ -128,22 +108,18 @@ fn a_walk_skips_what_is_no_manifest_but_never_a_broken_or_named_one() {
         write(at, name, content);
     }
     write(at, "notes.txt", PRIVILEGED);
-    assert_contains(
-        &tenure_in(at, "check .").exits(2).stderr,
-        &["no Kubernetes object", "skipped 8 files"],
-    );
+    assert_contains(&tenure_in(at, "check .").exits(2).stderr, &["no Kubernetes object", "skipped 8 files"]);
     write(at, ".deploy/pod.YML", PRIVILEGED);
-    assert_contains(
-        &tenure_in(at, "check .").exits(1).stdout,
-        &["checked 1 object", "8 files skipped"],
-    );
+    assert_contains(&tenure_in(at, "check .").exits(1).stdout, &["checked 1 object", "8 files skipped"]);
     tenure_in(at, "check . --exclude .deploy").exits(2);
     tenure_in(at, "check notes.txt").exits(1);
     tenure_in(at, "check chart/templates/pod.yaml").exits(2);
     tenure_in(at, "check missing.yaml").exits(2);
+    let after_a_good_one = format!("{}---\nkind: Pod\n", PRIVILEGED.replace("true", "false"));
     for broken in [
         PRIVILEGED.replace("  containers", "\tcontainers"),
         PRIVILEGED.replace("apiVersion: v1\n", ""),
+        after_a_good_one,
     ] {
         write(at, "base/broken.yaml", broken);
         assert_contains(
@@ -151,6 +127,14 @@ fn a_walk_skips_what_is_no_manifest_but_never_a_broken_or_named_one() {
             &["base/broken.yaml:", "1 denied", "1 document unreadable"],
         );
     }
+}
+
+#[test]
+fn a_dangling_link_is_not_passed_over() {
+    let directory = tempfile::tempdir().unwrap();
+    write(directory.path(), "pod.yaml", PRIVILEGED);
+    std::os::unix::fs::symlink("gone", directory.path().join("link.yaml")).unwrap();
+    assert_contains(&tenure_in(directory.path(), "check .").exits(2).stderr, &["can't read ./link.yaml"]);
 }
 
 #[test]
@@ -193,20 +177,11 @@ fn colour_follows_the_environment_and_a_closed_pipe_is_quiet() {
 fn facts_count_wherever_they_stand() {
     let pinned = pod("app", "p", container(json!({"runAsUser": 1_000_650_001})));
     assert_eq!(
-        allowed(&check(
-            "--uid-range 5000/10",
-            &[pinned.clone(), merged(namespace("app"), range())]
-        )),
+        allowed(&check("--uid-range 5000/10", &[pinned.clone(), merged(namespace("app"), range())])),
         [true, true]
     );
-    assert_eq!(
-        allowed(&check("--uid-range 5000/10", &[pinned.clone(), namespace("app")])),
-        [false, true]
-    );
-    assert_eq!(
-        allowed(&check("", &[pinned, merged(namespace("app"), mode("warn"))])),
-        [true, true]
-    );
+    assert_eq!(allowed(&check("--uid-range 5000/10", &[pinned.clone(), namespace("app")])), [false, true]);
+    assert_eq!(allowed(&check("", &[pinned, merged(namespace("app"), mode("warn"))])), [true, true]);
     let granted = [
         deployment("app", "d", privileged()),
         binding("system:openshift:scc:privileged", &account("app"), Some("app")),
@@ -236,26 +211,18 @@ fn the_later_of_two_rivals_is_denied_and_only_added_claims_conflict() {
     let rivals = [claim("a", "first", "c1"), claim("b", "second", "c1")];
     assert_eq!(allowed(&check("", &rivals)), [true, false]);
     let directory = tempfile::tempdir().unwrap();
-    let facts =
-        format!("--facts {}", write(directory.path(), "facts.yaml", stream(&rivals)).display());
-    assert_eq!(
-        allowed(&check(&facts, &[rivals[1].clone(), claim("c", "third", "c1")])),
-        [true, false]
-    );
-    let operators = [
-        eck_operator_with_config("one"),
-        eck_operator_for("two", "shared"),
-        eck_config("one", "namespaces: [shared]"),
-    ];
+    let facts = format!("--facts {}", write(directory.path(), "facts.yaml", stream(&rivals)).display());
+    assert_eq!(allowed(&check(&facts, &[rivals[1].clone(), claim("c", "third", "c1")])), [true, false]);
+    let generated = merged(claim("a", "", "c1"), json!({"metadata": {"name": null, "generateName": "c-"}}));
+    assert_eq!(allowed(&check("", &[generated.clone(), generated])), [true, false]);
+    let operators =
+        [eck_operator_with_config("one"), eck_operator_for("two", "shared"), eck_config("one", "namespaces: [shared]")];
     assert_eq!(allowed(&check("", &operators)), [true, false, true]);
 }
 
 #[test]
 fn version_help_and_completions() {
-    assert_eq!(
-        tenure("--version", "").exits(0).stdout,
-        format!("tenure {}\n", env!("CARGO_PKG_VERSION"))
-    );
+    assert_eq!(tenure("--version", "").exits(0).stdout, format!("tenure {}\n", env!("CARGO_PKG_VERSION")));
     for command in ["", "serve", "check", "fix", "audit", "certs", "completions"] {
         assert_contains(&tenure(&format!("{command} --help"), "").exits(0).stdout, &["Example"]);
     }

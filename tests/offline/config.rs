@@ -25,7 +25,8 @@ fn mistakes_are_refused_with_their_line_and_key() {
         ("grants: [{scc: anyid, namespace: a}]".to_owned(), "grants[0].scc: there is no SCC \"anyid\""),
         ("sccs: [{metadata: {name: s}}]".to_owned(), "sccs[0]: runAsUser.type is required"),
         (
-            "sccs: [{metadata: {name: s}, runAsUser: {type: RunAsAny}, seLinuxContext: {type: RunAsAny}, volume: []}]".to_owned(),
+            "sccs: [{metadata: {name: s}, runAsUser: {type: RunAsAny}, seLinuxContext: {type: RunAsAny}, volume: []}]"
+                .to_owned(),
             "sccs[0].volume: an SCC has no such field",
         ),
         (rule("keys: ['{.spec.a']"), "tenure.yaml:5:51: ownership.rules[0].sources[0].keys[0]: a { is never closed"),
@@ -43,9 +44,8 @@ fn mistakes_are_refused_with_their_line_and_key() {
 
 #[test]
 fn a_bare_off_and_an_empty_section_mean_what_they_say() {
-    let config = crate::webhook::config(
-        "newNamespaces: off\ntenancy:\nownership:\n  hive: off\n  # tapms: warn\n  rules:\n",
-    );
+    let config =
+        crate::webhook::config("newNamespaces: off\ntenancy:\nownership:\n  hive: off\n  # tapms: warn\n  rules:\n");
     assert_eq!(config.new_namespaces.as_str(), "off");
     assert!(config.ownership.rules.iter().all(|rule| rule.name.starts_with("tapms-")));
 }

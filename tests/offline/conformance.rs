@@ -16,12 +16,10 @@ fn cases() -> Vec<Value> {
 /// Each case gets a namespace of its own.
 fn facts(case: &Value) -> Vec<Value> {
     let id = text(&case["id"]);
-    let home = [mode("enforce"), annotations(case["namespaceAnnotations"].clone())]
-        .into_iter()
-        .fold(namespace(id), merged);
-    let grants = items(&case["usable"])
-        .iter()
-        .map(|scc| binding(&format!("tenure:scc:{}", text(scc)), &account(id), None));
+    let home =
+        [mode("enforce"), annotations(case["namespaceAnnotations"].clone())].into_iter().fold(namespace(id), merged);
+    let grants =
+        items(&case["usable"]).iter().map(|scc| binding(&format!("tenure:scc:{}", text(scc)), &account(id), None));
     [home].into_iter().chain(items(&case["customSccs"]).to_vec()).chain(grants).collect()
 }
 
@@ -38,23 +36,17 @@ fn normal(value: &Value) -> Value {
         }
         (![json!(null), json!([]), json!({})].contains(&value)).then(|| (key.clone(), value))
     };
-    value
-        .as_object()
-        .map_or_else(|| value.clone(), |fields| fields.iter().filter_map(field).collect())
+    value.as_object().map_or_else(|| value.clone(), |fields| fields.iter().filter_map(field).collect())
 }
 
 /// A verdict in the form of `expected`.
 fn outcome(admitted: Option<Value>) -> Value {
     let Some(pod) = admitted else { return json!({"allowed": false}) };
-    let containers =
-        items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
-    let containers: Value = containers
-        .map(|container| (text(&container["name"]), container["securityContext"].clone()))
-        .collect();
+    let containers = items(&pod["spec"]["initContainers"]).iter().chain(items(&pod["spec"]["containers"]));
+    let containers: Value =
+        containers.map(|container| (text(&container["name"]), container["securityContext"].clone())).collect();
     let scc = &pod["metadata"]["annotations"]["openshift.io/scc"];
-    normal(
-        &json!({"allowed": true, "scc": scc, "pod": pod["spec"]["securityContext"], "containers": containers}),
-    )
+    normal(&json!({"allowed": true, "scc": scc, "pod": pod["spec"]["securityContext"], "containers": containers}))
 }
 
 #[track_caller]
@@ -79,9 +71,7 @@ fn the_webhook_agrees_with_openshift() {
     let tenure = Standalone::start("strip: []", &cases.iter().flat_map(facts).collect::<Vec<_>>());
     let mut connection = tenure.https.connect().unwrap();
     let mut call = |path, pod: &Value| {
-        connection.send(&http::post(path, review(pod, None).to_string().as_bytes())).unwrap().json()
-            ["response"]
-            .take()
+        connection.send(&http::post(path, review(pod, None).to_string().as_bytes())).unwrap().json()["response"].take()
     };
     for case in &cases {
         let pod = patched(&pod_of(case), &call("/mutate", &pod_of(case)));
@@ -92,17 +82,13 @@ fn the_webhook_agrees_with_openshift() {
 #[test]
 fn check_agrees_with_openshift() {
     let cases = cases();
-    let objects: Vec<Value> =
-        cases.iter().map(pod_of).chain(cases.iter().flat_map(facts)).collect();
+    let objects: Vec<Value> = cases.iter().map(pod_of).chain(cases.iter().flat_map(facts)).collect();
     let results = check_pods(&objects);
     assert_eq!(results.len(), cases.len());
     for (case, result) in cases.iter().zip(results) {
         let mut pod = pod_of(case);
-        json_patch::patch(
-            &mut pod,
-            &serde_json::from_value::<json_patch::Patch>(result["patch"].clone()).unwrap(),
-        )
-        .unwrap();
+        json_patch::patch(&mut pod, &serde_json::from_value::<json_patch::Patch>(result["patch"].clone()).unwrap())
+            .unwrap();
         assert_agrees(case, (result["allowed"] == true).then_some(pod));
         assert_eq!(result["scc"], case["expected"]["scc"], "{case}");
     }
@@ -110,13 +96,11 @@ fn check_agrees_with_openshift() {
 
 #[test]
 fn denials_name_the_rules_that_openshift_does() {
-    let denied: Vec<Value> =
-        cases().into_iter().filter(|case| case["expected"]["allowed"] == false).collect();
+    let denied: Vec<Value> = cases().into_iter().filter(|case| case["expected"]["allowed"] == false).collect();
     // The rules were recorded with this as the pod's only annotation.
     let required = annotations(json!({"openshift.io/required-scc": "restricted-v2"}));
-    let pods = denied.iter().map(|case| {
-        [annotations(Value::Null), required.clone()].into_iter().fold(pod_of(case), merged)
-    });
+    let pods =
+        denied.iter().map(|case| [annotations(Value::Null), required.clone()].into_iter().fold(pod_of(case), merged));
     let results = check_pods(&pods.chain(denied.iter().flat_map(facts)).collect::<Vec<_>>());
     assert_eq!(results.len(), denied.len());
     for (case, result) in denied.iter().zip(&results) {
@@ -130,14 +114,11 @@ fn denials_name_the_rules_that_openshift_does() {
 
 #[test]
 fn check_agrees_with_openshift_on_real_charts() {
-    let (Some(charts), Some(expected)) =
-        (shared("upstream/charts"), shared("conformance/charts.jsonl"))
-    else {
+    let (Some(charts), Some(expected)) = (shared("upstream/charts"), shared("conformance/charts.jsonl")) else {
         return;
     };
     for strip in ["none", "fsGroup", "fsGroup,runAsUser,seLinuxOptions"] {
-        let words =
-            format!("check -n app --uid-range 1000650000/10000 --strip {strip} --format json .");
+        let words = format!("check -n app --uid-range 1000650000/10000 --strip {strip} --format json .");
         let report = process::tenure_in(&charts, &words).exits(1).json();
         for case in json_lines(&expected) {
             let is_it = |result: &&Value| {
@@ -172,13 +153,8 @@ fn the_built_in_sccs_are_openshifts() {
     let files: Vec<_> = std::fs::read_dir(directory).unwrap().collect();
     assert_eq!(files.len(), built_in.sccs.len());
     for file in files {
-        let object = read_objects(&std::fs::read_to_string(file.unwrap().path()).unwrap())
-            .unwrap()
-            .remove(0);
+        let object = read_objects(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap().remove(0);
         let theirs: Scc = serde_json::from_value(object).unwrap();
-        assert_eq!(
-            describe(built_in.sccs.iter().find(|ours| ours.name == theirs.name).unwrap()),
-            describe(&theirs)
-        );
+        assert_eq!(describe(built_in.sccs.iter().find(|ours| ours.name == theirs.name).unwrap()), describe(&theirs));
     }
 }

@@ -34,15 +34,10 @@ fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
 #[test]
 fn the_rule_reference_is_current() {
     let config = config("");
-    let fixed =
-        tenure::policy::catalog::all().map(|(id, summary)| format!("| `{id}` | {summary} |"));
+    let fixed = tenure::policy::catalog::all().map(|(id, summary)| format!("| `{id}` | {summary} |"));
     let keyed = config.ownership.sources().map(|(rule, source)| {
         let warns = if rule.action == tenure::config::Action::Warn { " (warning)" } else { "" };
-        format!(
-            "| `ownership/{}` | A {} with a key that another holder has{warns} |",
-            rule.name,
-            source.kind().name
-        )
+        format!("| `ownership/{}` | A {} with a key that another holder has{warns} |", rule.name, source.kind().name)
     });
     let mut rows: Vec<String> = fixed.chain(keyed).collect();
     rows.sort();
@@ -53,10 +48,7 @@ fn the_rule_reference_is_current() {
 fn the_command_reference_is_current() {
     let section = |name: &str| {
         let help = run(
-            process::command(process::TENURE)
-                .args([name, "-h"])
-                .env("COLUMNS", "100")
-                .env_remove("TENURE_LOG"),
+            process::command(process::TENURE).args([name, "-h"]).env("COLUMNS", "100").env_remove("TENURE_LOG"),
             "",
         )
         .exits(0)
@@ -82,21 +74,12 @@ fn the_metrics_in_the_docs_alerts_and_dashboard_exist() {
         .zip(described.lines().filter_map(|line| line.strip_prefix("# TYPE ")))
     {
         let ((name, help), kind) = (line.split_once(' ').unwrap(), kind.split_once(' ').unwrap().1);
-        rows.push(format!(
-            "| `{name}{}` | {kind} | {help} |",
-            if kind == "counter" { "_total" } else { "" }
-        ));
+        rows.push(format!("| `{name}{}` | {kind} | {help} |", if kind == "counter" { "_total" } else { "" }));
     }
     assert_generated("docs/metrics.md", &table("| Metric | Type | Meaning |", rows.into_iter()));
-    let used = read("charts/tenure/files/dashboard.json")
-        + &read("charts/tenure/templates/monitoring.yaml");
-    for name in used
-        .split(|c: char| !c.is_ascii_lowercase() && c != '_')
-        .filter(|word| word.starts_with("tenure_"))
-    {
-        let name = ["_bucket", "_sum", "_count"]
-            .iter()
-            .fold(name, |name, suffix| name.trim_end_matches(suffix));
+    let used = read("charts/tenure/files/dashboard.json") + &read("charts/tenure/templates/monitoring.yaml");
+    for name in used.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("tenure_")) {
+        let name = ["_bucket", "_sum", "_count"].iter().fold(name, |name, suffix| name.trim_end_matches(suffix));
         assert_contains(&read("docs/metrics.md"), &[&format!("`{name}`")]);
     }
 }
@@ -105,28 +88,16 @@ fn the_metrics_in_the_docs_alerts_and_dashboard_exist() {
 fn keys(section: &str) -> Vec<String> {
     let text = if section.is_empty() { "_: 1".to_owned() } else { format!("{section}: {{_: 1}}") };
     let error = Config::parse(&SourceFile::new("", text)).unwrap_err().to_string();
-    error
-        .split_once("expected one of")
-        .unwrap()
-        .1
-        .split('`')
-        .skip(1)
-        .step_by(2)
-        .map(str::to_owned)
-        .collect()
+    error.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2).map(str::to_owned).collect()
 }
 
 #[test]
 fn the_config_reference_and_the_charts_schema_have_every_key_with_its_default() {
     let sections = ["tenancy", "ownership", "certs"];
-    let nested = sections
-        .iter()
-        .flat_map(|section| keys(section).into_iter().map(move |key| format!("{section}.{key}")));
-    let all: BTreeSet<String> = keys("")
-        .into_iter()
-        .filter(|key| !sections.contains(&key.as_str()))
-        .chain(nested)
-        .collect();
+    let nested =
+        sections.iter().flat_map(|section| keys(section).into_iter().map(move |key| format!("{section}.{key}")));
+    let all: BTreeSet<String> =
+        keys("").into_iter().filter(|key| !sections.contains(&key.as_str())).chain(nested).collect();
 
     let page = read("docs/config.md");
     let rows: Vec<Vec<&str>> = page
@@ -143,21 +114,13 @@ fn the_config_reference_and_the_charts_schema_have_every_key_with_its_default() 
         let text = key_of(row)
             .rsplit('.')
             .fold(row[1].trim_matches('`').to_owned(), |value, key| format!("{{{key}: {value}}}"));
-        assert!(
-            format!("{:?}", config(&text)) == format!("{:?}", config("")),
-            "{text} is not the default"
-        );
+        assert!(format!("{:?}", config(&text)) == format!("{:?}", config("")), "{text} is not the default");
     }
 
     let schema: Value = serde_json::from_str(&read("charts/tenure/values.schema.json")).unwrap();
     for key in all.iter().filter(|key| *key != "instance") {
         assert!(
-            schema
-                .pointer(&format!(
-                    "/properties/config/properties/{}",
-                    key.replace('.', "/properties/")
-                ))
-                .is_some(),
+            schema.pointer(&format!("/properties/config/properties/{}", key.replace('.', "/properties/"))).is_some(),
             "{key}"
         );
     }
@@ -166,10 +129,8 @@ fn the_config_reference_and_the_charts_schema_have_every_key_with_its_default() 
 #[test]
 fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
     let top_level = keys("");
-    let pages = std::fs::read_dir(repository("docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.is_file());
+    let pages =
+        std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     for path in pages.chain([repository("README.md")]) {
         let page = std::fs::read_to_string(&path).unwrap();
         for block in page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
@@ -186,11 +147,7 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let slug = |heading: &str| {
-                heading
-                    .trim_start_matches(['#', ' '])
-                    .to_lowercase()
-                    .replace([':', '`'], "")
-                    .replace(' ', "-")
+                heading.trim_start_matches(['#', ' ']).to_lowercase().replace([':', '`'], "").replace(' ', "-")
             };
             let has_anchor = || {
                 std::fs::read_to_string(&target)
@@ -198,11 +155,7 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
                     .lines()
                     .any(|line| line.starts_with('#') && slug(line) == anchor)
             };
-            assert!(
-                target.exists() && (anchor.is_empty() || has_anchor()),
-                "{}: {link}",
-                path.display()
-            );
+            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {link}", path.display());
         }
     }
 }
@@ -210,17 +163,14 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
 #[test]
 fn the_readme_shows_what_tenure_really_says() {
     let readme = read("README.md");
-    let report =
-        process::tenure_in(&repository(""), "check docs/examples/pod.yaml").exits(1).stdout;
+    let report = process::tenure_in(&repository(""), "check docs/examples/pod.yaml").exits(1).stdout;
     assert_contains(&readme, &[report.split("\n\nnote:").next().unwrap()]);
     let answer = Standalone::start("", &[])
         .https
         .post("/validate", read("docs/examples/review.json").as_bytes())
         .unwrap()
         .json();
-    let shown: Value = serde_json::from_str(
-        readme.split("```json\n").nth(1).unwrap().split("```").next().unwrap(),
-    )
-    .unwrap();
+    let shown: Value =
+        serde_json::from_str(readme.split("```json\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
     assert_eq!(shown, answer);
 }

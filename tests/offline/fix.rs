@@ -24,18 +24,12 @@ fn only_the_refused_fields_go() {
             "  securityContext:\n    fsGroup: 1  # why\n    runAsGroup: 2\n",
             "  securityContext:\n    # why\n    runAsGroup: 2\n",
         ),
-        (
-            "  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n",
-            "  securityContext:\n",
-        ),
+        ("  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n", "  securityContext:\n"),
         (
             "  securityContext:\n    seLinuxOptions: # a\n      # b\n      level: \"s0#x\" # c\n      type: t\n    runAsGroup: 2\n",
             "  securityContext:\n    # a\n      # b\n      # c\n    runAsGroup: 2\n",
         ),
-        (
-            "  securityContext:\n    seLinuxOptions: {}\n    runAsGroup: 2\n",
-            "  securityContext:\n    runAsGroup: 2\n",
-        ),
+        ("  securityContext:\n    seLinuxOptions: {}\n    runAsGroup: 2\n", "  securityContext:\n    runAsGroup: 2\n"),
         ("  securityContext: {fsGroup: 1}\n", "  securityContext: {}\n"),
         (
             "  securityContext: {fsGroup: 1, runAsGroup: 2, runAsUser: 3} # why\n",
@@ -65,9 +59,7 @@ fn only_the_refused_fields_go() {
 fn json_stays_json() {
     let with = |context: Value| json!({"apiVersion": "v1", "kind": "List", "items": vec![pod("app", "p", json!({"securityContext": context})); 2]});
     let (before, after) = (
-        with(
-            json!({"fsGroup": 1, "runAsGroup": 2, "runAsUser": 3, "seLinuxOptions": {"type": "t"}}),
-        ),
+        with(json!({"fsGroup": 1, "runAsGroup": 2, "runAsUser": 3, "seLinuxOptions": {"type": "t"}})),
         with(json!({"runAsGroup": 2})),
     );
     assert_eq!(tenure("fix -", format!("{before}")).exits(0).stdout, format!("{after}"));
@@ -95,11 +87,8 @@ fn an_edit_that_isnt_safe_is_refused() {
 #[test]
 fn files_are_replaced_as_they_were_saved_and_a_diff_changes_nothing() {
     let directory = tempfile::tempdir().unwrap();
-    let (at, before, after) = (
-        directory.path(),
-        pod_with("  securityContext: {fsGroup: 1}\n"),
-        pod_with("  securityContext: {}\n"),
-    );
+    let (at, before, after) =
+        (directory.path(), pod_with("  securityContext: {fsGroup: 1}\n"), pod_with("  securityContext: {}\n"));
     let (wide, marked) = (
         write(at, "real/wide.yaml", utf16(&before, u16::to_le_bytes)),
         write(at, "marked.yaml", format!("\u{feff}{before}")),
@@ -112,10 +101,7 @@ fn files_are_replaced_as_they_were_saved_and_a_diff_changes_nothing() {
     let diff = tenure_in(at, "fix --diff marked.yaml").exits(0).stdout;
     assert_contains(
         &diff,
-        &[
-            "--- marked.yaml\n+++ marked.yaml\n",
-            "-  securityContext: {fsGroup: 1}\n+  securityContext: {}\n",
-        ],
+        &["--- marked.yaml\n+++ marked.yaml\n", "-  securityContext: {fsGroup: 1}\n+  securityContext: {}\n"],
     );
     assert_contains(
         &tenure_in(at, "fix link.yaml marked.yaml latin.yaml").exits(1).stderr,
@@ -130,10 +116,7 @@ fn files_are_replaced_as_they_were_saved_and_a_diff_changes_nothing() {
 
 #[test]
 fn what_a_grant_allows_stays_and_a_broken_stream_gives_no_output() {
-    let granted = stream(&[
-        pod("app", "p", fs_group(1)),
-        binding("tenure:scc:anyuid", &account("app"), None),
-    ]);
+    let granted = stream(&[pod("app", "p", fs_group(1)), binding("tenure:scc:anyuid", &account("app"), None)]);
     assert_eq!(tenure("fix -", &granted).exits(0).stdout, granted);
     assert_eq!(tenure("fix --exit-zero -", granted + "---\nkind: [").exits(2).stdout, "");
 }
@@ -157,12 +140,8 @@ fn it_works_as_a_helm_post_renderer() {
         helm
     };
     run(helm().args(["plugin", "install"]).arg(repository("helm-plugin")), "").exits(0);
-    let rendered =
-        run(helm().args(["template", "chart", "--post-renderer", "tenure"]), "").exits(0).stdout;
-    assert_eq!(
-        read_objects(&rendered).unwrap()[0]["spec"]["securityContext"],
-        json!({"runAsGroup": 2})
-    );
+    let rendered = run(helm().args(["template", "chart", "--post-renderer", "tenure"]), "").exits(0).stdout;
+    assert_eq!(read_objects(&rendered).unwrap()[0]["spec"]["securityContext"], json!({"runAsGroup": 2}));
 }
 
 #[test]
@@ -170,31 +149,23 @@ fn clearml_is_left_with_only_its_privileged_init_container() {
     let Some(chart) = shared("upstream/charts/clearml--clearml.yaml") else { return };
     let denied = |input: &str| {
         let report = tenure("check --stock -n app --format json -", input).exits(1).json();
-        items(&report["results"])
-            .iter()
-            .filter(|result| result["allowed"] == false)
-            .cloned()
-            .collect::<Vec<_>>()
+        items(&report["results"]).iter().filter(|result| result["allowed"] == false).cloned().collect::<Vec<_>>()
     };
     let written = std::fs::read_to_string(chart).unwrap();
     let before = denied(&written);
     let names: Vec<&str> = before.iter().map(|result| text(&result["name"])).collect();
-    assert_eq!(
-        names,
-        ["rel-mongodb", "clearml-elastic-master", "rel-redis-master", "rel-zwwdz-test"]
-    );
+    assert_eq!(names, ["rel-mongodb", "clearml-elastic-master", "rel-redis-master", "rel-zwwdz-test"]);
     for finding in before.iter().flat_map(|result| items(&result["findings"])) {
-        let line = written
-            .lines()
-            .nth(usize::try_from(finding["line"].as_u64().unwrap()).unwrap() - 1)
-            .unwrap();
+        let line = written.lines().nth(usize::try_from(finding["line"].as_u64().unwrap()).unwrap() - 1).unwrap();
         assert_contains(line, &[text(&finding["path"]).rsplit('/').next().unwrap()]);
     }
     let after = denied(&tenure("fix --stock -n app -", &written).exits(1).stdout);
     assert_eq!(after.len(), 1);
-    assert!(items(&after[0]["findings"]).iter().all(|finding| {
-        text(&finding["message"]).starts_with("init container \"configure-sysctl\"")
-    }));
+    assert!(
+        items(&after[0]["findings"])
+            .iter()
+            .all(|finding| { text(&finding["message"]).starts_with("init container \"configure-sysctl\"") })
+    );
 }
 
 #[test]
@@ -207,11 +178,9 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
         };
         match value {
             Value::Array(items) => items.iter().map(without_strippable).collect(),
-            Value::Object(fields) => fields
-                .iter()
-                .map(|(key, value)| (key.clone(), without_strippable(value)))
-                .filter(is_kept)
-                .collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(key, value)| (key.clone(), without_strippable(value))).filter(is_kept).collect()
+            }
             other => other.clone(),
         }
     }
@@ -221,20 +190,14 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
         let before = std::fs::read_to_string(file.unwrap().path()).unwrap();
         let first = tenure("fix -n app -", &before);
         assert!(
-            first.code < 2
-                && !first.stderr.contains("unsafe-edit")
-                && !first.stderr.contains("wider strip"),
+            first.code < 2 && !first.stderr.contains("unsafe-edit") && !first.stderr.contains("wider strip"),
             "{}",
             first.stderr
         );
-        let [old, new] = [&before, &first.stdout]
-            .map(|text| without_strippable(&read_objects(text).unwrap().into()));
+        let [old, new] = [&before, &first.stdout].map(|text| without_strippable(&read_objects(text).unwrap().into()));
         assert_eq!(old, new);
         let mut remaining = before.bytes();
-        assert!(
-            first.stdout.bytes().all(|byte| remaining.any(|kept| kept == byte)),
-            "bytes were added"
-        );
+        assert!(first.stdout.bytes().all(|byte| remaining.any(|kept| kept == byte)), "bytes were added");
         assert_eq!(tenure("fix -n app -", &first.stdout).stdout, first.stdout);
         changed += usize::from(first.stdout != before);
     }

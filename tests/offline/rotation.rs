@@ -12,8 +12,7 @@ const START: Duration = Duration::from_hours(500_000);
 const LAG: Duration = Duration::from_millis(950);
 
 fn rotation() -> Rotation {
-    let config =
-        crate::webhook::config("certs: {caLifetime: 15s, leafLifetime: 6s, settleTime: 1s}");
+    let config = crate::webhook::config("certs: {caLifetime: 15s, leafLifetime: 6s, settleTime: 1s}");
     Rotation { settings: config.certs.clone(), names: vec!["tenure.tenure.svc".to_owned()] }
 }
 
@@ -61,8 +60,7 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
                 }
                 // Someone deletes the Secret.
                 Step::WaitUntil(_) if rng.u8(..100) == 0 => {
-                    state =
-                        rotation.recover(Some(state), bundles[0].latest().clone(), now).unwrap();
+                    state = rotation.recover(Some(state), bundles[0].latest().clone(), now).unwrap();
                     recoveries += 1;
                 }
                 Step::WaitUntil(time) => assert!(time > now),

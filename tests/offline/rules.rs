@@ -27,11 +27,8 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
     let on_container = |field: &str, value: Value| container(json!({field: value}));
     let with = |fields: Value| json!({"containers": [merged(json!({"name": "app", "image": "app"}), fields)]});
     let switch = |rule, field: &str| (rule, json!({field: false}), json!({field: true}));
-    let setting = |rule, field, passes, fails| {
-        (rule, on_container(field, passes), on_container(field, fails))
-    };
-    let pod_setting =
-        |rule, field, passes, fails| (rule, on_pod(field, passes), on_pod(field, fails));
+    let setting = |rule, field, passes, fails| (rule, on_container(field, passes), on_container(field, fails));
+    let pod_setting = |rule, field, passes, fails| (rule, on_pod(field, passes), on_pod(field, fails));
     vec![
         switch("scc/hostNetwork", "hostNetwork"),
         switch("scc/hostPID", "hostPID"),
@@ -49,19 +46,9 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
         ),
         setting("scc/privileged", "privileged", json!(false), json!(true)),
         setting("scc/runAsUser", "runAsUser", json!(1_000_659_999), json!(1_000_660_000)),
-        setting(
-            "scc/allowPrivilegeEscalation",
-            "allowPrivilegeEscalation",
-            json!(false),
-            json!(true),
-        ),
+        setting("scc/allowPrivilegeEscalation", "allowPrivilegeEscalation", json!(false), json!(true)),
         setting("scc/readOnlyRootFilesystem", "readOnlyRootFilesystem", json!(true), json!(false)),
-        setting(
-            "scc/capabilities",
-            "capabilities",
-            json!({"add": ["CHOWN"]}),
-            json!({"add": ["chown"]}),
-        ),
+        setting("scc/capabilities", "capabilities", json!({"add": ["CHOWN"]}), json!({"add": ["chown"]})),
         setting("scc/seLinuxOptions", "seLinuxOptions", json!({"level": "s0:c0,c26"}), json!({})),
         setting(
             "scc/seccompProfile",
@@ -70,12 +57,7 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
             json!({"type": "Unconfined"}),
         ),
         pod_setting("scc/fsGroup", "fsGroup", json!(1_000_650_000), json!(1_000_650_001)),
-        pod_setting(
-            "scc/supplementalGroups",
-            "supplementalGroups",
-            json!([1_000_650_001]),
-            json!([1_000_650_001, 0]),
-        ),
+        pod_setting("scc/supplementalGroups", "supplementalGroups", json!([1_000_650_001]), json!([1_000_650_001, 0])),
         pod_setting(
             "scc/sysctls",
             "sysctls",
@@ -98,9 +80,7 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
         (
             "baseline/probeHost",
             with(json!({"livenessProbe": {"httpGet": {"port": 80, "host": ""}}})),
-            with(
-                json!({"lifecycle": {"preStop": {"tcpSocket": {"port": 80, "host": "example.com"}}}}),
-            ),
+            with(json!({"lifecycle": {"preStop": {"tcpSocket": {"port": 80, "host": "example.com"}}}})),
         ),
     ]
 }
@@ -109,16 +89,11 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
 fn every_rule_has_a_pod_that_passes_and_one_that_fails() {
     let (webhook, fixtures) = (Webhook::new(STRICT, &[]), fixtures());
     for rule in SCC.iter().chain(BASELINE) {
-        let (_, passes, fails) = fixtures
-            .iter()
-            .find(|(id, ..)| *id == rule.id)
-            .unwrap_or_else(|| panic!("{} has no fixture", rule.id));
+        let (_, passes, fails) =
+            fixtures.iter().find(|(id, ..)| *id == rule.id).unwrap_or_else(|| panic!("{} has no fixture", rule.id));
         let scc = if rule.id == "scc/hostUsers" { "restricted-v3" } else { "strict" };
         let under = |changes: &Value| {
-            merged(
-                pod("app", "p", changes.clone()),
-                annotations(json!({"openshift.io/required-scc": scc})),
-            )
+            merged(pod("app", "p", changes.clone()), annotations(json!({"openshift.io/required-scc": scc})))
         };
         webhook.create(&under(passes)).silently_admitted();
         assert_contains(&webhook.create(&under(fails)).denied(&[rule.id]), &[scc, "Fix: "]);

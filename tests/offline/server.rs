@@ -16,19 +16,14 @@ fn good_review() -> Vec<u8> {
 }
 
 fn is_serving(endpoint: &Endpoint) -> bool {
-    endpoint
-        .post("/validate", &good_review())
-        .is_ok_and(|response| response.json()["response"]["allowed"] == true)
+    endpoint.post("/validate", &good_review()).is_ok_and(|response| response.json()["response"]["allowed"] == true)
 }
 
 /// An admissible review of about `size` bytes, with its `uid` first, as an API server sends it.
 fn padded(size: usize) -> Vec<u8> {
     let review = String::from_utf8(good_review()).unwrap();
     review
-        .replace(
-            "\"request\":{",
-            &format!("\"request\":{{\"uid\":\"the-uid\",\"padding\":\"{}\",", "x".repeat(size)),
-        )
+        .replace("\"request\":{", &format!("\"request\":{{\"uid\":\"the-uid\",\"padding\":\"{}\",", "x".repeat(size)))
         .into_bytes()
 }
 
@@ -48,10 +43,7 @@ fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
             with("/request/object/spec/containers/0/securityContext", json!([])),
             "containers[0].securityContext: invalid type",
         ),
-        (
-            with("/request/object/spec/containers/0/securityContext/privileged", json!("true")),
-            "expected a boolean",
-        ),
+        (with("/request/object/spec/containers/0/securityContext/privileged", json!("true")), "expected a boolean"),
         (with("/request/operation", json!("UPDATE")), "the request has no oldObject"),
         (with("/request/operation", json!("create")), "is no operation"),
         (with("/request/kind", json!({})), "missing field `kind`"),
@@ -91,20 +83,15 @@ fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
 fn logs_and_metrics_tell_of_a_denial_without_the_objects_content() {
     let tenure = Standalone::start("", &[]);
     let containers = json!({"containers": [{"name": "hunter2", "env": [{"name": "A", "value": "hunter2"}], "securityContext": {"privileged": "hunter2"}}]});
-    for (path, changes) in
-        [("/validate", privileged()), ("/validate", containers), ("/mutate", fs_group(1))]
-    {
-        tenure
-            .https
-            .post(path, review(&pod("app", "p\n", changes), None).to_string().as_bytes())
-            .unwrap();
+    for (path, changes) in [("/validate", privileged()), ("/validate", containers), ("/mutate", fs_group(1))] {
+        tenure.https.post(path, review(&pod("app", "p\n", changes), None).to_string().as_bytes()).unwrap();
     }
     let (server, log) = (&tenure.server, tenure.server.process.log());
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(
-        lines.iter().any(|line| line["message"] == "denied"
-            && line["rules"] == "scc/privileged"
-            && line["name"] == "p\n"),
+        lines
+            .iter()
+            .any(|line| line["message"] == "denied" && line["rules"] == "scc/privileged" && line["name"] == "p\n"),
         "{log}"
     );
     assert!(!log.contains("hunter2"));
@@ -117,29 +104,13 @@ fn logs_and_metrics_tell_of_a_denial_without_the_objects_content() {
 #[test]
 fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
     let values = std::fs::read_to_string(repository("charts/tenure/values.yaml")).unwrap();
-    let limit: u32 = values
-        .split("limits:\n    memory: ")
-        .nth(1)
-        .unwrap()
-        .split("Mi")
-        .next()
-        .unwrap()
-        .parse()
-        .unwrap();
+    let limit: u32 = values.split("limits:\n    memory: ").nth(1).unwrap().split("Mi").next().unwrap().parse().unwrap();
     let mut capped = process::command("sh");
-    capped.args([
-        "-c",
-        &format!("ulimit -d {} && exec \"$0\" \"$@\"", limit * 1024),
-        process::TENURE,
-    ]);
-    let (tenure, request) =
-        (Standalone::start_with(capped, "", &[]), http::post("/validate", &padded(7 << 20)));
-    let answers = at_once(100, |_| {
-        tenure.https.connect().unwrap().send(&request).unwrap().json()["response"].take()
-    });
+    capped.args(["-c", &format!("ulimit -d {} && exec \"$0\" \"$@\"", limit * 1024), process::TENURE]);
+    let (tenure, request) = (Standalone::start_with(capped, "", &[]), http::post("/validate", &padded(7 << 20)));
+    let answers = at_once(100, |_| tenure.https.connect().unwrap().send(&request).unwrap().json()["response"].take());
     assert!(
-        answers.iter().all(|answer| answer["allowed"] == true
-            || text(&answer["status"]["message"]).contains("retry"))
+        answers.iter().all(|answer| answer["allowed"] == true || text(&answer["status"]["message"]).contains("retry"))
     );
     assert!(answers.iter().any(|answer| answer["allowed"] == true));
     assert!(tenure.server.process.memory("VmHWM") < f64::from(limit) / 2.0);
@@ -157,10 +128,7 @@ fn slow_clients_are_dropped() {
     );
     in_headers.write(&request[..20]).unwrap();
     in_body.write(&request[..request.len() - 1]).unwrap();
-    assert_contains(
-        &in_body.receive().unwrap().text(),
-        &["\"allowed\":false", "didn't arrive within 10 s"],
-    );
+    assert_contains(&in_body.receive().unwrap().text(), &["\"allowed\":false", "didn't arrive within 10 s"]);
     assert_eq!(in_headers.receive().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
     assert_eq!(silent.0.read(&mut [0]).unwrap(), 0);
 }
@@ -169,13 +137,7 @@ fn slow_clients_are_dropped() {
 fn at_the_connection_limit_new_ones_are_refused_and_quiet_ones_make_room() {
     let tenure = Standalone::start("", &[]);
     let request = http::post("/validate", &good_review());
-    let open = || {
-        tenure
-            .https
-            .connect()
-            .and_then(|mut connection| connection.send(&request).map(|_| connection))
-            .ok()
-    };
+    let open = || tenure.https.connect().and_then(|mut connection| connection.send(&request).map(|_| connection)).ok();
     let held: Vec<_> = std::iter::from_fn(open).take(2 * MAX_CONNECTIONS as usize).collect();
     // With few file descriptors, this process runs out first.
     assert!(held.len() <= MAX_CONNECTIONS as usize);
@@ -209,15 +171,12 @@ fn new_certificate_files_are_served_and_bad_ones_keep_the_last_good_pair() {
 
 #[test]
 fn a_client_ca_keeps_other_callers_out() {
-    let (ca_key, client_key) =
-        (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
+    let (ca_key, client_key) = (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
     let mut parameters = rcgen::CertificateParams::default();
     parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     let ca = rcgen::CertifiedIssuer::self_signed(parameters, ca_key).unwrap();
-    let client = rcgen::CertificateParams::new(["kube-apiserver".to_owned()])
-        .unwrap()
-        .signed_by(&client_key, &ca)
-        .unwrap();
+    let client =
+        rcgen::CertificateParams::new(["kube-apiserver".to_owned()]).unwrap().signed_by(&client_key, &ca).unwrap();
     let directory = tempfile::tempdir().unwrap();
     let tenure = Standalone::start(
         &format!("certs: {{clientCa: {}}}", write(directory.path(), "ca.crt", ca.pem()).display()),
@@ -225,18 +184,11 @@ fn a_client_ca_keeps_other_callers_out() {
     );
     assert!(!is_serving(&tenure.https));
 
-    let builder = http::client_trusting(
-        &std::fs::read(tenure.directory.path().join("certs/ca.crt")).unwrap(),
-    );
-    let (chain, key): (Vec<CertificateDer>, _) = (
-        vec![client.into()],
-        PrivateKeyDer::from_pem_slice(client_key.serialize_pem().as_bytes()).unwrap(),
-    );
+    let builder = http::client_trusting(&std::fs::read(tenure.directory.path().join("certs/ca.crt")).unwrap());
+    let (chain, key): (Vec<CertificateDer>, _) =
+        (vec![client.into()], PrivateKeyDer::from_pem_slice(client_key.serialize_pem().as_bytes()).unwrap());
     let config = builder.with_client_auth_cert(chain, key).unwrap();
-    assert!(is_serving(&Endpoint {
-        port: tenure.server.port,
-        tls: Some((Arc::new(config), "localhost".to_owned()))
-    }));
+    assert!(is_serving(&Endpoint { port: tenure.server.port, tls: Some((Arc::new(config), "localhost".to_owned())) }));
 }
 
 #[test]
@@ -246,9 +198,7 @@ fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
     let mut connection = tenure.https.connect().unwrap();
     assert_eq!(connection.send(&request).unwrap().header("connection"), None);
     tenure.server.process.signal("TERM");
-    wait_until("readiness to fail", || {
-        tenure.server.admin.get("/readyz").unwrap().text().contains("shutting down")
-    });
+    wait_until("readiness to fail", || tenure.server.admin.get("/readyz").unwrap().text().contains("shutting down"));
     assert_eq!(connection.send(&request).unwrap().header("connection"), Some("close"));
 
     let (start, end) = request.split_at(request.len() - 1);

@@ -33,8 +33,7 @@ impl Webhook {
     pub fn new(config_text: &str, facts: &[Value]) -> Self {
         let mut offline = Offline::new(Facts::new(config(config_text), Origin::Standalone.into()));
         for fact in [app_namespace()].iter().chain(facts) {
-            let (kind, json) =
-                (Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])), fact.to_string());
+            let (kind, json) = (Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])), fact.to_string());
             offline.add(Item::new(kind, &Object::parse(kind, &json).unwrap())).unwrap();
         }
         Self(offline)
@@ -48,17 +47,13 @@ impl Webhook {
         let body = review.to_string();
         let request = envelope::parse(body.as_bytes()).unwrap();
         let answer: Value =
-            serde_json::from_slice(&reply::encode(&request.uid, &self.0.decide(phase, &request)))
-                .unwrap();
+            serde_json::from_slice(&reply::encode(&request.uid, &self.0.decide(phase, &request))).unwrap();
         let response = &answer["response"];
         Answer {
             object: patched(&review["request"]["object"], response),
             code: response["status"]["code"].as_u64().unwrap_or(200),
             message: response["status"]["message"].as_str().unwrap_or_default().to_owned(),
-            warnings: items(&response["warnings"])
-                .iter()
-                .map(|warning| text(warning).to_owned() + "\n")
-                .collect(),
+            warnings: items(&response["warnings"]).iter().map(|warning| text(warning).to_owned() + "\n").collect(),
             rules: response["auditAnnotations"]["denied"]
                 .as_str()
                 .into_iter()

@@ -30,9 +30,7 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-pub fn client_trusting(
-    pem: &[u8],
-) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
+pub fn client_trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
     let builder = ClientConfig::builder_with_provider(tenure::certs::provider());
@@ -58,9 +56,7 @@ impl Endpoint {
         let stream: Box<dyn Stream> = match &self.tls {
             None => Box::new(socket),
             Some((config, name)) => {
-                let session =
-                    ClientConnection::new(config.clone(), name.clone().try_into().unwrap())
-                        .unwrap();
+                let session = ClientConnection::new(config.clone(), name.clone().try_into().unwrap()).unwrap();
                 Box::new(StreamOwned::new(session, socket))
             }
         };
@@ -78,10 +74,8 @@ impl Endpoint {
 
 pub fn request(method: &str, path: &str, headers: &[String], body: &[u8]) -> Vec<u8> {
     let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
-    let head = format!(
-        "{method} {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n",
-        body.len()
-    );
+    let head =
+        format!("{method} {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
     [head.as_bytes(), body].concat()
 }
 
@@ -116,10 +110,7 @@ impl Connection {
             response.headers.push((name.to_lowercase(), value.trim().to_owned()));
         }
         if response.header("transfer-encoding").is_none() {
-            response.body.resize(
-                response.header("content-length").map_or(0, |length| length.parse().unwrap()),
-                0,
-            );
+            response.body.resize(response.header("content-length").map_or(0, |length| length.parse().unwrap()), 0);
             self.0.read_exact(&mut response.body)?;
             return Ok(response);
         }

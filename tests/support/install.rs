@@ -8,9 +8,7 @@ use base64::Engine;
 use super::http::Endpoint;
 use super::process::{self, TENURE};
 use super::proxy::{RoundRobin, Wire};
-use super::{
-    Api, ControlPlane, Server, Value, json, merged, namespace, repository, text, wait_until, write,
-};
+use super::{Api, ControlPlane, Server, Value, json, merged, namespace, repository, text, wait_until, write};
 
 /// With no kubelet there are no endpoints, so the Service points at a proxy on this machine.
 const SERVICE: &str = r#"{{- if not .Values.webhooksOnly }}
@@ -20,10 +18,8 @@ metadata: {{- include "tenure.metadata" . | nindent 2 }}
 spec: {type: ExternalName, externalName: localhost}
 {{- end }}"#;
 
-pub const MUTATING: &str =
-    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tenure";
-pub const VALIDATING: &str =
-    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tenure";
+pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tenure";
+pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tenure";
 
 pub struct Install {
     pub replicas: Vec<Server>,
@@ -41,15 +37,7 @@ pub struct Install {
 
 /// Copies the chart to `charts/tenure` in the directory where the control plane runs commands.
 pub fn copy_chart(plane: &ControlPlane) {
-    plane
-        .shell(
-            &format!(
-                "mkdir -p charts && cp -R '{}' charts/",
-                repository("charts/tenure").display()
-            ),
-            "",
-        )
-        .exits(0);
+    plane.shell(&format!("mkdir -p charts && cp -R '{}' charts/", repository("charts/tenure").display()), "").exits(0);
     write(plane.directory(), "charts/tenure/templates/service.yaml", SERVICE);
 }
 
@@ -92,8 +80,7 @@ impl Install {
     }
 
     pub fn config(&self) -> String {
-        let config_map =
-            self.api.read(&format!("/api/v1/namespaces/{}/configmaps/tenure", self.namespace)).ok();
+        let config_map = self.api.read(&format!("/api/v1/namespaces/{}/configmaps/tenure", self.namespace)).ok();
         text(&config_map["data"]["tenure.yaml"]).to_owned()
     }
 
@@ -102,17 +89,13 @@ impl Install {
         let config = tempfile::NamedTempFile::new_in(&self.directory).unwrap().keep().unwrap().1;
         std::fs::write(&config, self.config()).unwrap();
         command.env("KUBECONFIG", &self.kubeconfig).arg("serve").arg("--config").arg(config);
-        command.args(
-            self.cert_dir.iter().map(|directory| format!("--cert-dir={}", directory.display())),
-        );
+        command.args(self.cert_dir.iter().map(|directory| format!("--cert-dir={}", directory.display())));
         command
     }
 
     /// Starts replicas all at once.
     pub fn start(&mut self, count: usize) {
-        for replica in
-            super::at_once(count, |_| Server::spawn(&mut self.serve(process::command(TENURE))))
-        {
+        for replica in super::at_once(count, |_| Server::spawn(&mut self.serve(process::command(TENURE)))) {
             self.add(replica);
         }
     }
@@ -120,11 +103,8 @@ impl Install {
     /// Starts a replica whose calls to the API server the test can see and hold up.
     pub fn start_wired(&mut self, plane: &ControlPlane) -> Wire {
         let wire = Wire::start(&plane.endpoint);
-        let kubeconfig = plane.write_kubeconfig(
-            &format!("http://127.0.0.1:{}", wire.listening.port),
-            &self.token,
-            &self.namespace,
-        );
+        let kubeconfig =
+            plane.write_kubeconfig(&format!("http://127.0.0.1:{}", wire.listening.port), &self.token, &self.namespace);
         self.add(Server::spawn(self.serve(process::command(TENURE)).env("KUBECONFIG", kubeconfig)));
         wire
     }
@@ -149,10 +129,8 @@ impl Install {
 
     /// The API server takes a moment to act on a webhook configuration.
     pub fn wait_until_called(&self) {
-        let (plain, wrong) = (
-            namespace("probe"),
-            merged(namespace("probe"), super::labels(json!({"tenure.dev/mode": "probe"}))),
-        );
+        let (plain, wrong) =
+            (namespace("probe"), merged(namespace("probe"), super::labels(json!({"tenure.dev/mode": "probe"}))));
         wait_until("the API server to call Tenure", || {
             self.api.dry().create(&plain).body["metadata"]["labels"]["tenure.dev/mode"].is_string()
                 && self.api.dry().create(&wrong).message().contains("tenancy/mode")
@@ -165,18 +143,11 @@ impl Install {
 
     /// A replica, reached the way that the API server would: by the Service's name and the bundle.
     pub fn endpoint(&self, replica: usize) -> Endpoint {
-        Endpoint::trusting(
-            self.replicas[replica].port,
-            &published_bundle(&self.api, VALIDATING),
-            "tenure.tenure.svc",
-        )
+        Endpoint::trusting(self.replicas[replica].port, &published_bundle(&self.api, VALIDATING), "tenure.tenure.svc")
     }
 
     pub fn ledger(&self) -> Vec<Value> {
-        self.api.list(&format!(
-            "/api/v1/namespaces/{}/configmaps?labelSelector=tenure.dev/ledger",
-            self.namespace
-        ))
+        self.api.list(&format!("/api/v1/namespaces/{}/configmaps?labelSelector=tenure.dev/ledger", self.namespace))
     }
 
     pub fn ledger_text(&self) -> String {

@@ -32,11 +32,7 @@ pub fn shared(path: &str) -> Option<PathBuf> {
 }
 
 pub fn json_lines(path: &Path) -> Vec<Value> {
-    std::fs::read_to_string(path)
-        .unwrap()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 pub fn write(directory: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -58,8 +54,7 @@ pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
         let found = document.parse().and_then(|parsed| tenure::manifests::objects(parsed.root));
         for manifest in found.map_err(|problem| problem.message)? {
             let mut object = serde_json::to_value(&manifest.node).unwrap();
-            (object["apiVersion"], object["kind"]) =
-                (json!(manifest.api_version), json!(manifest.kind_name));
+            (object["apiVersion"], object["kind"]) = (json!(manifest.api_version), json!(manifest.kind_name));
             objects.push(object);
         }
     }
@@ -95,12 +90,7 @@ pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T
                 work(index)
             })
         };
-        (0..count)
-            .map(start)
-            .collect::<Vec<_>>()
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .collect()
+        (0..count).map(start).collect::<Vec<_>>().into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
 

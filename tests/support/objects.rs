@@ -8,11 +8,7 @@ pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
 
 pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
     let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
-    if namespace.is_empty() {
-        object
-    } else {
-        merged(object, json!({"metadata": {"namespace": namespace}}))
-    }
+    if namespace.is_empty() { object } else { merged(object, json!({"metadata": {"namespace": namespace}})) }
 }
 
 pub fn labels(labels: impl Into<Value>) -> Value {
@@ -40,9 +36,7 @@ pub fn namespace(name: &str) -> Value {
 }
 
 pub fn range() -> Value {
-    annotations(
-        json!({UID_RANGE: "1000650000/10000", GROUP_RANGE: "1000650000/10000", LEVEL: "s0:c26,c0"}),
-    )
+    annotations(json!({UID_RANGE: "1000650000/10000", GROUP_RANGE: "1000650000/10000", LEVEL: "s0:c26,c0"}))
 }
 
 /// An enforced namespace of the tenant `shop`, with [`range`].
@@ -78,14 +72,9 @@ pub fn workload(kind: &str, namespace: &str, name: &str, changes: Value) -> Valu
     }
     let (api_version, fields) = match kind {
         "Job" => ("batch/v1", json!({"template": template})),
-        "CronJob" => (
-            "batch/v1",
-            json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": template}}}),
-        ),
+        "CronJob" => ("batch/v1", json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": template}}})),
         "ReplicationController" => ("v1", json!({"selector": {"app": name}, "template": template})),
-        "DeploymentConfig" => {
-            ("apps.openshift.io/v1", json!({"selector": {"app": name}, "template": template}))
-        }
+        "DeploymentConfig" => ("apps.openshift.io/v1", json!({"selector": {"app": name}, "template": template})),
         _ => ("apps/v1", json!({"selector": {"matchLabels": {"app": name}}, "template": template})),
     };
     merged(object(api_version, kind, namespace, name), spec(fields))
@@ -109,15 +98,7 @@ pub fn binding(role: &str, user: &str, namespace: Option<&str>) -> Value {
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
         "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}],
     });
-    merged(
-        object(
-            "rbac.authorization.k8s.io/v1",
-            kind,
-            namespace.unwrap_or(""),
-            &format!("{role}:{user}"),
-        ),
-        fields,
-    )
+    merged(object("rbac.authorization.k8s.io/v1", kind, namespace.unwrap_or(""), &format!("{role}:{user}")), fields)
 }
 
 pub fn cluster_role(name: &str, group: &str, resources: &[&str], verbs: &[&str]) -> Value {
@@ -133,14 +114,10 @@ pub fn crd(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
         json!({"name": name, "served": true, "storage": index == 0, "schema": schema, "subresources": {"status": {}}})
     };
     let versions: Value = versions.iter().enumerate().map(version).collect();
-    let fields = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
+    let fields =
+        json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
     merged(
-        object(
-            "apiextensions.k8s.io/v1",
-            "CustomResourceDefinition",
-            "",
-            &format!("{plural}.{group}"),
-        ),
+        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{plural}.{group}")),
         spec(fields),
     )
 }
@@ -168,22 +145,20 @@ pub fn cluster_deployment(namespace: &str, name: &str, infra_id: &str) -> Value 
 }
 
 pub fn cluster_pool(namespace: &str, name: &str) -> Value {
-    let fields = json!({"baseDomain": "example.com", "imageSetRef": {"name": "i"}, "platform": {"none": {}}, "size": 1});
+    let fields =
+        json!({"baseDomain": "example.com", "imageSetRef": {"name": "i"}, "platform": {"none": {}}, "size": 1});
     merged(object("hive.openshift.io/v1", "ClusterPool", namespace, name), spec(fields))
 }
 
 pub fn tapms_tenant(name: &str, xnames: &[impl serde::Serialize]) -> Value {
-    let resources =
-        json!([{"type": "compute", "enforceexclusivehsmgroups": true, "xnames": xnames}]);
-    let fields =
-        json!({"tenantname": name, "childnamespaces": ["user"], "tenantresources": resources});
+    let resources = json!([{"type": "compute", "enforceexclusivehsmgroups": true, "xnames": xnames}]);
+    let fields = json!({"tenantname": name, "childnamespaces": ["user"], "tenantresources": resources});
     merged(object("tapms.hpe.com/v1alpha3", "Tenant", "tenants", name), spec(fields))
 }
 
 /// An ECK operator, with these fields in its container.
 pub fn eck_operator(namespace: &str, manager: Value) -> Value {
-    let containers =
-        json!({"containers": [merged(json!({"name": "manager", "image": "eck"}), manager)]});
+    let containers = json!({"containers": [merged(json!({"name": "manager", "image": "eck"}), manager)]});
     merged(
         workload("StatefulSet", namespace, "elastic-operator", containers),
         labels(json!({"control-plane": "elastic-operator"})),
@@ -205,10 +180,7 @@ pub fn eck_operator_with_config(namespace: &str) -> Value {
 }
 
 pub fn eck_config(namespace: &str, text: &str) -> Value {
-    merged(
-        object("v1", "ConfigMap", namespace, "elastic-operator"),
-        json!({"data": {"eck.yaml": text}}),
-    )
+    merged(object("v1", "ConfigMap", namespace, "elastic-operator"), json!({"data": {"eck.yaml": text}}))
 }
 
 /// The review that an API server would send for a creation or, with `old`, an update.
@@ -231,10 +203,8 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
 pub fn patched(object: &Value, response: &Value) -> Value {
     let mut object = object.clone();
     if response["patch"].is_string() {
-        let patch: json_patch::Patch =
-            serde_json::from_slice(&super::install::decode(&response["patch"])).unwrap();
-        json_patch::patch(&mut object, &patch)
-            .unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
+        let patch: json_patch::Patch = serde_json::from_slice(&super::install::decode(&response["patch"])).unwrap();
+        json_patch::patch(&mut object, &patch).unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
     }
     object
 }

@@ -11,10 +11,7 @@ pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
 
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command
-        .env("KUBECONFIG", "/nonexistent")
-        .env_remove("KUBERNETES_SERVICE_HOST")
-        .env_remove("CLICOLOR_FORCE");
+    command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST").env_remove("CLICOLOR_FORCE");
     command
 }
 
@@ -23,13 +20,9 @@ pub fn find_tool(name: &str) -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = variable("KUBEBUILDER_ASSETS")
-        .into_iter()
-        .chain(cache.map(|cache| cache.join("tenure-tools/bin")));
-    directories
-        .chain(std::env::split_paths(&path))
-        .map(|directory| directory.join(name))
-        .find(|path| path.is_file())
+    let directories =
+        variable("KUBEBUILDER_ASSETS").into_iter().chain(cache.map(|cache| cache.join("tenure-tools/bin")));
+    directories.chain(std::env::split_paths(&path)).map(|directory| directory.join(name)).find(|path| path.is_file())
 }
 
 pub fn tool(name: &str) -> Command {
@@ -39,13 +32,10 @@ pub fn tool(name: &str) -> Command {
 /// False, and loudly, if one is missing. In CI that is a failure.
 pub fn has_tools(names: &[&str]) -> bool {
     let Some(missing) = names.iter().find(|name| find_tool(name).is_none()) else { return true };
-    let message = format!(
-        "{missing} is missing. Install micromamba and run `make test`, or set KUBEBUILDER_ASSETS"
-    );
+    let message = format!("{missing} is missing. Install micromamba and run `make test`, or set KUBEBUILDER_ASSETS");
     assert!(std::env::var("CI").as_deref() != Ok("true"), "{message}");
     // Straight to the terminal, as the test runner hides what a passing test prints.
-    let notice =
-        format!("\n*** SKIPPED {}: {message} ***\n", std::thread::current().name().unwrap_or(""));
+    let notice = format!("\n*** SKIPPED {}: {message} ***\n", std::thread::current().name().unwrap_or(""));
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
     false
 }
@@ -71,19 +61,13 @@ impl Output {
 }
 
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.as_ref());
     let output = std::thread::scope(|scope| {
         scope.spawn(move || stdin.write_all(input));
         child.wait_with_output().unwrap()
     });
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Output { code: output.status.code().unwrap_or(-1), stdout, stderr }
 }
 
@@ -106,10 +90,7 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Self {
         let log = tempfile::NamedTempFile::new().unwrap();
         let file = || log.as_file().try_clone().unwrap();
-        Self {
-            child: command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn().unwrap(),
-            log,
-        }
+        Self { child: command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn().unwrap(), log }
     }
 
     pub fn id(&self) -> u32 {
@@ -151,9 +132,7 @@ impl Drop for Process {
         if std::thread::panicking() {
             let log = self.log();
             let last: Vec<&str> = log.lines().rev().take(8).collect();
-            last.iter()
-                .rev()
-                .for_each(|line| eprintln!("[{}] {}", self.id(), tenure::text::shorten(line, 300)));
+            last.iter().rev().for_each(|line| eprintln!("[{}] {}", self.id(), tenure::text::shorten(line, 300)));
         }
     }
 }

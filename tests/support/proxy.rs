@@ -10,9 +10,8 @@ use tokio::sync::watch;
 
 use super::http::Endpoint;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
-});
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
 
 pub struct Listening {
     pub port: u16,
@@ -40,10 +39,7 @@ fn listen<F: Future<Output = Option<()>> + Send + 'static>(
 }
 
 async fn dial(port: u16) -> Option<TcpStream> {
-    TcpStream::connect(("127.0.0.1", port))
-        .await
-        .ok()
-        .filter(|stream| stream.set_nodelay(true).is_ok())
+    TcpStream::connect(("127.0.0.1", port)).await.ok().filter(|stream| stream.set_nodelay(true).is_ok())
 }
 
 /// Sends each new connection to the next of its backends.
@@ -58,14 +54,8 @@ impl RoundRobin {
         let known = backends.clone();
         let listening = listen(move |mut client| {
             let known = known.lock().unwrap();
-            let port =
-                known.get(turn.fetch_add(1, Ordering::Relaxed) % known.len().max(1)).copied();
-            async move {
-                tokio::io::copy_bidirectional(&mut client, &mut dial(port?).await?)
-                    .await
-                    .ok()
-                    .map(drop)
-            }
+            let port = known.get(turn.fetch_add(1, Ordering::Relaxed) % known.len().max(1)).copied();
+            async move { tokio::io::copy_bidirectional(&mut client, &mut dial(port?).await?).await.ok().map(drop) }
         });
         Self { listening, backends }
     }
@@ -91,9 +81,7 @@ impl Wire {
     pub fn start(api_server: &Endpoint) -> Self {
         let (stall, calls) = (watch::Sender::new(Stall::Nothing), Arc::new(Mutex::new(Vec::new())));
         let (api_server, stalls, noted) = (api_server.clone(), stall.subscribe(), calls.clone());
-        let listening = listen(move |client| {
-            Self::relay(client, api_server.clone(), stalls.clone(), noted.clone())
-        });
+        let listening = listen(move |client| Self::relay(client, api_server.clone(), stalls.clone(), noted.clone()));
         Self { listening, stall, calls }
     }
 

@@ -71,7 +71,7 @@ request.operation == 'CREATE'
 {{- end }}
 {{- end }}
 
-{{/* Takes (source, managed labels if it gets them): writes that touch the fields that keys come from. */}}
+{{/* Takes (source, and for ClusterClaims the managed labels): writes that touch the fields that keys come from. */}}
 {{- define "tenure.cel.claims" -}}
 {{- $source := first . }}
 {{- $step := "\\.[A-Za-z0-9_]+|\\['[^'\\\\]*'\\]" }}
@@ -81,9 +81,9 @@ request.operation == 'CREATE'
 {{- range regexFindAll $step . -1 }}{{ $keys = append $keys (. | trimPrefix "." | trimPrefix "['" | trimSuffix "']") }}{{ end }}
 {{- $paths = append $paths (include "tenure.cel.path" $keys) }}
 {{- end }}
-{{- if eq $source.resource "clusterclaims" }}{{ $paths = append $paths (include "tenure.cel.path" (list "spec" "clusterPoolName")) }}{{ end -}}
+{{- if last . }}{{ $paths = append $paths (include "tenure.cel.path" (list "spec" "clusterPoolName")) }}{{ end -}}
 request.operation == 'CREATE'
-? ({{ not (empty (last .)) }}{{ range uniq $paths }} || object{{ . }}.hasValue(){{ end }})
+? ({{ if last . }}true{{ else }}{{ range $index, $path := uniq $paths }}{{ if $index }} || {{ end }}object{{ $path }}.hasValue(){{ end }}{{ end }})
 : ({{ include "tenure.cel.changes" (concat $paths (include "tenure.cel.metadata" (list "labels" (last .)) | fromJsonArray)) }})
 {{- end }}
 

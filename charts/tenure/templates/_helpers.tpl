@@ -89,6 +89,7 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
   "capsule" $tenancy.capsule
   "hnc" $tenancy.hncRoot
   "sources" $sources
+  "judgesClaims" (not (has (toString $ownership.hive) $off))
   "eck" (not (has (toString $ownership.eck) $off))
   "eckConfigMap" ($ownership.eckConfigMap | default "elastic-operator")
   | toJson }}

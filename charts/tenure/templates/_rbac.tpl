@@ -1,5 +1,10 @@
 {{/* What Tenure reads inside the namespaces that it serves. */}}
-{{- define "tenure.rules.namespaced" -}}
+{{- define "tenure.rules.namespaced" }}
+# For the warnings when a namespace is switched to enforce.
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- range .workloads }}
+- {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
+{{- end }}
 {{- range .sources }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get, list, watch]}
 {{- end }}
@@ -63,11 +68,6 @@ subjects:
   verbs: [get, list, watch, patch]
 {{- end }}
 {{- include "tenure.rules.namespaced" $model }}
-# For the warnings when a namespace is switched to enforce.
-- {apiGroups: [""], resources: [pods], verbs: [list]}
-{{- range $model.workloads }}
-- {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
-{{- end }}
 {{- end }}
 
 {{/* Takes (model, namespace). */}}

@@ -9,6 +9,7 @@
   reinvocationPolicy: IfNeeded
   {{- end }}
   failurePolicy: {{ if .failsOpen }}Ignore{{ else }}{{ $values.failurePolicy }}{{ end }}
+  {{- /* The server tells the two sorts of webhook apart by this. */}}
   timeoutSeconds: {{ if .failsOpen }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
   clientConfig:
     {{- if eq $values.certs.issuer "static" }}
@@ -56,15 +57,18 @@
 {{- $mayManage := include "tenure.cel.mayManage" . }}
 {{- $served := printf "!%s" (include "tenure.cel.isAmong" (list $name $model.exemptNames $model.exemptPrefixes)) }}
 {{- if $model.scope }}
+{{- $served = include "tenure.cel.isAmong" (list $name $model.scope (list)) }}
 {{- /* A scoped install can't ask about cluster-wide rights, so the API server does. */}}
-{{- $served = printf "%s && !%s" (include "tenure.cel.isAmong" (list $name $model.scope (list))) $mayManage }}
+{{- if eq .path "validate" }}{{ $served = printf "%s && !%s" $served $mayManage }}{{ end }}
 {{- else if eq .path "validate" }}
 {{- /* Taking an exempt name needs the permission; with it, that works while Tenure is down. */}}
 {{- $served = printf "%s\n|| (request.operation == 'CREATE' && !%s)" $served $mayManage }}
 {{- end }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "namespaces" "namespaces/status" "namespaces/finalize")) }}
 {{- $conditions := dict "served" $served "relevant" (include "tenure.cel.namespaces" $model) }}
-{{- include "tenure.webhook" (dict "root" .root "path" .path "name" "namespaces" "rules" $rules "conditions" $conditions) }}
+{{- /* A team's install that is down must not stand in an administrator's way. */}}
+{{- $failsOpen := and $model.scope (eq .path "mutate") }}
+{{- include "tenure.webhook" (dict "root" .root "path" .path "name" "namespaces" "rules" $rules "conditions" $conditions "failsOpen" $failsOpen) }}
 {{- end }}
 
 {{/* The webhooks that follow a namespace's mode. */}}
@@ -76,9 +80,8 @@
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods/status" "pods/binding" "bindings")) }}
 {{- end }}
 {{- range concat $model.workloads $model.labelled }}
-{{- /* Where an ownership webhook sees every such object, a second call would reserve its keys twice. */}}
-{{- $source := get $model.sources (printf "%s.%s" .resource (.group | default "core")) }}
-{{- if not (and $isValidate (not .template) $source (has "" $source.namespaces)) }}
+{{- /* Every ClusterClaim goes to its ownership webhook, and a second call would reserve its key twice. */}}
+{{- if not (and $isValidate $model.judgesClaims (eq .resource "clusterclaims") (eq (.group | default "") "hive.openshift.io")) }}
 {{- $resources := ternary (list .resource (printf "%s/status" .resource)) (list .resource) $isValidate }}
 {{- $rules = append $rules (dict "apiGroups" (list (.group | default "")) "resources" $resources) }}
 {{- end }}
@@ -108,10 +111,7 @@
 {{- $common := dict "root" .root "path" "validate" }}
 {{- $served := include "tenure.served" $model | fromJson }}
 {{- range $id, $source := $model.sources }}
-{{- $labels := list }}
-{{- range $model.labelled }}
-{{- if and (eq .resource $source.resource) (eq (.group | default "") $source.group) }}{{ $labels = $model.managedLabels }}{{ end }}
-{{- end }}
+{{- $labels := ternary $model.managedLabels (list) (and $model.judgesClaims (eq $id "clusterclaims.hive.openshift.io")) }}
 {{- $conditions := dict "relevant" (include "tenure.cel.claims" (list $source $labels)) }}
 {{- if not (has "" $source.namespaces) }}
 {{- $_ := set $conditions "holds-keys" (include "tenure.cel.isAmong" (list "request.namespace" $source.namespaces (list))) }}

@@ -18,9 +18,7 @@ metadata:
     service.beta.openshift.io/inject-cabundle: "true"
     {{- end }}
 webhooks:
-{{- if or (eq $path "validate") (not $model.scope) }}
 {{- include "tenure.webhooks.namespaces" $context }}
-{{- end }}
 {{- include "tenure.webhooks.modes" $context }}
 {{- if eq $path "validate" }}
 {{- include "tenure.webhooks.ownership" $context }}

@@ -45,17 +45,12 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
-    let (setting, namespace) =
-        (arguments.assumptions.settle(Some(Strip::NONE))?, &arguments.assumptions.namespace);
-    let mut files =
-        inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
+    let (setting, namespace) = (arguments.assumptions.settle(Some(Strip::NONE))?, &arguments.assumptions.namespace);
+    let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
     let (plan, is_whole) = {
         let input = inputs::parse(&files, &setting.config, namespace);
         check::ensure_something(&input)?;
-        (
-            plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip),
-            input.broken.is_empty(),
-        )
+        (plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip), input.broken.is_empty())
     };
     let changed = plan.texts.iter().flatten().count();
     for (file, text) in files.iter_mut().zip(plan.texts) {
@@ -67,10 +62,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             }
             // Half of a stream must not be installed as if it were all of it.
             _ if is_input && is_whole && !arguments.diff => {
-                output::print(&text.as_ref().map_or_else(
-                    || file.source.original_bytes(),
-                    |text| file.source.encode(text),
-                ))?;
+                output::print(
+                    &text.as_ref().map_or_else(|| file.source.original_bytes(), |text| file.source.encode(text)),
+                )?;
             }
             _ => {}
         }
@@ -82,24 +76,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let input = inputs::parse(&files, &setting.config, namespace);
     let mut report = check::check(&setting, &input)?;
     for (index, Unsafe { pointer, reason }) in plan.refusals {
-        if let (Some(read), Some(verdict)) =
-            (input.objects.get(index), report.results.get_mut(index))
-        {
+        if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));
             let span = read.manifest.node.locate(&pointer);
             verdict.findings.push(Reported {
-                finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message)
-                    .help("edit it by hand"),
+                finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help("edit it by hand"),
                 span,
             });
         }
     }
     let verb = if arguments.diff { "would remove" } else { "removed" };
-    report.notes.push(format!(
-        "{verb} {} from {}",
-        count(plan.removed, "field"),
-        count(changed, "file")
-    ));
+    report.notes.push(format!("{verb} {} from {}", count(plan.removed, "field"), count(changed, "file")));
     output::print_aside(&report::text(&report, output::has_colour(&std::io::stderr())));
     Ok(match report.status(false) {
         Status::Denied if arguments.exit_zero => Status::Admitted,
@@ -113,19 +100,13 @@ pub fn check_and_fix(source: SourceFile, config: Arc<Config>) -> Option<String> 
     let input = inputs::parse(&files, &config, "default");
     let mut offline = Offline::new(Facts::new(config, Origin::Files.into()));
     let results = verdicts::judge(&input.objects, &mut offline);
-    report::text(
-        &Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None },
-        false,
-    );
+    report::text(&Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None }, false);
     plan(&files, &input, &mut offline, Strip::ALL).texts.pop().flatten()
 }
 
 fn diff(file: &SourceFile, text: &str) -> String {
     let name = printable(&file.name);
-    similar::TextDiff::from_lines(file.text.as_str(), text)
-        .unified_diff()
-        .header(&name, &name)
-        .to_string()
+    similar::TextDiff::from_lines(file.text.as_str(), text).unified_diff().header(&name, &name).to_string()
 }
 
 /// Atomically, through any symbolic link, and with the file's owner and permissions.
@@ -137,8 +118,7 @@ fn replace(file: &File, text: &str) -> anyhow::Result<()> {
     let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     temporary.write_all(&file.source.encode(text))?;
     // Only root may give a file away, and only root would otherwise take it.
-    let _ =
-        std::os::unix::fs::fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid()));
+    let _ = std::os::unix::fs::fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid()));
     temporary.as_file().set_permissions(metadata.permissions())?;
     temporary.as_file().sync_data()?;
     temporary.persist(path)?;

@@ -13,12 +13,7 @@ fn command(annotation: &Annotation) -> String {
     let place = in_file.map(|(file, line, column)| {
         format!("file={},line={line},col={column},", property(file.trim_start_matches("./")))
     });
-    format!(
-        "::{level} {}title={}::{}\n",
-        place.unwrap_or_default(),
-        property(annotation.rule),
-        data(&annotation.text)
-    )
+    format!("::{level} {}title={}::{}\n", place.unwrap_or_default(), property(annotation.rule), data(&annotation.text))
 }
 
 fn data(text: &str) -> String {

@@ -181,11 +181,7 @@ impl Verdict<'_> {
 
     fn title(&self) -> String {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        crate::text::shorten(
-            &format!("{} {}{separator}{}", self.kind, self.namespace, self.name),
-            400,
-        )
-        .into_owned()
+        crate::text::shorten(&format!("{} {}{separator}{}", self.kind, self.namespace, self.name), 400).into_owned()
     }
 
     fn position(&self, reported: &Reported) -> Option<(usize, usize)> {
@@ -194,14 +190,9 @@ impl Verdict<'_> {
 
     /// The finding's own fix, and then the step that would admit the whole pod.
     fn help(&self, finding: &Finding) -> Option<String> {
-        match (
-            &finding.help,
-            self.advice.as_ref().filter(|_| catalog::is_pod_security(&finding.rule)),
-        ) {
+        match (&finding.help, self.advice.as_ref().filter(|_| catalog::is_pod_security(&finding.rule))) {
             (Some(help), Some(advice)) => Some(format!("{help}. {advice}")),
-            (help, advice) => {
-                help.as_ref().map(ToString::to_string).or(advice.map(ToString::to_string))
-            }
+            (help, advice) => help.as_ref().map(ToString::to_string).or(advice.map(ToString::to_string)),
         }
     }
 

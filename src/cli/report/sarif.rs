@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::{Annotation, Report};
 use crate::policy::catalog;
 
-const NOT_IN_A_PATH: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn render(report: &Report) -> serde_json::Result<String> {
     let used: BTreeSet<&str> = report.annotations().map(|annotation| annotation.rule).collect();
@@ -37,11 +36,13 @@ fn result(annotation: Annotation) -> Value {
     let physical = annotation.place.map(|(file, line, column)| {
         let scheme = if file.starts_with('/') { "file://" } else { "" };
         let uri = format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH));
-        ("physicalLocation", json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}))
+        (
+            "physicalLocation",
+            json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}),
+        )
     });
-    let logical = annotation.object.map(|name| {
-        ("logicalLocations", json!([{"fullyQualifiedName": name, "kind": "resource"}]))
-    });
+    let logical =
+        annotation.object.map(|name| ("logicalLocations", json!([{"fullyQualifiedName": name, "kind": "resource"}])));
     json!({
         "ruleId": annotation.rule,
         "level": if annotation.is_error { "error" } else { "warning" },

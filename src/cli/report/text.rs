@@ -18,15 +18,12 @@ pub fn render(report: &Report, has_colour: bool) -> String {
     let renderer = if has_colour { Renderer::styled() } else { Renderer::plain() };
     let mut text = String::new();
     for broken in report.broken {
-        let title =
-            Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID);
+        let title = Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID);
         let at = broken.problem.offset;
-        let group =
-            quote_source(Group::with_title(title), broken.file, at..at, broken.may_hold_secret);
+        let group = quote_source(Group::with_title(title), broken.file, at..at, broken.may_hold_secret);
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }
-    let with_findings: Vec<&Verdict> =
-        report.results.iter().filter(|verdict| !verdict.findings.is_empty()).collect();
+    let with_findings: Vec<&Verdict> = report.results.iter().filter(|verdict| !verdict.findings.is_empty()).collect();
     text.par_extend(with_findings.into_par_iter().map(|verdict| findings(verdict, &renderer)));
     if let Some(namespaces) = &report.namespaces {
         text.push_str(&readiness(namespaces, &report.results));
@@ -35,33 +32,24 @@ pub fn render(report: &Report, has_colour: bool) -> String {
 }
 
 fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
-    let advised = verdict
-        .findings
-        .iter()
-        .rposition(|reported| catalog::is_pod_security(&reported.finding.rule));
+    let advised = verdict.findings.iter().rposition(|reported| catalog::is_pod_security(&reported.finding.rule));
     let mut text = String::new();
     for (index, Reported { finding, span }) in verdict.findings.iter().enumerate() {
         let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
-        let mut group =
-            Group::with_title(level.primary_title(printable(&finding.message)).id(&*finding.rule));
+        let mut group = Group::with_title(level.primary_title(printable(&finding.message)).id(&*finding.rule));
         let place = match verdict.origin {
             Some(origin) => {
                 group = quote_source(group, origin.file, span.clone(), verdict.kind == "Secret");
                 origin.helm_source.map(|template| format!(", from {template}"))
             }
-            None => {
-                (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path)))
-            }
+            None => (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path))),
         };
         let note = format!("in {}{}", verdict.title(), place.unwrap_or_default());
         group = group.element(Level::NOTE.message(printable(&note).into_owned()));
-        group =
-            group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+        group = group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
         if let Some(advice) = verdict.advice.as_ref().filter(|_| Some(index) == advised) {
-            let command =
-                advice.command.as_ref().map(|command| format!("\n{command}")).unwrap_or_default();
-            group =
-                group.element(Level::HELP.message(format!("{}{command}", printable(&advice.text))));
+            let command = advice.command.as_ref().map(|command| format!("\n{command}")).unwrap_or_default();
+            group = group.element(Level::HELP.message(format!("{}{command}", printable(&advice.text))));
         }
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }
@@ -69,29 +57,20 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
 }
 
 /// CI logs are widely read, so no line of a Secret is shown.
-fn quote_source<'a>(
-    group: Group<'a>,
-    file: &'a SourceFile,
-    span: Range<usize>,
-    is_secret: bool,
-) -> Group<'a> {
+fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>, is_secret: bool) -> Group<'a> {
     let ((number, column), (_, line)) = (file.position(span.start), file.line(span.start));
-    let origin =
-        annotate_snippets::Origin::path(printable(&file.name)).line(number).char_column(column);
+    let origin = annotate_snippets::Origin::path(printable(&file.name)).line(number).char_column(column);
     if is_secret {
         return group.element(origin);
     }
     let line_end = line.start + file.slice(line.clone()).trim_end_matches(['\r', '\n']).len();
     let near = |offset: usize| file.text.floor_char_boundary(offset).clamp(line.start, line_end);
     let (mark_start, mark_end) = (near(span.start), near(span.end.min(span.start + CONTEXT_BYTES)));
-    let (start, end) =
-        (near(mark_start.saturating_sub(CONTEXT_BYTES)), near(mark_end + CONTEXT_BYTES));
+    let (start, end) = (near(mark_start.saturating_sub(CONTEXT_BYTES)), near(mark_end + CONTEXT_BYTES));
     let shown = |range| file.slice(range).replace(|c| c != '\t' && is_invisible(c), "\u{fffd}");
-    let [before, marked, after] =
-        [start..mark_start, mark_start..mark_end, mark_end..end].map(shown);
+    let [before, marked, after] = [start..mark_start, mark_start..mark_end, mark_end..end].map(shown);
     let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
-    let snippet =
-        Snippet::source([before, marked, after].concat()).line_start(number).annotation(mark);
+    let snippet = Snippet::source([before, marked, after].concat()).line_start(number).annotation(mark);
     // The renderer counts the column from the start of what it is shown.
     if start == line.start {
         group.element(snippet.path(printable(&file.name)))
@@ -117,19 +96,10 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
         // Writing to a String can't fail.
         let _ = writeln!(text, "namespace {}{mode}: {}", namespace.name, printable(&outlook));
         // An audit's results are sorted by namespace.
-        let own = results
-            .iter()
-            .skip(results.partition_point(|result| *result.namespace < *namespace.name));
-        for pod in own
-            .take_while(|result| result.namespace == namespace.name)
-            .filter(|result| result.kind == "Pod")
-        {
-            let _ = writeln!(
-                text,
-                "  pod {}: {}",
-                printable(&pod.name),
-                pod.scc.as_deref().unwrap_or("no SCC admits it")
-            );
+        let own = results.iter().skip(results.partition_point(|result| *result.namespace < *namespace.name));
+        for pod in own.take_while(|result| result.namespace == namespace.name).filter(|result| result.kind == "Pod") {
+            let _ =
+                writeln!(text, "  pod {}: {}", printable(&pod.name), pod.scc.as_deref().unwrap_or("no SCC admits it"));
         }
         if !namespace.grants.is_empty() {
             let _ = writeln!(text, "  these grants would help:\n{}", namespace.grants);
@@ -141,16 +111,9 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
 pub fn closing(report: &Report) -> String {
     let Summary { objects, denied, warnings } = report.summary();
     let mut counts = vec![format!("{denied} denied"), count(warnings, "warning")];
-    counts.extend(
-        (!report.broken.is_empty())
-            .then(|| format!("{} unreadable", count(report.broken.len(), "document"))),
-    );
-    counts.extend(
-        (report.skipped > 0)
-            .then(|| format!("{} skipped as no manifest", count(report.skipped, "file"))),
-    );
+    counts
+        .extend((!report.broken.is_empty()).then(|| format!("{} unreadable", count(report.broken.len(), "document"))));
+    counts.extend((report.skipped > 0).then(|| format!("{} skipped as no manifest", count(report.skipped, "file"))));
     let notes = report.notes.iter().map(|note| format!("note: {}\n", printable(note)));
-    notes
-        .chain([format!("checked {}: {}\n", count(objects, "object"), counts.join(", "))])
-        .collect()
+    notes.chain([format!("checked {}: {}\n", count(objects, "object"), counts.join(", "))]).collect()
 }

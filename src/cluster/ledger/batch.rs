@@ -33,10 +33,7 @@ struct Job {
 
 impl Lanes {
     pub fn new() -> Self {
-        Self {
-            lanes: (0..SHARDS).map(|_| Lane::default()).collect(),
-            connections: Semaphore::new(SHARDS_AT_ONCE),
-        }
+        Self { lanes: (0..SHARDS).map(|_| Lane::default()).collect(), connections: Semaphore::new(SHARDS_AT_ONCE) }
     }
 }
 
@@ -53,11 +50,7 @@ impl<W: World> Ledger<W> {
             lane.waiting.lock().push(Job { edit, reply });
             tokio::spawn(self.clone().flush(index));
         }
-        async {
-            outcome
-                .await
-                .unwrap_or_else(|_| Err(Failure::Unreachable("the edit was dropped".to_owned())))
-        }
+        async { outcome.await.unwrap_or_else(|_| Err(Failure::Unreachable("the edit was dropped".to_owned()))) }
     }
 
     async fn flush(self: Arc<Self>, index: usize) {
@@ -77,10 +70,7 @@ impl<W: World> Ledger<W> {
             }
             match self.commit(index, &jobs).await {
                 Ok(Some(outcomes)) => {
-                    return jobs
-                        .into_iter()
-                        .zip(outcomes)
-                        .for_each(|(job, outcome)| drop(job.reply.send(outcome)));
+                    return jobs.into_iter().zip(outcomes).for_each(|(job, outcome)| drop(job.reply.send(outcome)));
                 }
                 Ok(None) => drop(self.statistics.retries.inc()),
                 Err(error) => (failure, errors) = (error.into(), errors + 1),
@@ -97,20 +87,13 @@ impl<W: World> Ledger<W> {
     }
 
     /// `None` if another replica changed the shard first.
-    async fn commit(
-        &self,
-        index: usize,
-        jobs: &[Job],
-    ) -> anyhow::Result<Option<Vec<Result<Outcome, Failure>>>> {
+    async fn commit(&self, index: usize, jobs: &[Job]) -> anyhow::Result<Option<Vec<Result<Outcome, Failure>>>> {
         let mut shard = self.world.load(index).await?;
         let before = shard.entries.clone();
         let outcomes = {
-            let has_landed = |claim: &Claim, write: &Write| {
-                self.world.saw_deleted(&write.uid)
-                    || self.world.with_owners(|owners| owners.holds(claim))
-            };
-            let context =
-                Context { now: self.world.now(), timing: self.timing, has_landed: &has_landed };
+            let is_held = |claim: &Claim| self.world.with_owners(|owners| owners.holds(claim));
+            let is_gone = |write: &Write| self.saw_come_and_go(write);
+            let context = Context { now: self.world.now(), timing: self.timing, is_held: &is_held, is_gone: &is_gone };
             jobs.iter().map(|job| shard.apply(&job.edit, &context)).collect()
         };
         if shard.entries == before {

@@ -53,14 +53,20 @@ impl Write {
         now.saturating_sub(Duration::from_millis(self.at))
     }
 
+    /// Whether both try the same thing. Each try at a creation has a UID of its own.
+    pub(super) fn is_try_at(&self, other: &Self) -> bool {
+        !self.offer
+            && self.target == other.target
+            && self.base == other.base
+            && (self.base.is_none() || self.uid == other.uid)
+    }
+
     /// Whether the target, as it stands, shows that this write has landed or never will.
     pub(super) fn is_over(&self, target: Option<&Revision>) -> bool {
         match &self.base {
             None => target.is_some_and(|target| target.uid == self.uid),
             // An update lands only on its base. On any other, the API server admits it afresh.
-            Some(base) => {
-                target.is_none_or(|target| target.uid != self.uid || target.version != *base)
-            }
+            Some(base) => target.is_none_or(|target| target.uid != self.uid || target.version != *base),
         }
     }
 }
@@ -78,14 +84,7 @@ impl Entry {
     pub(super) fn bytes(&self) -> usize {
         let Claim { rule, key, object, holder } = &self.claim;
         let object = object.as_holder();
-        let own = 60
-            + rule.len()
-            + key.len()
-            + object.len()
-            + if *holder == object { 0 } else { holder.len() };
-        own + self
-            .write
-            .as_ref()
-            .map_or(0, |write| 140 + write.target.as_holder().len() + write.uid.len())
+        let own = 60 + rule.len() + key.len() + object.len() + if *holder == object { 0 } else { holder.len() };
+        own + self.write.as_ref().map_or(0, |write| 140 + write.target.as_holder().len() + write.uid.len())
     }
 }

@@ -32,17 +32,10 @@ pub const SHARDS: usize = 128;
 pub trait World: Send + Sync + 'static {
     fn load(&self, index: usize) -> impl Future<Output = anyhow::Result<Shard>> + Send;
 
-    fn load_page(
-        &self,
-        cursor: Option<String>,
-    ) -> impl Future<Output = anyhow::Result<Page>> + Send;
+    fn load_page(&self, cursor: Option<String>) -> impl Future<Output = anyhow::Result<Page>> + Send;
 
     /// False if the shard is no longer at the version that was loaded.
-    fn store(
-        &self,
-        index: usize,
-        shard: &Shard,
-    ) -> impl Future<Output = anyhow::Result<bool>> + Send;
+    fn store(&self, index: usize, shard: &Shard) -> impl Future<Output = anyhow::Result<bool>> + Send;
 
     /// A consistent read of what an object is and holds.
     fn read(&self, object: &ObjectRef) -> impl Future<Output = anyhow::Result<Truth>> + Send;
@@ -81,7 +74,7 @@ pub struct Revision {
 #[derive(Clone, Debug)]
 pub enum Failure {
     Unreachable(String),
-    Forbidden(String),
+    Unlisted(String),
     Full,
     Overheld(Duration),
 }
@@ -96,12 +89,11 @@ impl fmt::Display for Failure {
     // The cause goes only to the log: Hive backs off for 1,000 s on text that holds 401 or 403.
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Unreachable(_) => write!(
-                formatter,
-                "Tenure couldn't record the claim with the API server in time; retry in a moment"
-            ),
-            Self::Forbidden(resource) => {
-                write!(formatter, "Tenure may not list {resource}; retry once its RBAC allows that")
+            Self::Unreachable(_) => {
+                write!(formatter, "Tenure couldn't record the claim with the API server in time; retry in a moment")
+            }
+            Self::Unlisted(resource) => {
+                write!(formatter, "Tenure can't list {resource}, and its /readyz says why; retry once it can")
             }
             Self::Full => write!(formatter, "too many claims are in flight; retry in a minute"),
             Self::Overheld(wait) => {
@@ -159,12 +151,7 @@ pub struct Ledger<W> {
 
 impl<W: World> Ledger<W> {
     pub fn new(world: W, request_limit: Duration, statistics: Statistics) -> Arc<Self> {
-        Arc::new(Self {
-            world,
-            timing: Timing { limit: request_limit },
-            lanes: batch::Lanes::new(),
-            statistics,
-        })
+        Arc::new(Self { world, timing: Timing { limit: request_limit }, lanes: batch::Lanes::new(), statistics })
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::shard::Edit;
+use super::shard::{Edit, Reserve};
 use super::verify::Standing;
 use super::{Entry, Failure, Ledger, World, Write, shard_of};
 use crate::policy::ownership::{Claim, Conflict, NewClaim};
@@ -47,19 +47,20 @@ impl<W: World> Ledger<W> {
             .await
             .unwrap_or_else(|_| Err(Failure::Unreachable("out of time".to_owned())));
         if result.is_err() || attempt.is_denied() {
-            // An entry that isn't released lapses by itself.
             let _ = timeout(RELEASE_TIMEOUT, attempt.release_from(0)).await;
         }
         result.map(|()| attempt.conflicts.into_values().collect())
     }
 
+    /// Gives up a key of a write that is denied after all. An entry that isn't released lapses by itself.
+    pub async fn release(self: &Arc<Self>, claim: &Claim, write: &Write) {
+        let _ = timeout(RELEASE_TIMEOUT, self.submit(shard_of(claim), Edit::Release { id: write.id })).await;
+    }
+
     /// Sets a key aside for a request that has yet to claim it. False if it is spoken for.
     pub async fn offer(self: &Arc<Self>, claim: Claim, is_dry_run: bool) -> Result<bool, Failure> {
         let write = Write { offer: true, ..Write::new(claim.object.clone(), "", None) };
-        Ok(self
-            .submit(shard_of(&claim), Edit::Offer { claim, write, is_dry_run })
-            .await?
-            .is_granted)
+        Ok(self.submit(shard_of(&claim), Edit::Offer { claim, write, is_dry_run }).await?.is_granted)
     }
 }
 
@@ -86,31 +87,24 @@ impl<W: World> Attempt<'_, W> {
                 awaited.map_or_else(|| missing.iter().copied().collect(), |(index, _)| vec![index]);
             let rivals = self.try_shards(&shards, &mut missing).await?;
             let in_flight = self.judge(rivals).await?;
-            let Some(first) = in_flight
-                .iter()
-                .map(|conflict| shard_of(&conflict.rival))
-                .min()
-                .filter(|_| !self.is_denied())
+            let Some(first) =
+                in_flight.iter().map(|conflict| shard_of(&conflict.rival)).min().filter(|_| !self.is_denied())
             else {
                 awaited = None;
                 continue;
             };
-            let since = awaited
-                .filter(|(index, _)| *index == first)
-                .map_or_else(Instant::now, |(_, since)| since);
+            let since = awaited.filter(|(index, _)| *index == first).map_or_else(Instant::now, |(_, since)| since);
             let hold = self.ledger.timing.hold();
-            let is_fresh = |conflict: &Conflict| {
-                conflict.retry_in.is_some_and(|left| hold.saturating_sub(left) < PATIENCE)
-            };
-            if since.elapsed()
-                > if in_flight.iter().any(is_fresh) { PATIENCE } else { LEAST_PATIENCE }
-            {
+            let is_fresh =
+                |conflict: &Conflict| conflict.retry_in.is_some_and(|left| hold.saturating_sub(left) < PATIENCE);
+            if since.elapsed() > if in_flight.iter().any(is_fresh) { PATIENCE } else { LEAST_PATIENCE } {
                 for conflict in in_flight {
                     self.note(conflict);
                 }
                 break;
             }
-            self.release_from(first + 1).await;
+            // A release that failed may still land, and would undo a later reservation of that shard.
+            self.release_from(first + 1).await?;
             missing.extend(self.wanted.range(first..).map(|(index, _)| index));
             awaited = Some((first, since));
             sleep(POLL).await;
@@ -122,18 +116,13 @@ impl<W: World> Attempt<'_, W> {
     fn indexed_rivals(&self) -> Vec<Entry> {
         self.ledger.world.with_owners(|owners| {
             let claims = self.wanted.values().flatten();
-            let most =
-                |new: &NewClaim| if new.claim.is_wildcard() { usize::MAX } else { RIVALS_A_KEY };
+            let most = |new: &NewClaim| if new.claim.is_wildcard() { usize::MAX } else { RIVALS_A_KEY };
             let rivals = claims.flat_map(|new| owners.rivals(&new.claim).take(most(new)));
             rivals.map(|claim| Entry { claim: claim.clone(), write: None }).collect()
         })
     }
 
-    async fn try_shards(
-        &mut self,
-        shards: &[usize],
-        missing: &mut BTreeSet<usize>,
-    ) -> Result<Vec<Entry>, Failure> {
+    async fn try_shards(&mut self, shards: &[usize], missing: &mut BTreeSet<usize>) -> Result<Vec<Entry>, Failure> {
         let mut edits = Vec::new();
         for (index, claims) in shards.iter().filter_map(|index| self.wanted.get_key_value(index)) {
             let dead = self
@@ -142,12 +131,12 @@ impl<W: World> Attempt<'_, W> {
                 .filter(|entry| claims.iter().any(|new| new.claim.conflicts_with(&entry.claim)))
                 .cloned()
                 .collect();
-            let edit = Edit::Reserve {
+            let edit = Edit::Reserve(Reserve {
                 claims: claims.clone(),
                 write: self.write.clone(),
                 dead,
                 is_dry_run: self.is_dry_run,
-            };
+            });
             self.touched.extend((!self.is_dry_run).then_some(index));
             edits.push(self.ledger.submit(*index, edit));
         }
@@ -175,8 +164,7 @@ impl<W: World> Attempt<'_, W> {
                 }
             };
             let claims = self.wanted.get(&shard_of(&rival.claim)).into_iter().flatten();
-            let lost: Vec<NewClaim> =
-                claims.filter(|new| new.claim.conflicts_with(&rival.claim)).cloned().collect();
+            let lost: Vec<NewClaim> = claims.filter(|new| new.claim.conflicts_with(&rival.claim)).cloned().collect();
             for wanted in lost {
                 let conflict = Conflict { wanted, rival: rival.claim.clone(), retry_in };
                 if retry_in.is_some() && conflict.wanted.denies {
@@ -192,11 +180,7 @@ impl<W: World> Attempt<'_, W> {
     /// Keeps one conflict for each key: the one that lasts longest.
     fn note(&mut self, conflict: Conflict) {
         let lasts = |conflict: &Conflict| conflict.retry_in.unwrap_or(Duration::MAX);
-        if self
-            .conflicts
-            .get(&conflict.wanted.claim)
-            .is_none_or(|known| lasts(known) < lasts(&conflict))
-        {
+        if self.conflicts.get(&conflict.wanted.claim).is_none_or(|known| lasts(known) < lasts(&conflict)) {
             self.conflicts.insert(conflict.wanted.claim.clone(), conflict);
         }
     }
@@ -205,14 +189,10 @@ impl<W: World> Attempt<'_, W> {
         self.conflicts.values().any(|conflict| conflict.wanted.denies)
     }
 
-    async fn release_from(&mut self, first: usize) {
-        let shards = self.touched.split_off(&first);
-        let edits: Vec<_> = shards
-            .iter()
-            .map(|index| self.ledger.submit(*index, Edit::Release { id: self.write.id }))
-            .collect();
-        let failed =
-            shards.into_iter().zip(join_all(edits).await).filter(|(_, outcome)| outcome.is_err());
-        self.touched.extend(failed.map(|(index, _)| index));
+    async fn release_from(&mut self, first: usize) -> Result<(), Failure> {
+        let release = |index: &usize| self.ledger.submit(*index, Edit::Release { id: self.write.id });
+        try_join_all(self.touched.range(first..).map(release).collect::<Vec<_>>()).await?;
+        self.touched.retain(|index| *index < first);
+        Ok(())
     }
 }

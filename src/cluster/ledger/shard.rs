@@ -18,21 +18,18 @@ pub struct Shard {
 }
 
 pub(super) enum Edit {
-    /// Records all of the claims or, if a rival is in the way of one that denies, none.
-    Reserve {
-        claims: Vec<NewClaim>,
-        write: Write,
-        dead: Vec<Entry>,
-        is_dry_run: bool,
-    },
-    Offer {
-        claim: Claim,
-        write: Write,
-        is_dry_run: bool,
-    },
-    Release {
-        id: u64,
-    },
+    Reserve(Reserve),
+    Offer { claim: Claim, write: Write, is_dry_run: bool },
+    Release { id: u64 },
+}
+
+/// Records all of the claims or, if a rival is in the way of one that denies, none.
+pub(super) struct Reserve {
+    pub claims: Vec<NewClaim>,
+    pub write: Write,
+    /// Entries that are known to be in nobody's way.
+    pub dead: Vec<Entry>,
+    pub is_dry_run: bool,
 }
 
 #[derive(Debug, Default)]
@@ -45,67 +42,18 @@ pub(super) struct Outcome {
 pub(super) struct Context<'a> {
     pub now: Duration,
     pub timing: Timing,
-    /// Whether the watch shows that an entry's write came to something.
-    pub has_landed: &'a dyn Fn(&Claim, &Write) -> bool,
+    /// Whether the watch shows the claim as stored.
+    pub is_held: &'a dyn Fn(&Claim) -> bool,
+    /// Whether the watch shows that a write's object has come and gone.
+    pub is_gone: &'a dyn Fn(&Write) -> bool,
 }
 
 impl Shard {
     /// Applying an edit twice is the same as once, as the answer to a store may be lost.
     pub(super) fn apply(&mut self, edit: &Edit, context: &Context) -> Result<Outcome, Failure> {
         match edit {
-            Edit::Reserve { claims, write, dead, is_dry_run } => {
-                let in_the_way = |entry: &Entry, only_denying: bool| {
-                    claims.iter().any(|new| {
-                        (new.denies || !only_denying) && new.claim.conflicts_with(&entry.claim)
-                    })
-                };
-                let standing = self
-                    .entries
-                    .iter()
-                    .filter(|entry| !entry.is_offer() && in_the_way(entry, false));
-                let rivals: Vec<Entry> =
-                    standing.filter(|entry| !dead.contains(entry)).cloned().collect();
-                let is_granted = !rivals.iter().any(|entry| in_the_way(entry, true));
-                if is_granted
-                    && !is_dry_run
-                    && !self.entries.iter().any(|entry| entry.is_from(write.id))
-                {
-                    let entries: Result<Vec<Entry>, Failure> =
-                        claims.iter().map(|new| self.renewal(&new.claim, write, context)).collect();
-                    self.add(entries?, context)?;
-                    let is_taken_up =
-                        |entry: &Entry| claims.iter().any(|new| new.claim.key == entry.claim.key);
-                    self.entries.retain(|entry| {
-                        !(dead.contains(entry) || (entry.is_offer() && is_taken_up(entry)))
-                    });
-                }
-                Ok(Outcome { is_granted, rivals })
-            }
-            Edit::Offer { claim, write, is_dry_run } => {
-                let has_lapsed = |entry: &Entry| {
-                    entry
-                        .write
-                        .as_ref()
-                        .is_some_and(|w| w.offer && w.age(context.now) > context.timing.hold())
-                };
-                let is_granted = !self
-                    .entries
-                    .iter()
-                    .any(|entry| claim.conflicts_with(&entry.claim) && !has_lapsed(entry));
-                if is_granted && !is_dry_run {
-                    self.entries
-                        .retain(|entry| !(entry.is_offer() && entry.claim.key == claim.key));
-                    let at = milliseconds(context.now);
-                    self.add(
-                        vec![Entry {
-                            claim: claim.clone(),
-                            write: Some(Write { at, since: at, ..write.clone() }),
-                        }],
-                        context,
-                    )?;
-                }
-                Ok(Outcome { is_granted, rivals: Vec::new() })
-            }
+            Edit::Reserve(reserve) => self.reserve(reserve, context),
+            Edit::Offer { claim, write, is_dry_run } => self.offer(claim, write, *is_dry_run, context),
             Edit::Release { id } => {
                 self.entries.retain(|entry| !entry.is_from(*id));
                 Ok(Outcome::default())
@@ -113,68 +61,93 @@ impl Shard {
         }
     }
 
-    fn add(&mut self, entries: Vec<Entry>, context: &Context) -> Result<(), Failure> {
-        if self.entries.iter().chain(&entries).map(Entry::bytes).sum::<usize>() > MAX_SHARD_BYTES {
-            return Err(Failure::Full);
+    fn reserve(&mut self, reserve: &Reserve, context: &Context) -> Result<Outcome, Failure> {
+        let Reserve { claims, write, dead, is_dry_run } = reserve;
+        let blocks = |entry: &Entry, new: &NewClaim| !entry.is_offer() && new.claim.conflicts_with(&entry.claim);
+        let is_rival = |entry: &&Entry| claims.iter().any(|new| blocks(entry, new)) && !dead.contains(entry);
+        let rivals: Vec<Entry> = self.entries.iter().filter(is_rival).cloned().collect();
+        let is_granted = !rivals.iter().any(|rival| claims.iter().any(|new| new.denies && blocks(rival, new)));
+        if !is_granted || *is_dry_run || self.entries.iter().any(|entry| entry.is_from(write.id)) {
+            return Ok(Outcome { is_granted, rivals });
         }
+
+        let entries = claims.iter().map(|new| self.renewal(new, write, context)).collect::<Result<Vec<_>, _>>()?;
+        self.has_room_for(&entries)?;
+        let is_superseded = |entry: &Entry| {
+            entry.write.as_ref().is_some_and(|earlier| {
+                let is_replaced = |new: &NewClaim| {
+                    if earlier.offer { new.claim.key == entry.claim.key } else { new.claim == entry.claim }
+                };
+                (earlier.offer || (context.is_gone)(earlier)) && claims.iter().any(is_replaced)
+            })
+        };
+        self.entries.retain(|entry| !dead.contains(entry) && !is_superseded(entry));
         for entry in entries {
-            self.fold_earlier_tries(&entry, context);
+            self.fold_earlier_tries(&entry.claim, write);
             self.entries.push(entry);
         }
-        Ok(())
+        Ok(Outcome { is_granted, rivals })
     }
 
-    /// A holder can retry at once, but can't keep a key for good without ever storing it.
-    fn renewal(&self, claim: &Claim, write: &Write, context: &Context) -> Result<Entry, Failure> {
+    fn offer(&mut self, claim: &Claim, write: &Write, is_dry_run: bool, context: &Context) -> Result<Outcome, Failure> {
+        let has_lapsed = |write: &Write| write.offer && write.age(context.now) > context.timing.hold();
+        let is_in_the_way =
+            |entry: &Entry| claim.conflicts_with(&entry.claim) && !entry.write.as_ref().is_some_and(has_lapsed);
+        let is_granted = !self.entries.iter().any(is_in_the_way);
+        if is_granted && !is_dry_run {
+            let at = milliseconds(context.now);
+            let entry = [Entry { claim: claim.clone(), write: Some(Write { at, since: at, ..write.clone() }) }];
+            self.has_room_for(&entry)?;
+            self.entries.retain(|entry| !(entry.is_offer() && entry.claim.key == claim.key));
+            self.entries.extend(entry);
+        }
+        Ok(Outcome { is_granted, rivals: Vec::new() })
+    }
+
+    fn has_room_for(&self, entries: &[Entry]) -> Result<(), Failure> {
+        let bytes: usize = self.entries.iter().chain(entries).map(Entry::bytes).sum();
+        if bytes > MAX_SHARD_BYTES { Err(Failure::Full) } else { Ok(()) }
+    }
+
+    /// A holder can retry at once, but can't keep a key for good without ever storing it. Nor can
+    /// someone who is only warned, and whose reservations may therefore overlap, by changing names.
+    fn renewal(&self, new: &NewClaim, write: &Write, context: &Context) -> Result<Entry, Failure> {
         let (now, timing) = (milliseconds(context.now), context.timing);
-        let earlier =
-            || self.entries.iter().filter_map(|entry| earlier_try(entry, claim, write, context));
+        let came_to_nothing = |entry: &&Entry| {
+            let is_same_party = entry.claim == new.claim || (!new.denies && entry.claim.conflicts_with(&new.claim));
+            is_same_party && !(context.is_held)(&entry.claim)
+        };
+        let earlier = || {
+            self.entries.iter().filter(came_to_nothing).filter_map(|entry| entry.write.as_ref()).filter(|earlier| {
+                !earlier.offer
+                    && earlier.base == write.base
+                    && earlier.age(context.now) < timing.memory()
+                    && !(context.is_gone)(earlier)
+            })
+        };
         let since = earlier().map(|earlier| earlier.since).min().unwrap_or(now);
         if Duration::from_millis(now.saturating_sub(since)) > timing.longest_renewal() {
-            let youngest =
-                earlier().map(|earlier| earlier.age(context.now)).min().unwrap_or_default();
+            let youngest = earlier().map(|earlier| earlier.age(context.now)).min().unwrap_or_default();
             return Err(Failure::Overheld(timing.memory().saturating_sub(youngest)));
         }
-        Ok(Entry { claim: claim.clone(), write: Some(Write { at: now, since, ..write.clone() }) })
+        Ok(Entry { claim: new.claim.clone(), write: Some(Write { at: now, since, ..write.clone() }) })
     }
 
     /// Keeps a client that retries in a loop from filling the shard. The entry that stands for
     /// them all can't be released or seen to land, so it holds the key at least as long.
-    fn fold_earlier_tries(&mut self, new: &Entry, context: &Context) {
-        let Some(write) = &new.write else { return };
-        let is_earlier = |entry: &Entry| earlier_try(entry, &new.claim, write, context).is_some();
-        if write.offer
-            || self.entries.iter().filter(|entry| is_earlier(entry)).count() <= SEPARATE_TRIES
-        {
+    fn fold_earlier_tries(&mut self, claim: &Claim, write: &Write) {
+        let is_earlier = |entry: &Entry| {
+            entry.claim == *claim && entry.write.as_ref().is_some_and(|earlier| earlier.is_try_at(write))
+        };
+        if self.entries.iter().filter(|entry| is_earlier(entry)).count() <= SEPARATE_TRIES {
             return;
         }
-        let latest = self
-            .entries
-            .extract_if(.., |entry| is_earlier(entry))
-            .filter_map(|entry| entry.write)
-            .max_by_key(|write| write.at);
-        self.entries.extend(latest.map(|latest| {
+        let tries = self.entries.extract_if(.., |entry| is_earlier(entry)).filter_map(|entry| entry.write);
+        if let Some(latest) = tries.max_by_key(|earlier| earlier.at) {
             let uid = if latest.base.is_some() { latest.uid.clone() } else { String::new() };
-            Entry { claim: new.claim.clone(), write: Some(Write { id: 0, uid, ..latest }) }
-        }));
+            self.entries.push(Entry { claim: claim.clone(), write: Some(Write { id: 0, uid, ..latest }) });
+        }
     }
-}
-
-/// The entry's write, if it tried the same thing as `write` lately and came to nothing.
-fn earlier_try<'e>(
-    entry: &'e Entry,
-    claim: &Claim,
-    write: &Write,
-    context: &Context,
-) -> Option<&'e Write> {
-    entry.write.as_ref().filter(|earlier| {
-        entry.claim == *claim
-            && !earlier.offer
-            && (&earlier.target, &earlier.base) == (&write.target, &write.base)
-            && (write.base.is_none() || earlier.uid == write.uid)
-            && earlier.age(context.now) < context.timing.memory()
-            && !(context.has_landed)(claim, earlier)
-    })
 }
 
 fn milliseconds(time: Duration) -> u64 {

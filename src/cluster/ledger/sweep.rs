@@ -8,6 +8,9 @@ use super::verify::Standing;
 use super::{Entry, Ledger, SHARDS, Shard, World, shard_of};
 use crate::policy::ownership::Claim;
 
+/// For a shard that requests keep changing. After that, the next sweep will do.
+const TRIES: usize = 5;
+
 impl<W: World> Ledger<W> {
     pub async fn sweep_for_ever(self: Arc<Self>) {
         loop {
@@ -57,16 +60,29 @@ impl<W: World> Ledger<W> {
         result
     }
 
-    async fn sweep_shard(
-        &self,
-        index: usize,
-        shard: Shard,
-        held: &[Arc<Claim>],
-    ) -> anyhow::Result<usize> {
+    /// Gives the number of entries.
+    async fn sweep_shard(&self, index: usize, mut shard: Shard, held: &[Arc<Claim>]) -> anyhow::Result<usize> {
+        for _ in 0..TRIES {
+            let Some(entries) = self.tidied(&shard, held).await? else { break };
+            anyhow::ensure!(
+                entries.iter().map(Entry::bytes).sum::<usize>() <= MAX_SHARD_BYTES,
+                "shard {index} is full"
+            );
+            shard.entries = entries;
+            self.statistics.writes.inc();
+            if self.world.store(index, &shard).await? {
+                break;
+            }
+            shard = self.world.load(index).await?;
+        }
+        Ok(shard.entries.len())
+    }
+
+    /// `None` if the shard is as it should be.
+    async fn tidied(&self, shard: &Shard, held: &[Arc<Claim>]) -> anyhow::Result<Option<Vec<Entry>>> {
         let now = self.world.now();
-        let is_recent = |entry: &&Entry| {
-            entry.write.as_ref().is_some_and(|write| write.age(now) < self.timing.memory())
-        };
+        let is_recent =
+            |entry: &&Entry| entry.write.as_ref().is_some_and(|write| write.age(now) < self.timing.memory());
         let (recent, old): (Vec<&Entry>, Vec<&Entry>) = shard.entries.iter().partition(is_recent);
         let settled = |claim: &Claim| Entry { claim: claim.clone(), write: None };
 
@@ -76,9 +92,7 @@ impl<W: World> Ledger<W> {
         let unseen: Vec<Entry> = doubted.difference(&claims).map(|claim| settled(claim)).collect();
         let standings = self.verify(&unseen).await?;
         // A recent entry speaks for its claim, so adding that again would be a needless write.
-        for entry in
-            recent.iter().filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim))
-        {
+        for entry in recent.iter().filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim)) {
             claims.remove(&entry.claim);
         }
         claims.extend(
@@ -89,20 +103,8 @@ impl<W: World> Ledger<W> {
                 .map(|(entry, _)| &entry.claim),
         );
 
-        let is_tidy = old.len() == claims.len()
-            && old.iter().all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
-        let entries: Vec<Entry> =
-            claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect();
-        let count = entries.len();
-        anyhow::ensure!(
-            entries.iter().map(Entry::bytes).sum::<usize>() <= MAX_SHARD_BYTES,
-            "shard {index} is full"
-        );
-        if !is_tidy {
-            self.statistics.writes.inc();
-            // If the shard has changed since it was loaded, the next sweep will do.
-            self.world.store(index, &Shard { entries, version: shard.version }).await?;
-        }
-        Ok(count)
+        let is_tidy =
+            old.len() == claims.len() && old.iter().all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
+        Ok((!is_tidy).then(|| claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect()))
     }
 }

@@ -10,9 +10,7 @@ use crate::policy::ownership::{self, NewClaim};
 use crate::policy::scc::{Block, IdRange, Ranges};
 use crate::policy::tenancy::sources;
 use crate::policy::view::{Kind, Metadata, json};
-use crate::policy::{
-    Access, Asked, Decision, Finding, Item, Review, annotation_pointer, catalog, label_pointer,
-};
+use crate::policy::{Access, Asked, Decision, Finding, Item, Review, annotation_pointer, catalog, label_pointer};
 use crate::text::quote;
 
 const HELP: &str = "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
@@ -20,25 +18,19 @@ const HELP: &str = "ask an administrator, who can hand the permission on with th
 pub(super) fn review_exempt(review: &Review, decision: &mut Decision) -> Asked<()> {
     if review.old.is_none() && !review.requester_may(Access::ManageNamespaces)? {
         let name = quote(&review.new.meta().name);
-        let message = format!(
-            "the name {name} is exempt from Tenure's rules, so only a cluster administrator may take it"
-        );
-        decision
-            .findings
-            .push(Finding::error(catalog::GUARD, "/metadata/name", message).help(HELP));
+        let message =
+            format!("the name {name} is exempt from Tenure's rules, so only a cluster administrator may take it");
+        decision.findings.push(Finding::error(catalog::GUARD, "/metadata/name", message).help(HELP));
     }
     Ok(())
 }
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
-    let is_guarded =
-        |key: &&str| *key == names::MODE || sources::is_source(key, &review.config.tenancy);
+    let is_guarded = |key: &&str| *key == names::MODE || sources::is_source(key, &review.config.tenancy);
     let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);
-    let mut labels: BTreeSet<&str> =
-        labels.filter(|key| new.label(key) != old.label(key)).collect();
-    let is_guarded =
-        |key: &&str| key.starts_with(names::RANGE_PREFIX) && !review.config.is_openshift();
+    let mut labels: BTreeSet<&str> = labels.filter(|key| new.label(key) != old.label(key)).collect();
+    let is_guarded = |key: &&str| key.starts_with(names::RANGE_PREFIX) && !review.config.is_openshift();
     let annotations = new.annotation_keys().chain(old.annotation_keys()).filter(is_guarded);
     let mut annotations: BTreeSet<&str> =
         annotations.filter(|key| new.annotation(key) != old.annotation(key)).collect();
@@ -48,9 +40,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     if let Some(problem) = Ranges::read(new, None).err().filter(|_| !annotations.is_empty()) {
         decision.findings.push(Finding::error(catalog::RANGE, "/metadata/annotations", problem));
     }
-    if let Some(problem) =
-        sources::managed_values(new, &review.config.tenancy).err().filter(|_| !labels.is_empty())
-    {
+    if let Some(problem) = sources::managed_values(new, &review.config.tenancy).err().filter(|_| !labels.is_empty()) {
         decision.findings.push(sources::finding(&new.name, &problem).error_if(false));
     }
     if labels.is_empty() && annotations.is_empty() {
@@ -63,23 +53,16 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
             excuse_stamp(review, &mut labels, &mut annotations)?;
         }
         let labels = labels.into_iter().map(|key| ("label", key, label_pointer(key)));
-        let annotations =
-            annotations.into_iter().map(|key| ("annotation", key, annotation_pointer(key)));
+        let annotations = annotations.into_iter().map(|key| ("annotation", key, annotation_pointer(key)));
         decision.findings.extend(labels.chain(annotations).map(|(sort, key, path)| {
-            let message = format!(
-                "only a cluster administrator may set, change or remove the {sort} {}",
-                quote(key)
-            );
+            let message = format!("only a cluster administrator may set, change or remove the {sort} {}", quote(key));
             Finding::error(catalog::GUARD, path, message).help(HELP)
         }));
     }
 
     // An administrator's own range is respected, even where it is shared.
-    let held =
-        review.old.map(|old| ownership::range_claims(review.config, old)).unwrap_or_default();
-    let added = ownership::range_claims(review.config, review.new)
-        .into_iter()
-        .filter(|claim| !held.contains(claim));
+    let held = review.old.map(|old| ownership::range_claims(review.config, old)).unwrap_or_default();
+    let added = ownership::range_claims(review.config, review.new).into_iter().filter(|claim| !held.contains(claim));
     let path: Arc<str> = annotation_pointer(names::UID_RANGE).into();
     decision.claims.extend(added.map(|claim| NewClaim {
         claim,
@@ -88,9 +71,20 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
         denies: !is_permitted,
     }));
 
-    let namespace = Namespace::new(new, review.facts);
-    let was_enforced =
-        review.old.is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
+    warn_of_enforcing(review, decision)
+}
+
+/// In a scoped install, `/validate` hears only from those without the permission.
+pub(super) fn advise_scoped(review: &Review, decision: &mut Decision) -> Asked<()> {
+    let new = review.new.meta();
+    let is_changed = review.old.is_none_or(|old| old.meta().label(names::MODE) != new.label(names::MODE));
+    decision.findings.extend(bad_mode(new, is_changed, false));
+    if new.label(names::MODE).is_some() { warn_of_enforcing(review, decision) } else { Ok(()) }
+}
+
+fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
+    let namespace = Namespace::new(review.new.meta(), review.facts);
+    let was_enforced = review.old.is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
     if namespace.mode == Mode::Enforce && !was_enforced && decision.is_allowed() {
         decision.findings.extend(review.lookups.survey(&Arc::new(namespace))?);
     }
@@ -105,37 +99,25 @@ fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option
         }
         _ => return None,
     };
-    Some(
-        Finding::error(catalog::MODE, label_pointer(names::MODE), message)
-            .help("set it to enforce, warn or off"),
-    )
+    Some(Finding::error(catalog::MODE, label_pointer(names::MODE), message).help("set it to enforce, warn or off"))
 }
 
 /// Our own stamp arrives under the creator's name, so exactly that much needs no permission.
-fn excuse_stamp(
-    review: &Review,
-    labels: &mut BTreeSet<&str>,
-    annotations: &mut BTreeSet<&str>,
-) -> Asked<()> {
+fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) -> Asked<()> {
     let (new, default) = (review.new.meta(), review.config.new_namespaces);
     if new.label(names::MODE) == Some(default.as_str()) {
         labels.remove(names::MODE);
     }
-    let block = new
-        .annotation(names::UID_RANGE)
-        .and_then(|uids| Block::containing(uids.parse::<IdRange>().ok()?.min));
+    let block = new.annotation(names::UID_RANGE).and_then(|uids| Block::containing(uids.parse::<IdRange>().ok()?.min));
     let is_one_block = block.is_some_and(|block| {
-        new.annotation(names::LEVEL).is_some()
-            && Ranges::read(new, None).is_ok_and(|ranges| ranges == block.ranges())
+        new.annotation(names::LEVEL).is_some() && Ranges::read(new, None).is_ok_and(|ranges| ranges == block.ranges())
     });
     if is_one_block {
-        annotations
-            .retain(|key| ![names::UID_RANGE, names::GROUP_RANGE, names::LEVEL].contains(key));
+        annotations.retain(|key| ![names::UID_RANGE, names::GROUP_RANGE, names::LEVEL].contains(key));
     } else if default == Mode::Enforce && !review.config.is_openshift() {
         annotations.insert(names::UID_RANGE);
     }
-    if let Some(tenant) =
-        new.label(names::CAPSULE_TENANT).filter(|_| labels.contains(names::CAPSULE_TENANT))
+    if let Some(tenant) = new.label(names::CAPSULE_TENANT).filter(|_| labels.contains(names::CAPSULE_TENANT))
         && owns_capsule_tenant(review, tenant)?
     {
         labels.remove(names::CAPSULE_TENANT);
@@ -145,13 +127,9 @@ fn excuse_stamp(
 
 /// Capsule's webhook also writes its label under the creator's name.
 fn owns_capsule_tenant(review: &Review, tenant: &str) -> Asked<bool> {
-    let tenant = review
-        .lookups
-        .object(&ObjectRef::new(Kind::CAPSULE_TENANT, "", tenant))?
-        .unwrap_or_default();
+    let tenant = review.lookups.object(&ObjectRef::new(Kind::CAPSULE_TENANT, "", tenant))?.unwrap_or_default();
     let user = &review.request.user;
-    let mut owners =
-        json::items(&tenant, "/spec/owners").iter().chain(json::items(&tenant, "/status/owners"));
+    let mut owners = json::items(&tenant, "/spec/owners").iter().chain(json::items(&tenant, "/status/owners"));
     Ok(owners.any(|owner| match (json::text(owner, "/kind"), json::text(owner, "/name")) {
         (Some("Group"), Some(group)) => user.groups.has(group),
         (Some("User" | "ServiceAccount"), Some(name)) => user.username == name,

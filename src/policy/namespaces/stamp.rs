@@ -5,9 +5,7 @@ use crate::facts::{ObjectRef, mode_of};
 use crate::names;
 use crate::policy::scc::{Block, IdRange};
 use crate::policy::view::Kind;
-use crate::policy::{
-    Access, Asked, Decision, Finding, Review, annotation_pointer, catalog, label_pointer,
-};
+use crate::policy::{Access, Asked, Decision, Finding, Review, annotation_pointer, catalog, label_pointer};
 use crate::text::quote;
 
 const RANGE_ANNOTATIONS: [&str; 3] = [names::UID_RANGE, names::GROUP_RANGE, names::LEVEL];
@@ -24,16 +22,9 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
             decision.patch.set_label(names::MODE, mode);
         }
         if let (Some(kept), Some(_)) = (mode, old) {
-            let message = format!(
-                "the label {} stays {}: it can be changed, but not removed",
-                names::MODE,
-                quote(kept)
-            );
-            decision.findings.push(Finding::warning(
-                catalog::MODE,
-                label_pointer(names::MODE),
-                message,
-            ));
+            let message =
+                format!("the label {} stays {}: it can be changed, but not removed", names::MODE, quote(kept));
+            decision.findings.push(Finding::warning(catalog::MODE, label_pointer(names::MODE), message));
         }
     }
     if review.config.is_openshift() {
@@ -46,12 +37,9 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
         }
     }
     let is_enforced = |mode| mode_of(mode, Mode::Warn) == Mode::Enforce;
-    if is_enforced(mode) && !old.is_some_and(|old| is_enforced(old.label(names::MODE))) {
-        assign_range(
-            review,
-            RANGE_ANNOTATIONS.map(|key| new.annotation(key).or(kept(key))),
-            decision,
-        )?;
+    let becomes_enforced = is_enforced(mode) && !old.is_some_and(|old| is_enforced(old.label(names::MODE)));
+    if becomes_enforced && !review.config.is_scoped() {
+        assign_range(review, RANGE_ANNOTATIONS.map(|key| new.annotation(key).or(kept(key))), decision)?;
     }
     Ok(())
 }
@@ -66,27 +54,17 @@ fn first_mode(review: &Review) -> Asked<Mode> {
 }
 
 /// Fills in what an administrator's own annotations leave out.
-fn assign_range(
-    review: &Review,
-    [uids, groups, level]: [Option<&str>; 3],
-    decision: &mut Decision,
-) -> Asked<()> {
+fn assign_range(review: &Review, [uids, groups, level]: [Option<&str>; 3], decision: &mut Decision) -> Asked<()> {
     let own_block = uids.and_then(|uids| Block::containing(uids.parse::<IdRange>().ok()?.min));
     let mut block = own_block;
     if uids.is_none() || (level.is_none() && own_block.is_none()) {
         // With `generateName` there is no name yet, and the request stands in for it.
         let name = &review.new.meta().name;
         let name = if name.is_empty() { &review.request.uid } else { name };
-        block = review
-            .lookups
-            .free_block(Block::for_name(name), &ObjectRef::new(Kind::NAMESPACE, "", name))?;
+        block = review.lookups.free_block(Block::for_name(name), &ObjectRef::new(Kind::NAMESPACE, "", name))?;
         if block.is_none() {
             let path = annotation_pointer(names::UID_RANGE);
-            decision.findings.push(Finding::error(
-                catalog::RANGE,
-                path,
-                "no block of UIDs is free",
-            ));
+            decision.findings.push(Finding::error(catalog::RANGE, path, "no block of UIDs is free"));
             return Ok(());
         }
     }

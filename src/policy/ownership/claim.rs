@@ -49,12 +49,7 @@ impl From<Claim> for Stored {
 
 impl Claim {
     pub fn by_object(rule: &str, key: &str, object: &ObjectRef) -> Self {
-        Self {
-            rule: rule.into(),
-            key: key.into(),
-            object: object.clone(),
-            holder: object.as_holder(),
-        }
+        Self { rule: rule.into(), key: key.into(), object: object.clone(), holder: object.as_holder() }
     }
 
     /// Whether this rule has a key that stands for all of them.
@@ -150,9 +145,5 @@ fn finding(group: &[&Conflict]) -> Option<Finding> {
             "choose another, or have the holder give it up".to_owned(),
         ),
     };
-    Some(
-        Finding::error(rule_id(&rival.rule), &*wanted.path, message)
-            .help(help)
-            .error_if(wanted.denies),
-    )
+    Some(Finding::error(rule_id(&rival.rule), &*wanted.path, message).help(help).error_if(wanted.denies))
 }

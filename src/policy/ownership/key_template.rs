@@ -33,28 +33,23 @@ impl TryFrom<String> for KeyTemplate {
         while let Some((literal, after)) = rest.split_once('{') {
             let (path, after) = after.split_once('}').ok_or("a { is never closed")?;
             let path = path.trim().trim_start_matches('$');
-            let plain = path
-                .split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c))
-                .next()
-                .unwrap_or_default();
+            let plain =
+                path.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c)).next().unwrap_or_default();
             // The chart finds what a key depends on from this plain start.
-            let root = plain
-                .strip_prefix('.')
-                .and_then(|fields| fields.split('.').next())
-                .filter(|root| !root.is_empty());
-            let root = root.ok_or_else(|| {
-                format!("{} must start with a field, as {{.spec.name}} does", quote(path))
-            })?;
+            let root =
+                plain.strip_prefix('.').and_then(|fields| fields.split('.').next()).filter(|root| !root.is_empty());
+            let root =
+                root.ok_or_else(|| format!("{} must start with a field, as {{.spec.name}} does", quote(path)))?;
             if path.contains('$') {
                 return Err(format!("{} may refer only to @ in a filter", quote(path)));
             }
             let query = parse_json_path(&format!("${path}")).map_err(|_| {
-                format!("{} is not JSONPath; write a key with dots, dashes or slashes as ['example.com/name']", quote(path))
+                format!(
+                    "{} is not JSONPath; write a key with dots, dashes or slashes as ['example.com/name']",
+                    quote(path)
+                )
             })?;
-            parts.extend([
-                Part::Literal(literal.to_owned()),
-                Part::Path { root: root.to_owned(), query },
-            ]);
+            parts.extend([Part::Literal(literal.to_owned()), Part::Path { root: root.to_owned(), query }]);
             pointer.get_or_insert_with(|| plain.trim_end_matches('.').replace('.', "/"));
             rest = after;
         }
@@ -86,20 +81,13 @@ impl KeyTemplate {
             choices.push(match part {
                 Part::Literal(text) => vec![text.clone()],
                 Part::Path { query, .. } => {
-                    let found = js_path_process(query, document)
-                        .map_err(|error| invalid(error.to_string()))?;
-                    found
-                        .into_iter()
-                        .flat_map(|found| items(found.val()))
-                        .filter_map(text)
-                        .collect()
+                    let found = js_path_process(query, document).map_err(|error| invalid(error.to_string()))?;
+                    found.into_iter().flat_map(|found| items(found.val())).filter_map(text).collect()
                 }
             });
         }
-        let count =
-            choices.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
-        let longest: usize =
-            choices.iter().filter_map(|values| values.iter().map(String::len).max()).sum();
+        let count = choices.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
+        let longest: usize = choices.iter().filter_map(|values| values.iter().map(String::len).max()).sum();
         if count == 0 {
             return Ok(Vec::new());
         }
@@ -110,10 +98,7 @@ impl KeyTemplate {
             return Err(invalid(format!("a key is past the limit of {MAX_KEY_BYTES} bytes")));
         }
         Ok(choices.iter().fold(vec![String::new()], |starts, values| {
-            starts
-                .iter()
-                .flat_map(|start| values.iter().map(move |value| [start.as_str(), value].concat()))
-                .collect()
+            starts.iter().flat_map(|start| values.iter().map(move |value| [start.as_str(), value].concat())).collect()
         }))
     }
 }

@@ -22,7 +22,7 @@ use crate::names;
 
 /// The rule under which namespaces hold their blocks of UIDs.
 pub const RANGE_RULE: &str = "namespace-range";
-pub const RESERVED_RULE_NAMES: [&str; 3] = [RANGE_RULE, eck::RULE, "hive-pool-approval"];
+pub const RESERVED_RULE_NAMES: [&str; 4] = [RANGE_RULE, eck::RULE, eck::TURN_RULE, "hive-pool-approval"];
 
 /// The most keys that one object may hold.
 pub const MAX_KEYS: usize = 20_000;
@@ -40,14 +40,8 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
     each_claim(review.config, review.new, |rule, key, claim| {
         if !held.contains(&claim) && added.insert(claim.clone()) {
             let is_recorded = rule.action == Action::Deny;
-            let denies = is_recorded
-                && !rule.warn_users.iter().any(|user| review.request.user.username == **user);
-            decision.claims.push(NewClaim {
-                claim,
-                path: key.pointer().clone(),
-                is_recorded,
-                denies,
-            });
+            let denies = is_recorded && !rule.warn_users.iter().any(|user| review.request.user.username == **user);
+            decision.claims.push(NewClaim { claim, path: key.pointer().clone(), is_recorded, denies });
         }
     })?;
     Ok(())
@@ -67,10 +61,8 @@ fn each_claim(
     item: Item,
     mut found: impl FnMut(&OwnershipRule, &KeyTemplate, Claim),
 ) -> Result<(), Invalid> {
-    let applies =
-        |source: &Source| source.namespace.as_ref().is_none_or(|only| only == item.namespace);
-    let sources: Vec<_> =
-        config.ownership.sources_of(item.kind).filter(|(_, source)| applies(source)).collect();
+    let applies = |source: &Source| source.namespace.as_ref().is_none_or(|only| only == item.namespace);
+    let sources: Vec<_> = config.ownership.sources_of(item.kind).filter(|(_, source)| applies(source)).collect();
     if sources.is_empty() {
         return Ok(());
     }
@@ -78,22 +70,17 @@ fn each_claim(
     let (document, object) = (document(item, templates)?, item.reference());
     let mut room = MAX_KEYS;
     for (rule, source) in sources {
+        let holder = source.holder.as_ref().map(|holder| holder.expand(&document, MAX_KEYS)).transpose()?;
         let holder =
-            source.holder.as_ref().map(|holder| holder.expand(&document, MAX_KEYS)).transpose()?;
-        let holder = holder
-            .and_then(|holders| holders.into_iter().next())
-            .map_or_else(|| object.as_holder(), Arc::from);
+            holder.and_then(|holders| holders.into_iter().next()).map_or_else(|| object.as_holder(), Arc::from);
         for template in &source.keys {
             let keys = template.expand(&document, room)?;
             room -= keys.len();
-            for key in keys.into_iter().filter(|key| !source.except.contains(key)) {
-                let key = if source.lowercase { key.to_lowercase() } else { key };
-                let claim = Claim {
-                    rule: rule.name.clone(),
-                    key: key.into(),
-                    object: object.clone(),
-                    holder: holder.clone(),
-                };
+            let fold = |key: &String| if source.lowercase { key.to_lowercase() } else { key.clone() };
+            let placeholders: Vec<String> = source.except.iter().map(fold).collect();
+            for key in keys.iter().map(fold).filter(|key| !placeholders.contains(key)) {
+                let claim =
+                    Claim { rule: rule.name.clone(), key: key.into(), object: object.clone(), holder: holder.clone() };
                 found(rule, template, claim);
             }
         }
@@ -102,10 +89,7 @@ fn each_claim(
 }
 
 /// The top-level fields that the templates read.
-fn document<'a>(
-    item: Item,
-    templates: impl Iterator<Item = &'a KeyTemplate>,
-) -> Result<Value, Invalid> {
+fn document<'a>(item: Item, templates: impl Iterator<Item = &'a KeyTemplate>) -> Result<Value, Invalid> {
     let mut fields = Map::new();
     for root in templates.flat_map(KeyTemplate::roots) {
         if !fields.contains_key(root) {
@@ -125,10 +109,9 @@ pub fn range_claims(config: &Config, item: Item) -> Vec<Claim> {
         return Vec::new();
     }
     // An enforced namespace with no range of its own runs under the block that stands in.
-    let has_ids = meta.annotation(names::UID_RANGE).is_some()
-        || mode_of(meta.label(names::MODE), Mode::Warn) == Mode::Enforce;
-    let blocks =
-        has_ids.then(|| Ranges::read(meta, None).ok()).flatten().map(|ranges| ranges.blocks());
+    let has_ids =
+        meta.annotation(names::UID_RANGE).is_some() || mode_of(meta.label(names::MODE), Mode::Warn) == Mode::Enforce;
+    let blocks = has_ids.then(|| Ranges::read(meta, None).ok()).flatten().map(|ranges| ranges.blocks());
     let namespace = item.reference();
     blocks.into_iter().flatten().map(|block| block_claim(block, &namespace)).collect()
 }

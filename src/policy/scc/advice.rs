@@ -20,11 +20,7 @@ pub struct GrantNeeded {
 
 impl GrantNeeded {
     fn role(&self, config: &Config) -> String {
-        format!(
-            "{}{}",
-            if config.is_openshift() { "system:openshift:scc:" } else { "tenure:scc:" },
-            self.scc
-        )
+        format!("{}{}", if config.is_openshift() { "system:openshift:scc:" } else { "tenure:scc:" }, self.scc)
     }
 
     fn binding_name(&self, config: &Config) -> String {
@@ -52,8 +48,7 @@ impl GrantNeeded {
     }
 
     fn command(&self, config: &Config) -> String {
-        let (name, role) =
-            (self.binding_name(config), format!("--clusterrole={}", self.role(config)));
+        let (name, role) = (self.binding_name(config), format!("--clusterrole={}", self.role(config)));
         let account = format!("--serviceaccount={}:{}", self.namespace, self.account);
         let namespace = format!("--namespace={}", self.namespace);
         let user = format!("--serviceaccount={}", self.account);
@@ -80,28 +75,17 @@ impl Judge<'_> {
         let is_template = !self.pod.path.is_empty();
         let caution = "The image must then work under any UID.";
         if !self.facts.strips(is_template) {
-            let text = format!(
-                "It would be admitted without those fields, which `tenure fix` removes. {caution}"
-            );
+            let text = format!("It would be admitted without those fields, which `tenure fix` removes. {caution}");
             return Some(Advice { text, command: None, grant: None });
         }
         let annotation = format!("{}={wider}", names::STRIP);
         let holder = if is_template { "pod template" } else { "pod" };
-        let text = format!(
-            "A wider strip would admit it. {caution} Annotate the {holder} with {annotation}"
-        );
+        let text = format!("A wider strip would admit it. {caution} Annotate the {holder} with {annotation}");
         if self.pod.meta.annotation(names::STRIP).is_some() {
             return Some(Advice { text: format!("{text}."), command: None, grant: None });
         }
-        let command = format!(
-            "kubectl annotate namespace {} {annotation} --overwrite",
-            shell_word(self.namespace)
-        );
-        Some(Advice {
-            text: format!("{text}, or the whole namespace:"),
-            command: Some(command),
-            grant: None,
-        })
+        let command = format!("kubectl annotate namespace {} {annotation} --overwrite", shell_word(self.namespace));
+        Some(Advice { text: format!("{text}, or the whole namespace:"), command: Some(command), grant: None })
     }
 
     fn grant(&self) -> Option<Advice> {
@@ -122,11 +106,8 @@ impl Judge<'_> {
             return Some(Advice { text, command: None, grant: None });
         }
         let (config, account) = (&self.facts.config, self.pod.spec.account());
-        let grant = GrantNeeded {
-            scc: scc.name.clone(),
-            namespace: self.namespace.to_owned(),
-            account: account.to_owned(),
-        };
+        let grant =
+            GrantNeeded { scc: scc.name.clone(), namespace: self.namespace.to_owned(), account: account.to_owned() };
         if config.is_scoped() && !config.is_openshift() {
             let entry = format!(
                 "{{scc: {}, namespace: {}, serviceAccount: {}}}",

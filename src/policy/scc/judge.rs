@@ -32,13 +32,7 @@ pub struct Refusal {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        pod: &'a Subject<'a>,
-        namespace: &'a str,
-        ranges: &'a Ranges,
-        facts: &'a Facts,
-        strip: Strip,
-    ) -> Self {
+    pub fn new(pod: &'a Subject<'a>, namespace: &'a str, ranges: &'a Ranges, facts: &'a Facts, strip: Strip) -> Self {
         let usable = facts.usable_sccs(namespace, pod.spec.account());
         Self { pod, namespace, ranges, facts, strip, usable }
     }
@@ -62,8 +56,7 @@ impl<'a> Judge<'a> {
     /// Each candidate that admits the pod, in order.
     pub fn admissions(&self, strip: Strip) -> impl Iterator<Item = Admission<'a>> {
         let candidates = self.usable.iter().copied().filter(|scc| self.is_wanted(scc));
-        let tried =
-            candidates.map(move |scc| Admission { scc, outcome: self.trial(scc, strip).run() });
+        let tried = candidates.map(move |scc| Admission { scc, outcome: self.trial(scc, strip).run() });
         tried.filter(|admission| !admission.outcome.is_refused)
     }
 
@@ -81,11 +74,7 @@ impl<'a> Judge<'a> {
 
     /// [`Self::admit`], but it confirms the grants before a refusal, and with `before_stripping`
     /// also before anything is removed.
-    pub fn admit_confirmed(
-        &mut self,
-        lookups: &dyn Lookups,
-        before_stripping: bool,
-    ) -> Asked<Option<Admission<'a>>> {
+    pub fn admit_confirmed(&mut self, lookups: &dyn Lookups, before_stripping: bool) -> Asked<Option<Admission<'a>>> {
         let admission = self.admit(self.strip);
         let strip = match &admission {
             None => self.strip,
@@ -101,8 +90,7 @@ impl<'a> Judge<'a> {
         if !self.facts.is_live() {
             return Ok(false);
         }
-        let would_admit =
-            |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
+        let would_admit = |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
         let others: Vec<&Scc> = self.facts.sccs.ordered().filter(would_admit).collect();
         let question = |scc: &&Scc| Access::UseScc {
             scc: scc.name.clone(),
@@ -110,10 +98,8 @@ impl<'a> Judge<'a> {
             account: self.pod.spec.account().to_owned(),
         };
         let answers = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>())?;
-        let granted: Vec<&Scc> =
-            others.into_iter().zip(answers).filter_map(|(scc, yes)| yes.then_some(scc)).collect();
-        let is_granted =
-            |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
+        let granted: Vec<&Scc> = others.into_iter().zip(answers).filter_map(|(scc, yes)| yes.then_some(scc)).collect();
+        let is_granted = |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
         self.usable = self.facts.sccs.ordered().filter(is_granted).collect();
         Ok(!granted.is_empty())
     }
@@ -128,12 +114,9 @@ impl<'a> Judge<'a> {
     }
 
     /// What every usable SCC holds against the pod, after stripping.
-    pub fn all_violations(&self) -> impl Iterator<Item = Finding> {
-        let by_usable =
-            self.usable.iter().flat_map(|scc| self.trial(scc, self.strip).explain().violations);
-        by_usable.chain(
-            self.required().into_iter().flat_map(|name| self.against_required(name).violations),
-        )
+    pub fn all_violations(&self, strip: Strip) -> impl Iterator<Item = Finding> {
+        let by_usable = self.usable.iter().flat_map(move |scc| self.trial(scc, strip).explain().violations);
+        by_usable.chain(self.required().into_iter().flat_map(|name| self.against_required(name).violations))
     }
 
     /// Why no candidate admits the pod, and the way out.
@@ -164,15 +147,11 @@ impl<'a> Judge<'a> {
                 format!("service account {} may not use it", quote(self.pod.spec.account())),
                 "remove the annotation, or have the SCC granted",
             ),
-            None => {
-                ("there is no such SCC".to_owned(), "remove the annotation, or correct the name")
-            }
+            None => ("there is no such SCC".to_owned(), "remove the annotation, or correct the name"),
         };
         let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
         let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
-        outcome
-            .violations
-            .insert(0, Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
+        outcome.violations.insert(0, Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
         outcome
     }
 }

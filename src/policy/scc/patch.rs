@@ -32,8 +32,7 @@ impl super::Outcome {
             }
             let place = first.place;
             let rest = std::iter::from_fn(|| defaults.next_if(|setting| setting.place == place));
-            let context: Value =
-                std::iter::once(first).chain(rest).map(|s| (s.field, s.value)).collect();
+            let context: Value = std::iter::once(first).chain(rest).map(|s| (s.field, s.value)).collect();
             patch.add(pod.pointer(place, "securityContext"), context);
         }
     }

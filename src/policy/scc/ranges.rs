@@ -66,28 +66,22 @@ impl Ranges {
     /// Reads the annotations. What is missing comes from `fallback`, or else from the block that
     /// stands in for the namespace.
     pub fn read(namespace: &Metadata, fallback: Option<IdRange>) -> Result<Self, String> {
-        let named =
-            |key: &'static str| move |problem: String| format!("annotation {key}: {problem}");
+        let named = |key: &'static str| move |problem: String| format!("annotation {key}: {problem}");
         let stand_in = || Block::for_name(&namespace.name);
         let uids = match namespace.annotation(names::UID_RANGE) {
             Some(range) => range.parse().map_err(named(names::UID_RANGE))?,
             None => fallback.unwrap_or_else(|| stand_in().uids()),
         };
         let groups = match namespace.annotation(names::GROUP_RANGE) {
-            Some(blocks) => blocks
-                .split(',')
-                .map(str::parse)
-                .collect::<Result<_, _>>()
-                .map_err(named(names::GROUP_RANGE))?,
+            Some(blocks) => {
+                blocks.split(',').map(str::parse).collect::<Result<_, _>>().map_err(named(names::GROUP_RANGE))?
+            }
             None => vec![uids],
         };
         let level = match namespace.annotation(names::LEVEL) {
             Some(level) if level.starts_with('s') => level.to_owned(),
             Some(other) => {
-                return Err(named(names::LEVEL)(format!(
-                    "{} is no level such as s0:c26,c0",
-                    quote(other)
-                )));
+                return Err(named(names::LEVEL)(format!("{} is no level such as s0:c26,c0", quote(other))));
             }
             None => Block::containing(uids.min).unwrap_or_else(stand_in).level(),
         };
@@ -97,7 +91,7 @@ impl Ranges {
     /// The blocks of the pool that these IDs or this level take up.
     pub fn blocks(&self) -> Vec<Block> {
         // A range over most of the pool must not leave the other namespaces without a block.
-        const MOST: usize = 100;
+        const MOST: usize = 1_000;
         let touched = |range: &IdRange| {
             let first = Block::containing(range.min.max(Block::POOL_START));
             let last = range.max;

@@ -36,21 +36,10 @@ impl<'a> Subject<'a> {
             ("ephemeralContainers", &spec.ephemeral_containers),
         ];
         let containers = lists.into_iter().flat_map(|(list, containers)| {
-            containers
-                .iter()
-                .enumerate()
-                .map(move |(index, container)| (Place::Container(list, index), container))
+            containers.iter().enumerate().map(move |(index, container)| (Place::Container(list, index), container))
         });
         let containers = containers.collect();
-        Self {
-            path: "",
-            meta,
-            spec,
-            containers,
-            is_whole: true,
-            gets_token: false,
-            gets_claims: false,
-        }
+        Self { path: "", meta, spec, containers, is_whole: true, gets_token: false, gets_claims: false }
     }
 
     /// The pods that a template will make.
@@ -77,10 +66,8 @@ impl<'a> Subject<'a> {
 
     #[must_use]
     pub fn only_added_to(mut self, old: &PodSpec) -> Self {
-        let known: BTreeSet<&str> =
-            old.ephemeral_containers.iter().map(|c| c.name.as_str()).collect();
-        self.containers
-            .retain(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
+        let known: BTreeSet<&str> = old.ephemeral_containers.iter().map(|c| c.name.as_str()).collect();
+        self.containers.retain(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
         Self { is_whole: false, ..self }
     }
 
@@ -102,9 +89,7 @@ impl<'a> Subject<'a> {
 
     /// Each container that has a security context of its own.
     pub fn container_contexts(&self) -> impl Iterator<Item = (Place, &'a SecurityContext<'a>)> {
-        self.containers
-            .iter()
-            .filter_map(|(place, c)| Some((*place, c.security_context.as_deref()?)))
+        self.containers.iter().filter_map(|(place, c)| Some((*place, c.security_context.as_deref()?)))
     }
 
     /// The pod's security context, which containers inherit from, and then theirs.
@@ -133,8 +118,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn has_persistent_volume(&self) -> bool {
-        let is_claim =
-            |name| self.spec.volumes.iter().filter_map(|v| v.get(name)).any(|v| v.get() != "null");
+        let is_claim = |name| self.spec.volumes.iter().filter_map(|v| v.get(name)).any(|v| v.get() != "null");
         self.gets_claims || is_claim("persistentVolumeClaim")
     }
 }

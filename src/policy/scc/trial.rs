@@ -70,13 +70,7 @@ impl Breach {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(
-        scc: &'a Scc,
-        pod: &'a Subject<'a>,
-        ranges: &'a Ranges,
-        config: &'a Config,
-        strip: Strip,
-    ) -> Self {
+    pub fn new(scc: &'a Scc, pod: &'a Subject<'a>, ranges: &'a Ranges, config: &'a Config, strip: Strip) -> Self {
         let outcome = Outcome::default();
         Self {
             name: &scc.name,
@@ -115,20 +109,14 @@ impl<'a> Trial<'a> {
         self.breaches_of_rule += 1;
         if self.explains && self.breaches_of_rule <= MAX_LIST_LENGTH {
             let Breach { field, does, allows, fix } = breach();
-            let message =
-                format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
+            let message = format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
             let path = self.pod.pointer(place, &field);
             self.outcome.violations.push(Finding::error(self.rule, path, message).help(fix));
         }
     }
 
     /// Removes a refused value if `strip` lists its field, and says whether it did.
-    pub fn strip(
-        &mut self,
-        place: Place,
-        field: Strippable,
-        value: impl FnOnce() -> String,
-    ) -> bool {
+    pub fn strip(&mut self, place: Place, field: Strippable, value: impl FnOnce() -> String) -> bool {
         let strips = self.strip.contains(field) && self.can_change(place);
         if strips {
             self.outcome.removals.push(Removal { rule: self.rule, place, field, value: value() });
@@ -139,12 +127,7 @@ impl<'a> Trial<'a> {
     pub fn set(&mut self, place: Place, field: &'static str, value: impl Into<Value>) {
         // Every default is a Linux setting, which the API server refuses on a Windows pod.
         if self.can_change(place) && !self.pod.spec.is_windows() {
-            self.outcome.defaults.push(Setting {
-                rule: self.rule,
-                place,
-                field,
-                value: value.into(),
-            });
+            self.outcome.defaults.push(Setting { rule: self.rule, place, field, value: value.into() });
         }
     }
 

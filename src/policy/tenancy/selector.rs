@@ -21,36 +21,30 @@ view! {
 }
 
 pub(super) fn new_contradictions(templates: &Templates, label: Managed) -> Vec<Finding> {
-    let mut found =
-        templates.new.as_ref().map(|new| contradictions(new, label)).unwrap_or_default();
-    if let Some(old) = templates.old.as_ref().filter(|_| !found.is_empty()) {
-        let known = contradictions(old, label);
+    let mut found = templates.new.as_ref().map(|new| contradictions(new, label)).unwrap_or_default();
+    if let Some(old) = (!found.is_empty()).then(|| templates.old()).flatten() {
+        let known = contradictions(&old, label);
         found.retain(|finding| !known.contains(finding));
     }
     found
 }
 
-fn contradictions(template: &Template, label: Managed) -> Vec<Finding> {
+pub(super) fn contradictions(template: &Template, label: Managed) -> Vec<Finding> {
     let finding = |path: String, does: String| {
         Finding::error(catalog::SELECTOR, path, format!("{does}, but {}", label.expectation()))
             .help("leave the label out: Tenure puts it on each pod")
     };
-    let in_template = template
-        .meta()
-        .label(label.key)
-        .filter(|written| Some(*written) != label.value)
-        .map(|written| {
-            let does = format!("the pod template has the label {}: {}", label.key, quote(written));
-            finding([template.path, &label_pointer(label.key)].concat(), does)
-        });
+    let in_template = template.meta().label(label.key).filter(|written| Some(*written) != label.value).map(|written| {
+        let does = format!("the pod template has the label {}: {}", label.key, quote(written));
+        finding([template.path, &label_pointer(label.key)].concat(), does)
+    });
     let selector = template.siblings.get("selector").map(|selector| selector.get());
-    let in_selector =
-        selector.and_then(|selector| unmet_requirement(selector, label)).map(|requirement| {
-            finding(
-                [template.parent_path(), "/selector"].concat(),
-                format!("the selector requires {} {requirement}", label.key),
-            )
-        });
+    let in_selector = selector.and_then(|selector| unmet_requirement(selector, label)).map(|requirement| {
+        finding(
+            [template.parent_path(), "/selector"].concat(),
+            format!("the selector requires {} {requirement}", label.key),
+        )
+    });
     in_template.into_iter().chain(in_selector).collect()
 }
 
@@ -66,17 +60,15 @@ fn unmet_requirement(json: &str, label: Managed) -> Option<String> {
         return Some(format!("to be {}", quote(exact)));
     }
     let unmet =
-        selector.match_expressions.iter().filter(|requirement| requirement.key == label.key).find(
-            |requirement| {
-                let is_listed = label.value.is_some_and(|value| requirement.values.has(value));
-                match requirement.operator.as_str() {
-                    "In" => !is_listed,
-                    "NotIn" => is_listed,
-                    "Exists" => label.value.is_none(),
-                    _ => label.value.is_some(),
-                }
-            },
-        )?;
+        selector.match_expressions.iter().filter(|requirement| requirement.key == label.key).find(|requirement| {
+            let is_listed = label.value.is_some_and(|value| requirement.values.has(value));
+            match requirement.operator.as_str() {
+                "In" => !is_listed,
+                "NotIn" => is_listed,
+                "Exists" => label.value.is_none(),
+                _ => label.value.is_some(),
+            }
+        })?;
     Some(format!(
         "to meet {} [{}]",
         quote(&unmet.operator),

@@ -22,10 +22,8 @@ impl<'a> Kind<'a> {
     pub const BINDING: Self = Self::new("", "Binding");
     pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
     pub const SECRET: Self = Self::new("", "Secret");
-    pub const MUTATING_WEBHOOKS: Self =
-        Self::new("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
-    pub const VALIDATING_WEBHOOKS: Self =
-        Self::new("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
+    pub const MUTATING_WEBHOOKS: Self = Self::new("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
+    pub const VALIDATING_WEBHOOKS: Self = Self::new("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
     pub const REPLICATION_CONTROLLER: Self = Self::new("", "ReplicationController");
     pub const REPLICA_SET: Self = Self::new("apps", "ReplicaSet");
     pub const DEPLOYMENT: Self = Self::new("apps", "Deployment");
@@ -217,10 +215,7 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Invalid {
             Segment::Map { key } => format!("/{}", Token::new(key).encoded()),
             Segment::Enum { .. } | Segment::Unknown => String::new(),
         };
-        Self::new(
-            error.path().iter().map(step).collect::<String>(),
-            without_position(error.inner()),
-        )
+        Self::new(error.path().iter().map(step).collect::<String>(), without_position(error.inner()))
     }
 }
 
@@ -228,8 +223,6 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Invalid {
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str, path: &str) -> Result<T, Invalid> {
     serde_json::from_str(json).map_err(|error| {
         let again = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
-        again
-            .map_or_else(Invalid::from, |_: T| Invalid::new("", without_position(&error)))
-            .under(path)
+        again.map_or_else(Invalid::from, |_: T| Invalid::new("", without_position(&error))).under(path)
     })
 }

@@ -57,7 +57,6 @@ impl<'a> Template<'a> {
     /// Whether the two say the same, however they are spelt.
     pub fn same_as(&self, other: &Self) -> bool {
         let value = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
-        self.json == other.json
-            || value(self.json).is_some_and(|own| Some(own) == value(other.json))
+        self.json == other.json || value(self.json).is_some_and(|own| Some(own) == value(other.json))
     }
 }

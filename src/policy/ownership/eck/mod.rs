@@ -16,6 +16,10 @@ use crate::text::list;
 
 pub const RULE: &str = "eck-operator-scope";
 
+/// An operator and its ConfigMap are each judged by the other, so their writes take turns. Under
+/// this rule, the write whose turn it is reserves its namespace until it has landed.
+pub const TURN_RULE: &str = "eck-turn";
+
 /// The holder of a scope: all the operators of one namespace, together with their ConfigMap.
 pub const INSTALL: Kind = Kind::new("", "ECK");
 
@@ -43,9 +47,7 @@ impl Install {
         let keys = self.scopes().flat_map(|scope| match scope {
             Scope::Unknown(_) => Vec::new(),
             Scope::Namespaces(names) if names.is_empty() => vec![ANY_KEY],
-            Scope::Namespaces(names) => {
-                names.iter().map(String::as_str).chain([namespace]).collect()
-            }
+            Scope::Namespaces(names) => names.iter().map(String::as_str).chain([namespace]).collect(),
         });
         keys.map(|key| Claim::by_object(RULE, key, &install)).collect()
     }
@@ -65,15 +67,10 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
     if review.config.ownership.eck == Action::Off {
         return Ok(());
     }
-    let change = if is_config_map(review.config, review.new) {
-        config_change(review)?
-    } else {
-        operator_change(review)?
-    };
+    let change =
+        if is_config_map(review.config, review.new) { config_change(review)? } else { operator_change(review)? };
     let Some((before, after, path)) = change else { return Ok(()) };
-    let unknown = after
-        .scopes()
-        .find_map(|scope| if let Scope::Unknown(reason) = scope { Some(reason) } else { None });
+    let unknown = after.scopes().find_map(|scope| if let Scope::Unknown(reason) = scope { Some(reason) } else { None });
     if let Some(reason) = unknown {
         let message = format!("the operator's scope can't be checked for overlaps: {reason}");
         decision.findings.push(Finding::warning(catalog::ECK_SCOPE, path, message));
@@ -86,17 +83,10 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
     let is_narrowed = held.iter().any(Claim::is_wildcard);
     let is_recorded = review.config.ownership.eck == Action::Deny;
     if !is_narrowed && !added.is_empty() {
-        decision
-            .findings
-            .extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
+        decision.findings.extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
     }
     let (path, denies) = (Arc::<str>::from(path), is_recorded && !is_narrowed);
-    decision.claims.extend(added.into_iter().map(|claim| NewClaim {
-        claim,
-        path: path.clone(),
-        is_recorded,
-        denies,
-    }));
+    decision.claims.extend(added.into_iter().map(|claim| NewClaim { claim, path: path.clone(), is_recorded, denies }));
     Ok(())
 }
 
@@ -104,10 +94,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
 type Change = Option<(Install, Install, &'static str)>;
 
 fn config_change(review: &Review) -> Result<Change, Stop> {
-    let (old, new) = (
-        review.old.map(Scope::of_config_map).transpose()?,
-        Some(Scope::of_config_map(review.new)?),
-    );
+    let (old, new) = (review.old.map(Scope::of_config_map).transpose()?, Some(Scope::of_config_map(review.new)?));
     if old == new {
         return Ok(None);
     }
@@ -129,14 +116,10 @@ fn operator_change(review: &Review) -> Result<Change, Stop> {
     if old.as_ref() == Some(&new) {
         return Ok(None);
     }
-    let needs_config =
-        old.iter().chain([&new]).any(|operator| *operator == Operator::FromConfigMap);
+    let needs_config = old.iter().chain([&new]).any(|operator| *operator == Operator::FromConfigMap);
     let config = if needs_config { review.lookups.eck(review.new.namespace)?.config } else { None };
     let install = |operator: Option<Operator>| Install {
-        operators: operator
-            .map(|operator| ((review.new.reference(), ""), operator))
-            .into_iter()
-            .collect(),
+        operators: operator.map(|operator| ((review.new.reference(), ""), operator)).into_iter().collect(),
         config: config.clone(),
     };
     Ok(Some((install(old), install(Some(new)), "/spec/template")))
@@ -147,22 +130,13 @@ fn squatting(review: &Review, added: &[Claim], path: &str) -> Asked<Option<Findi
     if review.requester_may(Access::UpdateElasticsearch(None))? {
         return Ok(None);
     }
-    let access = |claim: &Claim| {
-        Access::UpdateElasticsearch((!claim.is_wildcard()).then(|| claim.key.to_string()))
-    };
+    let access = |claim: &Claim| Access::UpdateElasticsearch((!claim.is_wildcard()).then(|| claim.key.to_string()));
     let answers = review.lookups.allowed(&added.iter().map(access).collect::<Vec<_>>())?;
-    let refused: Vec<String> = added
-        .iter()
-        .zip(answers)
-        .filter(|(_, may)| !may)
-        .map(|(claim, _)| claim.describe_key())
-        .collect();
+    let refused: Vec<String> =
+        added.iter().zip(answers).filter(|(_, may)| !may).map(|(claim, _)| claim.describe_key()).collect();
     Ok((!refused.is_empty()).then(|| {
-        let message = format!(
-            "the operator would manage {}, where you may not update Elasticsearch resources",
-            list(refused)
-        );
-        Finding::error(catalog::ECK_SCOPE, path, message)
-            .help("limit its scope to your own namespaces")
+        let message =
+            format!("the operator would manage {}, where you may not update Elasticsearch resources", list(refused));
+        Finding::error(catalog::ECK_SCOPE, path, message).help("limit its scope to your own namespaces")
     }))
 }

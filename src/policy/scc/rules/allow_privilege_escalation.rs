@@ -1,10 +1,7 @@
 use super::{Rule, Trial, forbidden};
 
-pub const RULE: Rule = Rule {
-    id: "scc/allowPrivilegeEscalation",
-    summary: "Privilege escalation, where the SCC forbids it",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/allowPrivilegeEscalation", summary: "Privilege escalation, where the SCC forbids it", apply };
 
 fn apply(trial: &mut Trial) {
     let is_forbidden = trial.scc.allow_privilege_escalation == Some(false);
@@ -14,10 +11,7 @@ fn apply(trial: &mut Trial) {
         // The API server refuses `false` beside either of these.
         let always_escalates = context.is_some_and(|context| {
             context.privileged == Some(true)
-                || context
-                    .capabilities
-                    .as_ref()
-                    .is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
+                || context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
         });
         let preferred = trial.scc.default_allow_privilege_escalation.filter(|_| !always_escalates);
         let value = written.or(preferred).or(is_forbidden.then_some(false));

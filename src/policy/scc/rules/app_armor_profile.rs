@@ -1,8 +1,7 @@
 use super::{Breach, Place, Rule, Trial};
 use crate::policy::annotation_pointer;
 
-pub const RULE: Rule =
-    Rule { id: "baseline/appArmorProfile", summary: "An unconfined AppArmor profile", apply };
+pub const RULE: Rule = Rule { id: "baseline/appArmorProfile", summary: "An unconfined AppArmor profile", apply };
 
 const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
@@ -13,8 +12,7 @@ fn apply(trial: &mut Trial) {
         Breach::new(field, "sets appArmorProfile: Unconfined", allows, "remove the profile")
     };
     let profile = |place| pod.context(place).and_then(|context| context.app_armor_profile.as_ref());
-    let is_unconfined =
-        |place| profile(place).is_some_and(|profile| profile.r#type == "Unconfined");
+    let is_unconfined = |place| profile(place).is_some_and(|profile| profile.r#type == "Unconfined");
 
     let is_inherited = || pod.containers.iter().any(|(place, _)| profile(*place).is_none());
     if is_unconfined(Place::Pod) && (pod.is_whole || is_inherited()) {

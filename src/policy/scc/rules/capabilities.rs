@@ -4,16 +4,12 @@ use super::{Breach, Place, Rule, Trial, only};
 use crate::policy::view::Capabilities;
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "scc/capabilities",
-    summary: "An added capability that the SCC doesn't allow",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/capabilities", summary: "An added capability that the SCC doesn't allow", apply };
 
 fn apply(trial: &mut Trial) {
     for &(place, container) in &trial.pod.containers {
-        let written =
-            container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
+        let written = container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
         fill(trial, place, written);
         if let Some(written) = written {
             judge(trial, place, written);
@@ -31,8 +27,7 @@ fn fill(trial: &mut Trial, place: Place, written: Option<&Capabilities>) {
     let drop = missing(&trial.scc.required_drop_capabilities, &drops);
 
     let Some(written) = written else {
-        let lists =
-            [("add", add), ("drop", drop)].into_iter().filter(|(_, names)| !names.is_empty());
+        let lists = [("add", add), ("drop", drop)].into_iter().filter(|(_, names)| !names.is_empty());
         let lists: Map<_, _> = lists.map(|(key, names)| (key.to_owned(), names.into())).collect();
         if !lists.is_empty() {
             trial.set(place, "capabilities", lists);
@@ -55,14 +50,11 @@ fn fill(trial: &mut Trial, place: Place, written: Option<&Capabilities>) {
 }
 
 fn judge(trial: &mut Trial, place: Place, written: &Capabilities) {
-    let (allowed, defaults) =
-        (&trial.scc.allowed_capabilities, &trial.scc.default_add_capabilities);
+    let (allowed, defaults) = (&trial.scc.allowed_capabilities, &trial.scc.default_add_capabilities);
     if allowed.has("*") {
         return;
     }
-    for (index, name) in
-        written.add.iter().enumerate().filter(|(_, name)| !allowed.has(name) && !defaults.has(name))
-    {
+    for (index, name) in written.add.iter().enumerate().filter(|(_, name)| !allowed.has(name) && !defaults.has(name)) {
         trial.refuse(place, || {
             Breach::new(
                 format!("securityContext/capabilities/add/{index}"),

@@ -3,8 +3,7 @@ use crate::config::Strippable;
 use crate::policy::scc::IdRange;
 use crate::policy::scc::constraints::{GroupStrategy, Strategy};
 
-pub const FS_GROUP: Rule =
-    Rule { id: "scc/fsGroup", summary: "An `fsGroup` outside the ranges", apply: fs_group };
+pub const FS_GROUP: Rule = Rule { id: "scc/fsGroup", summary: "An `fsGroup` outside the ranges", apply: fs_group };
 
 pub const SUPPLEMENTAL_GROUPS: Rule = Rule {
     id: "scc/supplementalGroups",
@@ -23,12 +22,7 @@ fn fs_group(trial: &mut Trial) {
         if !trial.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
             return trial.refuse(Place::Pod, || {
                 let fix = "remove fsGroup, and an allowed group is assigned";
-                Breach::new(
-                    "securityContext/fsGroup",
-                    format!("sets fsGroup: {group}"),
-                    only(ranges),
-                    fix,
-                )
+                Breach::new("securityContext/fsGroup", format!("sets fsGroup: {group}"), only(ranges), fix)
             });
         }
     }
@@ -41,31 +35,20 @@ fn supplemental_groups(trial: &mut Trial) {
     let Some(ranges) = allowed(trial, &trial.scc.supplemental_groups, &trial.ranges.groups) else {
         return;
     };
-    let groups: &[i64] =
-        trial.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
+    let groups: &[i64] = trial.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
     if let (true, Some(range)) = (groups.is_empty(), ranges.first()) {
         trial.set(Place::Pod, "supplementalGroups", [range.min]);
     }
-    for (index, group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group))
-    {
+    for (index, group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group)) {
         trial.refuse(Place::Pod, || {
             let field = format!("securityContext/supplementalGroups/{index}");
-            Breach::new(
-                field,
-                format!("has {group} in supplementalGroups"),
-                only(ranges),
-                "remove that group",
-            )
+            Breach::new(field, format!("has {group} in supplementalGroups"), only(ranges), "remove that group")
         });
     }
 }
 
 /// `None` where any group will do, or the pod's are already fixed.
-fn allowed<'a>(
-    trial: &Trial,
-    strategy: &'a GroupStrategy,
-    namespace: &'a [IdRange],
-) -> Option<&'a [IdRange]> {
+fn allowed<'a>(trial: &Trial, strategy: &'a GroupStrategy, namespace: &'a [IdRange]) -> Option<&'a [IdRange]> {
     let ranges = if strategy.ranges.is_empty() { namespace } else { &strategy.ranges };
     (trial.pod.is_whole && strategy.r#type == Some(Strategy::MustRunAs)).then_some(ranges)
 }

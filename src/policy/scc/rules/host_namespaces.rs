@@ -3,9 +3,7 @@ use super::{Breach, Place, Rule, Trial, forbidden};
 pub const NETWORK: Rule = Rule {
     id: "scc/hostNetwork",
     summary: "A pod on the node's network",
-    apply: |trial| {
-        shares(trial, "hostNetwork", trial.pod.spec.host_network, *trial.scc.allow_host_network)
-    },
+    apply: |trial| shares(trial, "hostNetwork", trial.pod.spec.host_network, *trial.scc.allow_host_network),
 };
 
 pub const PID: Rule = Rule {
@@ -20,11 +18,8 @@ pub const IPC: Rule = Rule {
     apply: |trial| shares(trial, "hostIPC", trial.pod.spec.host_ipc, *trial.scc.allow_host_ipc),
 };
 
-pub const USERS: Rule = Rule {
-    id: "scc/hostUsers",
-    summary: "A pod outside a user namespace, where the SCC requires one",
-    apply: users,
-};
+pub const USERS: Rule =
+    Rule { id: "scc/hostUsers", summary: "A pod outside a user namespace, where the SCC requires one", apply: users };
 
 fn shares(trial: &mut Trial, field: &str, value: Option<bool>, is_allowed: bool) {
     if trial.pod.is_whole && value == Some(true) && !is_allowed {
@@ -37,12 +32,7 @@ fn users(trial: &mut Trial) {
     let is_required = trial.scc.user_namespace_level.as_deref() == Some("RequirePodLevel");
     if is_required && trial.pod.spec.host_users != Some(false) {
         trial.refuse(Place::Pod, || {
-            Breach::new(
-                "hostUsers",
-                "shares the node's users",
-                "requires hostUsers: false",
-                "set hostUsers to false",
-            )
+            Breach::new("hostUsers", "shares the node's users", "requires hostUsers: false", "set hostUsers to false")
         });
     }
 }

@@ -21,12 +21,7 @@ fn apply(trial: &mut Trial) {
                 _ => continue,
             };
             trial.refuse(place, || {
-                Breach::new(
-                    format!("ports/{index}/{field}"),
-                    format!("opens host port {number}"),
-                    "allows none",
-                    fix,
-                )
+                Breach::new(format!("ports/{index}/{field}"), format!("opens host port {number}"), "allows none", fix)
             });
         }
     }

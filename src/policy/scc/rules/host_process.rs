@@ -1,15 +1,10 @@
 use super::{Rule, Trial, forbidden};
 
-pub const RULE: Rule =
-    Rule { id: "baseline/hostProcess", summary: "A Windows host process", apply };
+pub const RULE: Rule = Rule { id: "baseline/hostProcess", summary: "A Windows host process", apply };
 
 fn apply(trial: &mut Trial) {
     for (place, context) in trial.pod.contexts() {
-        if context
-            .windows_options
-            .as_ref()
-            .is_some_and(|options| options.host_process == Some(true))
-        {
+        if context.windows_options.as_ref().is_some_and(|options| options.host_process == Some(true)) {
             trial.refuse(place, || forbidden("securityContext/windowsOptions/hostProcess"));
         }
     }

@@ -48,18 +48,12 @@ pub const SCC: &[Rule] = &[
 ];
 
 /// What SCCs overlook and Pod Security `baseline` forbids.
-pub const BASELINE: &[Rule] =
-    &[app_armor_profile::RULE, proc_mount::RULE, host_process::RULE, probe_host::RULE];
+pub const BASELINE: &[Rule] = &[app_armor_profile::RULE, proc_mount::RULE, host_process::RULE, probe_host::RULE];
 
 /// The wording for a switch that is on and may not be.
 fn forbidden(field: &str) -> Breach {
     let name = field.rsplit('/').next().unwrap_or(field);
-    Breach::new(
-        field,
-        format!("sets {name}: true"),
-        "allows only false",
-        "remove it, or set it to false",
-    )
+    Breach::new(field, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
 }
 
 /// The wording for a list of what is allowed.

@@ -19,11 +19,8 @@ fn apply(trial: &mut Trial) {
         ];
         for (name, handler) in handlers {
             let Some(handler) = handler else { continue };
-            for (action, endpoint) in
-                [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)]
-            {
-                let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !endpoint.host.is_empty())
-                else {
+            for (action, endpoint) in [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)] {
+                let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !endpoint.host.is_empty()) else {
                     continue;
                 };
                 trial.refuse(place, || {

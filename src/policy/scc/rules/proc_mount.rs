@@ -1,11 +1,8 @@
 use super::{Breach, Rule, Trial};
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "baseline/procMount",
-    summary: "An unmasked `/proc` outside a user namespace",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "baseline/procMount", summary: "An unmasked `/proc` outside a user namespace", apply };
 
 fn apply(trial: &mut Trial) {
     if trial.pod.spec.host_users == Some(false) {

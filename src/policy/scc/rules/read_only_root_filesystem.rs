@@ -11,11 +11,7 @@ fn apply(trial: &mut Trial) {
         return;
     }
     for &(place, container) in &trial.pod.containers {
-        match container
-            .security_context
-            .as_ref()
-            .and_then(|context| context.read_only_root_filesystem)
-        {
+        match container.security_context.as_ref().and_then(|context| context.read_only_root_filesystem) {
             None => trial.set(place, "readOnlyRootFilesystem", true),
             Some(true) => {}
             Some(false) => trial.refuse(place, || {

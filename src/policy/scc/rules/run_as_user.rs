@@ -4,11 +4,8 @@ use crate::policy::scc::IdRange;
 use crate::policy::scc::constraints::Strategy;
 use crate::policy::view::Container;
 
-pub const RULE: Rule = Rule {
-    id: "scc/runAsUser",
-    summary: "A UID outside the range, or root where the SCC forbids it",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/runAsUser", summary: "A UID outside the range, or root where the SCC forbids it", apply };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Allowed {
@@ -62,19 +59,12 @@ fn apply(trial: &mut Trial) {
 
         let own = context.and_then(|context| context.run_as_non_root);
         match own.or(pod_context.and_then(|context| context.run_as_non_root)) {
-            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => {
-                trial.set(place, "runAsNonRoot", true)
-            }
+            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => trial.set(place, "runAsNonRoot", true),
             Some(false) if allowed == Allowed::NonRoot && (own.is_some() || !has_refused_pod) => {
                 has_refused_pod |= own.is_none();
                 trial.refuse(if own.is_some() { place } else { Place::Pod }, || {
                     let fix = "remove it, or set it to true";
-                    Breach::new(
-                        "securityContext/runAsNonRoot",
-                        "sets runAsNonRoot: false",
-                        "forbids root",
-                        fix,
-                    )
+                    Breach::new("securityContext/runAsNonRoot", "sets runAsNonRoot: false", "forbids root", fix)
                 });
             }
             _ => {}
@@ -90,10 +80,9 @@ fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<
         }
         trial.refuse(place, || {
             let (allows, fix) = match allowed {
-                Allowed::Range(range) => (
-                    format!("allows only {range}"),
-                    "remove runAsUser, and an allowed UID is assigned",
-                ),
+                Allowed::Range(range) => {
+                    (format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned")
+                }
                 _ => ("forbids root".to_owned(), "run as another user"),
             };
             Breach::new("securityContext/runAsUser", format!("sets runAsUser: {uid}"), allows, fix)
@@ -105,6 +94,5 @@ fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<
 fn is_allowed_sidecar(trial: &Trial, container: &Container, uid: Option<i64>) -> bool {
     let mut sidecars = trial.config.sidecars.iter();
     !trial.config.is_openshift()
-        && sidecars
-            .any(|sidecar| container.name == *sidecar.name && uid == Some(sidecar.uid.get().into()))
+        && sidecars.any(|sidecar| container.name == *sidecar.name && uid == Some(sidecar.uid.get().into()))
 }

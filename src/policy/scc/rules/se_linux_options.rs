@@ -6,11 +6,8 @@ use crate::policy::scc::constraints::Strategy;
 use crate::policy::view::SeLinuxOptions;
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "scc/seLinuxOptions",
-    summary: "An SELinux user, role, type or level other than the SCC's",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/seLinuxOptions", summary: "An SELinux user, role, type or level other than the SCC's", apply };
 
 const PARTS: [&str; 4] = ["user", "role", "type", "level"];
 
@@ -32,22 +29,14 @@ fn apply(trial: &mut Trial) {
     for &(place, _) in &pod.containers {
         let has_own = keeps(trial, place, options(place), required);
         // A running pod can't take the default, so a container added to it does.
-        if !has_own
-            && !pod.is_whole
-            && !options(Place::Pod).is_some_and(|pod| agrees(pod, required))
-        {
+        if !has_own && !pod.is_whole && !options(Place::Pod).is_some_and(|pod| agrees(pod, required)) {
             trial.set(place, "seLinuxOptions", to_value(required));
         }
     }
 }
 
 /// Judges the options at a place, and says whether it still has any.
-fn keeps(
-    trial: &mut Trial,
-    place: Place,
-    options: Option<&SeLinuxOptions>,
-    required: Label,
-) -> bool {
+fn keeps(trial: &mut Trial, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
     let Some(options) = options else { return false };
     if agrees(options, required) {
         return true;
@@ -94,7 +83,6 @@ fn to_value(label: Label) -> Value {
 }
 
 fn describe(label: Label) -> String {
-    let parts: Vec<String> =
-        set_parts(label).map(|(part, value)| format!("{part}: {}", quote(value))).collect();
+    let parts: Vec<String> = set_parts(label).map(|(part, value)| format!("{part}: {}", quote(value))).collect();
     format!("{{{}}}", parts.join(", "))
 }

@@ -5,11 +5,7 @@ use crate::policy::annotation_pointer;
 use crate::policy::view::Profile;
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "scc/seccompProfile",
-    summary: "A seccomp profile that the SCC doesn't list",
-    apply,
-};
+pub const RULE: Rule = Rule { id: "scc/seccompProfile", summary: "A seccomp profile that the SCC doesn't list", apply };
 
 const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
 const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
@@ -62,13 +58,9 @@ impl<'a> Seccomp<'a> {
 
 fn apply(trial: &mut Trial) {
     let (pod, scc) = (trial.pod, trial.scc);
-    let field = |place| {
-        pod.context(place).and_then(|c| c.seccomp_profile.as_ref()).map(Seccomp::from_field)
-    };
-    let annotated =
-        |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
-    let default =
-        scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
+    let field = |place| pod.context(place).and_then(|c| c.seccomp_profile.as_ref()).map(Seccomp::from_field);
+    let annotated = |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
+    let default = scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
 
     let mut inherited = field(Place::Pod);
     if pod.is_whole {
@@ -80,11 +72,8 @@ fn apply(trial: &mut Trial) {
         }
     }
     for &(place, container) in &pod.containers {
-        let annotation =
-            annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
-        judge(trial, place, field(place), annotation, || {
-            [CONTAINER_ANNOTATION, &container.name].concat()
-        });
+        let annotation = annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
+        judge(trial, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
         if field(place).is_some() {
             continue;
         }
@@ -115,9 +104,7 @@ fn judge(
     annotation: Option<Seccomp>,
     key: impl FnOnce() -> String,
 ) {
-    let Some(profile) =
-        [field, annotation].into_iter().flatten().find(|profile| !is_listed(trial, *profile))
-    else {
+    let Some(profile) = [field, annotation].into_iter().flatten().find(|profile| !is_listed(trial, *profile)) else {
         return;
     };
     let listed = &trial.scc.seccomp_profiles;
@@ -128,11 +115,6 @@ fn judge(
             annotation_pointer(&key())
         };
         let allows = only(listed.iter().map(|name| Seccomp::from_name(name).describe()));
-        Breach::new(
-            path,
-            format!("sets seccompProfile: {}", profile.describe()),
-            allows,
-            "remove the profile",
-        )
+        Breach::new(path, format!("sets seccompProfile: {}", profile.describe()), allows, "remove the profile")
     });
 }

@@ -1,11 +1,8 @@
 use super::{Breach, Place, Rule, Trial};
 use crate::text::{list, matches_prefix_pattern, quote};
 
-pub const RULE: Rule = Rule {
-    id: "scc/sysctls",
-    summary: "A sysctl that is forbidden, or neither safe nor allowed",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/sysctls", summary: "A sysctl that is forbidden, or neither safe nor allowed", apply };
 
 const SAFE: [&str; 12] = [
     "kernel.shm_rmid_forced",
@@ -29,9 +26,7 @@ fn apply(trial: &mut Trial) {
     let (allowed, forbidden) = (&trial.scc.allowed_unsafe_sysctls, &trial.scc.forbidden_sysctls);
     for (index, sysctl) in context.sysctls.iter().enumerate() {
         let name = sysctl.name.as_str();
-        let matches = |patterns: &[String]| {
-            patterns.iter().any(|pattern| matches_prefix_pattern(pattern, name))
-        };
+        let matches = |patterns: &[String]| patterns.iter().any(|pattern| matches_prefix_pattern(pattern, name));
         if !matches(forbidden) && (SAFE.contains(&name) || matches(allowed)) {
             continue;
         }
@@ -44,12 +39,7 @@ fn apply(trial: &mut Trial) {
                 format!("allows only the safe ones and {}", list(allowed.iter()))
             };
             let field = format!("securityContext/sysctls/{index}/name");
-            Breach::new(
-                field,
-                format!("sets the sysctl {}", quote(name)),
-                allows,
-                "remove the sysctl",
-            )
+            Breach::new(field, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
         });
     }
 }

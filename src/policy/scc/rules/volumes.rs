@@ -7,11 +7,8 @@ use crate::policy::scc::constraints::Spec;
 use crate::policy::view::{Text, json};
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "scc/volumes",
-    summary: "A type of volume, or a flex driver, that the SCC doesn't list",
-    apply,
-};
+pub const RULE: Rule =
+    Rule { id: "scc/volumes", summary: "A type of volume, or a flex driver, that the SCC doesn't list", apply };
 
 /// The fields of a volume that `*` stands for, where it excludes `hostPath`.
 const KNOWN_TYPES: [&str; 29] = [
@@ -53,26 +50,20 @@ fn apply(trial: &mut Trial) {
     }
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
-        let sources =
-            volume.iter().filter(|(field, source)| *field != "name" && source.get() != "null");
+        let sources = volume.iter().filter(|(field, source)| *field != "name" && source.get() != "null");
         let mut sources = sources.map(|(field, source)| (field.as_str(), Some(*source))).peekable();
         // The API server makes a volume with no source an emptyDir.
         let implied = sources.peek().is_none().then_some(("emptyDir", None));
-        let Some((field, source)) =
-            sources.chain(implied).find(|(field, source)| !is_allowed(scc, field, *source))
+        let Some((field, source)) = sources.chain(implied).find(|(field, source)| !is_allowed(scc, field, *source))
         else {
             continue;
         };
         trial.refuse(Place::Pod, || {
-            let name =
-                volume.get("name").and_then(|name| serde_json::from_str::<Text>(name.get()).ok());
+            let name = volume.get("name").and_then(|name| serde_json::from_str::<Text>(name.get()).ok());
             let name = quote(&name.unwrap_or_default());
             let path = format!("volumes/{index}/{}", Token::new(field).encoded());
             if field == "flexVolume" && allows_type(scc, field) {
-                let does = format!(
-                    "mounts volume {name} with the flex driver {}",
-                    quote(&flex_driver(source))
-                );
+                let does = format!("mounts volume {name} with the flex driver {}", quote(&flex_driver(source)));
                 let drivers = only(scc.allowed_flex_volumes.iter().map(|flex| &flex.driver));
                 return Breach::new(path, does, drivers, "use an allowed driver");
             }
@@ -83,31 +74,19 @@ fn apply(trial: &mut Trial) {
     if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
         trial.refuse(Place::Pod, || {
             let fix = "set automountServiceAccountToken to false";
-            Breach::new(
-                "automountServiceAccountToken",
-                "gets a projected volume for its token",
-                allows(),
-                fix,
-            )
+            Breach::new("automountServiceAccountToken", "gets a projected volume for its token", allows(), fix)
         });
     }
     if pod.gets_claims && !allows_type(scc, "persistentVolumeClaim") {
         trial.refuse(Place::Pod, || {
-            Breach::new(
-                "volumes",
-                "gets a persistentVolumeClaim volume",
-                allows(),
-                "remove volumeClaimTemplates",
-            )
+            Breach::new("volumes", "gets a persistentVolumeClaim volume", allows(), "remove volumeClaimTemplates")
         });
     }
 }
 
 fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
     if !allows_type(scc, field) {
-        return field == "projected"
-            && scc.lists_volume("secret")
-            && holds_only_the_token(&value(source));
+        return field == "projected" && scc.lists_volume("secret") && holds_only_the_token(&value(source));
     }
     field != "flexVolume" || scc.allowed_flex_volumes.is_empty() || {
         let driver = flex_driver(source);
@@ -139,23 +118,18 @@ fn holds_only_the_token(projected: &Value) -> bool {
     let text = |value, pointer| json::text(value, pointer).unwrap_or_default();
     let is_standard = |kind: &str, source| match (kind, json::items(source, "/items")) {
         _ if source.is_null() => true,
-        ("serviceAccountToken", _) => {
-            text(source, "/path") == "token" && text(source, "/audience").is_empty()
-        }
+        ("serviceAccountToken", _) => text(source, "/path") == "token" && text(source, "/audience").is_empty(),
         ("configMap", [item]) => matches!(
             (text(source, "/name"), text(item, "/key"), text(item, "/path")),
-            ("kube-root-ca.crt", "ca.crt", "ca.crt")
-                | ("openshift-service-ca.crt", "service-ca.crt", "service-ca.crt")
+            ("kube-root-ca.crt", "ca.crt", "ca.crt") | ("openshift-service-ca.crt", "service-ca.crt", "service-ca.crt")
         ),
         ("downwardAPI", items) => items.iter().all(|item| {
-            text(item, "/path") == "namespace"
-                && text(item, "/fieldRef/fieldPath") == "metadata.namespace"
+            text(item, "/path") == "namespace" && text(item, "/fieldRef/fieldPath") == "metadata.namespace"
         }),
         _ => false,
     };
     let mut sources = json::items(projected, "/sources").iter().map(Value::as_object);
     projected.is_object()
-        && sources.all(|source| {
-            source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value)))
-        })
+        && sources
+            .all(|source| source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value))))
 }
