@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -97,7 +98,7 @@ impl Pair {
         let mut parameters = parameters(&format!("tenure-ca-{:08x}", fastrand::u32(..)), &[], now, now + lifetime)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Self::new(&parameters.self_signed(&key)?, &key)
     }
 
@@ -109,7 +110,7 @@ impl Pair {
         parameters.use_authority_key_identifier_extension = true;
         let issuer =
             Issuer::from_ca_cert_der(&self.certificate.der.as_slice().into(), KeyPair::from_pem(&self.key_pem)?)?;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Self::new(&parameters.signed_by(&key, &issuer)?, &key)
     }
 

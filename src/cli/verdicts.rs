@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
 use super::inputs::Read;
 use super::report::{Origin, Reported, Verdict};
 use crate::facts::{Feed, ObjectRef, Offline};
+use crate::policy::ownership::eck;
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Decision, Operation, Phase, Request};
 use crate::text::stable_hash;
@@ -30,14 +32,37 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
     objects.iter().map(|read| learn_one(read).err()).collect()
 }
 
-/// Claims are taken in input order, so of two rivals the later one is denied.
+/// Claims are taken in input order, so of two rivals the later one is denied. All other objects
+/// depend on no order, and are judged on every core.
 pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<'a>> {
     let problems = learn(objects, offline);
-    let judged = objects.iter().zip(problems).map(|(read, problem)| {
-        let decision = problem.map_or_else(|| admit(read, offline), Err);
-        verdict(read, decision.unwrap_or_else(|invalid| Decision::invalid(&invalid)))
-    });
-    judged.collect()
+    let independent = |(read, problem): (&'a Read<'a>, Option<Invalid>)| match problem {
+        Some(invalid) => Some(verdict(read, Err(invalid))),
+        None => (!bears_on_keys(read, offline)).then(|| verdict(read, admit(read, offline))),
+    };
+    let verdicts: Vec<Option<Verdict>> = objects.par_iter().zip(problems).map(independent).collect();
+    let mut in_turn = |read: &'a Read<'a>| {
+        let decision = admit(read, offline)?;
+        if decision.is_allowed() {
+            let (json, _) = as_applied(read, offline);
+            let json = patched(read, &decision, &json)?.map_or(json, Cow::from);
+            read.view(&json, |item| offline.feed(item, Feed::is_ownership))?;
+        }
+        Ok(decision)
+    };
+    objects.iter().zip(verdicts).map(|(read, known)| known.unwrap_or_else(|| verdict(read, in_turn(read)))).collect()
+}
+
+fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
+    let (config, manifest) = (&offline.facts.config, &read.manifest);
+    Feed::all_of(config, manifest.kind()).into_iter().any(|feed| match feed {
+        Feed::EckConfigs => manifest.metadata("name") == Some(&config.ownership.eck_config_map),
+        // Without the label, it can only replace an operator that exists.
+        Feed::EckOperators(_) => {
+            read.json.contains(eck::OPERATOR_NAME) || !offline.facts.eck(&read.namespace).operators.is_empty()
+        }
+        other => other.is_ownership(),
+    })
 }
 
 /// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
@@ -60,7 +85,7 @@ fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<St
     (merged.to_string().into(), Some(stored.to_string()))
 }
 
-fn admit(read: &Read, offline: &mut Offline) -> Result<Decision, Invalid> {
+fn admit(read: &Read, offline: &Offline) -> Result<Decision, Invalid> {
     let (written, stored) = as_applied(read, offline);
     let sent = request(read, &written, stored.as_deref())?;
     let mutation = offline.decide(Phase::Mutate, &sent);
@@ -69,10 +94,8 @@ fn admit(read: &Read, offline: &mut Offline) -> Result<Decision, Invalid> {
     }
     let patched = patched(read, &mutation, &written)?;
     let changed = patched.as_deref().map(|json| request(read, json, stored.as_deref())).transpose()?;
-    let request = changed.as_ref().unwrap_or(&sent);
-    let mut decision = offline.decide(Phase::Validate, request);
+    let mut decision = offline.decide(Phase::Validate, changed.as_ref().unwrap_or(&sent));
     if decision.is_allowed() {
-        offline.feed(request.item(request.object.as_ref(), "object")?, Feed::is_ownership)?;
         (decision.patch, decision.scc) = (mutation.patch, mutation.scc.or(decision.scc));
     }
     decision.findings.splice(..0, mutation.findings);
@@ -103,7 +126,8 @@ fn patched(read: &Read, mutation: &Decision, json: &str) -> Result<Option<String
     Ok(Some(value.to_string()))
 }
 
-fn verdict<'a>(read: &'a Read<'a>, decision: Decision) -> Verdict<'a> {
+fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdict<'a> {
+    let decision = decision.unwrap_or_else(|invalid| Decision::invalid(&invalid));
     let (manifest, is_allowed) = (&read.manifest, decision.is_allowed());
     let of_text = read.warnings.iter().map(|(finding, span)| Reported { finding: finding.clone(), span: span.clone() });
     let of_rules =

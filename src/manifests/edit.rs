@@ -122,8 +122,8 @@ fn comma_after(file: &SourceFile, end: usize) -> Option<Range<usize>> {
 }
 
 /// The part `within` of the file, less `ranges` and the lines that they leave blank.
-pub fn apply(file: &SourceFile, within: Range<usize>, mut ranges: Vec<Range<usize>>) -> String {
-    ranges.retain(|range| !range.is_empty());
+pub fn apply(file: &SourceFile, within: Range<usize>, ranges: &[Range<usize>]) -> String {
+    let mut ranges: Vec<Range<usize>> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
     ranges.sort_by_key(|range| range.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for range in ranges {

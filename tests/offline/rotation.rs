@@ -93,3 +93,11 @@ fn a_wiped_bundle_restarts_the_wait_and_expiry_skips_it() {
     assert_eq!(rotation.next_step(&state, false, at(15)), Step::Change(Change::SwitchCa));
     assert_eq!(rotation.next_step(&state, false, at(100)), Step::Change(Change::StartOver));
 }
+
+#[test]
+fn keys_are_p256() {
+    let state = rotation().recover(None, Vec::new(), START).unwrap();
+    for pair in [state.ca, state.leaf] {
+        assert!(rcgen::KeyPair::from_pem(pair.key_pem()).unwrap().is_compatible(&rcgen::PKCS_ECDSA_P256_SHA256));
+    }
+}

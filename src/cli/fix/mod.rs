@@ -6,6 +6,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Context;
+use rayon::prelude::*;
 
 use super::inputs::{self, File};
 use super::report::{self, Report, Reported};
@@ -47,35 +48,32 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
     let (setting, namespace) = (arguments.assumptions.settle(Some(Strip::NONE))?, &arguments.assumptions.namespace);
     let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
-    let (plan, is_whole) = {
+    let (plans, is_whole) = {
         let input = inputs::parse(&files, &setting.config, namespace);
         check::ensure_something(&input)?;
         (plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip), input.broken.is_empty())
     };
-    let changed = plan.texts.iter().flatten().count();
-    for (file, text) in files.iter_mut().zip(plan.texts) {
-        let is_input = file.source.name == "-";
-        match &text {
-            Some(text) if arguments.diff => output::print(diff(&file.source, text).as_bytes())?,
-            Some(text) if !is_input => {
-                replace(file, text).with_context(|| format!("can't write {}", file.source.name))?
-            }
-            // Half of a stream must not be installed as if it were all of it.
-            _ if is_input && is_whole && !arguments.diff => {
-                output::print(
-                    &text.as_ref().map_or_else(|| file.source.original_bytes(), |text| file.source.encode(text)),
-                )?;
-            }
-            _ => {}
+    if arguments.diff {
+        let diffs =
+            files.par_iter().zip(&plans).filter_map(|(file, plan)| Some(diff(&file.source, plan.text.as_ref()?)));
+        output::print(diffs.collect::<String>().as_bytes())?;
+    }
+    let changed = plans.iter().filter(|plan| plan.text.is_some()).count();
+    let (removed, mut refusals) = (plans.iter().map(|plan| plan.removed).sum(), Vec::new());
+    for (file, plan) in files.iter_mut().zip(plans) {
+        // Half of a stream must not be installed as if it were all of it.
+        if !arguments.diff && (is_whole || file.source.name != "-") {
+            save(file, plan.text.as_deref()).with_context(|| format!("can't write {}", file.source.name))?;
         }
-        if let Some(text) = text {
+        refusals.extend(plan.refusals);
+        if let Some(text) = plan.text {
             file.source = SourceFile::new(&file.source.name, text);
         }
     }
 
     let input = inputs::parse(&files, &setting.config, namespace);
     let mut report = check::check(&setting, &input)?;
-    for (index, Unsafe { pointer, reason }) in plan.refusals {
+    for (index, Unsafe { pointer, reason }) in refusals {
         if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));
             let span = read.manifest.node.locate(&pointer);
@@ -86,7 +84,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         }
     }
     let verb = if arguments.diff { "would remove" } else { "removed" };
-    report.notes.push(format!("{verb} {} from {}", count(plan.removed, "field"), count(changed, "file")));
+    report.notes.push(format!("{verb} {} from {}", count(removed, "field"), count(changed, "file")));
     output::print_aside(&report::text(&report, output::has_colour(&std::io::stderr())));
     Ok(match report.status(false) {
         Status::Denied if arguments.exit_zero => Status::Admitted,
@@ -101,12 +99,20 @@ pub fn check_and_fix(source: SourceFile, config: Arc<Config>) -> Option<String> 
     let mut offline = Offline::new(Facts::new(config, Origin::Files.into()));
     let results = verdicts::judge(&input.objects, &mut offline);
     report::text(&Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None }, false);
-    plan(&files, &input, &mut offline, Strip::ALL).texts.pop().flatten()
+    plan(&files, &input, &mut offline, Strip::ALL).pop()?.text
 }
 
 fn diff(file: &SourceFile, text: &str) -> String {
     let name = printable(&file.name);
     similar::TextDiff::from_lines(file.text.as_str(), text).unified_diff().header(&name, &name).to_string()
+}
+
+/// Standard input goes to standard output, changed or not.
+fn save(file: &File, text: Option<&str>) -> anyhow::Result<()> {
+    if file.source.name == "-" {
+        return Ok(output::print(&text.map_or_else(|| file.source.original_bytes(), |text| file.source.encode(text)))?);
+    }
+    text.map_or(Ok(()), |text| replace(file, text))
 }
 
 /// Atomically, through any symbolic link, and with the file's owner and permissions.

@@ -1,5 +1,10 @@
 //! Works out each file's new text, and proves it right before anything is written.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use crate::cli::inputs::{File, Input, Read};
 use crate::cli::verdicts;
 use crate::config::{Mode, Strip};
@@ -7,41 +12,42 @@ use crate::facts::Offline;
 use crate::manifests::edit::{self, Unsafe};
 use crate::manifests::{self, SourceFile};
 use crate::policy::readiness;
+use crate::policy::view::Kind;
 
-/// The edits to one run's files.
+/// The edits to one file.
 #[derive(Default)]
 pub struct Plan {
-    /// For each file, its new text if that differs.
-    pub texts: Vec<Option<String>>,
+    /// Its new text, if that differs.
+    pub text: Option<String>,
     pub removed: usize,
-    /// By the object's index, which the edits don't change.
+    /// By the object's index in the input, which the edits don't change.
     pub refusals: Vec<(usize, Unsafe)>,
+    deletions: Vec<Range<usize>>,
 }
 
-pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip) -> Plan {
+/// One plan for each file.
+pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip) -> Vec<Plan> {
     verdicts::learn(&input.objects, offline);
-    let refused = |read: &Read| {
-        let namespace = offline.namespace(&read.namespace);
-        let is_judged = !offline.facts.is_exempt(&read.namespace) && namespace.mode != Mode::Off;
-        let fields =
-            || read.view(&read.json, |item| readiness::refused_fields(item, &namespace, &offline.facts, strip));
-        is_judged.then(fields).and_then(Result::ok).unwrap_or_default()
-    };
-    let targets: Vec<Target> =
-        input.objects.iter().enumerate().map(|(index, read)| Target { index, read, fields: refused(read) }).collect();
+    let target = |(index, read): (usize, _)| Target { index, read, fields: refused_fields(read, offline, strip) };
+    let targets: Vec<Target> = input.objects.par_iter().enumerate().map(target).collect();
+    let broken: HashSet<&str> = input.broken.iter().map(|broken| broken.file.name.as_str()).collect();
     let mut by_file = targets.chunk_by(|one, other| std::ptr::eq(one.read.file, other.read.file)).peekable();
-    let mut plan = Plan::default();
-    for File { source, .. } in files {
-        let own = by_file
-            .next_if(|targets| targets.iter().any(|target| std::ptr::eq(target.read.file, source)))
-            .unwrap_or_default();
-        let is_whole = !input.broken.iter().any(|broken| std::ptr::eq(broken.file, source));
-        let documents =
-            own.chunk_by(|one, other| one.read.document.start == other.read.document.start).filter(|_| is_whole);
-        let ranges: Vec<_> = documents.flat_map(|targets| plan.document(source, targets)).collect();
-        plan.texts.push((!ranges.is_empty()).then(|| edit::apply(source, 0..source.text.len(), ranges)));
+    let mut targets_in = |file: &SourceFile| {
+        let own = by_file.next_if(|targets| targets.first().is_some_and(|first| std::ptr::eq(first.read.file, file)));
+        own.filter(|_| !broken.contains(file.name.as_str())).unwrap_or_default()
+    };
+    let work: Vec<_> = files.iter().map(|file| (&file.source, targets_in(&file.source))).collect();
+    work.into_par_iter().map(|(file, targets)| Plan::for_file(file, targets)).collect()
+}
+
+fn refused_fields(read: &Read, offline: &Offline, strip: Strip) -> Vec<String> {
+    let (facts, kind) = (&offline.facts, read.manifest.kind());
+    if (kind != Kind::POD && facts.config.workload(kind).is_none()) || facts.is_exempt(&read.namespace) {
+        return Vec::new();
     }
-    plan
+    let namespace = offline.namespace(&read.namespace);
+    let fields = read.view(&read.json, |item| readiness::refused_fields(item, &namespace, facts, strip));
+    fields.ok().filter(|_| namespace.mode != Mode::Off).unwrap_or_default()
 }
 
 /// An object, and the JSON pointers of the fields that it should lose.
@@ -52,47 +58,50 @@ struct Target<'a> {
 }
 
 impl Plan {
-    /// The bytes to delete from one document, once reading the result has shown them to be right.
-    fn document(&mut self, file: &SourceFile, targets: &[Target]) -> Vec<std::ops::Range<usize>> {
-        let Some(document) = targets.iter().find(|target| !target.fields.is_empty()).map(|target| target.read.document)
-        else {
-            return Vec::new();
-        };
-        let Ok(parsed) = document.parse() else { return Vec::new() };
-        let before = manifests::objects(parsed.root).unwrap_or_default();
-        let (mut ranges, mut removed) = (Vec::new(), Vec::new());
+    fn for_file(file: &SourceFile, targets: &[Target]) -> Self {
+        let documents = targets.par_chunk_by(|one, other| one.read.document.start == other.read.document.start);
+        let mut plan = Self::default();
+        for part in documents.filter_map(|targets| Self::for_document(file, targets)).collect::<Vec<_>>() {
+            plan.removed += part.removed;
+            plan.refusals.extend(part.refusals);
+            plan.deletions.extend(part.deletions);
+        }
+        plan.text = (plan.removed > 0).then(|| edit::apply(file, 0..file.text.len(), &plan.deletions));
+        plan
+    }
+
+    /// `None` if the document has nothing to lose.
+    fn for_document(file: &SourceFile, targets: &[Target]) -> Option<Self> {
+        let document = targets.iter().find(|target| !target.fields.is_empty())?.read.document;
+        let parsed = document.parse().ok()?;
+        let before = manifests::objects(parsed.root).ok()?;
+        let mut plan = Self::default();
+        let mut edited: Vec<&[String]> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
-            match edit::deletions(file, &manifest.node, &parsed.shared_anchors, &target.fields) {
-                Ok(deletions) => {
-                    ranges.extend(deletions);
-                    removed.push(target.fields.as_slice());
-                }
-                Err(refusal) => {
-                    self.refusals.push((target.index, refusal));
-                    removed.push(&[]);
-                }
+            let deletions = edit::deletions(file, &manifest.node, &parsed.shared_anchors, &target.fields);
+            edited.push(if deletions.is_ok() { &target.fields } else { &[] });
+            match deletions {
+                Ok(deletions) => plan.deletions.extend(deletions),
+                Err(refusal) => plan.refusals.push((target.index, refusal)),
             }
         }
-        let text = edit::apply(file, document.start..document.start + document.text.len(), ranges.clone());
+
+        let text = edit::apply(file, document.start..document.start + document.text.len(), &plan.deletions);
         let after =
             document.with_text(&text).parse().and_then(|parsed| manifests::objects(parsed.root)).unwrap_or_default();
-        let is_exact = after.len() == before.len()
-            && before
-                .iter()
-                .zip(&after)
-                .zip(&removed)
-                .all(|((before, after), fields)| edit::is_exact(&before.node, &after.node, fields));
-        let reason = match (is_exact, file.is_lossy()) {
-            (true, false) => {
-                self.removed += removed.iter().map(|fields| fields.len()).sum::<usize>();
-                return ranges;
-            }
-            (_, true) => "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes",
-            _ => "removing it would change what else the document says, as a duplicate key does",
+        let mut versions = before.iter().zip(&after).zip(&edited);
+        let reason = if file.is_lossy() {
+            "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes"
+        } else if after.len() == before.len()
+            && versions.all(|((old, new), fields)| edit::is_exact(&old.node, &new.node, fields))
+        {
+            return Some(Self { removed: edited.iter().map(|fields| fields.len()).sum(), ..plan });
+        } else {
+            "removing it would change what else the document says, as a duplicate key does"
         };
         let left =
-            targets.iter().zip(removed).filter_map(|(target, fields)| Some((target.index, fields.first()?.clone())));
-        self.refusals.extend(left.map(|(index, pointer)| (index, Unsafe { pointer, reason })));
-        Vec::new()
+            targets.iter().zip(edited).filter_map(|(target, fields)| Some((target.index, fields.first()?.clone())));
+        plan.refusals.extend(left.map(|(index, pointer)| (index, Unsafe { pointer, reason })));
+        Some(Self { deletions: Vec::new(), ..plan })
     }
 }
