@@ -128,12 +128,19 @@ fn claims(api: &Api, tenure: &mut Install) {
     tenure.start(3);
     tenure.wait_until_called();
     let own = |name: &str| api.create(&claim("shop", name, &format!("cluster-{name}")));
-    // Each of these is deleted again, so that the number owned stays.
+    // Each is deleted again, so that the number owned stays. Beside each goes one that Tenure never
+    // sees, which shows how much of any difference is the API server's own, or noise.
+    let unjudged = api.as_user("admin", &["system:masters", "tenure:break-glass"]);
     let cost = |tag: &str| {
-        median((0..300).map(|index| {
-            let name = format!("{tag}-{index}");
-            (time(|| own(&name).ok()), api.delete(&claim("shop", &name, "")).ok()).0
-        }))
+        let pair = |index| {
+            [(api, "judged"), (&unjudged, "unjudged")].map(|(api, sort)| {
+                let name = format!("{tag}-{sort}-{index}");
+                let claim = claim("shop", &name, &name);
+                (time(|| api.create(&claim).ok()), api.delete(&claim).ok()).0
+            })
+        };
+        let pairs: Vec<[f64; 2]> = (0..500).map(pair).collect();
+        [0, 1].map(|sort| median(pairs.iter().map(|pair| pair[sort])))
     };
     in_parallel(100, |index| own(&format!("first-{index}")));
     let with_few = cost("few");
@@ -145,13 +152,10 @@ fn claims(api: &Api, tenure: &mut Install) {
         wait_until("a sweep", || tenure.replicas[0].count("tenure_ledger_sweeps_total") > sweeps);
     }
     let with_many = cost("many");
-    row(
-        "A claim with 10,000 owned",
-        &ms(with_many),
-        &format!("100 owned {}", ms(with_few)),
-        Some(with_many / with_few),
-        "1x",
-    );
+    let cases = [("A claim with 10,000 owned", "1x"), ("The same, bypassing Tenure", "")];
+    for (((case, target), many), few) in cases.into_iter().zip(with_many).zip(with_few) {
+        row(case, &ms(many), &format!("100 owned {}", ms(few)), Some(many / few), target);
+    }
 
     let started = Instant::now();
     let denied: usize = at_once(20, |client| {

@@ -42,7 +42,7 @@ subjects:
 - {apiGroups: [""], resources: [configmaps], verbs: [create, list]}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ range until 128 }}{{ if . }}, {{ end }}{{ $name }}-ledger-{{ . }}{{ end }}]
+  resourceNames: [{{ range until 256 }}{{ if . }}, {{ end }}{{ $name }}-ledger-{{ . }}{{ end }}]
   verbs: [get, update]
 {{- if eq .Values.certs.issuer "tenure" }}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}

@@ -26,7 +26,7 @@ use crate::facts::{ObjectRef, Owners};
 use crate::policy::ownership::Claim;
 
 /// Part of the stored format: a key's shard follows from it.
-pub const SHARDS: usize = 128;
+pub const SHARDS: usize = 256;
 
 /// All that the protocol touches, so that a simulation can stand in for the cluster.
 pub trait World: Send + Sync + 'static {
