@@ -23,8 +23,8 @@ pub fn now() -> std::time::Duration {
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it")]
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
-    // The default order starts with P-384, which is slow and costs most clients a second round trip.
-    let kx_groups = vec![X25519, SECP256R1, SECP384R1];
+    use rustls::crypto::ring::kx_group::{SECP256R1, X25519};
+    // Given P-384, rustls always picks it, which is slow and costs most clients a second round trip.
+    let kx_groups = vec![X25519, SECP256R1];
     rustls::crypto::CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() }.into()
 }

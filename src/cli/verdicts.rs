@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use super::inputs::Read;
 use super::report::{Origin, Reported, Verdict};
+use crate::config::{Config, Workload};
 use crate::facts::{Feed, ObjectRef, Offline};
 use crate::policy::ownership::eck;
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Decision, Operation, Phase, Request};
-use crate::text::stable_hash;
+use crate::text::{quote, stable_hash};
 
 /// Namespaces, SCCs and RBAC objects are facts wherever they stand. Gives each one's problem, if any.
 pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
@@ -86,6 +87,7 @@ fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<St
 }
 
 fn admit(read: &Read, offline: &Offline) -> Result<Decision, Invalid> {
+    check_kind(read.manifest.kind(), &offline.facts.config)?;
     let (written, stored) = as_applied(read, offline);
     let sent = request(read, &written, stored.as_deref())?;
     let mutation = offline.decide(Phase::Mutate, &sent);
@@ -100,6 +102,22 @@ fn admit(read: &Read, offline: &Offline) -> Result<Decision, Invalid> {
     }
     decision.findings.splice(..0, mutation.findings);
     Ok(decision)
+}
+
+/// No cluster has a misspelt kind, and it must not pass as one that no rule is about.
+fn check_kind(kind: Kind, config: &Config) -> Result<(), Invalid> {
+    if !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(Invalid::new("/kind", format!("{} is no kind", quote(kind.name))));
+    }
+    // The group of a custom kind has a dot, and may use any name.
+    let mut known = config.workloads.iter().map(Workload::kind).chain([Kind::POD, Kind::NAMESPACE]);
+    let is_near = |known: &Kind| !kind.group.contains('.') && known.name.eq_ignore_ascii_case(kind.name);
+    match known.clone().find(is_near).filter(|_| !known.any(|known| known == kind)) {
+        None => Ok(()),
+        Some(meant) if meant.name != kind.name => Err(Invalid::new("/kind", format!("expected {}", meant.name))),
+        Some(Kind { group: "", name }) => Err(Invalid::new("/apiVersion", format!("a {name} has the apiVersion v1"))),
+        Some(Kind { group, name }) => Err(Invalid::new("/apiVersion", format!("a {name} is in the API group {group}"))),
+    }
 }
 
 fn request<'a>(read: &'a Read, json: &'a str, stored: Option<&'a str>) -> Result<Request<'a>, Invalid> {

@@ -1,5 +1,6 @@
 //! HNC and Capsule, played by the test in the order in which their controllers write.
 
+use crate::chart::documented;
 use crate::control_plane;
 use crate::support::*;
 
@@ -15,11 +16,15 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
     api.create(&cluster_role("manager", "", &["namespaces"], &["create", "patch"])).ok();
-    for user in ["controller", "owner", "stranger"] {
+    let (hnc, capsule) = ("system:serviceaccount:hnc-system:default", "system:serviceaccount:capsule-system:capsule");
+    for user in [hnc, capsule, "owner", "stranger"] {
         api.bind("manager", user, None);
     }
-    api.bind("tenure:namespace-admin", "controller", None);
-    let [controller, owner, stranger] = ["controller", "owner", "stranger"].map(|name| api.as_user(name, &[]));
+    assert_contains(&plane.shell(&documented("tenancy.md", "Tenant labels"), "").exits(0).stdout, &["web ", "Pending"]);
+    plane.shell(&documented("tenancy.md", "Other sources"), "").exits(0);
+    let [hnc, capsule_manager, owner, stranger] =
+        [hnc, capsule, "owner", "stranger"].map(|name| api.as_user(name, &[]));
+    wait_until("the permission", || capsule_manager.dry().create(&merged(namespace("probe"), tenant("t"))).is_ok());
 
     let tree = |names: &[&str]| {
         labels(
@@ -33,12 +38,12 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let lineage = ["tenant-dev-user", "tenant-dev", "tenants"];
     for (index, name) in lineage.iter().enumerate().rev() {
         let parent = annotations(json!({"hnc.x-k8s.io/subnamespace-of": lineage.get(index + 1)}));
-        let created = controller.create(&merged(namespace(name), parent)).ok();
+        let created = hnc.create(&merged(namespace(name), parent)).ok();
         // The last tree labels never reach the replica's cache.
         if index == 0 {
             wire.stall(proxy::Stall::Watches);
         }
-        controller.patch(&created, tree(&lineage[index..])).ok();
+        hnc.patch(&created, tree(&lineage[index..])).ok();
     }
     assert_eq!(lineage.map(|name| tenant_of_a_pod(api, name)), [json!("tenant-dev"), json!("tenant-dev"), Value::Null]);
     wire.stall(proxy::Stall::Nothing);
@@ -58,10 +63,10 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     .ok();
     stranger.create(&merged(namespace("oil-stolen"), capsule.clone())).refused(403, &["tenancy/namespace-guard"]);
     owner.create(&merged(namespace("oil-one"), capsule.clone())).ok();
-    controller.patch(&owner.create(&namespace("oil-two")).ok(), capsule.clone()).ok();
+    capsule_manager.patch(&owner.create(&namespace("oil-two")).ok(), capsule.clone()).ok();
     assert_eq!(["oil-one", "oil-two"].map(|name| tenant_of_a_pod(api, name)), ["oil", "oil"]);
 
-    controller.patch(&namespace("tenant-dev"), capsule).warned(&["tenancy/sources"]);
+    capsule_manager.patch(&namespace("tenant-dev"), capsule).warned(&["tenancy/sources"]);
     let refusal = wait_for("the disagreement", || {
         Some(api.dry().create(&pod("tenant-dev", "p", json!({})))).filter(|reply| !reply.is_ok())
     });

@@ -82,6 +82,24 @@ fn a_duplicate_key_is_a_warning_and_a_wrong_type_an_error_at_its_line() {
 }
 
 #[test]
+fn a_misspelt_kind_or_group_doesnt_pass_as_an_unknown_kind() {
+    let cases = [
+        ("apps/v1", "deployment", "kind: expected Deployment"),
+        ("apps/v1", "Deployment.", "is no kind"),
+        ("v1", "Deployment", "is in the API group apps"),
+        ("extensions/v1beta1", "DaemonSet", "is in the API group apps"),
+        ("core/v1", "Pod", "has the apiVersion v1"),
+    ];
+    for (api_version, kind, expected) in cases {
+        assert_contains(
+            &tenure("check -", object(api_version, kind, "app", "a").to_string()).exits(1).stdout,
+            &[expected],
+        );
+    }
+    tenure("check -", object("example.com/v1", "Deployment", "app", "a").to_string()).exits(0);
+}
+
+#[test]
 fn no_line_of_a_secret_is_shown() {
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  a: hunter2\n  a: hunter2";
     for (input, code) in [(secret.to_owned(), 0), (secret.to_owned() + ": x", 2)] {

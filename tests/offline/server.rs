@@ -210,3 +210,13 @@ fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
     assert_eq!(under_way.send(end).unwrap().json()["response"]["allowed"], true);
     assert_eq!(tenure.server.process.wait(), 0);
 }
+
+#[test]
+fn a_handshake_takes_one_round_trip() {
+    let tenure = Standalone::start("", &[]);
+    let (config, name) = tenure.https.tls.clone().unwrap();
+    let mut session = rustls::ClientConnection::new(config, name.try_into().unwrap()).unwrap();
+    session.complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", tenure.server.port)).unwrap()).unwrap();
+    assert_eq!(session.handshake_kind(), Some(rustls::HandshakeKind::Full));
+    assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519);
+}
