@@ -103,7 +103,9 @@ impl Setting<'_> {
         let cluster = if *stock {
             "OpenShift with no Tenure".to_owned()
         } else {
-            format!("platform {platform}, strip {}, a requester who may do anything", self.config.strip)
+            let strip =
+                if self.config.strip == Strip::NONE { "nothing".to_owned() } else { self.config.strip.to_string() };
+            format!("platform {platform}, a webhook that strips {strip}, a requester who may do anything")
         };
         let mode = if *stock { "" } else { ", mode enforce" };
         format!("assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}")

@@ -25,8 +25,8 @@ pub struct Arguments {
     /// The name of its Service
     #[arg(long, value_name = "NAME", default_value = "tenure")]
     service: String,
-    /// Another DNS name or IP address to be valid for
-    #[arg(long, value_name = "NAME")]
+    /// Another DNS name or IP address to be valid for; can be repeated
+    #[arg(long, value_name = "NAME", value_parser = host)]
     host: Vec<String>,
     /// How long they are valid; nothing renews them
     #[arg(long, value_name = "DURATION", default_value = "3650d", value_parser = lifetime)]
@@ -40,6 +40,11 @@ fn lifetime(text: &str) -> anyhow::Result<Duration> {
     let lifetime = humantime::parse_duration(text)?;
     anyhow::ensure!((Duration::from_secs(1)..=10 * LOCAL_LIFETIME).contains(&lifetime), "must be from 1s to 100 years");
     Ok(lifetime)
+}
+
+fn host(name: &str) -> anyhow::Result<String> {
+    rustls::pki_types::ServerName::try_from(name)?;
+    Ok(name.to_owned())
 }
 
 pub fn names(service: &str, namespace: &str, hosts: &[String]) -> Vec<String> {

@@ -169,7 +169,7 @@ fn prepare<'a>(
         || KEPT_KINDS.contains(&kind)
         || Feed::all_of(config, kind).into_iter().any(|feed| feed != Feed::EckConfigs || is_operators);
     if let (Content::Mapping { entries, .. }, false) = (&mut manifest.node.content, is_read) {
-        entries.retain(|entry| entry.key == "metadata");
+        entries.retain(|entry| matches!(&*entry.key, "apiVersion" | "kind" | "metadata"));
     }
     Read { file, document, json: manifest.node.to_json(), manifest, namespace, warnings: Vec::new() }
 }

@@ -97,7 +97,10 @@ pub fn status_code(error: &anyhow::Error) -> Option<u16> {
 impl Api {
     /// Connects by `KUBECONFIG`, or from inside the cluster.
     pub async fn connect() -> anyhow::Result<Self> {
-        let mut config = kube::Config::infer().await.context("there is no kubeconfig, and this is not a pod")?;
+        let mut config = kube::Config::infer().await.map_err(|error| {
+            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
+        })?;
         // The client's own retries would outlast any webhook's timeout.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));

@@ -42,7 +42,11 @@ impl Certs {
     pub(super) fn check(&self) -> Result<(), Invalid> {
         let require = |key: &str, value: Duration, least: Duration, reason: &str| {
             let problem = if value < least {
-                format!("must be at least {}, {reason}", format_duration(least))
+                // humantime would give whole days as uneven months and years.
+                let days = Some(least.as_secs() / DAY.as_secs())
+                    .filter(|days| *days > 0 && least.as_secs().is_multiple_of(DAY.as_secs()));
+                let least = days.map_or_else(|| format_duration(least).to_string(), |days| format!("{days}d"));
+                format!("must be at least {least}, {reason}")
             } else if value > 36_500 * DAY {
                 "must be at most 100 years".to_owned()
             } else {

@@ -65,7 +65,7 @@ pub struct Grant {
 #[serde(deny_unknown_fields)]
 pub struct Sidecar {
     pub name: String,
-    pub uid: std::num::NonZeroU32,
+    pub uid: u32,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -155,6 +155,21 @@ impl Config {
                 return Err(Invalid::new(format!("/grants/{index}/scc"), problem));
             }
         }
+        let exempt = self.exempt_namespaces.iter().flatten().enumerate();
+        let names = exempt.map(|(index, name)| (format!("/exemptNamespaces/{index}"), name.trim_end_matches('*')));
+        let listed = self.namespaces.iter().enumerate().map(|(index, name)| (format!("/namespaces/{index}"), &**name));
+        let granted = self.grants.iter().enumerate().flat_map(|(index, grant)| {
+            let account =
+                grant.service_account.as_deref().map(|name| (format!("/grants/{index}/serviceAccount"), name));
+            account.into_iter().chain([(format!("/grants/{index}/namespace"), &*grant.namespace)])
+        });
+        if let Some((path, name)) = names.chain(listed).chain(granted).find(|(_, name)| !is_lowercase_name(name, "-."))
+        {
+            return Err(Invalid::new(path, format!("{} is no name that Kubernetes allows", quote(name))));
+        }
+        if let Some(index) = self.sidecars.iter().position(|sidecar| sidecar.uid == 0) {
+            return Err(Invalid::new(format!("/sidecars/{index}/uid"), "a sidecar can't be root"));
+        }
         for (index, workload) in self.workloads.iter().enumerate() {
             if workload.template.is_root() {
                 let problem = "expected a JSON pointer such as /spec/template";
@@ -162,7 +177,7 @@ impl Config {
             }
         }
         for (index, label) in self.tenancy.copy_labels.iter().enumerate() {
-            if label.starts_with("tenure.dev/") || label.is_empty() {
+            if label.starts_with("tenure.dev/") || !is_lowercase_name(&label.to_ascii_lowercase(), "-_./") {
                 let problem = format!("{} can't be a copied label", quote(label));
                 return Err(Invalid::new(format!("/tenancy/copyLabels/{index}"), problem));
             }
@@ -217,4 +232,9 @@ impl Config {
 fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     let file = SourceFile::new("built-in data", text.to_owned());
     manifests::read_settings(&file, Ok).context("this build is broken")
+}
+
+fn is_lowercase_name(name: &str, punctuation: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c);
+    !name.is_empty() && name.chars().all(allowed)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Action, Resource};
+use super::{Action, Resource, is_lowercase_name};
 use crate::policy::ownership::{KeyTemplate, RESERVED_RULE_NAMES, eck};
 use crate::policy::view::{Invalid, Kind};
 use crate::text::quote;
@@ -152,9 +152,4 @@ impl OwnershipRule {
             Some((format!("sources/{index}/{field}"), problem.to_owned()))
         })
     }
-}
-
-fn is_lowercase_name(name: &str, punctuation: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c);
-    !name.is_empty() && name.chars().all(allowed)
 }

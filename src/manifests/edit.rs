@@ -14,19 +14,34 @@ pub struct Unsafe {
     pub reason: &'static str,
 }
 
-/// The bytes to delete so that the fields at `pointers` are gone from `root`.
-pub fn deletions(
+#[derive(Debug, Default)]
+pub struct Edits {
+    deletions: Vec<Range<usize>>,
+    /// Where a block mapping that loses every entry gets `{}`. Left as null, it would tell a merge
+    /// to delete the whole field.
+    braces: Vec<usize>,
+}
+
+impl Edits {
+    pub fn extend(&mut self, other: Self) {
+        self.deletions.extend(other.deletions);
+        self.braces.extend(other.braces);
+    }
+}
+
+/// What to change so that the fields at `pointers` are gone from `root`.
+pub fn remove(
     file: &SourceFile,
     root: &Node,
     shared_anchors: &BTreeSet<usize>,
     pointers: &[String],
-) -> Result<Vec<Range<usize>>, Unsafe> {
+) -> Result<Edits, Unsafe> {
     let is_shared = |node: &Node| shared_anchors.contains(&node.anchor);
-    let mut by_parent: BTreeMap<&str, (&Node, BTreeSet<usize>)> = BTreeMap::new();
+    let mut by_parent: BTreeMap<&str, (&Entry, BTreeSet<usize>)> = BTreeMap::new();
     for pointer in pointers {
         let refuse = |reason| Unsafe { pointer: pointer.clone(), reason };
         let steps: Vec<_> = root.descend(pointer).collect();
-        let (Some((parent_pointer, _)), [above @ .., (parent, _), (value, Some(entry))]) =
+        let (Some((parent_pointer, _)), [above @ .., (_, Some(parent)), (value, Some(entry))]) =
             (pointer.rsplit_once('/'), steps.as_slice())
         else {
             return Err(refuse("it can't be found in the text"));
@@ -38,18 +53,24 @@ pub fn deletions(
         if is_merged
             || defines_anchor
             || is_shared(root)
-            || is_shared(parent)
+            || is_shared(&parent.value)
             || above.iter().any(|(node, _)| is_shared(node))
         {
             return Err(refuse("an anchor shares it with other parts of the document"));
         }
         by_parent.entry(parent_pointer).or_insert((parent, BTreeSet::new())).1.insert(entry.key_span.start);
     }
-    let mut ranges = Vec::new();
-    for (parent, removed) in by_parent.values() {
-        delete_entries(file, parent, &|entry| removed.contains(&entry.key_span.start), &mut ranges);
+    let mut edits = Edits::default();
+    for (Entry { key_span, value: mapping, .. }, removed) in by_parent.values() {
+        delete_entries(file, mapping, &|entry| removed.contains(&entry.key_span.start), &mut edits.deletions);
+        if let Content::Mapping { entries, is_flow: false } = &mapping.content
+            && entries.len() == removed.len()
+        {
+            let after_key = file.slice(key_span.end..mapping.span.end).split(['#', '\r', '\n']).next();
+            edits.braces.push(key_span.end + after_key.unwrap_or_default().trim_end().len());
+        }
     }
-    Ok(ranges)
+    Ok(edits)
 }
 
 fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &BTreeSet<usize>) -> bool {
@@ -121,9 +142,9 @@ fn comma_after(file: &SourceFile, end: usize) -> Option<Range<usize>> {
     Some(length - rest.len()..length - if spaced.starts_with('#') { after.len() } else { spaced.len() })
 }
 
-/// The part `within` of the file, less `ranges` and the lines that they leave blank.
-pub fn apply(file: &SourceFile, within: Range<usize>, ranges: &[Range<usize>]) -> String {
-    let mut ranges: Vec<Range<usize>> = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+/// The part `within` of the file, edited, and less the lines that the edits leave blank.
+pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
+    let mut ranges: Vec<Range<usize>> = edits.deletions.iter().filter(|range| !range.is_empty()).cloned().collect();
     ranges.sort_by_key(|range| range.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for range in ranges {
@@ -133,7 +154,14 @@ pub fn apply(file: &SourceFile, within: Range<usize>, ranges: &[Range<usize>]) -
         }
     }
     let (mut text, mut copied) = (String::with_capacity(within.len()), within.start);
+    let mut braces = edits.braces.clone();
+    braces.sort_unstable();
+    let mut braces = braces.into_iter().peekable();
     for range in merged {
+        while let Some(at) = braces.next_if(|at| *at <= range.start) {
+            text.extend([file.slice(copied..at), " {}"]);
+            copied = copied.max(at);
+        }
         let (line_start, line_end) = (file.line(range.start).1.start, file.line(range.end).1.end);
         let (before, after) = (file.slice(line_start..range.start), file.slice(range.end..line_end));
         let rest = after.trim_start_matches([' ', '\t']);
@@ -155,16 +183,12 @@ fn is_blank(byte: u8) -> bool {
 
 /// Whether `after` is `before` less exactly the fields at `pointers`.
 pub fn is_exact(before: &Node, after: &Node, pointers: &[String]) -> bool {
-    let (Ok(mut expected), Ok(mut actual)) = (serde_json::to_value(before), serde_json::to_value(after)) else {
+    let (Ok(mut expected), Ok(actual)) = (serde_json::to_value(before), serde_json::to_value(after)) else {
         return false;
     };
     for (parent, field) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
         if let Some(Value::Object(fields)) = expected.pointer_mut(parent) {
             fields.remove(field);
-        }
-        // A block mapping that has lost its last entry reads as null, which means the same.
-        if let Some(emptied @ Value::Null) = actual.pointer_mut(parent) {
-            *emptied = Value::Object(serde_json::Map::new());
         }
     }
     expected == actual

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::pod_security::{judge_in, volume_owner_change};
-use super::scc::{Admission, Subject};
+use super::scc::{Admission, Place, Subject};
 use super::view::{Invalid, Kind, Template};
 use super::{Advice, Finding, Item, catalog, tenancy};
-use crate::config::Strip;
+use crate::config::{Strip, Strippable};
 use crate::facts::{Facts, Namespace};
 use crate::text::list;
 
@@ -65,7 +65,10 @@ pub fn refused_fields(item: Item, namespace: &Namespace, facts: &Facts, strip: S
     };
     judge.strip = strip;
     let outcome = judge.admit(strip).map_or_else(|| judge.refusal().outcome, |admission| admission.outcome);
-    Ok(outcome.removals.iter().map(|removal| removal.pointer(&pod)).collect())
+    // Without its own UID, a container would run as the pod's root.
+    let is_root = pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0));
+    let safe = outcome.removals.iter().filter(|removal| !(is_root && removal.field == Strippable::RunAsUser));
+    Ok(safe.map(|removal| removal.pointer(&pod)).collect())
 }
 
 fn template_of<'a>(item: Item<'a>, facts: &'a Facts) -> Result<Option<Template<'a>>, Invalid> {

@@ -31,7 +31,11 @@ async fn admit(state: Arc<State>, phase: Phase, request: Request) -> Response {
     let call = Call { phase, started, timeout: parts.uri.query().and_then(timeout) };
     let judged = match (state.budget.read(body).await, state.engine.get()) {
         (Ok(body), Some(engine)) => engine.judge(call, &body.bytes).await.or_else(|invalid| {
-            refuse(&body.bytes, Decision::invalid(&invalid), (StatusCode::BAD_REQUEST, invalid.to_string()))
+            refuse(
+                &body.bytes,
+                Decision::invalid(&invalid),
+                (StatusCode::BAD_REQUEST, format!("not a JSON AdmissionReview: {invalid}")),
+            )
         }),
         (Ok(_), None) => Err((StatusCode::SERVICE_UNAVAILABLE, "not ready".to_owned())),
         (Err(refused), _) => {

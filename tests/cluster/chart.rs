@@ -114,6 +114,7 @@ fn every_option_renders_the_same_twice_and_is_valid() {
     for wrong in [
         "--set replica=3",
         "--set config.stirp=none",
+        "--set 'certs.issuer=static,certs.caBundle=BEGIN PRIVATE KEY'",
         "--set hostNetwork=true",
         "--set certs.issuer=static",
         "--kube-version 1.29.0",

@@ -6,7 +6,7 @@ set -euo pipefail
 declare -ri seconds="${1:-600}"
 declare -a fuzzers=()
 cd "$(dirname "$0")/../.."
-command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz
+command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 cp Cargo.lock tests/fuzz/
 # There is no unsafe code to sanitize, and without a sanitizer stable Rust will do.
 declare -ra options=(--fuzz-dir tests/fuzz --sanitizer none --debug-assertions --release --codegen-units 4)

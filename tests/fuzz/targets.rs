@@ -35,14 +35,14 @@ pub fn review(bytes: &[u8]) {
     }
 }
 
-/// Nothing panics, a fix only deletes, and a second fix changes nothing.
+/// Nothing panics, a fix adds only empty braces, and a second fix changes nothing.
 pub fn manifest(bytes: &[u8]) {
     let fix = |source| tenure::cli::check_and_fix(source, CONFIGS[0].clone());
     let source = SourceFile::decode("-", bytes);
     let before = source.text.clone();
     if let Some(after) = fix(source) {
         let mut remaining = before.bytes();
-        assert!(after.bytes().all(|byte| remaining.any(|kept| kept == byte)));
+        assert!(after.replace(" {}", "").bytes().all(|byte| remaining.any(|kept| kept == byte)));
         assert_eq!(fix(SourceFile::new("-", after)), None);
     }
 }

@@ -24,7 +24,8 @@ fn only_the_refused_fields_go() {
             "  securityContext:\n    fsGroup: 1  # why\n    runAsGroup: 2\n",
             "  securityContext:\n    # why\n    runAsGroup: 2\n",
         ),
-        ("  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n", "  securityContext:\n"),
+        ("  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n", "  securityContext: {}\n"),
+        ("  securityContext:  # why\n    fsGroup: 1 # so\n", "  securityContext: {}  # why\n    # so\n"),
         (
             "  securityContext:\n    seLinuxOptions: # a\n      # b\n      level: \"s0#x\" # c\n      type: t\n    runAsGroup: 2\n",
             "  securityContext:\n    # a\n      # b\n      # c\n    runAsGroup: 2\n",
@@ -45,7 +46,7 @@ fn only_the_refused_fields_go() {
         ),
         (
             "  priority: &id 7\n  securityContext: &unused\n    fsGroup: *id\n",
-            "  priority: &id 7\n  securityContext: &unused\n",
+            "  priority: &id 7\n  securityContext: &unused {}\n",
         ),
     ];
     for (before, after) in cases {
@@ -197,9 +198,22 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
         let [old, new] = [&before, &first.stdout].map(|text| without_strippable(&read_objects(text).unwrap().into()));
         assert_eq!(old, new);
         let mut remaining = before.bytes();
-        assert!(first.stdout.bytes().all(|byte| remaining.any(|kept| kept == byte)), "bytes were added");
+        assert!(
+            first.stdout.replace(" {}", "").bytes().all(|byte| remaining.any(|kept| kept == byte)),
+            "bytes were added"
+        );
         assert_eq!(tenure("fix -n app -", &first.stdout).stdout, first.stdout);
         changed += usize::from(first.stdout != before);
     }
     assert!(changed > 60, "{changed}");
+}
+
+#[test]
+fn a_container_keeps_the_uid_that_saves_it_from_the_pods_root() {
+    let written = stream(&[pod(
+        "app",
+        "p",
+        merged(container(json!({"runAsUser": 1000})), json!({"securityContext": {"runAsUser": 0}})),
+    )]);
+    assert_eq!(tenure("fix -", &written).exits(1).stdout, written);
 }

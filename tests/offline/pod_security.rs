@@ -149,6 +149,7 @@ fn a_volume_of_an_unknown_type_is_denied() {
     let pod = app_pod(json!({"volumes": [{"name": "v", "quantum": {}}]}));
     Webhook::plain().create(&pod).denied(&["scc/volumes"]);
     granting("privileged").create(&pod).admitted();
+    Webhook::plain().create(&app_pod(json!({"volumes": [{"name": "v", "$patch": "delete"}]}))).admitted();
 }
 
 #[test]

@@ -151,6 +151,7 @@ fn new_certificate_files_are_served_and_bad_ones_keep_the_last_good_pair() {
     let tenure = Standalone::start("", &[]);
     let at = tenure.directory.path();
     process::tenure_in(at, "certs").exits(2);
+    process::tenure_in(at, "certs --cert-dir new --host a,b").exits(2);
     process::tenure_in(at, "certs --cert-dir new").exits(0);
     let new = |name: &str| std::fs::read(at.join("new").join(name)).unwrap();
     let steps = [

@@ -13,6 +13,7 @@
   timeoutSeconds: {{ if .failsOpen }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
   clientConfig:
     {{- if eq $values.certs.issuer "static" }}
+    {{- if contains "PRIVATE KEY" $values.certs.caBundle }}{{ fail "certs.caBundle holds a private key; pass ca.crt" }}{{ end }}
     caBundle: {{ required "certs.issuer=static needs certs.caBundle: pass --set-file certs.caBundle=ca.crt" $values.certs.caBundle | b64enc }}
     {{- end }}
     service:

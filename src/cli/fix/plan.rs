@@ -1,7 +1,6 @@
 //! Works out each file's new text, and proves it right before anything is written.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -9,7 +8,7 @@ use crate::cli::inputs::{File, Input, Read};
 use crate::cli::verdicts;
 use crate::config::{Mode, Strip};
 use crate::facts::Offline;
-use crate::manifests::edit::{self, Unsafe};
+use crate::manifests::edit::{self, Edits, Unsafe};
 use crate::manifests::{self, SourceFile};
 use crate::policy::readiness;
 use crate::policy::view::Kind;
@@ -22,7 +21,7 @@ pub struct Plan {
     pub removed: usize,
     /// By the object's index in the input, which the edits don't change.
     pub refusals: Vec<(usize, Unsafe)>,
-    deletions: Vec<Range<usize>>,
+    edits: Edits,
 }
 
 /// One plan for each file.
@@ -64,9 +63,9 @@ impl Plan {
         for part in documents.filter_map(|targets| Self::for_document(file, targets)).collect::<Vec<_>>() {
             plan.removed += part.removed;
             plan.refusals.extend(part.refusals);
-            plan.deletions.extend(part.deletions);
+            plan.edits.extend(part.edits);
         }
-        plan.text = (plan.removed > 0).then(|| edit::apply(file, 0..file.text.len(), &plan.deletions));
+        plan.text = (plan.removed > 0).then(|| edit::apply(file, 0..file.text.len(), &plan.edits));
         plan
     }
 
@@ -78,15 +77,15 @@ impl Plan {
         let mut plan = Self::default();
         let mut edited: Vec<&[String]> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
-            let deletions = edit::deletions(file, &manifest.node, &parsed.shared_anchors, &target.fields);
-            edited.push(if deletions.is_ok() { &target.fields } else { &[] });
-            match deletions {
-                Ok(deletions) => plan.deletions.extend(deletions),
+            let edits = edit::remove(file, &manifest.node, &parsed.shared_anchors, &target.fields);
+            edited.push(if edits.is_ok() { &target.fields } else { &[] });
+            match edits {
+                Ok(edits) => plan.edits.extend(edits),
                 Err(refusal) => plan.refusals.push((target.index, refusal)),
             }
         }
 
-        let text = edit::apply(file, document.start..document.start + document.text.len(), &plan.deletions);
+        let text = edit::apply(file, document.start..document.start + document.text.len(), &plan.edits);
         let after =
             document.with_text(&text).parse().and_then(|parsed| manifests::objects(parsed.root)).unwrap_or_default();
         let mut versions = before.iter().zip(&after).zip(&edited);
@@ -102,6 +101,6 @@ impl Plan {
         let left =
             targets.iter().zip(edited).filter_map(|(target, fields)| Some((target.index, fields.first()?.clone())));
         plan.refusals.extend(left.map(|(index, pointer)| (index, Unsafe { pointer, reason })));
-        Some(Self { deletions: Vec::new(), ..plan })
+        Some(Self { edits: Edits::default(), ..plan })
     }
 }

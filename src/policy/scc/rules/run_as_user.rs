@@ -94,5 +94,5 @@ fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<
 fn is_allowed_sidecar(trial: &Trial, container: &Container, uid: Option<i64>) -> bool {
     let mut sidecars = trial.config.sidecars.iter();
     !trial.config.is_openshift()
-        && sidecars.any(|sidecar| container.name == *sidecar.name && uid == Some(sidecar.uid.get().into()))
+        && sidecars.any(|sidecar| container.name == *sidecar.name && uid == Some(sidecar.uid.into()))
 }

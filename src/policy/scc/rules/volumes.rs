@@ -50,7 +50,10 @@ fn apply(trial: &mut Trial) {
     }
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
-        let sources = volume.iter().filter(|(field, source)| *field != "name" && source.get() != "null");
+        // A key such as `$patch` is a directive of a merge, and never reaches a pod.
+        let sources = volume
+            .iter()
+            .filter(|(field, source)| *field != "name" && !field.starts_with('$') && source.get() != "null");
         let mut sources = sources.map(|(field, source)| (field.as_str(), Some(*source))).peekable();
         // The API server makes a volume with no source an emptyDir.
         let implied = sources.peek().is_none().then_some(("emptyDir", None));
