@@ -27,7 +27,7 @@ cargo package --quiet --allow-dirty --no-verify
 tar -xzf "$CARGO_TARGET_DIR"/package/tenure-*.crate -C "$scratch"
 cargo install --quiet --debug --locked --root "$scratch/crate" --path "$scratch"/tenure-*/
 denies_a_root_pod "$scratch/crate/bin/tenure"
-cargo install --quiet --debug --locked --root "$scratch/git" --git "file://$root" tenure
+cargo install --quiet --debug --locked --root "$scratch/git" --git "file://$root"
 denies_a_root_pod "$scratch/git/bin/tenure"
 echo "installed from the crate and from Git"
 

@@ -8,6 +8,7 @@ declare -a fuzzers=()
 cd "$(dirname "$0")/../.."
 command -v cargo-fuzz >/dev/null || cargo install --locked cargo-fuzz
 cp Cargo.lock tests/fuzz/
+cp tests/fuzz/package.toml tests/fuzz/Cargo.toml
 # There is no unsafe code to sanitize, and without a sanitizer stable Rust will do.
 declare -ra options=(--fuzz-dir tests/fuzz --sanitizer none --debug-assertions --release --codegen-units 4)
 cargo fuzz build "${options[@]}"
