@@ -2,6 +2,8 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl helm
 IMAGE ?= tenure:$(shell sed -n 's/^appVersion: //p' charts/tenure/Chart.yaml)
 BUILDER ?= $(firstword $(foreach tool,buildah podman docker,$(shell command -v $(tool))) buildah)
 TARGET ?= $(shell rustc --print host-tuple)
+# Some tests hold over a thousand connections.
+MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
 
 .PHONY: run test demo bench soak fuzz lint docs image
 
@@ -11,7 +13,7 @@ run:
 
 test:
 	@tests/tools.sh $(CONTROL_PLANE)
-	cargo test --locked
+	$(MORE_FILES); cargo test --locked
 
 demo:
 	@tests/tools.sh $(CONTROL_PLANE)
@@ -19,7 +21,7 @@ demo:
 
 bench:
 	@tests/tools.sh $(CONTROL_PLANE) opa conftest
-	@cargo bench --locked --quiet --bench bench -- $(PARTS)
+	@$(MORE_FILES); cargo bench --locked --quiet --bench bench -- $(PARTS)
 
 soak:
 	@$(MAKE) --no-print-directory bench PARTS=soak
