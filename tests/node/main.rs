@@ -1,0 +1,1 @@
+//! The real image and the real chart, under a real kubelet.
