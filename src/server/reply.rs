@@ -94,11 +94,11 @@ pub fn rule_ids<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str>
 }
 
 fn status(decision: &Decision) -> Status {
-    // Never 422: on that, some operators delete and recreate their StatefulSet.
+    // Never 409 or 422. On either, `kubectl apply --force`, Flux and some operators delete the object
+    // and create it again.
     let code = |finding: &Finding| match &*finding.rule {
         catalog::INVALID => (400, "BadRequest"),
         catalog::UNAVAILABLE => (503, "ServiceUnavailable"),
-        rule if rule.starts_with("ownership/") => (409, "Conflict"),
         _ => (403, "Forbidden"),
     };
     let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));

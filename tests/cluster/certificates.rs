@@ -21,16 +21,17 @@ fn wait_for_new_ca(api: &Api, tenure: &Install, old: &[u8]) {
 }
 
 #[test]
-fn no_request_fails_across_twenty_ca_rotations() {
+fn no_request_fails_across_ca_rotations() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
     under_load(api, &mut tenure, |tenure| {
         let (mut cas, mut leaves) = (HashSet::new(), HashSet::new());
-        while cas.len() <= 20 {
+        let rotations = rounds(2, 20);
+        while cas.len() <= rotations {
             wait_until("a new leaf", || leaves.insert(stored(api, tenure, "tls.crt")));
             cas.insert(stored(api, tenure, "ca.crt"));
         }
-        assert!(leaves.len() > 40, "leaves were not renewed between CAs");
+        assert!(leaves.len() > 2 * rotations, "leaves were not renewed between CAs");
     });
 }
 

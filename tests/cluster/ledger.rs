@@ -19,7 +19,7 @@ fn prepare(plane: &ControlPlane, config: impl Into<Value>) -> Install {
 fn race(write: impl Fn(usize) -> Reply + Sync) -> Vec<Value> {
     let (won, lost): (Vec<Reply>, Vec<Reply>) = at_once(WRITERS, write).into_iter().partition(Reply::is_ok);
     for reply in lost {
-        reply.refused(409, &["ownership/"]);
+        reply.refused(403, &["ownership/"]);
     }
     won.into_iter().map(Reply::ok).collect()
 }
@@ -34,10 +34,10 @@ fn exactly_one_of_eight_writers_is_stored() {
     let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
     tenure.start(3);
     tenure.wait_until_called();
-    for round in 0..1_000 {
+    for round in 0..rounds(40, 1_000) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
-    assert_eq!(api.list("/apis/hive.openshift.io/v1/clusterclaims").len(), 1_000);
+    assert_eq!(api.list("/apis/hive.openshift.io/v1/clusterclaims").len(), rounds(40, 1_000));
     assert!(
         tenure.replicas.iter().all(|replica| replica.count("tenure_ledger_writes_total") > 0),
         "a replica took no part"
@@ -45,7 +45,7 @@ fn exactly_one_of_eight_writers_is_stored() {
 
     let claims: Vec<Value> =
         (0..WRITERS).map(|writer| api.create(&claim("a", &format!("moving-{writer}"), "")).ok()).collect();
-    for round in 0..1_000 {
+    for round in 0..rounds(40, 1_000) {
         let winners = race(|writer| api.patch(&claims[writer], spec(json!({"namespace": format!("moved-{round}")}))));
         assert_eq!(winners.len(), 1, "round {round} of updates");
     }
@@ -61,13 +61,13 @@ fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
     for home in &homes {
         api.create(&merged(namespace(home), mode("off"))).ok();
     }
-    for round in 0..1_000 {
+    for round in 0..rounds(40, 1_000) {
         // Any two of these sets share a key, and no key is in all of them.
         let xnames = |writer: usize| [writer % 3, (writer + 1) % 3].map(|key| format!("x{round}-{key}"));
         let winners = race(|writer| api.create(&tapms_tenant(&format!("t{round}-{writer}"), &xnames(writer))));
         assert_eq!(winners.len(), 1, "round {round} of sets");
     }
-    for round in 0..1_000 {
+    for round in 0..rounds(40, 1_000) {
         let winners = race(|writer| {
             api.create(&eck_operator_for(&homes[writer], if writer == round % WRITERS { "" } else { "shared" }))
         });
@@ -108,7 +108,7 @@ fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() 
     tenure.wait_until_called();
     wire.stall(Stall::Watches);
     api.create(&claim("a", "holder", "unseen")).ok();
-    api.create(&claim("a", "rival", "unseen")).refused(409, &["held by ClusterClaim a/holder"]);
+    api.create(&claim("a", "rival", "unseen")).refused(403, &["held by ClusterClaim a/holder"]);
 
     // Its entry is stored, but it never hears so.
     wire.stall(Stall::LedgerWrites);
@@ -123,14 +123,14 @@ fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() 
 
     let wire = tenure.start_wired(&plane);
     wire.stall(Stall::Watches);
-    for round in 0..150 {
+    for round in 0..rounds(20, 150) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
     assert!(
         tenure.replicas[2].count("tenure_requests_total{phase=\"validate\"") > 0,
         "the stalled replica took no part"
     );
-    for round in 150..165 {
+    for round in 150..150 + rounds(3, 15) {
         let (victim, requests) = (tenure.remove(0), "tenure_requests_total");
         let before = victim.count(requests);
         let stored = std::thread::scope(|scope| {
@@ -174,7 +174,7 @@ fn keys_come_free_and_the_ledger_heals() {
     assert_eq!(tenure.ledger().len(), 0, "a dry run wrote");
 
     assert_contains(api.create(&refused("first", "c1")).message(), &["other.example.com"]);
-    api.create(&claim("a", "second", "c1")).refused(409, &["reserved for ClusterClaim a/first", "retry in"]);
+    api.create(&claim("a", "second", "c1")).refused(403, &["reserved for ClusterClaim a/first", "retry in"]);
     api.create(&claim("a", "first", "c1")).ok();
     assert!(!api.create(&refused("gone", "c2")).is_ok() && !api.create(&refused("swept", "c3")).is_ok());
     wait_until("the key to come free", || api.create(&claim("a", "third", "c2")).is_ok());
@@ -183,7 +183,7 @@ fn keys_come_free_and_the_ledger_heals() {
     let mut holder =
         api.create(&merged(claim("a", "heir", "c4"), json!({"metadata": {"finalizers": ["example.com/hold"]}}))).ok();
     api.delete(&holder).ok();
-    api.create(&claim("a", "early", "c4")).refused(409, &["held by ClusterClaim a/heir"]);
+    api.create(&claim("a", "early", "c4")).refused(403, &["held by ClusterClaim a/heir"]);
     api.patch(&holder, json!({"metadata": {"finalizers": null}})).ok();
     for round in 0..20 {
         holder = api.create(&claim("a", &format!("heir-{round}"), "c4")).ok();
@@ -197,14 +197,14 @@ fn keys_come_free_and_the_ledger_heals() {
     api.delete(&claim("a", "first", "")).ok();
     api.create(&claim("a", "later", "c5")).ok();
     plane.shell("kubectl delete configmaps -n tenure -l tenure.dev/ledger", "").exits(0);
-    api.create(&claim("a", "rival", "c2")).refused(409, &["ClusterClaim a/third"]);
+    api.create(&claim("a", "rival", "c2")).refused(403, &["ClusterClaim a/third"]);
     for shard in backup {
         api.create(&merged(
             shard,
             json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"resourceVersion": null}}),
         ));
     }
-    api.create(&claim("a", "rival", "c5")).refused(409, &["ClusterClaim a/later"]);
+    api.create(&claim("a", "rival", "c5")).refused(403, &["ClusterClaim a/later"]);
     api.create(&claim("a", "successor", "c1")).ok();
     for shard in tenure.ledger() {
         api.patch(
@@ -232,7 +232,7 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
         &plane.shell("tenure audit", "").exits(1).stdout,
         &["held by ClusterClaim default/one", "held by ClusterClaim default/two"],
     );
-    api.create(&claim("default", "three", "c1")).refused(409, &[]);
+    api.create(&claim("default", "three", "c1")).refused(403, &[]);
 
     let (requests, _) = (|| tenure.replicas[0].count("tenure_requests_total"), wire.take_calls());
     let before = requests();
@@ -279,12 +279,12 @@ fn an_eck_operator_and_its_config_map_cant_slip_past_each_other() {
     api.create(&eck_operator_for("default", "taken")).ok();
     api.create(&merged(namespace("second"), mode("off"))).ok();
     let pair = [eck_operator_with_config("second"), eck_config("second", "namespaces: [taken]")];
-    for round in 0..100 {
+    for round in 0..rounds(20, 100) {
         let (stored, refused): (Vec<Reply>, _) =
             at_once(2, |index| api.create(&pair[index])).into_iter().partition(Reply::is_ok);
         assert_eq!(
             (stored.len(), refused.first().map(|reply| reply.code)),
-            (1, Some(409)),
+            (1, Some(403)),
             "round {round}: {refused:?}"
         );
         api.delete(&stored[0].body).ok();

@@ -16,23 +16,23 @@ fn built_in_rules_hold(api: &Api) {
         api.create(&merged(namespace(name), tenant(name))).ok();
     }
     assert_eq!(api.create(&claim("a", "first", "c1")).ok()["metadata"]["labels"]["tenure.dev/tenant"], "a");
-    api.create(&claim("b", "second", "c1")).refused(409, &["\"c1\"", "ClusterClaim a/first"]);
+    api.create(&claim("b", "second", "c1")).refused(403, &["\"c1\"", "ClusterClaim a/first"]);
     let unassigned = api.create(&claim("b", "second", "")).ok();
-    api.patch(&unassigned, spec(json!({"namespace": "c1"}))).refused(409, &["hive-claimed-cluster"]);
+    api.patch(&unassigned, spec(json!({"namespace": "c1"}))).refused(403, &["hive-claimed-cluster"]);
     let hive = api.as_user("system:serviceaccount:hive:hive-controllers", &["system:masters"]);
     hive.patch(&unassigned, spec(json!({"namespace": "c1"}))).warned(&["already held"]);
 
     api.create(&cluster_deployment("a", "prod", "infra")).ok();
-    api.create(&cluster_deployment("b", "other", "infra")).refused(409, &["hive-infra-id"]);
+    api.create(&cluster_deployment("b", "other", "infra")).refused(403, &["hive-infra-id"]);
     let pool = merged(cluster_pool("a", "pool"), annotations(json!({"tenure.dev/claimable-by": "group:sre"})));
     api.create(&pool).ok();
-    api.create(&claim("a", "third", "")).refused(409, &["hive-pool-approval"]);
+    api.create(&claim("a", "third", "")).refused(403, &["hive-pool-approval"]);
     api.as_user("sam", &["sre", "system:masters"]).create(&claim("a", "third", "")).ok();
 
     api.create(&tapms_tenant("red", &["x1", "X2"])).ok();
     let older_version = merged(tapms_tenant("blue", &["x2"]), json!({"apiVersion": "tapms.hpe.com/v1alpha2"}));
-    api.create(&older_version).refused(409, &["tapms-xname", "Tenant tenants/red"]);
-    api.create(&tapms_tenant("red-user", &["x3"])).refused(409, &["tapms-namespace"]);
+    api.create(&older_version).refused(403, &["tapms-xname", "Tenant tenants/red"]);
+    api.create(&tapms_tenant("red-user", &["x3"])).refused(403, &["tapms-namespace"]);
     api.create(&merged(older_version, json!({"metadata": {"namespace": "a"}}))).ok();
 }
 
@@ -54,7 +54,7 @@ fn the_built_in_rules_hold_as_small_crds_come_and_go() {
     api.define(&crd("hive.openshift.io", "ClusterClaim", "Namespaced", &["v2"]));
     let in_v2 = |namespace, name| merged(claim(namespace, name, "c1"), json!({"apiVersion": "hive.openshift.io/v2"}));
     api.create(&in_v2("b", "again")).ok();
-    api.create(&in_v2("b", "rival")).refused(409, &["ClusterClaim b/again"]);
+    api.create(&in_v2("b", "rival")).refused(403, &["ClusterClaim b/again"]);
     wait_until("healthy watches", || {
         tenure.replicas.iter().all(|replica| replica.admin.get("/readyz").unwrap().text() == "ok\n")
     });
@@ -87,24 +87,24 @@ fn eck_operators_may_not_overlap_or_squat() {
     api.create(&eck_config("one", "namespaces: [shared]")).ok();
     api.create(&eck_operator_with_config("one")).ok();
     api.create(&eck_operator_for("two", "shared"))
-        .refused(409, &["namespace \"shared\"", "the ECK operator in namespace one"]);
-    api.create(&eck_operator_for("two", "")).refused(409, &["eck-operator-scope"]);
+        .refused(403, &["namespace \"shared\"", "the ECK operator in namespace one"]);
+    api.create(&eck_operator_for("two", "")).refused(403, &["eck-operator-scope"]);
 
     let config = api.create(&eck_config("two", "namespaces: shared")).ok();
-    api.create(&eck_operator_with_config("two")).refused(409, &["\"shared\""]);
+    api.create(&eck_operator_with_config("two")).refused(403, &["\"shared\""]);
     api.replace(&eck_config("two", "namespaces: own")).ok();
     api.create(&eck_operator_with_config("two")).ok();
-    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).refused(409, &["\"shared\""]);
+    api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).refused(403, &["\"shared\""]);
     api.replace(&eck_config("one", "namespaces: [other]")).ok();
     api.patch(&config, json!({"data": {"eck.yaml": "namespaces: own,shared"}})).ok();
 
     api.bind("cluster-admin", "tenant", Some("three"));
     let user = api.as_user("tenant", &[]);
     user.create(&eck_operator_for("three", "three,theirs"))
-        .refused(409, &["\"theirs\"", "may not update Elasticsearch"]);
+        .refused(403, &["\"theirs\"", "may not update Elasticsearch"]);
     let unlabelled = user.create(&merged(eck_operator_for("three", "theirs"), labels(Value::Null))).ok();
     user.patch_at(&unlabelled, "/status", labels(json!({"control-plane": "elastic-operator"})))
-        .refused(409, &["may not update"]);
+        .refused(403, &["may not update"]);
     user.replace(&eck_operator_for("three", "three")).ok();
 }
 
@@ -126,8 +126,8 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
     let managing = |cluster: &str| annotations(json!({"example.com/managed-cluster": cluster}));
     api.create(&merged(namespace("tenants"), managing("East"))).ok();
     api.create(&merged(namespace("b"), managing("east")))
-        .refused(409, &["ownership/managed-cluster", "Namespace tenants"]);
-    api.patch(&api.create(&namespace("b")).ok(), managing("east")).refused(409, &["ownership/managed-cluster"]);
+        .refused(403, &["ownership/managed-cluster", "Namespace tenants"]);
+    api.patch(&api.create(&namespace("b")).ok(), managing("east")).refused(403, &["ownership/managed-cluster"]);
 
     let cluster = |name: &str, host: &str, port: u16| {
         merged(
@@ -144,7 +144,7 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
         api.create(&fine).ok();
     }
     api.replace(&merged(api.get(&cluster("new", "", 0)), cluster("new", "API.example.com", 6443)))
-        .refused(409, &["\"api.example.com:6443\"", "Cluster b/one"]);
+        .refused(403, &["\"api.example.com:6443\"", "Cluster b/one"]);
 
     api.create(&claim("b", "first", "c1")).ok();
     wait_until("the warning", || api.dry().create(&claim("b", "second", "c1")).warnings.contains("already held"));

@@ -59,11 +59,11 @@ fn two_scoped_installs_run_side_by_side() {
     for (home, name) in [("red", "first"), ("blue", "first"), ("outside", "first"), ("outside", "second")] {
         api.create(&claim(home, name, "c1")).ok();
     }
-    api.create(&claim("red-dev", "second", "c1")).refused(409, &["ClusterClaim red/first"]);
+    api.create(&claim("red-dev", "second", "c1")).refused(403, &["ClusterClaim red/first"]);
     api.create(&eck_operator_for("red", "red-dev")).ok();
     api.bind("cluster-admin", "tenant", Some("red-dev"));
     let user = api.as_user("tenant", &[]);
-    user.create(&eck_operator_for("red-dev", "red-dev")).refused(409, &["the ECK operator in namespace red"]);
+    user.create(&eck_operator_for("red-dev", "red-dev")).refused(403, &["the ECK operator in namespace red"]);
     user.patch(&namespace("red-dev"), mode("off")).refused(403, &["tenancy/namespace-guard"]);
     api.patch(&namespace("blue-dev"), tenant("blue")).ok();
     wait_until("the label", || {

@@ -8,7 +8,7 @@ fn a_second_claim_on_a_cluster_conflicts_and_names_the_holder() {
     let (first, second) = (claim("a", "first", "c1"), claim("b", "second", "c1"));
     let webhook = Webhook::new("", std::slice::from_ref(&first));
     let answer = webhook.create(&second);
-    assert_eq!(answer.code, 409);
+    assert_eq!(answer.code, 403);
     assert_contains(&answer.denied(&["ownership/hive-claimed-cluster"]), &["\"c1\"", "ClusterClaim a/first"]);
     webhook.update(&second, &second).silently_admitted();
     webhook.create(&claim("b", "second", "")).silently_admitted();

@@ -61,6 +61,11 @@ pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
     Ok(objects)
 }
 
+/// How often to repeat a race or a rotation: briefly, unless `make soak` asks for the long run.
+pub fn rounds(short: usize, long: usize) -> usize {
+    if std::env::var_os("TENURE_SOAK").is_some() { long } else { short }
+}
+
 /// Polls until there is a value. The limit is only there to end a test that has failed.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
