@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::trial::Setting;
-use super::{Removal, Subject};
+use super::{Place, Removal, Subject};
 use crate::policy::Patch;
 
 impl Removal {
@@ -22,6 +22,14 @@ impl super::Outcome {
     pub fn write_to(mut self, patch: &mut Patch, pod: &Subject) {
         for removal in &self.removals {
             patch.remove(removal.pointer(pod));
+        }
+        if let Some(group) = self.moved_group {
+            let list = pod.pointer(Place::Pod, "securityContext/supplementalGroups");
+            if pod.context(Place::Pod).is_some_and(|context| !context.supplemental_groups.is_empty()) {
+                patch.add(list + "/-", group.into());
+            } else {
+                patch.add(list, [group].into());
+            }
         }
         self.defaults.sort_by_key(|setting| setting.place);
         let mut defaults = self.defaults.into_iter().peekable();

@@ -28,6 +28,8 @@ pub struct Outcome {
     /// Filled only when the trial explains itself.
     pub violations: Vec<Finding>,
     pub removals: Vec<Removal>,
+    /// A stripped `fsGroup` that the pod keeps, by adding it to its `supplementalGroups`.
+    pub moved_group: Option<i64>,
     pub defaults: Vec<Setting>,
 }
 
@@ -122,6 +124,14 @@ impl<'a> Trial<'a> {
             self.outcome.removals.push(Removal { rule: self.rule, place, field, value: value() });
         }
         strips
+    }
+
+    pub fn move_group(&mut self, group: i64) {
+        self.outcome.moved_group = Some(group);
+    }
+
+    pub fn moved_group(&self) -> Option<i64> {
+        self.outcome.moved_group
     }
 
     pub fn set(&mut self, place: Place, field: &'static str, value: impl Into<Value>) {

@@ -25,9 +25,20 @@ fn fs_group(trial: &mut Trial) {
                 Breach::new("securityContext/fsGroup", format!("sets fsGroup: {group}"), only(ranges), fix)
             });
         }
+        keep_as_supplemental_group(trial, group);
     }
     if let Some(range) = ranges.first() {
         trial.set(Place::Pod, "fsGroup", range.min);
+    }
+}
+
+/// The group may be how the pod reaches a share, whose files no kubelet re-owns. Root's is not kept.
+fn keep_as_supplemental_group(trial: &mut Trial, group: i64) {
+    let is_listed = trial.pod.context(Place::Pod).is_some_and(|context| context.supplemental_groups.contains(&group));
+    let ranges = allowed(trial, &trial.scc.supplemental_groups, &trial.ranges.groups);
+    let is_allowed = ranges.is_none_or(|ranges| contains(ranges, group));
+    if group > 0 && is_allowed && !is_listed && trial.pod.has_persistent_volume() {
+        trial.move_group(group);
     }
 }
 
@@ -36,7 +47,7 @@ fn supplemental_groups(trial: &mut Trial) {
         return;
     };
     let groups: &[i64] = trial.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
-    if let (true, Some(range)) = (groups.is_empty(), ranges.first()) {
+    if let (true, Some(range)) = (groups.is_empty() && trial.moved_group().is_none(), ranges.first()) {
         trial.set(Place::Pod, "supplementalGroups", [range.min]);
     }
     for (index, group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group)) {
