@@ -64,7 +64,7 @@ impl Namespace {
 
     /// A namespace of which only the name is known. Unknown never means exempt.
     pub fn unknown(name: &str, facts: &Facts) -> Self {
-        let meta = Metadata { name: name.into(), ..Metadata::default() };
+        let meta = Metadata::named(name);
         Self { mode: Mode::Enforce, ..Self::new(&meta, facts) }
     }
 

@@ -93,7 +93,7 @@ fn document<'a>(item: Item, templates: impl Iterator<Item = &'a KeyTemplate>) ->
     let mut fields = Map::new();
     for root in templates.flat_map(KeyTemplate::roots) {
         if !fields.contains_key(root) {
-            fields.insert(root.to_owned(), item.object.field(root)?);
+            fields.insert(root.to_owned(), item.object.tree(root)?);
         }
     }
     if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {

@@ -1,7 +1,7 @@
 //! A workload whose pods would carry, or be selected by, another value of a managed label.
 
 use super::Managed;
-use crate::policy::view::{Fields, List, StringMap, Template, Text, view};
+use crate::policy::view::{Fields, List, StringMap, Template, Text, parse, view};
 use crate::policy::{Finding, Templates, catalog, label_pointer};
 use crate::text::quote;
 
@@ -50,11 +50,8 @@ pub(super) fn contradictions(template: &Template, label: Managed) -> Vec<Finding
 
 /// Reads a label selector, or the plain map of a ReplicationController or DeploymentConfig.
 fn unmet_requirement(json: &str, label: Managed) -> Option<String> {
-    let plain = serde_json::from_str::<Fields>(json)
-        .ok()?
-        .get(label.key)
-        .and_then(|v| serde_json::from_str::<Text>(v.get()).ok());
-    let selector: LabelSelector = serde_json::from_str(json).unwrap_or_default();
+    let plain = parse::<Fields>(json, "").ok()?.get(label.key).and_then(|v| serde_json::from_str::<Text>(v.get()).ok());
+    let selector: LabelSelector = parse(json, "").unwrap_or_default();
     let exact = plain.as_ref().or_else(|| selector.match_labels.as_ref()?.get(label.key));
     if let Some(exact) = exact.filter(|exact| Some(exact.as_str()) != label.value) {
         return Some(format!("to be {}", quote(exact)));

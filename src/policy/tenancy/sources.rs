@@ -31,12 +31,11 @@ fn tenant<'a>(namespace: &'a Metadata, tenancy: &Tenancy) -> Result<Option<&'a s
 
 /// The ancestor one step below the root. Names are never split: a dash means nothing.
 fn hnc_tenant<'a>(namespace: &'a Metadata, root: &str) -> Option<&'a str> {
-    let ancestors =
-        || {
-            namespace.labels.iter().flatten().filter_map(|(key, depth)| {
-                Some((key.strip_suffix(names::HNC_DEPTH_SUFFIX)?, depth.parse::<u32>().ok()?))
-            })
-        };
+    let ancestors = || {
+        namespace
+            .label_entries()
+            .filter_map(|(key, depth)| Some((key.strip_suffix(names::HNC_DEPTH_SUFFIX)?, depth.parse::<u32>().ok()?)))
+    };
     let wanted = ancestors().find(|(name, _)| *name == root)?.1.checked_sub(1)?;
     ancestors().find(|(_, depth)| *depth == wanted).map(|(name, _)| name)
 }

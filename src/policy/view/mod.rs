@@ -17,6 +17,7 @@ macro_rules! view {
 
         impl<'de: 'a, 'a> serde::Deserialize<'de> for $name<'a> {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                $crate::policy::view::budget::charge(size_of::<Self>())?;
                 Self::deserialize($crate::policy::view::MappingOnly(deserializer))
             }
         }
@@ -24,6 +25,7 @@ macro_rules! view {
 }
 pub(crate) use view;
 
+pub(crate) mod budget;
 pub mod json;
 mod object;
 mod pod;

@@ -1,11 +1,12 @@
 //! Any object: its metadata, and either a pod's spec or fields to parse later.
 
 use json_patch::jsonptr::Token;
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error};
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_path_to_error::Segment;
 
-use super::{Fields, List, Pod, PodSpec, StringMap, Text};
+use super::{Fields, MAX_LIST_LENGTH, Pod, PodSpec, StringMap, Text, budget, json};
 use crate::names;
 use crate::text::without_position;
 
@@ -57,15 +58,47 @@ view! {
         pub creation_timestamp: Text<'a>,
         pub labels: Option<StringMap<'a>>,
         pub annotations: Option<StringMap<'a>>,
-        pub owner_references: List<OwnerReference<'a>>,
+        #[serde(rename = "ownerReferences")]
+        controller: Controller<'a>,
     }
 }
 
-view! {
-    pub struct OwnerReference<'a> {
-        pub api_version: Text<'a>,
-        pub kind: Text<'a>,
-        pub controller: Option<bool>,
+#[derive(Debug, Default, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct OwnerReference<'a> {
+    api_version: Text<'a>,
+    kind: Text<'a>,
+    controller: Option<bool>,
+}
+
+/// The one of `ownerReferences` that is the controller. The others aren't kept, so they need no limit.
+#[derive(Debug, Default)]
+struct Controller<'a>(Option<OwnerReference<'a>>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Controller<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Controller(None))
+    }
+}
+
+impl<'de> Visitor<'de> for Controller<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut owners: A) -> Result<Self, A::Error> {
+        while let Some(owner) = owners.next_element::<OwnerReference>()? {
+            if owner.controller == Some(true) {
+                self.0.get_or_insert(owner);
+            }
+        }
+        Ok(self)
     }
 }
 
@@ -78,10 +111,18 @@ static NO_METADATA: Metadata = Metadata {
     creation_timestamp: Text::EMPTY,
     labels: None,
     annotations: None,
-    owner_references: List::EMPTY,
+    controller: Controller(None),
 };
 
 impl<'a> Metadata<'a> {
+    pub fn named(name: &'a str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn label_entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.labels.iter().flat_map(|labels| labels.iter()).map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
     pub fn or_empty(metadata: Option<&Self>) -> &Self {
         metadata.unwrap_or(&NO_METADATA)
     }
@@ -95,11 +136,11 @@ impl<'a> Metadata<'a> {
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
-        self.labels.iter().flatten().map(|(key, _)| key.as_str())
+        self.label_entries().map(|(key, _)| key)
     }
 
     pub fn annotation_keys(&self) -> impl Iterator<Item = &str> {
-        self.annotations.iter().flatten().map(|(key, _)| key.as_str())
+        self.annotations.iter().flat_map(|annotations| annotations.keys()).map(Text::as_str)
     }
 
     /// The annotation `prefix` + `name`. Most pods have none, and then no key is built.
@@ -111,7 +152,7 @@ impl<'a> Metadata<'a> {
     }
 
     pub fn controller(&self) -> Option<Kind<'_>> {
-        let owner = self.owner_references.iter().find(|owner| owner.controller == Some(true))?;
+        let owner = self.controller.0.as_ref()?;
         Some(Kind::of(&owner.api_version, &owner.kind))
     }
 
@@ -133,9 +174,14 @@ pub struct Object<'a> {
 impl<'a> Object<'a> {
     pub fn parse(kind: Kind, json: &'a str) -> Result<Self, Invalid> {
         if kind == Kind::POD {
-            return parse::<Pod>(json, "").map(Self::from);
+            return Self::from_pod(parse(json, "")?);
         }
         Self::from_fields(parse(json, "")?)
+    }
+
+    fn from_pod(pod: Pod<'a>) -> Result<Self, Invalid> {
+        check_container_count(&pod, "")?;
+        Ok(Self { metadata: pod.metadata, pod_spec: pod.spec, fields: Fields::default() })
     }
 
     fn from_fields(fields: Fields<'a>) -> Result<Self, Invalid> {
@@ -156,12 +202,21 @@ impl<'a> Object<'a> {
         let parsed: Result<Option<T>, Invalid> = parse(raw, "");
         parsed.map(Option::unwrap_or_default).map_err(|invalid| invalid.under(&format!("/{name}")))
     }
+
+    /// A top-level field as a whole tree. Absent gives null.
+    pub fn tree(&self, name: &str) -> Result<Value, Invalid> {
+        self.fields.get(name).map_or(Ok(Value::Null), |raw| json::tree(raw.get(), &format!("/{name}")))
+    }
 }
 
-impl<'a> From<Pod<'a>> for Object<'a> {
-    fn from(pod: Pod<'a>) -> Self {
-        Self { metadata: pod.metadata, pod_spec: pod.spec, fields: Fields::new() }
+/// Each container gets defaults of its own, so the three lists share one limit.
+pub(super) fn check_container_count(pod: &Pod, path: &str) -> Result<(), Invalid> {
+    let Some(spec) = &pod.spec else { return Ok(()) };
+    if spec.init_containers.len() + spec.containers.len() + spec.ephemeral_containers.len() > MAX_LIST_LENGTH {
+        let problem = format!("the pod is past the limit of {MAX_LIST_LENGTH} containers");
+        return Err(Invalid::new(format!("{path}/spec"), problem));
     }
+    Ok(())
 }
 
 /// Reads an object, or null, of a known kind from the middle of a larger document.
@@ -172,7 +227,8 @@ impl<'de> DeserializeSeed<'de> for ObjectSeed<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         if self.0 == Kind::POD {
-            return Ok(Option::<Pod>::deserialize(deserializer)?.map(Object::from));
+            let pod = Option::<Pod>::deserialize(deserializer)?;
+            return pod.map(Object::from_pod).transpose().map_err(D::Error::custom);
         }
         let fields = Option::<Fields>::deserialize(deserializer)?;
         fields.map(Object::from_fields).transpose().map_err(D::Error::custom)
@@ -221,8 +277,9 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Invalid {
 
 /// Parses `json`, which stands at the pointer `path`. Only a failure pays for tracking the place.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str, path: &str) -> Result<T, Invalid> {
-    serde_json::from_str(json).map_err(|error| {
-        let again = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json));
+    budget::within_limit(|| serde_json::from_str(json)).map_err(|error| {
+        let again =
+            budget::within_limit(|| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)));
         again.map_or_else(Invalid::from, |_: T| Invalid::new("", without_position(&error))).under(path)
     })
 }

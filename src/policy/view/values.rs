@@ -6,16 +6,18 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
-use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
+
+use super::budget::charge;
 
 /// The most containers, volumes, ports or other items in one list that a rule reads.
 pub const MAX_LIST_LENGTH: usize = 10_000;
 
-pub type StringMap<'a> = BTreeMap<Text<'a>, Text<'a>>;
+pub type StringMap<'a> = Map<'a, Text<'a>>;
 
 /// A mapping whose values are parsed only when a rule asks for them.
-pub type Fields<'a> = BTreeMap<Text<'a>, &'a RawValue>;
+pub type Fields<'a> = Map<'a, &'a RawValue>;
 
 /// A string that borrows from the request unless it holds an escape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -143,9 +145,55 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
                 let message = format_args!("the list is past the limit of {MAX_LIST_LENGTH} items");
                 return Err(A::Error::custom(message));
             }
+            charge(size_of::<T>())?;
             items.push(item);
         }
         Ok(List(items))
+    }
+}
+
+/// A mapping with string keys, whose entries count against the budget.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Map<'a, V>(BTreeMap<Text<'a>, V>);
+
+impl<V> Default for Map<'_, V> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<'a, V> Deref for Map<'a, V> {
+    type Target = BTreeMap<Text<'a>, V>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for Map<'a, V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(MapVisitor(PhantomData))
+    }
+}
+
+struct MapVisitor<V>(PhantomData<V>);
+
+impl<'de, V: Deserialize<'de>> Visitor<'de> for MapVisitor<V> {
+    type Value = Map<'de, V>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut entries = BTreeMap::new();
+        while let Some((key, value)) = map.next_entry()? {
+            // A node has room for eleven entries, and later ones stay about half full.
+            let slots = if entries.is_empty() { 11 } else { 2 };
+            charge(slots * size_of::<(Text, V)>())?;
+            entries.insert(key, value);
+        }
+        Ok(Map(entries))
     }
 }
 

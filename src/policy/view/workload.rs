@@ -3,7 +3,8 @@
 use json_patch::jsonptr::Pointer;
 use serde_json::value::RawValue;
 
-use super::{Fields, Invalid, Metadata, Object, Pod, parse};
+use super::object::check_container_count;
+use super::{Fields, Invalid, List, Metadata, Object, Pod, json, parse};
 
 #[derive(Debug)]
 pub struct Template<'a> {
@@ -26,8 +27,8 @@ impl<'a> Template<'a> {
             let here = path.get(..walked).unwrap_or_default();
             found = match (found.map(RawValue::get), token.encoded().parse::<usize>()) {
                 (Some(list), Ok(index)) if list.starts_with('[') => {
-                    siblings.clear();
-                    parse::<Vec<&RawValue>>(list, here)?.get(index).copied()
+                    siblings = Fields::default();
+                    parse::<List<&RawValue>>(list, here)?.get(index).copied()
                 }
                 (parent, _) => {
                     if let Some(parent) = parent {
@@ -42,7 +43,9 @@ impl<'a> Template<'a> {
             walked += 1 + token.encoded().len();
         }
         let Some(json) = found.map(RawValue::get) else { return Ok(None) };
-        Ok(Some(Self { path, json, pod: parse(json, path)?, siblings }))
+        let pod = parse(json, path)?;
+        check_container_count(&pod, path)?;
+        Ok(Some(Self { path, json, pod, siblings }))
     }
 
     pub fn meta(&self) -> &Metadata<'a> {
@@ -56,7 +59,7 @@ impl<'a> Template<'a> {
 
     /// Whether the two say the same, however they are spelt.
     pub fn same_as(&self, other: &Self) -> bool {
-        let value = |json: &str| serde_json::from_str::<serde_json::Value>(json).ok();
+        let value = |text: &str| json::tree(text, "").ok();
         self.json == other.json || value(self.json).is_some_and(|own| Some(own) == value(other.json))
     }
 }
