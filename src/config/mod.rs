@@ -27,6 +27,12 @@ const STANDARD_SCCS: &str = include_str!("../../charts/tenure/files/sccs.yaml");
 const CHART_VALUES: &str = include_str!("../../charts/tenure/values.yaml");
 
 const SYSTEM_NAMESPACES: [&str; 3] = ["kube-system", "kube-public", "kube-node-lease"];
+/// Velero's accounts, as its installer and its chart name them, and OADP's.
+const RESTORE_USERS: [&str; 3] = [
+    "system:serviceaccount:velero:velero",
+    "system:serviceaccount:velero:velero-server",
+    "system:serviceaccount:openshift-adp:velero",
+];
 const OPENSHIFT_NAMESPACES: [&str; 2] = ["openshift", "openshift-*"];
 
 /// The settings, with everything built in already added by [`Config::parse`].
@@ -43,6 +49,8 @@ pub struct Config {
     pub instance: String,
     #[serde(with = "humantime_serde")]
     pub shutdown_delay: Duration,
+    /// The users who restore backups. A namespace that one of them creates keeps what it had.
+    pub restore_users: Vec<String>,
     pub sccs: Vec<Scc>,
     pub grants: Vec<Grant>,
     pub sidecars: Vec<Sidecar>,
@@ -109,6 +117,7 @@ impl Default for Config {
             namespaces: Vec::new(),
             instance: "tenure".to_owned(),
             shutdown_delay: Duration::from_secs(5),
+            restore_users: RESTORE_USERS.map(str::to_owned).into(),
             sccs: Vec::new(),
             grants: Vec::new(),
             sidecars: Vec::new(),

@@ -14,7 +14,11 @@ use crate::text::quote;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ownership {
     pub hive: Action,
+    /// Where Hive's controllers run.
+    pub hive_namespace: String,
     pub tapms: Action,
+    /// Where TAPMS reads its Tenants.
+    pub tapms_namespace: String,
     pub eck: Action,
     pub eck_config_map: String,
     /// The API server's `--request-timeout`: how long an admitted write can stay in flight.
@@ -71,7 +75,9 @@ impl Default for Ownership {
     fn default() -> Self {
         Self {
             hive: Action::Deny,
+            hive_namespace: "hive".to_owned(),
             tapms: Action::Deny,
+            tapms_namespace: "tenants".to_owned(),
             eck: Action::Deny,
             eck_config_map: "elastic-operator".to_owned(),
             request_limit: Duration::from_mins(1),
@@ -81,7 +87,13 @@ impl Default for Ownership {
 }
 
 impl Ownership {
-    pub(super) fn add_builtin(&mut self, hive: Vec<OwnershipRule>, tapms: Vec<OwnershipRule>) {
+    pub(super) fn add_builtin(&mut self, mut hive: Vec<OwnershipRule>, mut tapms: Vec<OwnershipRule>) {
+        for user in hive.iter_mut().flat_map(|rule| &mut rule.warn_users) {
+            *user = user.replace(":hive:", &format!(":{}:", self.hive_namespace));
+        }
+        for source in tapms.iter_mut().flat_map(|rule| &mut rule.sources) {
+            source.namespace = Some(self.tapms_namespace.clone());
+        }
         let switched = |rules: Vec<OwnershipRule>, switch: Action| {
             rules.into_iter().map(move |rule| OwnershipRule { action: rule.action.min(switch), ..rule })
         };

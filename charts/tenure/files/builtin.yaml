@@ -19,6 +19,7 @@ labelled:
 - {group: hive.openshift.io, kind: ClusterPool, resource: clusterpools}
 - {group: hive.openshift.io, kind: ClusterClaim, resource: clusterclaims}
 
+# The config's hiveNamespace and tapmsNamespace replace `hive` and `tenants` below.
 hive:
 - name: hive-claimed-cluster
   # Hive settles its own conflicts, and a lasting denial stalls the pool.
@@ -37,7 +38,7 @@ hive:
 - name: hive-cluster-id
   warnUsers: *hive
   sources:
-  - {<<: *deployment, keys: ["{.spec.clusterMetadata.clusterID}"], except: []}
+  - {<<: *deployment, keys: ["{.spec.clusterMetadata.clusterID}"]}
 - name: hive-cluster-dns
   action: warn
   sources:

@@ -60,6 +60,9 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{- /* YAML reads a bare `off` as false. */}}
 {{- $off := list "off" "false" }}
 {{- $rules := $ownership.rules | default list }}
+{{- range $builtin.tapms }}{{ range .sources }}
+{{- $_ := set . "namespace" ($ownership.tapmsNamespace | default .namespace) }}
+{{- end }}{{ end }}
 {{- range list "hive" "tapms" }}
 {{- if not (has (toString (get $ownership .)) $off) }}{{ $rules = concat (get $builtin .) $rules }}{{ end }}
 {{- end }}
