@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::assumptions::{self, Setting};
 use super::inputs::{self, Input};
-use super::report::{self, Report};
+use super::report::{self, Report, Verdict};
 use super::{Status, verdicts};
 use crate::config::{Mode, Strip};
 use crate::text::list;
@@ -44,7 +44,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 pub fn check<'a>(setting: &Setting, input: &'a Input<'a>) -> anyhow::Result<Report<'a>> {
     ensure_something(input)?;
     let (mut offline, mut notes) = setting.existing(input)?;
-    let results = verdicts::judge(&input.objects, &mut offline);
+    let mut results = verdicts::judge(&input.objects, &mut offline);
+    results.iter_mut().for_each(Verdict::hide_secrets);
     let namespaces: BTreeSet<&str> =
         input.objects.iter().map(|read| read.namespace.as_str()).filter(|name| !name.is_empty()).collect();
     let unjudged: Vec<_> = namespaces

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::config::Config;
 use crate::facts::{Feed, KEPT_KINDS, Offline};
-use crate::manifests::{self, Content, Document, Manifest, Problem, SourceFile, walk};
+use crate::manifests::{self, Content, Document, Manifest, Problem, SourceFile, secrets, walk};
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Finding, Item, catalog};
 
@@ -62,7 +62,6 @@ pub struct Read<'a> {
 pub struct Broken<'a> {
     pub file: &'a SourceFile,
     pub problem: Problem,
-    pub may_hold_secret: bool,
     is_meant_as_object: bool,
 }
 
@@ -97,7 +96,7 @@ pub fn parse<'a>(files: &'a [File], config: &Config, namespace: &str) -> Input<'
             let parse = |document: &Document<'a>| parse_document(file, *document, config, namespace);
             input = match manifests::split(text) {
                 Ok(documents) => join(documents.par_iter().map(parse).collect()),
-                Err(problem) => broken(file, text, problem, walk::reads_like_object(text)),
+                Err(problem) => broken(file, problem, walk::reads_like_object(text)),
             };
         }
         // In a file that holds a manifest, or that was named, whatever can't be read is an error.
@@ -120,8 +119,11 @@ fn join(parts: Vec<Input<'_>>) -> Input<'_> {
     whole
 }
 
-fn broken<'a>(file: &'a File, text: &str, problem: Problem, is_meant_as_object: bool) -> Input<'a> {
-    let broken = Broken { file: &file.source, problem, may_hold_secret: text.contains("Secret"), is_meant_as_object };
+fn broken(file: &File, mut problem: Problem, is_meant_as_object: bool) -> Input<'_> {
+    if file.source.secrets().touches(problem.offset) {
+        problem.message = secrets::without_quotations(&problem.message);
+    }
+    let broken = Broken { file: &file.source, problem, is_meant_as_object };
     Input { broken: vec![broken], ..Input::default() }
 }
 
@@ -129,12 +131,12 @@ fn parse_document<'a>(file: &'a File, document: Document<'a>, config: &Config, n
     let parsed = match document.parse() {
         Ok(parsed) if !file.is_named && walk::is_kustomization(&parsed.root) => return Input::default(),
         Ok(parsed) => parsed,
-        Err(problem) => return broken(file, document.text, problem, walk::reads_like_object(document.text)),
+        Err(problem) => return broken(file, problem, walk::reads_like_object(document.text)),
     };
     let is_meant_as_object = walk::is_meant_as_object(&parsed.root);
     let manifests = match manifests::objects(parsed.root) {
         Ok(manifests) => manifests,
-        Err(problem) => return broken(file, document.text, problem, is_meant_as_object),
+        Err(problem) => return broken(file, problem, is_meant_as_object),
     };
     let mut objects: Vec<Read> =
         manifests.into_iter().map(|manifest| prepare(&file.source, document, manifest, config, namespace)).collect();
@@ -186,7 +188,10 @@ pub fn load_facts(paths: &[PathBuf], namespace: &str, offline: &mut Offline) -> 
     }
     for read in &input.objects {
         let located = |invalid: Invalid| {
-            read.file.locate(&Problem::new(read.manifest.node.locate(&invalid.path).start, invalid.to_string()))
+            let offset = read.manifest.node.locate(&invalid.path).start;
+            let is_secret = read.file.secrets().touches(offset);
+            let message = if is_secret { secrets::without_quotations(&invalid.problem) } else { invalid.to_string() };
+            read.file.locate(&Problem::new(offset, message))
         };
         read.view(&read.json, |item| offline.add(item)).map_err(located)?;
     }

@@ -6,6 +6,7 @@ mod json;
 mod node;
 mod objects;
 mod scalar;
+pub mod secrets;
 mod settings;
 mod source;
 pub mod walk;

@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::MAX_FILE_BYTES;
+use super::secrets::Secrets;
 
 #[derive(Debug)]
 pub struct SourceFile {
@@ -21,6 +22,7 @@ pub struct SourceFile {
     /// Kept where some bytes were no text, so that encoding it again would change them.
     undecodable: Option<Vec<u8>>,
     lines: OnceLock<Lines>,
+    secrets: OnceLock<Secrets>,
 }
 
 #[derive(Debug)]
@@ -56,7 +58,14 @@ impl std::error::Error for ReadError {}
 
 impl SourceFile {
     pub fn new(name: &str, text: String) -> Self {
-        Self { name: name.to_owned(), text, marked: None, undecodable: None, lines: OnceLock::new() }
+        Self {
+            name: name.to_owned(),
+            text,
+            marked: None,
+            undecodable: None,
+            lines: OnceLock::new(),
+            secrets: OnceLock::new(),
+        }
     }
 
     /// Reads a file, or standard input for `-`.
@@ -109,6 +118,11 @@ impl SourceFile {
         self.text.get(range).unwrap_or_default()
     }
 
+    /// The parts that no report may show.
+    pub fn secrets(&self) -> &Secrets {
+        self.secrets.get_or_init(|| Secrets::find(&self.text))
+    }
+
     fn lines(&self) -> &Lines {
         self.lines.get_or_init(|| {
             let bytes = self.text.as_bytes();
@@ -120,10 +134,14 @@ impl SourceFile {
 
     /// The number of the line that holds a byte, from 1, and its bytes with the line break.
     pub fn line(&self, offset: usize) -> (usize, Range<usize>) {
-        let starts = &self.lines().starts;
-        let number = starts.partition_point(|start| *start <= offset);
-        let start = starts.get(number.saturating_sub(1)).copied().unwrap_or(0);
-        (number, start..starts.get(number).copied().unwrap_or(self.text.len()))
+        let number = self.lines().starts.partition_point(|start| *start <= offset);
+        (number, self.line_at(number.saturating_sub(1)))
+    }
+
+    /// The bytes of a line, counted from 0, with the line break.
+    pub fn line_at(&self, index: usize) -> Range<usize> {
+        let start_of = |index: usize| self.lines().starts.get(index).copied().unwrap_or(self.text.len());
+        start_of(index)..start_of(index + 1)
     }
 
     /// The line and column of a byte, both from 1. Columns count characters.

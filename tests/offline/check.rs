@@ -109,6 +109,49 @@ fn no_line_of_a_secret_is_shown() {
 }
 
 #[test]
+fn no_format_shows_a_secret_beside_a_finding_or_in_a_message() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {hostPID: true, containers: [{name: c}]}}";
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {password: hunter2}}";
+    let block = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\n";
+    let list = |items: &str| format!("{{apiVersion: v1, kind: List, items: [{items}]}}");
+    let [json_pod, json_secret] = [pod, secret].map(|text| read_objects(text).unwrap()[0].to_string());
+    let inputs = [
+        std::fs::read_to_string(repository("tests/faults/secret-in-a-list.json")).unwrap(),
+        list(&format!("{secret}, {pod}")),
+        list(&format!("{pod}, {secret}")),
+        list(&format!("{}, {pod}", list(secret))),
+        list(&format!("{}, {pod}", secret.replace("Secret", "secret"))),
+        list(&format!("{}, {pod}", secret.replace("Secret", "\"\\u0053ecret\""))),
+        list(&format!("{{apiVersion: v1, kind: SecretList, items: [{{data: {{password: hunter2}}}}]}}, {pod}")),
+        list(&format!("{},\n{}", pod.replace("name: p", "name: p, x: &a hunter2"), secret.replace("hunter2", "*a"))),
+        list(&format!("{secret}, {{}}")),
+        format!("{json_secret}{json_pod}{json_secret}"),
+        format!("{json_secret} {{\"apiVersion\": \"v1\"}}"),
+        format!("{json_secret}{json_pod}{{\"kind\": }}"),
+        format!("{block}data: {{password: !!int hunter2}}"),
+        format!("{block}data: {{password: !!binary hunter2!}}"),
+        format!("{block}data: {{hunter2: a, hunter2: b}}"),
+        format!("{block}---\ndata: {{password: hunter2}}"),
+        format!("{block}data: {{a: b}}\ndata: {{password: hunter2}}\n{PRIVILEGED}"),
+        block.replace("name: s", "name: s, annotations: hunter2"),
+        block.replace("name: s", "name: s, annotations: {hunter2: 52341}"),
+    ];
+    for input in inputs {
+        for format in ["text", "json", "sarif", "junit", "github"] {
+            let output = tenure(&format!("check --deny-warnings --format {format} -"), &input);
+            let shown = output.stdout + &output.stderr;
+            assert_ne!(output.code, 0, "{input}");
+            assert!(!["unter2", "password", "52341"].iter().any(|part| shown.contains(part)), "{input}\n{shown}");
+        }
+    }
+    let beside = tenure("check -", list(&format!("{secret}, {pod}, {secret}"))).exits(1).stdout;
+    assert_contains(&beside, &[&format!("1 | , {pod}, \n"), "-:1:183"]);
+    let words = format!("check --facts - {}", repository("tests/faults/nfs-group.yaml").display());
+    let facts = tenure(&words, block.replace("name: s", "annotations: hunter2")).exits(2).stderr;
+    assert!(facts.starts_with("error: -:3:25: invalid type: string (hidden), expected a map"), "{facts}");
+}
+
+#[test]
 fn a_walk_skips_what_is_no_manifest_but_never_a_broken_or_named_one() {
     let directory = tempfile::tempdir().unwrap();
     let at = directory.path();

@@ -19,8 +19,8 @@ pub use text::render as text;
 use super::inputs::Broken;
 use super::{Status, output};
 use crate::config::Mode;
-use crate::manifests::SourceFile;
-use crate::policy::{Advice, Finding, catalog};
+use crate::manifests::{SourceFile, secrets};
+use crate::policy::{Advice, Finding, catalog, field_name};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
@@ -177,6 +177,20 @@ impl Report<'_> {
 impl Verdict<'_> {
     pub fn is_allowed(&self) -> bool {
         !self.findings.iter().any(|reported| reported.finding.is_error())
+    }
+
+    /// Takes a Secret's keys and values out of the findings about text that can't be read as it is.
+    pub fn hide_secrets(&mut self) {
+        let Some(Origin { file, .. }) = self.origin else { return };
+        for Reported { finding, span } in &mut self.findings {
+            let quotes_input = [catalog::INVALID, catalog::DUPLICATE_KEY].contains(&&*finding.rule);
+            if quotes_input && file.secrets().touches(span.start) {
+                // The path is made of keys. The line and column still say where to look.
+                let field = format!("{}: ", field_name(&std::mem::take(&mut finding.path)));
+                let problem = finding.message.strip_prefix(&field).unwrap_or(&finding.message);
+                finding.message = secrets::without_quotations(problem);
+            }
+        }
     }
 
     fn title(&self) -> String {

@@ -20,7 +20,7 @@ pub fn render(report: &Report, has_colour: bool) -> String {
     for broken in report.broken {
         let title = Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID);
         let at = broken.problem.offset;
-        let group = quote_source(Group::with_title(title), broken.file, at..at, broken.may_hold_secret);
+        let group = quote_source(Group::with_title(title), broken.file, at..at);
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }
     let with_findings: Vec<&Verdict> = report.results.iter().filter(|verdict| !verdict.findings.is_empty()).collect();
@@ -39,7 +39,7 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
         let mut group = Group::with_title(level.primary_title(printable(&finding.message)).id(&*finding.rule));
         let place = match verdict.origin {
             Some(origin) => {
-                group = quote_source(group, origin.file, span.clone(), verdict.kind == "Secret");
+                group = quote_source(group, origin.file, span.clone());
                 origin.helm_source.map(|template| format!(", from {template}"))
             }
             None => (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path))),
@@ -56,17 +56,16 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
     text
 }
 
-/// CI logs are widely read, so no line of a Secret is shown.
-fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>, is_secret: bool) -> Group<'a> {
+/// CI logs are widely read, so the quotation stops short of any Secret.
+fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) -> Group<'a> {
     let ((number, column), (_, line)) = (file.position(span.start), file.line(span.start));
     let origin = annotate_snippets::Origin::path(printable(&file.name)).line(number).char_column(column);
-    if is_secret {
-        return group.element(origin);
-    }
     let line_end = line.start + file.slice(line.clone()).trim_end_matches(['\r', '\n']).len();
     let near = |offset: usize| file.text.floor_char_boundary(offset).clamp(line.start, line_end);
     let (mark_start, mark_end) = (near(span.start), near(span.end.min(span.start + CONTEXT_BYTES)));
-    let (start, end) = (near(mark_start.saturating_sub(CONTEXT_BYTES)), near(mark_end + CONTEXT_BYTES));
+    let window = near(mark_start.saturating_sub(CONTEXT_BYTES))..near(mark_end + CONTEXT_BYTES);
+    let Some(Range { start, end }) = file.secrets().clip(window, mark_start) else { return group.element(origin) };
+    let mark_end = mark_end.min(end);
     let shown = |range| file.slice(range).replace(|c| c != '\t' && is_invisible(c), "\u{fffd}");
     let [before, marked, after] = [start..mark_start, mark_start..mark_end, mark_end..end].map(shown);
     let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
