@@ -18,9 +18,9 @@ pub struct Arguments {
     /// Files or directories of manifests; - is standard input
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
-    /// The namespace of objects that name none
-    #[arg(short, long, default_value = "default", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub namespace: String,
+    /// The namespace of objects that name none [default: default]
+    #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub namespace: Option<String>,
     /// The platform [default: the config's, else the cluster's, else kubernetes]
     #[arg(long, value_name = "P")]
     platform: Option<Platform>,
@@ -38,7 +38,7 @@ pub struct Arguments {
     facts: Vec<PathBuf>,
     /// Read what exists already from the cluster of your kubeconfig; nothing is written
     #[arg(long)]
-    cluster: bool,
+    pub cluster: bool,
     /// In directories, pass over the files and directories that match
     #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Glob::new(glob.trim_end_matches('/')))]
     exclude: Vec<Glob>,
@@ -52,6 +52,11 @@ pub struct Setting<'a> {
 }
 
 impl Arguments {
+    /// The namespace of objects that name none.
+    pub fn default_namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
+
     pub fn excluded(&self) -> anyhow::Result<GlobSet> {
         Ok(self.exclude.iter().fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone())).build()?)
     }
@@ -77,7 +82,7 @@ impl Arguments {
 impl Setting<'_> {
     /// What exists before the input is applied, and the notes that say what was assumed.
     pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
-        let Arguments { namespace, stock, uid_range, facts, .. } = self.arguments;
+        let Arguments { stock, uid_range, facts, .. } = self.arguments;
         let assumptions = Assumptions { origin: Origin::Files, uid_range: *uid_range, is_stock: *stock };
         let mut offline = Offline::new(Facts::new(self.config.clone(), assumptions));
         let mut notes = vec![self.describe()];
@@ -90,13 +95,14 @@ impl Setting<'_> {
             }))?;
             notes.extend(unseen_note(&unseen));
         }
-        let known = inputs::load_facts(facts, namespace, &mut offline)?;
+        let known = inputs::load_facts(facts, self.arguments.default_namespace(), &mut offline)?;
         notes.extend((!facts.is_empty()).then(|| format!("--facts held {}", crate::text::count(known, "object"))));
         Ok((offline, notes))
     }
 
     fn describe(&self) -> String {
-        let Arguments { namespace, stock, uid_range, .. } = self.arguments;
+        let Arguments { stock, uid_range, .. } = self.arguments;
+        let namespace = self.arguments.default_namespace();
         let range = uid_range
             .map_or_else(|| "a stand-in UID range".to_owned(), |range| format!("UID range {}", range.annotation()));
         let platform = if self.config.is_openshift() { "openshift" } else { "kubernetes" };

@@ -32,7 +32,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let setting = arguments.assumptions.settle(arguments.strip)?;
     let files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
-    let input = inputs::parse(&files, &setting.config, &arguments.assumptions.namespace);
+    let input = inputs::parse(&files, &setting.config, arguments.assumptions.default_namespace());
     let report = check(&setting, &input)?;
     let status = arguments.report.print(&report);
     // The process is about to end, and freeing every tree would only delay that.

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use serde_json::Value;
-
 use super::{Content, Entry, Node, SourceFile};
 
-/// Why a field can't be removed, and which.
+pub(super) const SHARED_BY_ANCHOR: &str = "an anchor shares it with other parts of the document";
+
+/// Why a field can't be edited, and which.
 #[derive(Debug)]
 pub struct Unsafe {
     pub pointer: String,
@@ -56,7 +56,7 @@ pub fn remove(
             || is_shared(&parent.value)
             || above.iter().any(|(node, _)| is_shared(node))
         {
-            return Err(refuse("an anchor shares it with other parts of the document"));
+            return Err(refuse(SHARED_BY_ANCHOR));
         }
         by_parent.entry(parent_pointer).or_insert((parent, BTreeSet::new())).1.insert(entry.key_span.start);
     }
@@ -179,17 +179,4 @@ pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
 
 fn is_blank(byte: u8) -> bool {
     byte == b' ' || byte == b'\t'
-}
-
-/// Whether `after` is `before` less exactly the fields at `pointers`.
-pub fn is_exact(before: &Node, after: &Node, pointers: &[String]) -> bool {
-    let (Ok(mut expected), Ok(actual)) = (serde_json::to_value(before), serde_json::to_value(after)) else {
-        return false;
-    };
-    for (parent, field) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {
-        if let Some(Value::Object(fields)) = expected.pointer_mut(parent) {
-            fields.remove(field);
-        }
-    }
-    expected == actual
 }

@@ -2,7 +2,9 @@
 
 mod documents;
 pub mod edit;
+pub mod insert;
 mod json;
+pub mod kustomize;
 mod node;
 mod objects;
 mod scalar;

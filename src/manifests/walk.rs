@@ -1,5 +1,6 @@
 //! Finds the files to read, and tells manifests from the other YAML and JSON in a repository.
 
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -7,6 +8,12 @@ use globset::GlobSet;
 use walkdir::WalkDir;
 
 use super::{Node, SourceFile};
+
+const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// The search for kustomizations opens this many folders beyond the input's own, nearest first.
+const MAX_SEARCHED_FOLDERS: usize = 20_000;
+/// Outside a Git repository, it goes this many steps up or down: from `base` to `overlays/eu/prod/a`.
+const MAX_STEPS_OUTSIDE_A_REPOSITORY: usize = 5;
 
 #[derive(Debug)]
 pub struct Found {
@@ -57,6 +64,50 @@ pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
     matches!(&*stem, "Chart" | "kustomization")
         || (stem.starts_with("values") && path.parent().is_some_and(is_chart))
         || (file.text.contains("{{") && is_template())
+}
+
+pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+/// The folders with a kustomization that may refer to files in `places`, which are canonical: all
+/// that are above them, and the rest of their Git repository, or else of their neighbourhood.
+pub fn kustomizations_near(places: &[PathBuf]) -> Vec<PathBuf> {
+    let is_repository = |folder: &Path| folder.join(".git").exists();
+    let places: BTreeSet<&Path> = places.iter().map(PathBuf::as_path).collect();
+    let above: BTreeSet<&Path> = places.iter().flat_map(|place| place.ancestors()).collect();
+    let mut found: Vec<PathBuf> =
+        above.into_iter().filter(|folder| kustomization_in(folder).is_some()).map(Path::to_owned).collect();
+
+    let steps_from = |place: &Path| {
+        if place.ancestors().any(is_repository) { usize::MAX } else { MAX_STEPS_OUTSIDE_A_REPOSITORY }
+    };
+    let mut queue: VecDeque<_> = places.iter().map(|place| (place.to_path_buf(), steps_from(place))).collect();
+    let mut seen = HashSet::new();
+    while let Some((folder, steps_left)) = queue.pop_front() {
+        // The root of the file system holds the machine's folders, and not the user's.
+        let Some(parent) = folder.parent() else { continue };
+        if seen.len() >= places.len() + MAX_SEARCHED_FOLDERS || !seen.insert(folder.clone()) {
+            continue;
+        }
+        let mut next = Vec::new();
+        let mut is_top_of_repository = false;
+        for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+            match entry.file_name().to_str() {
+                Some(".git") => is_top_of_repository = true,
+                Some("node_modules") => {}
+                Some(name) if KUSTOMIZATION_NAMES.contains(&name) => found.push(folder.clone()),
+                _ if entry.file_type().is_ok_and(|kind| kind.is_dir()) => next.push(entry.path()),
+                _ => {}
+            }
+        }
+        next.sort();
+        next.extend((!is_top_of_repository).then(|| parent.to_owned()));
+        if let Some(steps_left) = steps_left.checked_sub(1) {
+            queue.extend(next.into_iter().map(|folder| (folder, steps_left)));
+        }
+    }
+    found
 }
 
 pub fn is_kustomization(root: &Node) -> bool {

@@ -1,6 +1,9 @@
 //! What `enforce` would do to a workload or pod that exists already, or to its manifest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use serde_json::{Value, json};
 
 use super::pod_security::{judge_in, volume_owner_change};
 use super::scc::{Admission, Place, Subject};
@@ -54,21 +57,116 @@ pub fn assess(item: Item, namespace: &Namespace, facts: &Facts) -> Result<Assess
     Ok(assessment)
 }
 
-/// JSON pointers to the fields of a manifest that its SCC refuses and that `strip` lists.
-pub fn refused_fields(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) -> Result<Vec<String>, Invalid> {
+/// The changes that rid a manifest of the values that its SCC refuses.
+#[derive(Debug)]
+pub struct Repair {
+    /// JSON pointers. There is at least one.
+    pub removals: Vec<String>,
+    /// What keeps the pod from gaining root, or losing a group, through the removals.
+    pub additions: Vec<Addition>,
+    pub has_persistent_volume: bool,
+}
+
+/// A value for a field of a mapping. A list extends the list that is there.
+#[derive(Debug)]
+pub struct Addition {
+    pub pointer: String,
+    pub value: Value,
+    /// The removed field that it makes up for. It takes that field's place, if they share a mapping.
+    pub replaces: &'static str,
+}
+
+impl Repair {
+    /// `None` if the object lacks a place that the repair names.
+    pub fn apply(&self, object: &mut Value) -> Option<()> {
+        for pointer in &self.removals {
+            let (parent, key) = pointer.rsplit_once('/')?;
+            object.pointer_mut(parent)?.as_object_mut()?.remove(key)?;
+        }
+        for Addition { pointer, value, .. } in &self.additions {
+            let (parent, key) = pointer.rsplit_once('/')?;
+            match (object.pointer_mut(parent)?.as_object_mut()?.entry(key).or_insert(Value::Null), value) {
+                (Value::Array(items), Value::Array(added)) => items.extend(added.iter().cloned()),
+                (field, _) => *field = value.clone(),
+            }
+        }
+        Some(())
+    }
+}
+
+/// How to remove the fields of a manifest that its SCC refuses and that `strip` lists, if it has any.
+pub fn repair(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) -> Result<Option<Repair>, Invalid> {
     let template = template_of(item, facts)?.filter(|_| !item.is_managed_replica_set());
-    let Some(pod) = subject(item, template.as_ref()).map(Subject::not_yet_created) else {
-        return Ok(Vec::new());
-    };
-    let Some(mut judge) = judge_in(namespace, &pod, facts, &mut Vec::new()) else {
-        return Ok(Vec::new());
-    };
+    let Some(pod) = subject(item, template.as_ref()).map(Subject::not_yet_created) else { return Ok(None) };
+    let Some(mut judge) = judge_in(namespace, &pod, facts, &mut Vec::new()) else { return Ok(None) };
     judge.strip = strip;
-    let outcome = judge.admit(strip).map_or_else(|| judge.refusal().outcome, |admission| admission.outcome);
+    let mut outcome = judge.admit(strip).map_or_else(|| judge.refusal().outcome, |admission| admission.outcome);
     // Without its own UID, a container would run as the pod's root.
-    let is_root = pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0));
-    let safe = outcome.removals.iter().filter(|removal| !(is_root && removal.field == Strippable::RunAsUser));
-    Ok(safe.map(|removal| removal.pointer(&pod)).collect())
+    if pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0)) {
+        outcome.removals.retain(|removal| removal.field != Strippable::RunAsUser);
+    }
+    if outcome.removals.is_empty() {
+        return Ok(None);
+    }
+
+    let removed_uids = outcome.removals.iter().filter(|removal| removal.field == Strippable::RunAsUser);
+    let places = places_to_forbid_root(&pod, &removed_uids.map(|removal| removal.place).collect());
+    let mut additions: Vec<Addition> = places.into_iter().map(|place| forbid_root(&pod, place)).collect();
+    additions.extend(outcome.moved_group.map(|group| Addition {
+        pointer: pod.pointer(Place::Pod, "securityContext/supplementalGroups"),
+        value: json!([group]),
+        replaces: Strippable::FsGroup.field(),
+    }));
+    let removals = outcome.removals.iter().map(|removal| removal.pointer(&pod)).collect();
+    Ok(Some(Repair { removals, additions, has_persistent_volume: pod.has_persistent_volume() }))
+}
+
+/// The pointer to a pod's `runAsUser` if no container inherits it, so that no SCC has judged it.
+pub fn unused_uid(item: Item, facts: &Facts) -> Result<Option<String>, Invalid> {
+    let template = template_of(item, facts)?;
+    let Some(pod) = subject(item, template.as_ref()) else { return Ok(None) };
+    let has_uid = |place| pod.context(place).is_some_and(|context| context.run_as_user.is_some());
+    let is_unused = has_uid(Place::Pod) && pod.containers.iter().all(|(place, _)| has_uid(*place));
+    Ok(is_unused.then(|| pod.pointer(Place::Pod, "securityContext/runAsUser")))
+}
+
+/// Where `runAsNonRoot: true` must be written once the places in `removed` lose their `runAsUser`.
+///
+/// Outside `enforce` nothing assigns a UID, so a container with none runs as its image's user.
+fn places_to_forbid_root(pod: &Subject, removed: &BTreeSet<Place>) -> Vec<Place> {
+    // Windows ignores UIDs, so removing one doesn't change who the pod runs as.
+    if pod.spec.is_windows() {
+        return Vec::new();
+    }
+    let written_uid = |place| pod.context(place).and_then(|context| context.run_as_user);
+    let kept_uid = |place| if removed.contains(&place) { None } else { written_uid(place) };
+    let non_root = |place| pod.context(place).and_then(|context| context.run_as_non_root);
+    let containers = || pod.containers.iter().map(|(place, _)| *place);
+
+    let mut places = Vec::new();
+    let mut pod_forbids_root = non_root(Place::Pod) == Some(true);
+    // The kubelet won't start a container with UID 0 that inherits `runAsNonRoot: true`.
+    let has_root_heir = containers().any(|place| kept_uid(place) == Some(0) && non_root(place).is_none());
+    if removed.contains(&Place::Pod) && !pod_forbids_root && !has_root_heir {
+        places.push(Place::Pod);
+        pod_forbids_root = true;
+    }
+    for place in containers() {
+        let had_uid = written_uid(place).or(written_uid(Place::Pod)).is_some();
+        let keeps_uid = kept_uid(place).or(kept_uid(Place::Pod)).is_some();
+        if had_uid && !keeps_uid && !non_root(place).unwrap_or(pod_forbids_root) {
+            places.push(place);
+        }
+    }
+    places
+}
+
+fn forbid_root(pod: &Subject, place: Place) -> Addition {
+    let (field, value) = match pod.context(place) {
+        Some(_) => ("securityContext/runAsNonRoot", json!(true)),
+        None => ("securityContext", json!({"runAsNonRoot": true})),
+    };
+    Addition { pointer: pod.pointer(place, field), value, replaces: Strippable::RunAsUser.field() }
 }
 
 fn template_of<'a>(item: Item<'a>, facts: &'a Facts) -> Result<Option<Template<'a>>, Invalid> {

@@ -35,14 +35,22 @@ pub fn review(bytes: &[u8]) {
     }
 }
 
-/// Nothing panics, a fix adds only empty braces, and a second fix changes nothing.
+/// Nothing panics, a fix adds only what it is meant to, and a second fix changes nothing.
 pub fn manifest(bytes: &[u8]) {
     let fix = |source| tenure::cli::check_and_fix(source, CONFIGS[0].clone());
     let source = SourceFile::decode("-", bytes);
     let before = source.text.clone();
     if let Some(after) = fix(source) {
-        let mut remaining = before.bytes();
-        assert!(after.replace(" {}", "").bytes().all(|byte| remaining.any(|kept| kept == byte)));
+        assert!(adds_only_safeguards(&before, &after));
         assert_eq!(fix(SourceFile::new("-", after)), None);
     }
+}
+
+/// Whether `after` is `before` less some text, but for the words, numbers and punctuation that `fix` writes.
+fn adds_only_safeguards(before: &str, after: &str) -> bool {
+    let words = ["securityContext", "runAsNonRoot", "true", "supplementalGroups"];
+    let rest = words.into_iter().fold(after.to_owned(), |text, word| text.replace(word, ""));
+    let may_be_added = |byte: &u8| byte.is_ascii_digit() || b"{}[]\":,- \t\r\n".contains(byte);
+    let mut remaining = before.bytes();
+    rest.bytes().filter(|byte| !may_be_added(byte)).all(|byte| remaining.any(|kept| kept == byte))
 }

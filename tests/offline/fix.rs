@@ -1,6 +1,10 @@
 //! `tenure fix`, through the command line.
 
+mod kustomize;
+mod safeguards;
+
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use crate::manifests::utf16;
 use crate::support::process::tenure_in;
@@ -24,7 +28,10 @@ fn only_the_refused_fields_go() {
             "  securityContext:\n    fsGroup: 1  # why\n    runAsGroup: 2\n",
             "  securityContext:\n    # why\n    runAsGroup: 2\n",
         ),
-        ("  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n", "  securityContext: {}\n"),
+        (
+            "  securityContext:\n    'fsGroup': !!int 1\n    runAsUser:\n      5\n",
+            "  securityContext:\n    runAsNonRoot: true\n",
+        ),
         ("  securityContext:  # why\n    fsGroup: 1 # so\n", "  securityContext: {}  # why\n    # so\n"),
         (
             "  securityContext:\n    seLinuxOptions: # a\n      # b\n      level: \"s0#x\" # c\n      type: t\n    runAsGroup: 2\n",
@@ -34,7 +41,7 @@ fn only_the_refused_fields_go() {
         ("  securityContext: {fsGroup: 1}\n", "  securityContext: {}\n"),
         (
             "  securityContext: {fsGroup: 1, runAsGroup: 2, runAsUser: 3} # why\n",
-            "  securityContext: {runAsGroup: 2} # why\n",
+            "  securityContext: {runAsGroup: 2, runAsNonRoot: true} # why\n",
         ),
         (
             "  securityContext: { runAsGroup: 2, fsGroup: 1, seLinuxOptions: {type: t, level: s0} }\n",
@@ -61,7 +68,7 @@ fn json_stays_json() {
     let with = |context: Value| json!({"apiVersion": "v1", "kind": "List", "items": vec![pod("app", "p", json!({"securityContext": context})); 2]});
     let (before, after) = (
         with(json!({"fsGroup": 1, "runAsGroup": 2, "runAsUser": 3, "seLinuxOptions": {"type": "t"}})),
-        with(json!({"runAsGroup": 2})),
+        with(json!({"runAsGroup": 2, "runAsNonRoot": true})),
     );
     assert_eq!(tenure("fix -", format!("{before}")).exits(0).stdout, format!("{after}"));
     assert_eq!(tenure("fix -", format!("{before:#}")).exits(0).stdout, format!("{after:#}"));
@@ -122,27 +129,59 @@ fn what_a_grant_allows_stays_and_a_broken_stream_gives_no_output() {
     assert_eq!(tenure("fix --exit-zero -", granted + "---\nkind: [").exits(2).stdout, "");
 }
 
+/// Renders a chart through the plugin, with Helm's own files in `home`.
+fn helm_template(home: &Path, chart: &Path, flags: &[&str]) -> Vec<Value> {
+    let helm = || {
+        let mut helm = process::tool("helm");
+        helm.envs(["HELM_DATA_HOME", "HELM_CONFIG_HOME", "HELM_CACHE_HOME"].map(|name| (name, home)));
+        helm.env("PATH", Path::new(process::TENURE).parent().unwrap());
+        helm
+    };
+    if !home.join("plugins").exists() {
+        run(helm().args(["plugin", "install"]).arg(repository("helm-plugin")), "").exits(0);
+    }
+    let words = ["-n", "shop", "--post-renderer", "tenure"];
+    read_objects(&run(helm().args(["template", "r"]).arg(chart).args(words).args(flags), "").exits(0).stdout).unwrap()
+}
+
 #[test]
 fn it_works_as_a_helm_post_renderer() {
     if !process::has_tools(&["helm"]) {
         return;
     }
     let directory = tempfile::tempdir().unwrap();
-    write(directory.path(), "chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
-    write(
-        directory.path(),
-        "chart/templates/pod.yaml",
-        pod_with("  hostPID: true\n  securityContext: {fsGroup: 1, runAsGroup: 2}\n"),
-    );
-    let helm = || {
-        let mut helm = process::tool("helm");
-        helm.current_dir(&directory).env("HELM_DATA_HOME", directory.path());
-        helm.env("PATH", std::path::Path::new(process::TENURE).parent().unwrap());
-        helm
+    let at = directory.path();
+    let render = |template: &str| {
+        write(at, "chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+        write(at, "chart/templates/all.yaml", template);
+        helm_template(at, &at.join("chart"), &[])
     };
-    run(helm().args(["plugin", "install"]).arg(repository("helm-plugin")), "").exits(0);
-    let rendered = run(helm().args(["template", "chart", "--post-renderer", "tenure"]), "").exits(0).stdout;
-    assert_eq!(read_objects(&rendered).unwrap()[0]["spec"]["securityContext"], json!({"runAsGroup": 2}));
+    let refused = pod_with("  hostPID: true\n  securityContext: {fsGroup: 1, runAsGroup: 2}\n");
+    assert_eq!(render(&refused)[0]["spec"]["securityContext"], json!({"runAsGroup": 2}));
+    let hook = pod_with("").replace("name: p", "name: p, annotations: {helm.sh/hook: test}");
+    assert_eq!(render(&hook), read_objects(&hook).unwrap());
+    for nothing in ["", "# a comment\n", "{{ if false }}kind: Pod{{ end }}"] {
+        assert_eq!(render(nothing), [] as [Value; 0]);
+    }
+
+    let database = |flags| {
+        let objects = helm_template(at, &repository("tests/faults/chart-with-grant"), flags);
+        objects[1]["spec"]["template"]["spec"]["securityContext"].clone()
+    };
+    assert_eq!(database(&[]), json!({"runAsUser": 999, "fsGroup": 999}));
+    let elsewhere = ["--post-renderer-args=--namespace=other"];
+    assert_eq!(database(&elsewhere), json!({"runAsNonRoot": true, "supplementalGroups": [999]}));
+    let granted = ["--post-renderer-args=--namespace=shop", "--post-renderer-args=--platform=openshift"];
+    assert_eq!(database(&granted), json!({"runAsUser": 999, "fsGroup": 999}));
+}
+
+#[test]
+fn empty_input_fails_unless_it_is_allowed() {
+    for flags in ["", "--exit-zero"] {
+        assert_eq!(tenure(&format!("fix - {flags}"), "").exits(2).stdout, "");
+    }
+    assert_eq!(tenure("fix - --allow-empty", "").exits(0).stdout, "# no objects\n");
+    assert_eq!(tenure("fix - --allow-empty --exit-zero", "Error: chart not found").exits(2).stdout, "");
 }
 
 #[test]
@@ -173,7 +212,7 @@ fn clearml_is_left_with_only_its_privileged_init_container() {
 fn real_charts_lose_only_refused_fields_and_only_once() {
     fn without_strippable(value: &Value) -> Value {
         let is_kept = |(key, value): &(String, Value)| {
-            !["fsGroup", "runAsUser", "seLinuxOptions"].contains(&key.as_str())
+            !["fsGroup", "runAsUser", "seLinuxOptions", "runAsNonRoot", "supplementalGroups"].contains(&key.as_str())
                 && !value.is_null()
                 && *value != json!({})
         };
@@ -197,11 +236,16 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
         );
         let [old, new] = [&before, &first.stdout].map(|text| without_strippable(&read_objects(text).unwrap().into()));
         assert_eq!(old, new);
-        let mut remaining = before.bytes();
-        assert!(
-            first.stdout.replace(" {}", "").bytes().all(|byte| remaining.any(|kept| kept == byte)),
-            "bytes were added"
-        );
+        let other_lines = |text: &str| -> Vec<String> {
+            let words = ["securityContext", "runAsNonRoot", "supplementalGroups"];
+            let is_other = |line: &&str| !words.iter().any(|word| line.contains(word));
+            text.lines().filter(is_other).map(str::to_owned).collect()
+        };
+        let mut remaining = other_lines(&before).into_iter();
+        for line in other_lines(&first.stdout) {
+            let is_group = line.trim_start().strip_prefix("- ").is_some_and(|item| item.parse::<u32>().is_ok());
+            assert!(is_group || remaining.any(|kept| kept.ends_with(line.trim_start())), "{line} was added");
+        }
         assert_eq!(tenure("fix -n app -", &first.stdout).stdout, first.stdout);
         changed += usize::from(first.stdout != before);
     }

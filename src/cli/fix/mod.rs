@@ -1,5 +1,7 @@
 //! `tenure fix`.
 
+mod caution;
+mod diff;
 mod plan;
 
 use std::io::Write;
@@ -14,16 +16,18 @@ use super::{Status, assumptions, check, output, verdicts};
 use crate::config::{Config, Strip};
 use crate::facts::{Facts, Offline, Origin};
 use crate::manifests::SourceFile;
-use crate::manifests::edit::Unsafe;
 use crate::policy::{Finding, catalog, field_name};
-use crate::text::{count, printable};
+use crate::text::count;
+use caution::{Caution, KnownNamespaces, Left};
 use plan::plan;
 
 /// Remove the fsGroup, runAsUser and seLinuxOptions values that the SCC refuses
 #[derive(clap::Args)]
 #[command(after_help = "\
-Every other byte stays. Exits with 0 if all is now admitted, 1 if something still fails, and 2 if
-it could not read or write.
+Where a container loses its last UID, runAsNonRoot: true is written. Kustomize patches are left alone,
+and so are pods with persistent volumes, unless -n names their namespace or --cluster is given.
+Exits with 0 if all is now admitted, 1 if something still fails or was left, and 2 if it could not
+read or write.
 
 Examples:
   tenure fix manifests/                         In place
@@ -42,30 +46,52 @@ pub struct Arguments {
     /// Exit with 0 even if something still fails, and so leave the last word to the cluster
     #[arg(long)]
     exit_zero: bool,
+    /// Accept input that holds no object, as Helm sends for a chart that renders none
+    #[arg(long)]
+    allow_empty: bool,
+}
+
+impl Arguments {
+    fn known_namespaces(&self) -> KnownNamespaces<'_> {
+        match &self.assumptions.namespace {
+            _ if self.assumptions.cluster => KnownNamespaces::All,
+            Some(name) => KnownNamespaces::Named(name),
+            None => KnownNamespaces::None,
+        }
+    }
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
-    let (setting, namespace) = (arguments.assumptions.settle(Some(Strip::NONE))?, &arguments.assumptions.namespace);
+    let setting = arguments.assumptions.settle(Some(Strip::NONE))?;
+    let namespace = arguments.assumptions.default_namespace();
     let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
     let (plans, is_whole) = {
         let input = inputs::parse(&files, &setting.config, namespace);
+        if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
+            return pass_nothing_through(&files, arguments);
+        }
         check::ensure_something(&input)?;
-        (plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip), input.broken.is_empty())
+        let caution = Caution::new(&files, arguments.known_namespaces());
+        (plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip, &caution), input.broken.is_empty())
     };
     if arguments.diff {
-        let diffs =
-            files.par_iter().zip(&plans).filter_map(|(file, plan)| Some(diff(&file.source, plan.text.as_ref()?)));
+        let diffs = files
+            .par_iter()
+            .zip(&plans)
+            .filter_map(|(file, plan)| Some(diff::unified(&file.source, plan.text.as_ref()?)));
         output::print(diffs.collect::<String>().as_bytes())?;
     }
     let changed = plans.iter().filter(|plan| plan.text.is_some()).count();
-    let (removed, mut refusals) = (plans.iter().map(|plan| plan.removed).sum(), Vec::new());
+    let removed = plans.iter().map(|plan| plan.removed).sum();
+    let added = plans.iter().map(|plan| plan.added).sum();
+    let mut left = Vec::new();
     for (file, plan) in files.iter_mut().zip(plans) {
         // Half of a stream must not be installed as if it were all of it.
         if !arguments.diff && (is_whole || file.source.name != "-") {
             save(file, plan.text.as_deref()).with_context(|| format!("can't write {}", file.source.name))?;
         }
-        refusals.extend(plan.refusals);
+        left.extend(plan.left);
         if let Some(text) = plan.text {
             file.source = SourceFile::new(&file.source.name, text);
         }
@@ -73,23 +99,36 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
     let input = inputs::parse(&files, &setting.config, namespace);
     let mut report = check::check(&setting, &input)?;
-    for (index, Unsafe { pointer, reason }) in refusals {
+    for (index, Left { pointer, reason, help }) in left {
         if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));
             let span = read.manifest.node.locate(&pointer);
-            verdict.findings.push(Reported {
-                finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help("edit it by hand"),
-                span,
-            });
+            verdict
+                .findings
+                .push(Reported { finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help), span });
         }
     }
     let verb = if arguments.diff { "would remove" } else { "removed" };
     report.notes.push(format!("{verb} {} from {}", count(removed, "field"), count(changed, "file")));
+    if added > 0 {
+        let verb = if arguments.diff { "would set" } else { "set" };
+        let fields = count(added, "field");
+        report.notes.push(format!("{verb} {fields} in their place, so that no pod gains root or loses a group"));
+    }
     output::print_aside(&report::text(&report, output::has_colour(&std::io::stderr())));
     Ok(match report.status(false) {
         Status::Denied if arguments.exit_zero => Status::Admitted,
         status => status,
     })
+}
+
+fn pass_nothing_through(files: &[File], arguments: &Arguments) -> anyhow::Result<Status> {
+    // Helm takes blank output for a post-renderer's failure.
+    if !arguments.diff && files.iter().any(|file| file.source.name == "-") {
+        output::print(b"# no objects\n")?;
+    }
+    output::tell("note: found no Kubernetes object to fix");
+    Ok(Status::Admitted)
 }
 
 /// Reports on one text and fixes it, with no file or terminal. The fuzzer enters here.
@@ -99,12 +138,10 @@ pub fn check_and_fix(source: SourceFile, config: Arc<Config>) -> Option<String> 
     let mut offline = Offline::new(Facts::new(config, Origin::Files.into()));
     let results = verdicts::judge(&input.objects, &mut offline);
     report::text(&Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None }, false);
-    plan(&files, &input, &mut offline, Strip::ALL).pop()?.text
-}
-
-fn diff(file: &SourceFile, text: &str) -> String {
-    let name = printable(&file.name);
-    similar::TextDiff::from_lines(file.text.as_str(), text).unified_diff().header(&name, &name).to_string()
+    let caution = Caution::new(&files, KnownNamespaces::All);
+    let text = plan(&files, &input, &mut offline, Strip::ALL, &caution).pop()?.text?;
+    diff::unified(&files.first()?.source, &text);
+    Some(text)
 }
 
 /// Standard input goes to standard output, changed or not.

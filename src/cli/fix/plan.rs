@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
+use super::caution::{Caution, Left};
 use crate::cli::inputs::{File, Input, Read};
 use crate::cli::verdicts;
 use crate::config::{Mode, Strip};
 use crate::facts::Offline;
 use crate::manifests::edit::{self, Edits, Unsafe};
-use crate::manifests::{self, SourceFile};
-use crate::policy::readiness;
+use crate::manifests::insert::{self, Splice};
+use crate::manifests::{self, Document, Manifest, SourceFile};
+use crate::policy::readiness::{self, Repair};
 use crate::policy::view::Kind;
 
 /// The edits to one file.
@@ -19,15 +21,15 @@ pub struct Plan {
     /// Its new text, if that differs.
     pub text: Option<String>,
     pub removed: usize,
+    pub added: usize,
     /// By the object's index in the input, which the edits don't change.
-    pub refusals: Vec<(usize, Unsafe)>,
-    edits: Edits,
+    pub left: Vec<(usize, Left)>,
 }
 
 /// One plan for each file.
-pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip) -> Vec<Plan> {
+pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip, caution: &Caution) -> Vec<Plan> {
     verdicts::learn(&input.objects, offline);
-    let target = |(index, read): (usize, _)| Target { index, read, fields: refused_fields(read, offline, strip) };
+    let target = |(index, read): (usize, _)| Target::new(index, read, offline, strip);
     let targets: Vec<Target> = input.objects.par_iter().enumerate().map(target).collect();
     let broken: HashSet<&str> = input.broken.iter().map(|broken| broken.file.name.as_str()).collect();
     let mut by_file = targets.chunk_by(|one, other| std::ptr::eq(one.read.file, other.read.file)).peekable();
@@ -36,71 +38,146 @@ pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip) 
         own.filter(|_| !broken.contains(file.name.as_str())).unwrap_or_default()
     };
     let work: Vec<_> = files.iter().map(|file| (&file.source, targets_in(&file.source))).collect();
-    work.into_par_iter().map(|(file, targets)| Plan::for_file(file, targets)).collect()
+    work.into_par_iter().map(|(file, targets)| Plan::for_file(file, targets, caution)).collect()
 }
 
-fn refused_fields(read: &Read, offline: &Offline, strip: Strip) -> Vec<String> {
-    let (facts, kind) = (&offline.facts, read.manifest.kind());
-    if (kind != Kind::POD && facts.config.workload(kind).is_none()) || facts.is_exempt(&read.namespace) {
-        return Vec::new();
-    }
-    let namespace = offline.namespace(&read.namespace);
-    let fields = read.view(&read.json, |item| readiness::refused_fields(item, &namespace, facts, strip));
-    fields.ok().filter(|_| namespace.mode != Mode::Off).unwrap_or_default()
-}
-
-/// An object, and the JSON pointers of the fields that it should lose.
+/// An object, and the changes that it needs.
 struct Target<'a> {
     index: usize,
     read: &'a Read<'a>,
-    fields: Vec<String>,
+    repair: Option<Repair>,
+    /// The pointer to a pod's UID that none of the containers in this manifest inherits.
+    unused_uid: Option<String>,
+}
+
+impl<'a> Target<'a> {
+    fn new(index: usize, read: &'a Read<'a>, offline: &Offline, strip: Strip) -> Self {
+        let mut target = Self { index, read, repair: None, unused_uid: None };
+        let (facts, kind) = (&offline.facts, read.manifest.kind());
+        if (kind != Kind::POD && facts.config.workload(kind).is_none()) || facts.is_exempt(&read.namespace) {
+            return target;
+        }
+        let namespace = offline.namespace(&read.namespace);
+        if namespace.mode != Mode::Off {
+            // The report that follows the edits tells of an object that is invalid.
+            let _ = read.view(&read.json, |item| {
+                target.repair = readiness::repair(item, &namespace, facts, strip)?;
+                if target.repair.is_none() {
+                    target.unused_uid = readiness::unused_uid(item, facts)?;
+                }
+                Ok(())
+            });
+        }
+        target
+    }
+}
+
+/// The edits to one document.
+#[derive(Default)]
+struct DocumentPlan<'a> {
+    replacement: Option<Splice>,
+    /// The repairs that the replacement makes.
+    made: Vec<&'a Repair>,
+    left: Vec<(usize, Left)>,
 }
 
 impl Plan {
-    fn for_file(file: &SourceFile, targets: &[Target]) -> Self {
+    fn for_file(file: &SourceFile, targets: &[Target], caution: &Caution) -> Self {
         let documents = targets.par_chunk_by(|one, other| one.read.document.start == other.read.document.start);
         let mut plan = Self::default();
-        for part in documents.filter_map(|targets| Self::for_document(file, targets)).collect::<Vec<_>>() {
-            plan.removed += part.removed;
-            plan.refusals.extend(part.refusals);
-            plan.edits.extend(part.edits);
+        let mut replacements = Vec::new();
+        for part in documents.filter_map(|targets| DocumentPlan::new(file, targets, caution)).collect::<Vec<_>>() {
+            plan.removed += part.made.iter().map(|repair| repair.removals.len()).sum::<usize>();
+            plan.added += part.made.iter().map(|repair| repair.additions.len()).sum::<usize>();
+            plan.left.extend(part.left);
+            replacements.extend(part.replacement);
         }
-        plan.text = (plan.removed > 0).then(|| edit::apply(file, 0..file.text.len(), &plan.edits));
+        for target in targets {
+            let left = target.unused_uid.as_ref().and_then(|pointer| caution.unjudged_in_patch(target.read, pointer));
+            plan.left.extend(left.map(|left| (target.index, left)));
+        }
+        plan.text = (!replacements.is_empty()).then(|| insert::apply(file, 0..file.text.len(), replacements));
         plan
     }
+}
 
-    /// `None` if the document has nothing to lose.
-    fn for_document(file: &SourceFile, targets: &[Target]) -> Option<Self> {
-        let document = targets.iter().find(|target| !target.fields.is_empty())?.read.document;
+impl<'a> DocumentPlan<'a> {
+    /// `None` if the document needs no change.
+    fn new(file: &SourceFile, targets: &'a [Target], caution: &Caution) -> Option<Self> {
+        let document = targets.iter().find(|target| target.repair.is_some())?.read.document;
         let parsed = document.parse().ok()?;
         let before = manifests::objects(parsed.root).ok()?;
+
+        // An object gets all of its repair or none of it.
         let mut plan = Self::default();
-        let mut edited: Vec<&[String]> = Vec::new();
+        let mut insertions = Vec::new();
+        let mut accepted: Vec<Option<&Repair>> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
-            let edits = edit::remove(file, &manifest.node, &parsed.shared_anchors, &target.fields);
-            edited.push(if edits.is_ok() { &target.fields } else { &[] });
-            match edits {
-                Ok(edits) => plan.edits.extend(edits),
-                Err(refusal) => plan.refusals.push((target.index, refusal)),
-            }
+            let prepare = |repair: &'a Repair| {
+                if let Some(objection) = caution.objection(target.read, repair) {
+                    return Err(objection);
+                }
+                edit::remove(file, &manifest.node, &parsed.shared_anchors, &repair.removals)?;
+                let add = |addition| insert::add(file, &manifest.node, &parsed.shared_anchors, addition);
+                insertions.extend(repair.additions.iter().map(add).collect::<Result<Vec<_>, _>>()?);
+                Ok(repair)
+            };
+            accepted.push(target.repair.as_ref().map(prepare).transpose().unwrap_or_else(|left| {
+                plan.left.push((target.index, left));
+                None
+            }));
+        }
+        if accepted.iter().all(Option::is_none) {
+            return Some(plan);
         }
 
-        let text = edit::apply(file, document.start..document.start + document.text.len(), &plan.edits);
-        let after =
-            document.with_text(&text).parse().and_then(|parsed| manifests::objects(parsed.root)).unwrap_or_default();
-        let mut versions = before.iter().zip(&after).zip(&edited);
-        let reason = if file.is_lossy() {
-            "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes"
-        } else if after.len() == before.len()
-            && versions.all(|((old, new), fields)| edit::is_exact(&old.node, &new.node, fields))
-        {
-            return Some(Self { removed: edited.iter().map(|fields| fields.len()).sum(), ..plan });
-        } else {
-            "removing it would change what else the document says, as a duplicate key does"
+        let range = document.start..document.start + document.text.len();
+        let text = without_removals(document, insert::apply(file, range.clone(), insertions), &accepted);
+        let reason = match text {
+            _ if file.is_lossy() => "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes",
+            Some(text) if is_exact(&before, document.with_text(&text), &accepted) => {
+                plan.replacement = Some(Splice { range, text });
+                plan.made = accepted.into_iter().flatten().collect();
+                return Some(plan);
+            }
+            _ => "editing it would change what else the document says, as a duplicate key does",
         };
-        let left =
-            targets.iter().zip(edited).filter_map(|(target, fields)| Some((target.index, fields.first()?.clone())));
-        plan.refusals.extend(left.map(|(index, pointer)| (index, Unsafe { pointer, reason })));
-        Some(Self { edits: Edits::default(), ..plan })
+        for (target, repair) in targets.iter().zip(accepted) {
+            let pointer = repair.and_then(|repair| repair.removals.first()).cloned();
+            plan.left.extend(pointer.map(|pointer| (target.index, Unsafe { pointer, reason }.into())));
+        }
+        Some(plan)
+    }
+}
+
+/// Removal comes second, on a fresh parse, so that it minds the commas and braces around the new entries.
+fn without_removals(document: Document, with_additions: String, repairs: &[Option<&Repair>]) -> Option<String> {
+    let file = SourceFile::new("", with_additions);
+    let parsed = document.with_text(&file.text).parse().ok()?;
+    let mut edits = Edits::default();
+    for (manifest, repair) in manifests::objects(parsed.root).ok()?.iter().zip(repairs) {
+        if let Some(repair) = repair {
+            edits.extend(edit::remove(&file, &manifest.node, &parsed.shared_anchors, &repair.removals).ok()?);
+        }
+    }
+    Some(edit::apply(&file, 0..file.text.len(), &edits))
+}
+
+/// Whether the edited document has the same objects, changed by exactly their repairs.
+fn is_exact(before: &[Manifest], edited: Document, repairs: &[Option<&Repair>]) -> bool {
+    let Ok(after) = edited.parse().and_then(|parsed| manifests::objects(parsed.root)) else { return false };
+    let is_repaired = |old: &Manifest, new: &Manifest, repair: Option<&Repair>| {
+        let (Ok(mut expected), Ok(actual)) = (serde_json::to_value(&old.node), serde_json::to_value(&new.node)) else {
+            return false;
+        };
+        repair.is_none_or(|repair| repair.apply(&mut expected).is_some()) && expected == actual
+    };
+    after.len() == before.len()
+        && before.iter().zip(&after).zip(repairs).all(|((old, new), repair)| is_repaired(old, new, *repair))
+}
+
+impl From<Unsafe> for Left {
+    fn from(Unsafe { pointer, reason }: Unsafe) -> Self {
+        Self { pointer, reason, help: "edit it by hand".to_owned() }
     }
 }
