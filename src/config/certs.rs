@@ -4,24 +4,31 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use humantime::format_duration;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::formats::{DurationText, Line};
 use crate::policy::view::Invalid;
 
 const DAY: Duration = Duration::from_hours(24);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Certs {
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "DurationText")]
     pub ca_lifetime: Duration,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "DurationText")]
     pub leaf_lifetime: Duration,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "DurationText")]
     pub settle_time: Duration,
     /// Where an outside issuer puts `tls.crt` and `tls.key`. Absent means that Tenure issues them.
+    #[schemars(with = "Option<Line>")]
     pub dir: Option<PathBuf>,
     /// The CAs, one of which must have signed each caller's certificate.
+    #[schemars(with = "Option<Line>")]
     pub client_ca: Option<PathBuf>,
 }
 

@@ -1,12 +1,15 @@
 //! The settings that are one of a few words.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::formats::StripText;
 use crate::text::quote;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -17,6 +20,16 @@ pub enum Platform {
     Auto,
     Kubernetes,
     OpenShift,
+}
+
+impl JsonSchema for Platform {
+    fn schema_name() -> Cow<'static, str> {
+        "Platform".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"enum": ["auto", "kubernetes", "openshift"]})
+    }
 }
 
 /// How pod security and tenant labels treat a namespace.
@@ -48,6 +61,16 @@ impl<'de> Deserialize<'de> for Mode {
     }
 }
 
+impl JsonSchema for Mode {
+    fn schema_name() -> Cow<'static, str> {
+        "Mode".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"enum": ["enforce", "warn", "off", false]})
+    }
+}
+
 /// What an ownership rule does about a conflict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
@@ -65,6 +88,16 @@ impl<'de> Deserialize<'de> for Action {
             "off" => Ok(Self::Off),
             _ => Err(Error::custom("expected deny, warn or off")),
         }
+    }
+}
+
+impl JsonSchema for Action {
+    fn schema_name() -> Cow<'static, str> {
+        "Action".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"enum": ["deny", "warn", "off", false]})
     }
 }
 
@@ -158,5 +191,25 @@ impl<'de> Deserialize<'de> for Strip {
             Written::Words(words) => words,
         };
         words.parse().map_err(Error::custom)
+    }
+}
+
+impl JsonSchema for Strip {
+    fn schema_name() -> Cow<'static, str> {
+        "Strip".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let text = StripText::json_schema(generator);
+        let mut schema = json_schema!({
+            "type": ["array", "string"],
+            "items": text,
+            // In a list, `none` must stand alone.
+            "not": {"type": "array", "minItems": 2, "contains": {"pattern": "none"}},
+        });
+        for (keyword, value) in text.as_object().into_iter().flatten() {
+            schema.ensure_object().entry(keyword).or_insert_with(|| value.clone());
+        }
+        schema
     }
 }

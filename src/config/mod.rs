@@ -1,26 +1,36 @@
-//! The config file. Every key is optional, and an unknown key is an error.
+//! The config file. Every key is optional, and an unknown key or value is an error at any depth.
 
 mod certs;
 mod choices;
+pub mod duration;
+pub mod formats;
 mod ownership;
 mod resources;
+pub mod scc_schema;
+mod sccs;
+pub mod schema;
+mod validate;
 
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 pub use certs::Certs;
 pub use choices::{Action, Mode, Platform, Strip, Strippable};
 pub use ownership::{Ownership, OwnershipRule, Source};
 pub use resources::{Resource, Workload};
 
-use crate::manifests::{self, SourceFile};
+use self::formats::{CopiedLabel, DnsLabel, DnsSubdomain, DurationText, NamespaceOrPrefix, UserName};
+use crate::manifests::{self, ReadError, SourceFile};
 use crate::names;
 use crate::policy::scc::Scc;
-use crate::policy::view::{Invalid, Kind};
-use crate::text::{matches_prefix_pattern, quote};
+use crate::policy::view::{Invalid, Kind, json};
+use crate::text::matches_prefix_pattern;
 
 const BUILTIN: &str = include_str!("../../charts/tenure/files/builtin.yaml");
 const STANDARD_SCCS: &str = include_str!("../../charts/tenure/files/sccs.yaml");
@@ -36,20 +46,25 @@ const RESTORE_USERS: [&str; 3] = [
 const OPENSHIFT_NAMESPACES: [&str; 2] = ["openshift", "openshift-*"];
 
 /// The settings, with everything built in already added by [`Config::parse`].
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     pub platform: Platform,
     pub strip: Strip,
     pub new_namespaces: Mode,
+    #[schemars(with = "Vec<NamespaceOrPrefix>")]
     pub exempt_namespaces: Option<Vec<String>>,
     /// The namespaces of a scoped install. Empty means the whole cluster.
+    #[schemars(with = "Vec<DnsLabel>")]
     pub namespaces: Vec<String>,
     /// The name of this install's Service, Secret, ledger and webhook configurations.
+    #[schemars(with = "DnsLabel")]
     pub instance: String,
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "DurationText")]
     pub shutdown_delay: Duration,
     /// The users who restore backups. A namespace that one of them creates keeps what it had.
+    #[schemars(with = "Vec<UserName>")]
     pub restore_users: Vec<String>,
     pub sccs: Vec<Scc>,
     pub grants: Vec<Grant>,
@@ -60,27 +75,33 @@ pub struct Config {
     pub certs: Certs,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Grant {
     pub scc: String,
+    #[schemars(with = "DnsLabel")]
     pub namespace: String,
     /// Absent means every service account of the namespace.
+    #[schemars(with = "Option<DnsSubdomain>")]
     pub service_account: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sidecar {
+    #[schemars(with = "DnsLabel")]
     pub name: String,
+    #[schemars(with = "scc_schema::Id")]
     pub uid: u32,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Tenancy {
+    #[schemars(with = "Vec<CopiedLabel>")]
     pub copy_labels: Vec<String>,
     pub capsule: bool,
+    #[schemars(with = "Option<DnsLabel>")]
     pub hnc_root: Option<String>,
     /// What gets the labels, beside pods and workloads.
     pub resources: Option<Vec<Resource>>,
@@ -92,6 +113,18 @@ impl Tenancy {
         std::iter::once(names::TENANT).chain(self.copy_labels.iter().map(String::as_str))
     }
 }
+
+/// Every mistake in a config file, each with its line and key.
+#[derive(Debug)]
+pub struct Mistakes(pub Vec<ReadError>);
+
+impl std::fmt::Display for Mistakes {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | "))
+    }
+}
+
+impl std::error::Error for Mistakes {}
 
 #[derive(Deserialize)]
 struct Builtin {
@@ -141,58 +174,20 @@ impl Config {
         let builtin: Builtin = embedded(BUILTIN)?;
         let standard: Vec<Scc> = embedded(STANDARD_SCCS)?;
         let values: ChartValues = embedded(CHART_VALUES)?;
-        Ok(manifests::read_settings(file, |mut config: Self| {
-            config.check(&builtin, &standard)?;
-            config.sccs.splice(..0, standard);
-            config.workloads.splice(..0, builtin.workloads);
-            config.exempt_namespaces.get_or_insert(values.exempt_namespaces);
-            config.tenancy.resources.get_or_insert(builtin.labelled);
-            config.ownership.add_builtin(builtin.hive, builtin.tapms);
-            Ok(config)
-        })?)
-    }
-
-    fn check(&self, builtin: &Builtin, standard: &[Scc]) -> Result<(), Invalid> {
-        for (index, scc) in self.sccs.iter().enumerate() {
-            if let Some(key) = &scc.unknown_key {
-                return Err(Invalid::new(format!("/sccs/{index}/{key}"), "an SCC has no such field"));
-            }
-        }
-        for (index, grant) in self.grants.iter().enumerate() {
-            if !self.sccs.iter().chain(standard).any(|scc| *scc.name == grant.scc) {
-                let problem = format!("there is no SCC {}", quote(&grant.scc));
-                return Err(Invalid::new(format!("/grants/{index}/scc"), problem));
-            }
-        }
-        let exempt = self.exempt_namespaces.iter().flatten().enumerate();
-        let names = exempt.map(|(index, name)| (format!("/exemptNamespaces/{index}"), name.trim_end_matches('*')));
-        let listed = self.namespaces.iter().enumerate().map(|(index, name)| (format!("/namespaces/{index}"), &**name));
-        let granted = self.grants.iter().enumerate().flat_map(|(index, grant)| {
-            let account =
-                grant.service_account.as_deref().map(|name| (format!("/grants/{index}/serviceAccount"), name));
-            account.into_iter().chain([(format!("/grants/{index}/namespace"), &*grant.namespace)])
+        let read = file.read_checked(|written, without_nulls| {
+            // A misspelt key is a mistake even where it has no value.
+            let mut mistakes = Vec::new();
+            validate::check(&schema::of_config(), written, "", &mut mistakes);
+            check_relations(without_nulls, &builtin, &standard, &mut mistakes);
+            mistakes
         });
-        if let Some((path, name)) = names.chain(listed).chain(granted).find(|(_, name)| !is_lowercase_name(name, "-."))
-        {
-            return Err(Invalid::new(path, format!("{} is no name that Kubernetes allows", quote(name))));
-        }
-        if let Some(index) = self.sidecars.iter().position(|sidecar| sidecar.uid == 0) {
-            return Err(Invalid::new(format!("/sidecars/{index}/uid"), "a sidecar can't be root"));
-        }
-        for (index, workload) in self.workloads.iter().enumerate() {
-            if workload.template.is_root() {
-                let problem = "expected a JSON pointer such as /spec/template";
-                return Err(Invalid::new(format!("/workloads/{index}/template"), problem));
-            }
-        }
-        for (index, label) in self.tenancy.copy_labels.iter().enumerate() {
-            if label.starts_with("tenure.dev/") || !is_lowercase_name(&label.to_ascii_lowercase(), "-_./") {
-                let problem = format!("{} can't be a copied label", quote(label));
-                return Err(Invalid::new(format!("/tenancy/copyLabels/{index}"), problem));
-            }
-        }
-        self.ownership.check(builtin.hive.iter().chain(&builtin.tapms))?;
-        self.certs.check()
+        let mut config: Self = read.map_err(Mistakes)?;
+        config.sccs.splice(..0, standard);
+        config.workloads.splice(..0, builtin.workloads);
+        config.exempt_namespaces.get_or_insert(values.exempt_namespaces);
+        config.tenancy.resources.get_or_insert(builtin.labelled);
+        config.ownership.add_builtin(builtin.hive, builtin.tapms);
+        Ok(config)
     }
 
     pub fn is_scoped(&self) -> bool {
@@ -238,12 +233,31 @@ impl Config {
     }
 }
 
-fn embedded<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T> {
+fn embedded<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     let file = SourceFile::new("built-in data", text.to_owned());
     manifests::read_settings(&file, Ok).context("this build is broken")
 }
 
-fn is_lowercase_name(name: &str, punctuation: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c);
-    !name.is_empty() && name.chars().all(allowed)
+/// Adds the mistakes that the schema can't see. The chart's `_checks.tpl` finds the same ones.
+fn check_relations(config: &Value, builtin: &Builtin, standard: &[Scc], mistakes: &mut Vec<Invalid>) {
+    sccs::check(config, standard, mistakes);
+    for (index, sidecar) in json::items(config, "/sidecars").iter().enumerate() {
+        if sidecar["uid"] == 0 {
+            mistakes.push(Invalid::new(format!("/sidecars/{index}/uid"), "a sidecar can't be root"));
+        }
+    }
+    if let Some(ownership) = valid_section::<Ownership>(config, "/ownership", mistakes) {
+        mistakes.extend(ownership.check(builtin.hive.iter().chain(&builtin.tapms)));
+    }
+    if let Some(certs) = valid_section::<Certs>(config, "/certs", mistakes) {
+        mistakes.extend(certs.check().err());
+    }
+}
+
+/// The section at a pointer, unless it is absent or the schema has found a mistake in it.
+fn valid_section<T: DeserializeOwned>(config: &Value, pointer: &str, mistakes: &[Invalid]) -> Option<T> {
+    if mistakes.iter().any(|mistake| mistake.path.split('/').nth(1) == pointer.strip_prefix('/')) {
+        return None;
+    }
+    T::deserialize(config.pointer(pointer)?).ok()
 }

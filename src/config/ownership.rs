@@ -3,54 +3,71 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Action, Resource, is_lowercase_name};
+use super::formats::{
+    ApiGroup, ApiVersion, DnsLabel, DnsSubdomain, DurationText, KeyTemplateText, KindName, ResourceName, RuleName,
+    UserName,
+};
+use super::{Action, Resource};
 use crate::policy::ownership::{KeyTemplate, RESERVED_RULE_NAMES, eck};
 use crate::policy::view::{Invalid, Kind};
 use crate::text::quote;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ownership {
     pub hive: Action,
     /// Where Hive's controllers run.
+    #[schemars(with = "DnsLabel")]
     pub hive_namespace: String,
     pub tapms: Action,
     /// Where TAPMS reads its Tenants.
+    #[schemars(with = "DnsLabel")]
     pub tapms_namespace: String,
     pub eck: Action,
+    #[schemars(with = "DnsSubdomain")]
     pub eck_config_map: String,
     /// The API server's `--request-timeout`: how long an admitted write can stay in flight.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "DurationText")]
     pub request_limit: Duration,
     pub rules: Vec<OwnershipRule>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OwnershipRule {
+    #[schemars(with = "RuleName")]
     pub name: Arc<str>,
     #[serde(default)]
     pub action: Action,
     #[serde(default)]
+    #[schemars(with = "Vec<UserName>")]
     pub warn_users: Vec<String>,
     pub sources: Vec<Source>,
 }
 
 /// A resource whose objects hold keys.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
     #[serde(default)]
+    #[schemars(with = "ApiGroup")]
     group: String,
+    #[schemars(with = "KindName")]
     kind: String,
+    #[schemars(with = "ResourceName")]
     resource: String,
+    #[schemars(with = "Option<ApiVersion>")]
     version: Option<String>,
     #[serde(default)]
     pub cluster_scoped: bool,
     /// Only objects in this namespace hold keys.
+    #[schemars(with = "Option<DnsLabel>")]
     pub namespace: Option<String>,
+    #[schemars(with = "Vec<KeyTemplateText>")]
     pub keys: Vec<KeyTemplate>,
     #[serde(default)]
     pub lowercase: bool,
@@ -58,6 +75,7 @@ pub struct Source {
     #[serde(default)]
     pub except: Vec<String>,
     /// Absent means the object itself.
+    #[schemars(with = "Option<KeyTemplateText>")]
     pub holder: Option<KeyTemplate>,
 }
 
@@ -114,54 +132,47 @@ impl Ownership {
         self.sources().filter(move |(_, source)| source.kind() == kind)
     }
 
-    pub(super) fn check<'a>(&'a self, builtin: impl Iterator<Item = &'a OwnershipRule>) -> Result<(), Invalid> {
+    /// What the schema can't say. The chart's `_checks.tpl` says it too.
+    pub(super) fn check<'a>(&'a self, builtin: impl Iterator<Item = &'a OwnershipRule>) -> Vec<Invalid> {
+        let mut mistakes = Vec::new();
         if !(Duration::from_secs(1)..=Duration::from_hours(1)).contains(&self.request_limit) {
-            return Err(Invalid::new("/ownership/requestLimit", "must be from 1s to 1h"));
+            mistakes.push(Invalid::new("/ownership/requestLimit", "must be from 1s to 1h"));
         }
         let mut earlier: Vec<&OwnershipRule> = builtin.collect();
         for (index, rule) in self.rules.iter().enumerate() {
-            if let Some((field, problem)) = rule.problem(&earlier) {
-                return Err(Invalid::new(format!("/ownership/rules/{index}/{field}"), problem));
-            }
+            rule.check(&earlier, |field, problem| {
+                mistakes.push(Invalid::new(format!("/ownership/rules/{index}/{field}"), problem));
+            });
             earlier.push(rule);
         }
-        Ok(())
+        mistakes
     }
 }
 
 impl OwnershipRule {
-    fn problem(&self, earlier: &[&Self]) -> Option<(String, String)> {
-        if !is_lowercase_name(&self.name, "-") || self.name.len() > 63 {
-            return Some(("name".into(), "expected up to 63 lower-case letters, digits and dashes".into()));
-        }
+    fn check(&self, earlier: &[&Self], mut report: impl FnMut(&str, &str)) {
         if RESERVED_RULE_NAMES.contains(&&*self.name) || earlier.iter().any(|rule| rule.name == self.name) {
-            return Some(("name".into(), format!("another rule is named {}", quote(&self.name))));
+            report("name", &format!("another rule is named {}", quote(&self.name)));
         }
         if self.sources.is_empty() {
-            return Some(("sources".into(), "a rule needs a source".into()));
+            report("sources", "a rule needs a source");
         }
-        let others = || earlier.iter().flat_map(|rule| &rule.sources).chain(&self.sources);
-        self.sources.iter().enumerate().find_map(|(index, source)| {
+        for (index, source) in self.sources.iter().enumerate() {
+            if source.keys.is_empty() {
+                report(&format!("sources/{index}/keys"), "a source needs a key");
+            }
+            if source.kind() == Kind::POD {
+                report(&format!("sources/{index}/kind"), "pods can't hold keys; put the rule on their workload");
+            }
+            let mut others = earlier.iter().flat_map(|rule| &rule.sources).chain(self.sources.iter().take(index));
             let differs = |other: &Source| {
                 other.kind() == source.kind()
                     && (other.resource() != source.resource() || other.cluster_scoped != source.cluster_scoped)
             };
-            let (field, problem) = if !is_lowercase_name(&source.resource, "-") {
-                ("resource", "expected a lower-case plural, such as clusterclaims")
-            } else if !source.group.is_empty() && !is_lowercase_name(&source.group, "-.") {
-                ("group", "expected an API group without a version, such as hive.openshift.io")
-            } else if !source.kind.starts_with(char::is_uppercase) || source.kind.contains(['.', '/']) {
-                ("kind", "expected a kind, such as ClusterClaim")
-            } else if source.kind() == Kind::POD {
-                ("kind", "pods can't hold keys; put the rule on their workload")
-            } else if source.keys.is_empty() {
-                ("keys", "a source needs a key")
-            } else if others().any(differs) {
-                ("kind", "another source of this kind has a different resource, version or scope")
-            } else {
-                return None;
-            };
-            Some((format!("sources/{index}/{field}"), problem.to_owned()))
-        })
+            if others.any(differs) {
+                let problem = "another source of this kind has a different resource, version or scope";
+                report(&format!("sources/{index}/kind"), problem);
+            }
+        }
     }
 }

@@ -1,18 +1,23 @@
 //! How the config names a type of object.
 
 use json_patch::jsonptr::PointerBuf;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::formats::{ApiGroup, KindName, ResourceName, TemplatePointer};
 use crate::policy::view::Kind;
 
 /// Files know an object by its kind and the API by its resource, so both are given.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resource {
     #[serde(default)]
+    #[schemars(with = "ApiGroup")]
     pub group: String,
+    #[schemars(with = "KindName")]
     pub kind: String,
     #[serde(rename = "resource")]
+    #[schemars(with = "ResourceName")]
     pub plural: String,
     /// The version to read, where an ownership rule names one.
     #[serde(skip)]
@@ -43,13 +48,17 @@ impl std::fmt::Display for Resource {
 }
 
 /// A kind that holds a pod template.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
     #[serde(default)]
+    #[schemars(with = "ApiGroup")]
     group: String,
+    #[schemars(with = "KindName")]
     kind: String,
+    #[schemars(with = "ResourceName")]
     resource: String,
+    #[schemars(with = "TemplatePointer")]
     pub template: PointerBuf,
 }
 

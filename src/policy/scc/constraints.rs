@@ -1,13 +1,19 @@
 //! One SCC, read from the `security.openshift.io/v1` format with its own defaults applied.
+//!
+//! Reading is lenient, as a cluster's SCC may be newer than this build. The `schemars` attributes
+//! give the stricter schema that an SCC in the config must meet first.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 use super::IdRange;
+use crate::config::formats::{Line, SeLinuxLevel, SeLinuxName, SeccompProfile, SysctlOrPrefix, UserName};
+use crate::config::scc_schema::{self, Capability, CapabilityOrAny, FixedOrAny, Id, UserNamespaceLevel, VolumeType};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Document")]
 pub struct Scc {
     pub name: Arc<str>,
@@ -15,12 +21,11 @@ pub struct Scc {
     /// Lower is stricter.
     pub score: i64,
     pub spec: Spec,
-    /// Live SCCs may have newer fields; in the config one is a typing error.
-    pub unknown_key: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["runAsUser", "seLinuxContext"]))]
 pub struct Spec {
     pub allow_privileged_container: Flag,
     pub allow_host_dir_volume_plugin: Flag,
@@ -33,21 +38,32 @@ pub struct Spec {
     pub read_only_root_filesystem: Flag,
     pub allow_privilege_escalation: Option<bool>,
     pub default_allow_privilege_escalation: Option<bool>,
+    /// After reading: a level that this build doesn't know has become `RequirePodLevel`.
+    #[schemars(with = "UserNamespaceLevel")]
     pub user_namespace_level: Option<String>,
+    #[schemars(with = "Vec<CapabilityOrAny>")]
     pub allowed_capabilities: Names,
+    #[schemars(with = "Vec<Capability>")]
     pub default_add_capabilities: Names,
+    #[schemars(with = "Vec<Capability>")]
     pub required_drop_capabilities: Names,
+    #[schemars(with = "Vec<SeccompProfile>")]
     pub seccomp_profiles: Names,
+    #[schemars(with = "Vec<SysctlOrPrefix>")]
     pub allowed_unsafe_sysctls: Names,
+    #[schemars(with = "Vec<SysctlOrPrefix>")]
     pub forbidden_sysctls: Names,
     pub allowed_flex_volumes: OrEmpty<Vec<FlexDriver>>,
     /// After reading: never `None`, and with `hostPath` exactly where the plugin is allowed.
+    #[schemars(with = "Vec<VolumeType>")]
     pub volumes: Option<Vec<String>>,
     pub run_as_user: OrEmpty<UserStrategy>,
     pub se_linux_context: OrEmpty<SeLinuxStrategy>,
     pub fs_group: OrEmpty<GroupStrategy>,
     pub supplemental_groups: OrEmpty<GroupStrategy>,
+    #[schemars(with = "Vec<UserName>")]
     pub users: Names,
+    #[schemars(with = "Vec<Line>")]
     pub groups: Names,
 }
 
@@ -55,7 +71,7 @@ pub type Flag = OrEmpty<bool>;
 pub type Names = OrEmpty<Vec<String>>;
 
 /// OpenShift writes null for what is empty.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, JsonSchema)]
 pub struct OrEmpty<T>(T);
 
 impl<T> std::ops::Deref for OrEmpty<T> {
@@ -78,7 +94,7 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 pub enum Strategy {
     RunAsAny,
     MustRunAsNonRoot,
@@ -86,51 +102,70 @@ pub enum Strategy {
     MustRunAs,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserStrategy {
+    #[schemars(with = "Strategy")]
     pub r#type: Option<Strategy>,
+    #[schemars(with = "Option<Id>")]
     pub uid: Option<i64>,
+    #[schemars(with = "Option<Id>")]
     pub uid_range_min: Option<i64>,
+    #[schemars(with = "Option<Id>")]
     pub uid_range_max: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["type"]))]
 pub struct SeLinuxStrategy {
+    #[schemars(with = "FixedOrAny")]
     pub r#type: Option<Strategy>,
     pub se_linux_options: OrEmpty<SeLinuxLabel>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SeLinuxLabel {
+    #[schemars(with = "SeLinuxName")]
     pub user: String,
+    #[schemars(with = "SeLinuxName")]
     pub role: String,
+    #[schemars(with = "SeLinuxName")]
     pub r#type: String,
+    #[schemars(with = "SeLinuxLevel")]
     pub level: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct GroupStrategy {
+    #[schemars(with = "FixedOrAny")]
     pub r#type: Option<Strategy>,
+    #[schemars(with = "Vec<scc_schema::Range>")]
     pub ranges: OrEmpty<Vec<IdRange>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct FlexDriver {
+    #[schemars(with = "Line")]
     pub driver: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Document {
+    #[serde(rename = "apiVersion")]
+    #[schemars(with = "Option<String>", extend("enum" = ["security.openshift.io/v1"]))]
+    _api_version: Option<IgnoredAny>,
+    #[serde(rename = "kind")]
+    #[schemars(with = "Option<String>", extend("enum" = ["SecurityContextConstraints"]))]
+    _kind: Option<IgnoredAny>,
+    #[schemars(with = "scc_schema::Metadata")]
     metadata: Name,
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
     priority: Option<i64>,
     #[serde(flatten)]
     spec: Spec,
-    #[serde(flatten)]
-    rest: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -145,12 +180,12 @@ impl TryFrom<Document> for Scc {
         let mut spec = document.spec;
         spec.check()?;
         spec.settle_volumes();
+        spec.settle_user_namespace_level();
         Ok(Self {
             name: document.metadata.name,
             priority: document.priority.unwrap_or(0),
             score: super::score::of(&spec),
             spec,
-            unknown_key: document.rest.into_keys().find(|key| key != "apiVersion" && key != "kind"),
         })
     }
 }
@@ -181,6 +216,15 @@ impl Spec {
         volumes.retain(|name| name != "hostPath" && name != "none");
         if *self.allow_host_dir_volume_plugin {
             volumes.push("hostPath".to_owned());
+        }
+    }
+
+    /// Such an SCC may allow root because it counts on a user namespace, so assume that it does.
+    fn settle_user_namespace_level(&mut self) {
+        if let Some(level) = &mut self.user_namespace_level
+            && !matches!(level.as_str(), "" | "AllowHostLevel")
+        {
+            "RequirePodLevel".clone_into(level);
         }
     }
 
