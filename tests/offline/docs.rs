@@ -1,10 +1,9 @@
 //! The references are generated from the code, or held against it. `make docs` rewrites the former.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use tenure::config::Config;
-use tenure::manifests::SourceFile;
-
+use crate::chart_values;
 use crate::support::server::Standalone;
 use crate::support::*;
 use crate::webhook::config;
@@ -19,10 +18,15 @@ fn read(path: &str) -> String {
 fn assert_generated(path: &str, content: &str) {
     let page = read(path);
     let current = [page.split_once(MARK).unwrap().0, MARK, "\n", content].concat();
+    assert_current(path, &current);
+}
+
+#[track_caller]
+fn assert_current(path: &str, current: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(repository(path), current).unwrap();
     } else {
-        assert!(page == current, "{path} is out of date: run `make docs`");
+        assert!(read(path) == current, "{path} is out of date: run `make docs`");
     }
 }
 
@@ -84,15 +88,39 @@ fn the_metrics_in_the_docs_alerts_and_dashboard_exist() {
     }
 }
 
-/// The keys of a section, from the error that lists them.
+#[test]
+fn the_charts_schema_and_the_data_for_its_checks_are_current() {
+    assert_current("charts/tenure/values.schema.json", &chart_values::to_text(&chart_values::schema()));
+    assert_current("charts/tenure/files/checks.json", &chart_values::to_text(&chart_values::data_for_checks()));
+}
+
+/// The keys of a section, or of the top level.
 fn keys(section: &str) -> Vec<String> {
-    let text = if section.is_empty() { "_: 1".to_owned() } else { format!("{section}: {{_: 1}}") };
-    let error = Config::parse(&SourceFile::new("", text)).unwrap_err().to_string();
-    error.split_once("expected one of").unwrap().1.split('`').skip(1).step_by(2).map(str::to_owned).collect()
+    let schema = tenure::config::schema::of_config();
+    let schema = if section.is_empty() { &schema } else { &schema["properties"][section] };
+    schema["properties"].as_object().unwrap().keys().cloned().collect()
+}
+
+/// The configs that the docs show.
+pub fn configs() -> Vec<String> {
+    let top_level = keys("");
+    let mut configs = Vec::new();
+    for path in pages() {
+        let page = std::fs::read_to_string(path).unwrap();
+        let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+        let is_config = |block: &&str| top_level.iter().any(|key| block.starts_with(&format!("{key}:")));
+        configs.extend(blocks.filter(is_config).map(str::to_owned));
+    }
+    configs
+}
+
+fn pages() -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.is_file()).chain([repository("README.md")])
 }
 
 #[test]
-fn the_config_reference_and_the_charts_schema_have_every_key_with_its_default() {
+fn the_config_reference_has_every_key_with_its_default() {
     let sections = ["tenancy", "ownership", "certs"];
     let nested =
         sections.iter().flat_map(|section| keys(section).into_iter().map(move |key| format!("{section}.{key}")));
@@ -116,28 +144,15 @@ fn the_config_reference_and_the_charts_schema_have_every_key_with_its_default() 
             .fold(row[1].trim_matches('`').to_owned(), |value, key| format!("{{{key}: {value}}}"));
         assert!(format!("{:?}", config(&text)) == format!("{:?}", config("")), "{text} is not the default");
     }
-
-    let schema: Value = serde_json::from_str(&read("charts/tenure/values.schema.json")).unwrap();
-    for key in all.iter().filter(|key| *key != "instance") {
-        assert!(
-            schema.pointer(&format!("/properties/config/properties/{}", key.replace('.', "/properties/"))).is_some(),
-            "{key}"
-        );
-    }
 }
 
 #[test]
 fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
-    let top_level = keys("");
-    let pages =
-        std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    for path in pages.chain([repository("README.md")]) {
+    for text in configs() {
+        config(&text);
+    }
+    for path in pages() {
         let page = std::fs::read_to_string(&path).unwrap();
-        for block in page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            if top_level.iter().any(|key| block.starts_with(&format!("{key}:"))) {
-                config(block);
-            }
-        }
         for link in page
             .split("](")
             .skip(1)

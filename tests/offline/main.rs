@@ -3,8 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod chart_checks;
+mod chart_values;
 mod check;
 mod config;
+mod config_cases;
 mod conformance;
 mod docs;
 mod fix;
