@@ -8,7 +8,8 @@ declare -a packages=()
 for tool in "$@"; do
   [[ -x "${KUBEBUILDER_ASSETS:-$prefix/bin}/$tool" || -x "$prefix/bin/$tool" ]] && continue
   case "$tool" in
-    kube-apiserver | kube-controller-manager) packages+=("kubernetes-server=1.34") ;;
+    kube-apiserver | kube-controller-manager | kube-scheduler) packages+=("kubernetes-server=1.34") ;;
+    kubelet | kube-proxy) packages+=("kubernetes-node=1.34") ;;
     kubectl) packages+=("kubernetes-client=1.34") ;;
     helm) packages+=("kubernetes-helm>=4") ;;
     *) packages+=("$tool") ;;
