@@ -5,7 +5,7 @@ TARGET ?= $(shell rustc --print host-tuple)
 # Some tests hold over a thousand connections.
 MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
 
-.PHONY: run test demo bench soak fuzz lint docs image
+.PHONY: run test test-node demo bench soak fuzz lint docs static image
 
 # Serve on loopback, with no cluster.
 run:
@@ -14,6 +14,10 @@ run:
 test:
 	@tests/tools.sh $(CONTROL_PLANE)
 	$(MORE_FILES); cargo test --locked
+
+# The image under a real kubelet, as root. For a quick run: make test-node PROFILE=dev TESTS=install::
+test-node:
+	$(MORE_FILES); PROFILE=$(PROFILE) tests/node/run.sh $(TESTS)
 
 demo:
 	@tests/tools.sh $(CONTROL_PLANE)
@@ -25,6 +29,7 @@ bench:
 
 soak:
 	@$(MAKE) --no-print-directory bench PARTS=soak
+	$(MORE_FILES); TENURE_SOAK=1 cargo test --locked --test cluster -- ledger:: certificates::
 
 fuzz:
 	tests/fuzz/run.sh
@@ -32,7 +37,7 @@ fuzz:
 lint:
 	@tests/tools.sh helm
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test demo -- --deny warnings
+	cargo clippy --locked --all-targets --test demo --test node -- --deny warnings
 	cargo check --locked
 	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH" helm lint --strict charts/tenure
 
@@ -40,8 +45,11 @@ lint:
 docs:
 	UPDATE_DOCS=1 cargo test --locked --test offline docs::
 
-image:
+# The binary that goes in the image.
+static:
 	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET)
 	mkdir -p target/image
 	cp target/$(TARGET)/release/tenure target/image/
+
+image: static
 	$(BUILDER) build --file Containerfile --tag $(IMAGE) target/image
