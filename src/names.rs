@@ -12,6 +12,8 @@ pub const RANGE_PREFIX: &str = "openshift.io/sa.scc.";
 pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 pub const GROUP_RANGE: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
+pub const RUN_LEVEL: &str = "openshift.io/run-level";
+pub const FS_GROUP_CHANGE_POLICY: &str = "storage.openshift.io/fsgroup-change-policy";
 
 pub const CAPSULE_TENANT: &str = "capsule.clastix.io/tenant";
 pub const HNC_DEPTH_SUFFIX: &str = ".tree.hnc.x-k8s.io/depth";

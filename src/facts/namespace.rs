@@ -11,11 +11,21 @@ use crate::policy::scc::Ranges;
 use crate::policy::tenancy::sources;
 use crate::policy::view::Metadata;
 
+/// Beside `default`, the namespaces that OpenShift starts from, by name.
+const RUN_LEVEL_NAMESPACES: [&str; 5] =
+    ["kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"];
+
 #[derive(Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "these are independent facts")]
 pub struct Namespace {
     pub name: Arc<str>,
     pub mode: Mode,
+    /// False where OpenShift applies no SCC.
+    pub has_sccs: bool,
+    /// What SCCs take from it. On Kubernetes that is never ID 0, whatever the annotations hold.
     pub ranges: Result<Ranges, String>,
+    /// As its label has it, valid or not.
+    pub fs_group_change_policy: Option<Box<str>>,
     pub strip: Option<Box<str>>,
     /// The value of each managed label, or how the tenant's sources disagree.
     pub labels: Result<Vec<Option<Box<str>>>, String>,
@@ -33,24 +43,38 @@ pub fn mode_of(label: Option<&str>, unlabelled: Mode) -> Mode {
     label.map_or(unlabelled, |word| Mode::parse(word).unwrap_or(Mode::Enforce))
 }
 
+/// Whether OpenShift skips SCC admission in a namespace, after
+/// <https://github.com/openshift/kubernetes/tree/master/openshift-kube-apiserver/admission/namespaceconditions>.
+fn is_run_level(meta: &Metadata, origin: Origin) -> bool {
+    // In files, `default` stands for a namespace that has yet to be chosen, as in `helm template`.
+    (meta.name == "default" && origin != Origin::Files)
+        || RUN_LEVEL_NAMESPACES.contains(&meta.name.as_str())
+        || matches!(meta.label(names::RUN_LEVEL), Some("0" | "1"))
+}
+
 impl Namespace {
     pub fn new(meta: &Metadata, facts: &Facts) -> Self {
         let (config, assumptions) = (&facts.config, facts.assumptions);
         let is_enforced_by_default = config.is_scoped() || assumptions.origin == Origin::Files;
         let mode = mode_of(meta.label(names::MODE), if is_enforced_by_default { Mode::Enforce } else { Mode::Warn });
         let has_range = meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
-        let awaits_range = facts.is_live() && config.is_openshift() && !has_range;
+        let has_sccs = !(config.is_openshift() && is_run_level(meta, assumptions.origin));
+        let awaits_range = facts.is_live() && config.is_openshift() && has_sccs && !has_range;
         let labels = sources::managed_values(meta, &config.tenancy);
         let has_tenant = labels.as_ref().is_ok_and(|values| values.first().is_some_and(Option::is_some));
         let has_hnc = config.tenancy.hnc_root.is_some();
         Self {
             name: meta.name.as_str().into(),
             mode: if assumptions.is_stock { Mode::Enforce } else { mode },
+            has_sccs,
             ranges: if awaits_range {
                 Err("OpenShift has yet to give it a range; retry in a moment".to_owned())
-            } else {
+            } else if config.is_openshift() {
                 Ranges::read(meta, assumptions.uid_range)
+            } else {
+                Ranges::read(meta, assumptions.uid_range).and_then(Ranges::without_root)
             },
+            fs_group_change_policy: meta.label(names::FS_GROUP_CHANGE_POLICY).map(Box::from),
             strip: meta.annotation(names::STRIP).map(Box::from),
             labels,
             created: meta.creation_timestamp.parse().ok(),

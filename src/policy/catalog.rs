@@ -3,6 +3,11 @@
 use super::scc::rules;
 
 pub const REQUIRED_SCC: &str = "scc/required-scc";
+pub const NO_USABLE_SCC: &str = "scc/none-usable";
+pub const POD_ANNOTATION: &str = "scc/annotation";
+pub const CHANGE_POLICY: &str = "scc/fsGroupChangePolicy";
+pub const HOST_USERS: &str = "scc/hostUsers";
+pub const RUN_AS_USER: &str = "scc/runAsUser";
 pub const SCC_RANGE: &str = "scc/namespace-range";
 pub const STRIP: &str = "scc/strip";
 pub const VOLUME_OWNER: &str = "scc/volume-owner";
@@ -22,8 +27,11 @@ pub const UNSAFE_EDIT: &str = "input/unsafe-edit";
 pub const UNAVAILABLE: &str = "tenure/unavailable";
 
 const OTHERS: &[(&str, &str)] = &[
-    (REQUIRED_SCC, "A required SCC that doesn't exist, or that the service account may not use"),
-    (SCC_RANGE, "A namespace whose range is malformed, or that OpenShift has yet to give one"),
+    (REQUIRED_SCC, "A required SCC that doesn't exist, that the service account may not use, or that is changed"),
+    (NO_USABLE_SCC, "A service account that may use no SCC at all"),
+    (POD_ANNOTATION, "An update or a Binding that forges `openshift.io/scc`, or a Binding that sets a profile"),
+    (CHANGE_POLICY, "A namespace's `storage.openshift.io/fsgroup-change-policy` that is no policy (warning)"),
+    (SCC_RANGE, "A namespace whose range is malformed or holds only 0, or that OpenShift has yet to give one"),
     (STRIP, "A `tenure.dev/strip` annotation that can't be read (warning)"),
     (VOLUME_OWNER, "A pod with a persistent volume whose UID or `fsGroup` would change (warning)"),
     (LABEL, "A tenant label or copied label that differs from the namespace's"),

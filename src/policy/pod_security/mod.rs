@@ -1,11 +1,16 @@
-//! When and how the SCC evaluator applies to a request: pods, added containers and templates.
+//! When and how the SCC evaluator applies to a request: pods, their updates and Bindings, and templates.
 
+mod annotations;
 mod mutate;
+mod reapply;
 mod validate;
+mod warnings;
 
-use super::scc::{Judge, Outcome, Place, Subject};
-use super::view::{Invalid, Kind};
-use super::{Decision, Finding, Phase, Review, Stop, Templates, annotation_pointer, catalog};
+pub use warnings::volume_owner_change;
+
+use super::scc::{Judge, Place, Subject};
+use super::view::{Invalid, Kind, PodSpec};
+use super::{Asked, Decision, Finding, Item, Phase, Review, Stop, Templates, annotation_pointer, catalog};
 use crate::config::{Mode, Strip};
 use crate::facts::{Facts, Namespace, Origin};
 use crate::names;
@@ -23,23 +28,109 @@ pub(super) fn review(
     templates: &Templates,
     decision: &mut Decision,
 ) -> Result<(), Stop> {
-    if review.phase == Phase::Mutate && namespace.mode != Mode::Enforce {
+    // OpenShift's own plugin has judged a pod already; a second opinion could only get it rejected.
+    let judges_pods = !review.config.is_openshift()
+        || (review.facts.assumptions.origin == Origin::Files && review.phase == Phase::Validate);
+    match review.new.kind {
+        Kind::BINDING if judges_pods => annotations::check_binding(review, namespace, decision)?,
+        Kind::POD => {
+            let pod = pod_of(review.new)?;
+            match review.old {
+                _ if !judges_pods => {}
+                Some(old) => review_update(review, namespace, pod, old, decision)?,
+                None if review.facts.assumptions.origin == Origin::Files => {
+                    evaluate(review, namespace, &pod.not_yet_created(), templates, decision)?;
+                }
+                None => evaluate(review, namespace, &pod, templates, decision)?,
+            }
+        }
+        _ => {
+            if let Some(pod) = templates.new.as_ref().and_then(Subject::template) {
+                evaluate(review, namespace, &pod, templates, decision)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn pod_of(item: Item<'_>) -> Result<Subject<'_>, Invalid> {
+    let spec = item.object.pod_spec.as_deref().filter(|spec| !spec.containers.is_empty());
+    let spec = spec.ok_or_else(|| Invalid::new("/spec/containers", "a pod needs a container"))?;
+    Ok(Subject::pod(item.meta(), spec))
+}
+
+/// An update that changes what a pod runs is judged with the whole pod, as in
+/// <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccadmission/admission.go>.
+/// Unlike there, other updates pass, so that a pod that no SCC admits can still be relabelled and drained.
+fn review_update(
+    review: &Review,
+    namespace: &Namespace,
+    pod: Subject,
+    old: Item,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    let old_spec = old.object.pod_spec.as_deref().ok_or_else(|| Invalid::new("/spec", "the old pod has no spec"))?;
+    let stored = Subject::pod(old.meta(), old_spec);
+    let changes_contexts = changes_contexts(&pod, &stored);
+    if review.phase == Phase::Validate {
+        annotations::check_update(pod.meta, stored.meta, namespace, decision);
+    } else if review.request.sub_resource.is_empty() {
+        annotations::keep_scc(pod.meta, stored.meta, namespace, decision);
+        if changes_contexts {
+            reapply::repeat_changes(&pod, &stored, namespace, review.facts, decision);
+        }
         return Ok(());
     }
-    let is_pod = review.new.kind == Kind::POD;
-    let subject = if is_pod { pod_to_judge(review)? } else { templates.new.as_ref().and_then(Subject::template) };
-    let Some(pod) = subject else { return Ok(()) };
-    let mut findings = Vec::new();
-    let judge = judge_in(namespace, &pod, review.facts, &mut findings);
-    if review.phase == Phase::Mutate {
-        return Ok(judge.map_or(Ok(()), |judge| mutate::repair(review, judge, templates, decision))?);
+    let pod = pod.running(old_spec);
+    if pod.has_added_containers()
+        || changes_contexts
+        || changes_images(pod.spec, old_spec)
+        || annotations::changes_profiles(pod.meta, stored.meta)
+    {
+        evaluate(review, namespace, &pod, &Templates::default(), decision)?;
     }
+    Ok(())
+}
+
+fn changes_images(new: &PodSpec, old: &PodSpec) -> bool {
+    fn images<'a>(spec: &'a PodSpec) -> impl Iterator<Item = &'a str> {
+        spec.init_containers.iter().chain(spec.containers.iter()).map(|container| container.image.as_str())
+    }
+    !images(new).eq(images(old))
+}
+
+/// Whether the pod, or a container that it has already, gets another security context.
+fn changes_contexts(pod: &Subject, stored: &Subject) -> bool {
+    let mut places = stored.containers.iter().map(|(place, _)| *place).chain([Place::Pod]);
+    places.any(|place| pod.context(place) != stored.context(place))
+}
+
+/// Repairs or judges a pod or a template, whichever the phase is for.
+fn evaluate(
+    review: &Review,
+    namespace: &Namespace,
+    pod: &Subject,
+    templates: &Templates,
+    decision: &mut Decision,
+) -> Asked<()> {
+    let is_enforced = namespace.mode == Mode::Enforce;
+    if review.phase == Phase::Mutate && !is_enforced {
+        return Ok(());
+    }
+    let mut findings = Vec::new();
+    let judge = judge_in(namespace, pod, review.facts, &mut findings);
+    if review.phase == Phase::Mutate {
+        return judge.map_or(Ok(()), |judge| mutate::repair(review, judge, namespace, templates, decision));
+    }
+    let mut is_truncated = false;
     if let Some(judge) = judge {
-        findings.extend(if is_pod && namespace.mode == Mode::Enforce && !review.config.is_openshift() {
+        let verdict = if templates.new.is_none() && is_enforced && !review.config.is_openshift() {
             validate::as_stored(review, judge, decision)?
         } else {
             validate::foresee(review, judge, namespace, decision)?
-        });
+        };
+        findings.extend(verdict.findings);
+        is_truncated = verdict.is_truncated;
     }
     if let Some(new) = templates.new.as_ref().filter(|_| !findings.is_empty())
         && let Some(old) = templates.old()
@@ -48,38 +139,27 @@ pub(super) fn review(
             decision.advice = None;
             return Ok(());
         }
-        validate::excuse_old_violations(&mut findings, &old, namespace, review.facts);
+        // A violation that was left out of the list may be a new one.
+        if !is_truncated {
+            validate::excuse_old_violations(&mut findings, &old, namespace, review.facts);
+        }
     }
     decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
     Ok(())
 }
 
-fn pod_to_judge<'a>(review: &Review<'a>) -> Result<Option<Subject<'a>>, Invalid> {
-    let spec = review.new.object.pod_spec.as_deref().filter(|spec| !spec.containers.is_empty());
-    let spec = spec.ok_or_else(|| Invalid::new("/spec/containers", "a pod needs a container"))?;
-    let is_from_file = review.facts.assumptions.origin == Origin::Files;
-    // OpenShift's own plugin has already run; a second opinion could only get the pod rejected.
-    if review.config.is_openshift() && !(is_from_file && review.phase == Phase::Validate) {
-        return Ok(None);
-    }
-    let pod = Subject::pod(review.new.meta(), spec);
-    Ok(match (review.old, review.request.sub_resource.as_str()) {
-        (None, "") => Some(if is_from_file { pod.not_yet_created() } else { pod }),
-        (Some(old), "ephemeralcontainers") => match old.object.pod_spec.as_deref() {
-            Some(old) => Some(pod.only_added_to(old)).filter(|added| !added.containers.is_empty()),
-            None => return Err(Invalid::new("/spec", "the old pod has no spec")),
-        },
-        _ => None,
-    })
-}
-
-/// Prepares to judge a pod in a namespace. `None`, with a finding, if its ranges aren't known.
+/// Prepares to judge a pod in a namespace. `None` if no SCC applies to it, or, with a finding, if the
+/// namespace's ranges aren't known.
 pub fn judge_in<'a>(
     namespace: &'a Namespace,
     pod: &'a Subject<'a>,
     facts: &'a Facts,
     findings: &mut Vec<Finding>,
 ) -> Option<Judge<'a>> {
+    // OpenShift's plugin ignores a pod whose `spec.os` is Windows.
+    if !namespace.has_sccs || (facts.config.is_openshift() && pod.spec.is_windows()) {
+        return None;
+    }
     let ranges = match &namespace.ranges {
         Ok(ranges) => ranges,
         Err(problem) => {
@@ -102,29 +182,4 @@ pub fn judge_in<'a>(
     }
     let default = if facts.strips(!pod.path.is_empty()) { facts.config.strip } else { Strip::NONE };
     Some(Judge::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
-}
-
-fn removal_warnings(pod: &Subject, scc: &str, outcome: &Outcome, fate: &str) -> impl Iterator<Item = Finding> {
-    outcome.removals.iter().map(move |removal| {
-        let (field, place) = (removal.field.field(), pod.describe(removal.place));
-        let message = format!("{field}: {} on {place} {fate}, as {scc} doesn't allow it", removal.value);
-        Finding::warning(removal.rule, removal.pointer(pod), message).help("remove it from the manifest")
-    })
-}
-
-/// Files on a persistent volume may be out of reach once the pod runs under other IDs.
-pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> {
-    let change = |(field, unset): (&str, &str)| {
-        let setting = outcome.defaults.iter().find(|setting| setting.field == field)?;
-        let removals = || outcome.removals.iter().filter(|removal| removal.field.field() == field);
-        let removed = [setting.place, Place::Pod].into_iter().find_map(|at| removals().find(|r| r.place == at));
-        Some(format!("{field} from {} to {}", removed.map_or(unset, |removal| &removal.value), setting.value))
-    };
-    let fields = [("runAsUser", "the image's UID"), ("fsGroup", "none")];
-    let changes: Vec<String> = fields.into_iter().filter(|_| pod.has_persistent_volume()).filter_map(change).collect();
-    (!changes.is_empty()).then(|| {
-        let message = format!("it has a persistent volume, and enforce mode would change {}", changes.join(" and "));
-        let help = "give the namespace a range that holds today's IDs, or change the files' owner";
-        Finding::warning(catalog::VOLUME_OWNER, pod.pointer(Place::Pod, "volumes"), message).help(help)
-    })
 }

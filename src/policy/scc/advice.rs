@@ -1,14 +1,15 @@
-//! The one step that would get a refused pod admitted: a wider `strip`, or a grant.
+//! The one step that would get a refused pod admitted: `sidecars` entries, a wider `strip`, or a grant.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Judge, Scc};
+use super::{Judge, Place, Scc, mesh};
 use crate::config::{Config, Strip};
 use crate::names::{self, RBAC_GROUP};
 use crate::policy::Advice;
-use crate::text::{quote, shell_word};
+use crate::text::{list, quote, shell_word};
 
 /// A service account that needs an SCC.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,7 +67,61 @@ impl GrantNeeded {
 
 impl Judge<'_> {
     pub(super) fn advice(&self) -> Option<Advice> {
-        self.wider_strip().or_else(|| self.grant())
+        if !self.pod.is_running() {
+            return self.way_out();
+        }
+        let rule = "A running pod takes a new image or container only if an SCC admits all of it as it is.";
+        let recreated = self.pod.recreated();
+        let recreated = Judge { pod: &recreated, ..self.clone() };
+        let way_out = self.wider_strip().or_else(|| {
+            if recreated.is_admitted() {
+                return Some(only_text("It would be admitted if it were created again."));
+            }
+            self.way_out()
+        });
+        Some(preceded_by(rule, way_out))
+    }
+
+    fn is_admitted(&self) -> bool {
+        self.admit(self.strip).is_some()
+    }
+
+    fn way_out(&self) -> Option<Advice> {
+        self.wider_strip().or_else(|| self.sidecars()).or_else(|| self.grant())
+    }
+
+    /// For a pod that needs the UIDs of its service mesh allowed.
+    fn sidecars(&self) -> Option<Advice> {
+        let is_mesh = |place| mesh::owns_uid_at(self.pod, place);
+        if !self.pod.contexts().any(|(place, context)| context.run_as_user.is_some() && is_mesh(place)) {
+            return None;
+        }
+        if self.facts.config.is_openshift() {
+            let text = "A service mesh's containers keep their UIDs, and `sidecars` don't apply on OpenShift. \
+                        Have the mesh use a UID from the namespace's range other than the first, or use another SCC.";
+            let closest = self.closest().map(|scc| self.explain(scc).violations).unwrap_or_default();
+            let is_uid_refused = closest.iter().any(|finding| finding.help.as_deref() == Some(mesh::FIX));
+            return is_uid_refused.then(|| preceded_by(text, self.grant()));
+        }
+        let assuming = Judge { assumes_sidecars: true, ..self.clone() };
+        let admission = assuming.admit(self.strip).or_else(|| assuming.admit(Strip::ALL));
+        let entries = self.sidecar_entries(&admission?.outcome.assumed_sidecars);
+        let text = format!(
+            "A service mesh's containers keep their UIDs. Add [{}] to `sidecars` in Tenure's config.",
+            list(entries)
+        );
+        let then = if assuming.is_admitted() { None } else { assuming.wider_strip() };
+        Some(preceded_by(&text, then))
+    }
+
+    fn sidecar_entries(&self, uids: &[(Place, i64)]) -> BTreeSet<String> {
+        let mut entries = BTreeSet::new();
+        for &(place, uid) in uids {
+            let users =
+                self.pod.container(place).map_or_else(|| self.pod.heirs_of_pod_uid().collect(), |own| vec![own]);
+            entries.extend(users.iter().map(|user| format!("{{name: {}, uid: {uid}}}", user.name.as_str())));
+        }
+        entries
     }
 
     fn wider_strip(&self) -> Option<Advice> {
@@ -124,4 +179,12 @@ impl Judge<'_> {
         let text = format!("{text} An administrator can grant it:");
         Some(Advice { text, command: Some(grant.command(config)), grant: Some(grant) })
     }
+}
+
+fn only_text(text: &str) -> Advice {
+    Advice { text: text.to_owned(), command: None, grant: None }
+}
+
+fn preceded_by(text: &str, advice: Option<Advice>) -> Advice {
+    advice.map_or_else(|| only_text(text), |advice| Advice { text: format!("{text} {}", advice.text), ..advice })
 }

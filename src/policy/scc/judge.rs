@@ -1,13 +1,14 @@
 //! Chooses a pod's SCC among those that its service account may use.
 
 use super::trial::Trial;
-use super::{Outcome, Ranges, Scc, Subject};
+use super::{Loss, Outcome, Ranges, Scc, Subject, rules};
 use crate::config::Strip;
 use crate::facts::Facts;
 use crate::names;
 use crate::policy::{Access, Advice, Asked, Finding, Lookups, annotation_pointer, catalog};
 use crate::text::quote;
 
+#[derive(Clone)]
 pub struct Judge<'a> {
     pub pod: &'a Subject<'a>,
     pub namespace: &'a str,
@@ -16,6 +17,8 @@ pub struct Judge<'a> {
     pub strip: Strip,
     /// In the order in which they are tried.
     pub(super) usable: Vec<&'a Scc>,
+    /// For advice: judge as if `sidecars` listed each container of a service mesh.
+    pub(super) assumes_sidecars: bool,
 }
 
 #[derive(Debug)]
@@ -34,7 +37,7 @@ pub struct Refusal {
 impl<'a> Judge<'a> {
     pub fn new(pod: &'a Subject<'a>, namespace: &'a str, ranges: &'a Ranges, facts: &'a Facts, strip: Strip) -> Self {
         let usable = facts.usable_sccs(namespace, pod.spec.account());
-        Self { pod, namespace, ranges, facts, strip, usable }
+        Self { pod, namespace, ranges, facts, strip, usable, assumes_sidecars: false }
     }
 
     pub(super) fn required(&self) -> Option<&'a str> {
@@ -50,26 +53,39 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) fn trial(&self, scc: &'a Scc, strip: Strip) -> Trial<'a> {
-        Trial::new(scc, self.pod, self.ranges, &self.facts.config, strip)
+        Trial::new(self, scc, strip)
     }
 
-    /// Each candidate that admits the pod, in order.
-    pub fn admissions(&self, strip: Strip) -> impl Iterator<Item = Admission<'a>> {
-        let candidates = self.usable.iter().copied().filter(|scc| self.is_wanted(scc));
-        let tried = candidates.map(move |scc| Admission { scc, outcome: self.trial(scc, strip).run() });
-        tried.filter(|admission| !admission.outcome.is_refused)
+    fn candidates(&self) -> impl Iterator<Item = &'a Scc> {
+        self.usable.iter().copied().filter(|scc| self.is_wanted(scc))
     }
 
-    /// The first candidate that admits the pod as written, or else the first that does after stripping.
+    /// The first candidate that admits the pod with no change at all.
+    pub fn admit_unchanged(&self) -> Option<&'a Scc> {
+        self.candidates().find(|scc| self.trial(scc, Strip::NONE).admits_unchanged())
+    }
+
+    /// Of the candidates that admit the pod, the first among those that cost it the least.
     pub fn admit(&self, strip: Strip) -> Option<Admission<'a>> {
-        let mut after_stripping = None;
-        for admission in self.admissions(strip) {
-            if admission.outcome.removals.is_empty() {
-                return Some(admission);
+        let mut best: Option<Admission> = None;
+        for scc in self.candidates() {
+            if let Some(found) = &best {
+                if self.trial(scc, Strip::NONE).verdict().is_none_or(|loss| loss >= found.outcome.loss) {
+                    continue;
+                }
+                // A huge pod's defaults take megabytes, so only one set is held at a time.
+                best = None;
             }
-            after_stripping.get_or_insert(admission);
+            let outcome = self.trial(scc, strip).run();
+            if outcome.is_refused {
+                continue;
+            }
+            if outcome.loss == Loss::Nothing {
+                return Some(Admission { scc, outcome });
+            }
+            best = Some(Admission { scc, outcome });
         }
-        after_stripping
+        best
     }
 
     /// [`Self::admit`], but it confirms the grants before a refusal, and with `before_stripping`
@@ -105,12 +121,17 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) fn passes(&self, scc: &'a Scc, strip: Strip) -> bool {
-        !self.trial(scc, strip).run().is_refused
+        self.trial(scc, strip).verdict().is_some()
+    }
+
+    /// All that one SCC would change in the pod and hold against it, whether or not it is usable.
+    pub fn explain(&self, scc: &'a Scc) -> Outcome {
+        self.trial(scc, self.strip).explain()
     }
 
     /// What one SCC says of the pod as written.
-    pub fn violations(&self, scc: &'a Scc) -> Vec<Finding> {
-        self.trial(scc, Strip::NONE).explain().violations
+    pub fn violations(&self, scc: &'a Scc) -> Outcome {
+        self.trial(scc, Strip::NONE).keeping_old_ids().explain()
     }
 
     /// What every usable SCC holds against the pod, after stripping.
@@ -119,28 +140,38 @@ impl<'a> Judge<'a> {
         by_usable.chain(self.required().into_iter().flat_map(|name| self.against_required(name).violations))
     }
 
-    /// Why no candidate admits the pod, and the way out.
+    /// Why no candidate admits the pod, and the way out. There is always at least one violation.
     pub fn refusal(&self) -> Refusal {
-        let outcome = match self.required() {
+        let advice = self.advice();
+        let mut outcome = match self.required() {
             Some(name) => self.against_required(name),
-            None => self.against_closest(),
+            None => self.closest().map(|scc| self.explain(scc)).unwrap_or_default(),
         };
-        Refusal { outcome, advice: self.advice() }
+        if outcome.violations.is_empty() {
+            let message = format!("service account {} may use no SCC that admits it", quote(self.pod.spec.account()));
+            outcome.refuse_outright(Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message));
+        }
+        Refusal { outcome, advice }
     }
 
-    fn against_closest(&self) -> Outcome {
+    /// The usable SCC that the pod is closest to passing.
+    pub(super) fn closest(&self) -> Option<&'a Scc> {
         let has_user_namespace = self.pod.spec.host_users == Some(false);
-        let mut candidates = self.usable.clone();
-        candidates.retain(|scc| &*scc.name != "restricted-v3" || has_user_namespace);
-        // On a tie, the one that everyone knows.
-        candidates.sort_by_key(|scc| &*scc.name != "restricted-v2");
-        let outcomes = candidates.into_iter().map(|scc| self.trial(scc, self.strip).explain());
-        outcomes.min_by_key(|outcome| outcome.violations.len()).unwrap_or_default()
+        let is_dead_end = |scc: &Scc| {
+            if !has_user_namespace {
+                return &*scc.name == "restricted-v3";
+            }
+            !self.facts.config.is_openshift() && rules::unmappable_id(self.pod, &scc.spec, self.ranges).is_some()
+        };
+        self.usable.iter().copied().min_by_key(|scc| {
+            // On a tie, the one that everyone knows.
+            (is_dead_end(scc), self.trial(scc, self.strip).count_violations(), &*scc.name != "restricted-v2")
+        })
     }
 
     fn against_required(&self, name: &str) -> Outcome {
         let scc = self.facts.sccs.get(name);
-        let mut outcome = scc.map(|scc| self.trial(scc, self.strip).explain()).unwrap_or_default();
+        let mut outcome = scc.map(|scc| self.explain(scc)).unwrap_or_default();
         let (problem, help) = match scc {
             Some(scc) if self.is_usable(scc) => return outcome,
             Some(_) => (
@@ -151,7 +182,7 @@ impl<'a> Judge<'a> {
         };
         let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
         let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
-        outcome.violations.insert(0, Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
+        outcome.refuse_outright(Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
         outcome
     }
 }

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::trial::Setting;
-use super::{Place, Removal, Subject};
+use super::{Place, Removal, Setting, Subject};
 use crate::policy::Patch;
 
 impl Removal {
@@ -20,16 +19,8 @@ impl Setting {
 
 impl super::Outcome {
     pub fn write_to(mut self, patch: &mut Patch, pod: &Subject) {
-        for removal in &self.removals {
+        for removal in self.removals {
             patch.remove(removal.pointer(pod));
-        }
-        if let Some(group) = self.moved_group {
-            let list = pod.pointer(Place::Pod, "securityContext/supplementalGroups");
-            if pod.context(Place::Pod).is_some_and(|context| !context.supplemental_groups.is_empty()) {
-                patch.add(list + "/-", group.into());
-            } else {
-                patch.add(list, [group].into());
-            }
         }
         self.defaults.sort_by_key(|setting| setting.place);
         let mut defaults = self.defaults.into_iter().peekable();
@@ -42,6 +33,15 @@ impl super::Outcome {
             let rest = std::iter::from_fn(|| defaults.next_if(|setting| setting.place == place));
             let context: Value = std::iter::once(first).chain(rest).map(|s| (s.field, s.value)).collect();
             patch.add(pod.pointer(place, "securityContext"), context);
+        }
+        // After the defaults, one of which may replace the list.
+        if let Some(group) = self.moved_group {
+            let list = pod.pointer(Place::Pod, "securityContext/supplementalGroups");
+            if pod.context(Place::Pod).is_some_and(|context| !context.supplemental_groups.is_empty()) {
+                patch.add(list + "/-", group.into());
+            } else {
+                patch.add(list, [group].into());
+            }
         }
     }
 }

@@ -88,6 +88,24 @@ impl Ranges {
         Ok(Self { uids, groups, level })
     }
 
+    /// Whether UID 0 or group 0 is among these IDs.
+    pub fn holds_root(&self) -> bool {
+        self.uids.contains(0) || self.groups.iter().any(|range| range.contains(0))
+    }
+
+    /// These IDs without 0, so that an SCC that takes them from the namespace never gives or allows root.
+    pub fn without_root(self) -> Result<Self, String> {
+        if !self.holds_root() {
+            return Ok(self);
+        }
+        let from_one = |range: IdRange| (range.max > 0).then(|| IdRange { min: range.min.max(1), ..range });
+        let groups: Vec<IdRange> = self.groups.into_iter().filter_map(from_one).collect();
+        match from_one(self.uids) {
+            Some(uids) if !groups.is_empty() => Ok(Self { uids, groups, level: self.level }),
+            _ => Err("its range holds no ID but 0, which is root's".to_owned()),
+        }
+    }
+
     /// The blocks of the pool that these IDs or this level take up.
     pub fn blocks(&self) -> Vec<Block> {
         // A range over most of the pool must not leave the other namespaces without a block.

@@ -2,8 +2,35 @@
 
 use std::collections::BTreeSet;
 
+use super::windows;
 use crate::policy::view::{Container, Metadata, PodSpec, SecurityContext, Template};
 use crate::text::quote;
+
+/// The types of volume whose files outlive the pod.
+const PERSISTENT_VOLUMES: [&str; 22] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "csi",
+    "fc",
+    "flexVolume",
+    "flocker",
+    "gcePersistentDisk",
+    "glusterfs",
+    "hostPath",
+    "iscsi",
+    "nfs",
+    "persistentVolumeClaim",
+    "photonPersistentDisk",
+    "portworxVolume",
+    "quobyte",
+    "rbd",
+    "scaleIO",
+    "storageos",
+    "vsphereVolume",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -12,7 +39,17 @@ pub enum Place {
     Container(&'static str, usize),
 }
 
-#[derive(Debug)]
+/// How much of a pod can still be changed.
+#[derive(Clone, Debug)]
+enum Stage {
+    New,
+    /// It is stored already. Only the ephemeral containers that are being added can be changed.
+    Running {
+        added: BTreeSet<Place>,
+    },
+}
+
+#[derive(Clone, Debug)]
 pub struct Subject<'a> {
     /// A JSON pointer to the pod: empty, or that of a workload's template.
     pub path: &'a str,
@@ -20,8 +57,9 @@ pub struct Subject<'a> {
     pub spec: &'a PodSpec<'a>,
     /// The containers to judge.
     pub containers: Vec<(Place, &'a Container<'a>)>,
-    /// False when the pod runs already and only added containers are judged.
-    pub is_whole: bool,
+    stage: Stage,
+    /// It can run on no other operating system.
+    pub is_windows: bool,
     /// The API server has yet to add the service account's token volume.
     pub gets_token: bool,
     /// A StatefulSet's controller will add volumes for its claim templates.
@@ -39,7 +77,16 @@ impl<'a> Subject<'a> {
             containers.iter().enumerate().map(move |(index, container)| (Place::Container(list, index), container))
         });
         let containers = containers.collect();
-        Self { path: "", meta, spec, containers, is_whole: true, gets_token: false, gets_claims: false }
+        Self {
+            path: "",
+            meta,
+            spec,
+            containers,
+            stage: Stage::New,
+            is_windows: windows::runs_only_on_windows(spec),
+            gets_token: false,
+            gets_claims: false,
+        }
     }
 
     /// The pods that a template will make.
@@ -64,11 +111,34 @@ impl<'a> Subject<'a> {
         self
     }
 
+    /// The pod as an update of `old`.
     #[must_use]
-    pub fn only_added_to(mut self, old: &PodSpec) -> Self {
+    pub fn running(self, old: &PodSpec) -> Self {
         let known: BTreeSet<&str> = old.ephemeral_containers.iter().map(|c| c.name.as_str()).collect();
-        self.containers.retain(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
-        Self { is_whole: false, ..self }
+        let added =
+            self.containers.iter().filter(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
+        Self { stage: Stage::Running { added: added.map(|(place, _)| *place).collect() }, ..self }
+    }
+
+    /// The pod as if it were deleted and created again.
+    #[must_use]
+    pub fn recreated(&self) -> Self {
+        Self { stage: Stage::New, ..self.clone() }
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running { .. })
+    }
+
+    pub fn has_added_containers(&self) -> bool {
+        matches!(&self.stage, Stage::Running { added } if !added.is_empty())
+    }
+
+    pub fn can_change(&self, place: Place) -> bool {
+        match &self.stage {
+            Stage::New => true,
+            Stage::Running { added } => added.contains(&place),
+        }
     }
 
     pub fn container(&self, place: Place) -> Option<&'a Container<'a>> {
@@ -94,8 +164,19 @@ impl<'a> Subject<'a> {
 
     /// The pod's security context, which containers inherit from, and then theirs.
     pub fn contexts(&self) -> impl Iterator<Item = (Place, &'a SecurityContext<'a>)> {
-        let pod = self.context(Place::Pod).filter(|_| self.is_whole);
+        let pod = self.context(Place::Pod);
         pod.map(|context| (Place::Pod, context)).into_iter().chain(self.container_contexts())
+    }
+
+    /// Whether some containers inherit the pod's `runAsUser`, and all that do pass the test.
+    pub fn is_pod_uid_only_for(&self, test: impl Fn(&Container) -> bool) -> bool {
+        let mut heirs = self.heirs_of_pod_uid().peekable();
+        heirs.peek().is_some() && heirs.all(test)
+    }
+
+    pub fn heirs_of_pod_uid(&self) -> impl Iterator<Item = &'a Container<'a>> {
+        let containers = self.containers.iter().map(|(_, container)| *container);
+        containers.filter(|c| c.security_context.as_ref().is_none_or(|context| context.run_as_user.is_none()))
     }
 
     /// A JSON pointer to `field`, which is relative to the place, or to the pod if it starts with `/`.
@@ -117,9 +198,11 @@ impl<'a> Subject<'a> {
         format!("{role}container {}", quote(&container.name))
     }
 
+    /// Whether it mounts files that outlive it, and so may belong to the IDs that it has today.
     pub fn has_persistent_volume(&self) -> bool {
-        let is_claim = |name| self.spec.volumes.iter().filter_map(|v| v.get(name)).any(|v| v.get() != "null");
-        self.gets_claims || is_claim("persistentVolumeClaim")
+        let mut sources = self.spec.volumes.iter().flat_map(|volume| volume.iter());
+        self.gets_claims
+            || sources.any(|(field, source)| PERSISTENT_VOLUMES.contains(&field.as_str()) && source.get() != "null")
     }
 }
 

@@ -1,5 +1,7 @@
 //! The parts of a pod that bear on its SCC.
 
+use serde_json::value::RawValue;
+
 use super::{Fields, List, Metadata, Text};
 
 view! {
@@ -23,6 +25,9 @@ view! {
         pub host_ipc: Option<bool>,
         pub host_users: Option<bool>,
         pub os: Option<Named<'a>>,
+        /// This and `affinity` are parsed only if they mention Windows.
+        pub node_selector: Option<&'a RawValue>,
+        pub affinity: Option<&'a RawValue>,
         pub security_context: Option<SecurityContext<'a>>,
         pub init_containers: List<Container<'a>>,
         pub containers: List<Container<'a>>,
@@ -38,6 +43,7 @@ impl PodSpec<'_> {
         written.into_iter().find(|name| !name.is_empty()).map_or("default", Text::as_str)
     }
 
+    /// By `os` alone. `Subject::is_windows` also goes by where the pod can be scheduled.
     pub fn is_windows(&self) -> bool {
         self.os.as_ref().is_some_and(|os| os.name == "windows")
     }
@@ -46,6 +52,7 @@ impl PodSpec<'_> {
 view! {
     pub struct Container<'a> {
         pub name: Text<'a>,
+        pub image: Text<'a>,
         pub security_context: Option<Box<SecurityContext<'a>>>,
         pub ports: List<Port<'a>>,
         pub liveness_probe: Option<Handler<'a>>,
@@ -57,6 +64,7 @@ view! {
 
 view! {
     /// A pod's or a container's. Each rule reads only the fields that exist at its level.
+    #[derive(PartialEq)]
     pub struct SecurityContext<'a> {
         pub run_as_user: Option<i64>,
         pub run_as_non_root: Option<bool>,
@@ -65,6 +73,7 @@ view! {
         pub app_armor_profile: Option<Profile<'a>>,
         pub windows_options: Option<WindowsOptions<'a>>,
         pub fs_group: Option<i64>,
+        pub fs_group_change_policy: Option<Text<'a>>,
         pub supplemental_groups: List<i64>,
         pub sysctls: List<Named<'a>>,
         pub privileged: Option<bool>,
@@ -75,7 +84,21 @@ view! {
     }
 }
 
+impl SecurityContext<'_> {
+    pub fn windows_user(&self) -> Option<&str> {
+        self.windows_options.as_ref().map(|options| options.run_as_user_name.as_str()).filter(|name| !name.is_empty())
+    }
+}
+
+/// So that an update's security contexts can be compared with the stored ones.
+impl<T: PartialEq> PartialEq for List<T> {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
 view! {
+    #[derive(PartialEq)]
     pub struct SeLinuxOptions<'a> {
         pub user: Text<'a>,
         pub role: Text<'a>,
@@ -85,6 +108,7 @@ view! {
 }
 
 view! {
+    #[derive(PartialEq)]
     pub struct Profile<'a> {
         pub r#type: Text<'a>,
         pub localhost_profile: Text<'a>,
@@ -92,6 +116,7 @@ view! {
 }
 
 view! {
+    #[derive(PartialEq)]
     pub struct WindowsOptions<'a> {
         pub run_as_user_name: Text<'a>,
         pub host_process: Option<bool>,
@@ -99,6 +124,7 @@ view! {
 }
 
 view! {
+    #[derive(PartialEq)]
     pub struct Capabilities<'a> {
         pub add: List<Text<'a>>,
         pub drop: List<Text<'a>>,
@@ -135,6 +161,7 @@ view! {
 }
 
 view! {
+    #[derive(PartialEq)]
     pub struct Named<'a> {
         pub name: Text<'a>,
     }

@@ -5,6 +5,10 @@ pub const RULE: Rule = Rule { id: "baseline/appArmorProfile", summary: "An uncon
 
 const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
+pub fn is_annotation(key: &str) -> bool {
+    key.starts_with(ANNOTATION)
+}
+
 fn apply(trial: &mut Trial) {
     let pod = trial.pod;
     let breach = |field: String| {
@@ -14,8 +18,7 @@ fn apply(trial: &mut Trial) {
     let profile = |place| pod.context(place).and_then(|context| context.app_armor_profile.as_ref());
     let is_unconfined = |place| profile(place).is_some_and(|profile| profile.r#type == "Unconfined");
 
-    let is_inherited = || pod.containers.iter().any(|(place, _)| profile(*place).is_none());
-    if is_unconfined(Place::Pod) && (pod.is_whole || is_inherited()) {
+    if is_unconfined(Place::Pod) {
         trial.refuse(Place::Pod, || breach("securityContext/appArmorProfile".to_owned()));
     }
     for &(place, container) in &pod.containers {

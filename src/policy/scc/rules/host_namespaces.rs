@@ -1,4 +1,5 @@
 use super::{Breach, Place, Rule, Trial, forbidden};
+use crate::policy::catalog;
 
 pub const NETWORK: Rule = Rule {
     id: "scc/hostNetwork",
@@ -18,16 +19,19 @@ pub const IPC: Rule = Rule {
     apply: |trial| shares(trial, "hostIPC", trial.pod.spec.host_ipc, *trial.scc.allow_host_ipc),
 };
 
-pub const USERS: Rule =
-    Rule { id: "scc/hostUsers", summary: "A pod outside a user namespace, where the SCC requires one", apply: users };
+pub const USERS: Rule = Rule {
+    id: catalog::HOST_USERS,
+    summary: "A pod outside a user namespace where the SCC requires one, or in one that can't map the SCC's IDs",
+    apply: users,
+};
 
 fn shares(trial: &mut Trial, field: &str, value: Option<bool>, is_allowed: bool) {
-    if trial.pod.is_whole && value == Some(true) && !is_allowed {
+    if value == Some(true) && !is_allowed {
         trial.refuse(Place::Pod, || forbidden(field));
     }
 }
 
-/// Holds for added containers too: such an SCC's low UIDs are safe only inside a user namespace.
+/// Such an SCC's low UIDs are safe only inside a user namespace.
 fn users(trial: &mut Trial) {
     let is_required = trial.scc.user_namespace_level.as_deref() == Some("RequirePodLevel");
     if is_required && trial.pod.spec.host_users != Some(false) {

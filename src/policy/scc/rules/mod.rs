@@ -15,7 +15,14 @@ mod run_as_user;
 mod se_linux_options;
 mod seccomp_profile;
 mod sysctls;
+mod user_namespace;
 mod volumes;
+
+pub use app_armor_profile::is_annotation as is_app_armor_annotation;
+pub use run_as_user::refuses_uid;
+pub use seccomp_profile::is_annotation as is_seccomp_annotation;
+pub(super) use user_namespace::RULE as MAPPABLE_IDS;
+pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
 
 use super::Place;
 use super::trial::{Breach, Trial};

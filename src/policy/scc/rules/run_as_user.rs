@@ -1,11 +1,22 @@
+//! The user that each container runs as, after
+//! <https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user>.
+
 use super::{Breach, Place, Rule, Trial};
 use crate::config::Strippable;
-use crate::policy::scc::IdRange;
-use crate::policy::scc::constraints::Strategy;
+use crate::policy::catalog;
+use crate::policy::scc::constraints::{Spec, Strategy};
+use crate::policy::scc::{IdRange, Ranges, mesh};
 use crate::policy::view::Container;
+use crate::text::quote;
 
-pub const RULE: Rule =
-    Rule { id: "scc/runAsUser", summary: "A UID outside the range, or root where the SCC forbids it", apply };
+pub const RULE: Rule = Rule {
+    id: catalog::RUN_AS_USER,
+    summary: "A UID outside the range, or root or a Windows administrator where the SCC forbids root",
+    apply,
+};
+
+/// Windows' counterparts of root. Its account names ignore case.
+const WINDOWS_ADMINISTRATORS: [&str; 3] = ["ContainerAdministrator", "Administrator", "SYSTEM"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Allowed {
@@ -15,14 +26,14 @@ enum Allowed {
 }
 
 impl Allowed {
-    fn of(trial: &Trial) -> Self {
-        let user = &trial.scc.run_as_user;
+    fn of(scc: &Spec, ranges: &Ranges) -> Self {
+        let user = &scc.run_as_user;
         match (user.r#type, user.uid, user.uid_range_min.zip(user.uid_range_max)) {
             (Some(Strategy::RunAsAny), ..) => Self::Any,
             (Some(Strategy::MustRunAsNonRoot), ..) => Self::NonRoot,
             (Some(Strategy::MustRunAs), Some(uid), _) => Self::Range(IdRange::only(uid)),
             (.., Some((min, max))) => Self::Range(IdRange { min, max }),
-            _ => Self::Range(trial.ranges.uids),
+            _ => Self::Range(ranges.uids),
         }
     }
 
@@ -35,8 +46,17 @@ impl Allowed {
     }
 }
 
+/// The range that the SCC assigns UIDs from, if it assigns any.
+pub(super) fn range(scc: &Spec, ranges: &Ranges) -> Option<IdRange> {
+    if let Allowed::Range(range) = Allowed::of(scc, ranges) { Some(range) } else { None }
+}
+
+pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
+    Allowed::of(scc, ranges).refuses(uid)
+}
+
 fn apply(trial: &mut Trial) {
-    let (pod, allowed) = (trial.pod, Allowed::of(trial));
+    let (pod, allowed) = (trial.pod, Allowed::of(trial.scc, trial.ranges));
     let pod_context = pod.context(Place::Pod);
     let written_on_pod = pod_context.and_then(|context| context.run_as_user);
     // The pod's value is judged once, and only if some container inherits it.
@@ -44,10 +64,7 @@ fn apply(trial: &mut Trial) {
     let mut has_refused_pod = false;
     for &(place, container) in &pod.containers {
         let context = container.security_context.as_deref();
-        let mut uid = context.and_then(|context| context.run_as_user);
-        if !is_allowed_sidecar(trial, container, uid) {
-            uid = uid.and_then(|uid| judge(trial, allowed, place, uid));
-        }
+        let mut uid = context.and_then(|context| context.run_as_user).and_then(|uid| judge(trial, allowed, place, uid));
         if uid.is_none() {
             let judged = || written_on_pod.and_then(|uid| judge(trial, allowed, Place::Pod, uid));
             uid = *inherited.get_or_insert_with(judged);
@@ -70,29 +87,78 @@ fn apply(trial: &mut Trial) {
             _ => {}
         }
     }
+    // OpenShift doesn't read the Windows user.
+    if allowed.refuses(0) && !trial.config.is_openshift() {
+        refuse_windows_administrators(trial);
+    }
 }
 
-/// Gives the UID back unless it was stripped. Root is never stripped: such a container needs it.
+/// Gives the UID that the place is left with. Root is never stripped: such a container needs it.
 fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<i64> {
-    if allowed.refuses(uid) {
-        if uid != 0 && trial.strip(place, Strippable::RunAsUser, || uid.to_string()) {
-            return None;
-        }
-        trial.refuse(place, || {
-            let (allows, fix) = match allowed {
-                Allowed::Range(range) => {
-                    (format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned")
-                }
-                _ => ("forbids root".to_owned(), "run as another user"),
-            };
-            Breach::new("securityContext/runAsUser", format!("sets runAsUser: {uid}"), allows, fix)
-        });
+    if !allowed.refuses(uid) || is_for_sidecars(trial, place, uid) {
+        return Some(uid);
     }
+    if let Allowed::Range(range) = allowed
+        && let Some(new_uid) = trial.old_ids().and_then(|old| old.new_uid(trial.pod, place, uid, range))
+    {
+        trial.replace(place, "runAsUser", &uid.to_string(), new_uid);
+        return Some(new_uid);
+    }
+    if uid != 0 && trial.strip(place, Strippable::RunAsUser, || uid.to_string()) {
+        return None;
+    }
+    let pod = trial.pod;
+    trial.refuse(place, || {
+        let (allows, fix) = match allowed {
+            Allowed::Range(range) if mesh::owns_uid_at(pod, place) => (format!("allows only {range}"), mesh::FIX),
+            Allowed::Range(range) => {
+                (format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned")
+            }
+            _ => ("forbids root".to_owned(), "run as another user"),
+        };
+        Breach::new("securityContext/runAsUser", format!("sets runAsUser: {uid}"), allows, fix)
+    });
     Some(uid)
 }
 
-fn is_allowed_sidecar(trial: &Trial, container: &Container, uid: Option<i64>) -> bool {
-    let mut sidecars = trial.config.sidecars.iter();
-    !trial.config.is_openshift()
-        && sidecars.any(|sidecar| container.name == *sidecar.name && uid == Some(sidecar.uid.into()))
+/// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
+fn is_for_sidecars(trial: &mut Trial, place: Place, uid: i64) -> bool {
+    let (pod, config) = (trial.pod, trial.config);
+    if config.is_openshift() {
+        return false;
+    }
+    let is_listed = |container: &Container| {
+        config.sidecars.iter().any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
+    };
+    if pod.container(place).map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed) {
+        return true;
+    }
+    let is_assumed = trial.assumes_sidecars && uid > 0 && mesh::owns_uid_at(pod, place);
+    if is_assumed {
+        trial.assume_sidecar(place, uid);
+    }
+    is_assumed
+}
+
+fn refuse_windows_administrators(trial: &mut Trial) {
+    let pod = trial.pod;
+    for (place, context) in pod.contexts() {
+        let Some(name) = context.windows_user() else { continue };
+        // The name may have a domain, as in `NT AUTHORITY\SYSTEM`.
+        let account = name.rsplit('\\').next().unwrap_or(name).trim();
+        if !WINDOWS_ADMINISTRATORS.iter().any(|administrator| administrator.eq_ignore_ascii_case(account)) {
+            continue;
+        }
+        let inherits = |place| pod.context(place).is_none_or(|context| context.windows_user().is_none());
+        if place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place)) {
+            trial.refuse(place, || {
+                Breach::new(
+                    "securityContext/windowsOptions/runAsUserName",
+                    format!("sets runAsUserName: {}", quote(name)),
+                    "forbids root and Windows administrators",
+                    "run as another user, such as ContainerUser",
+                )
+            });
+        }
+    }
 }

@@ -23,15 +23,11 @@ fn apply(trial: &mut Trial) {
     let required: Label = [&own.user, &own.role, &own.r#type, level];
     let options = |place| pod.context(place).and_then(|context| context.se_linux_options.as_ref());
 
-    if pod.is_whole && !keeps(trial, Place::Pod, options(Place::Pod), required) {
+    if !keeps(trial, Place::Pod, options(Place::Pod), required) {
         trial.set(Place::Pod, "seLinuxOptions", to_value(required));
     }
-    for &(place, _) in &pod.containers {
-        let has_own = keeps(trial, place, options(place), required);
-        // A running pod can't take the default, so a container added to it does.
-        if !has_own && !pod.is_whole && !options(Place::Pod).is_some_and(|pod| agrees(pod, required)) {
-            trial.set(place, "seLinuxOptions", to_value(required));
-        }
+    for (place, context) in pod.container_contexts() {
+        keeps(trial, place, context.se_linux_options.as_ref(), required);
     }
 }
 
@@ -39,6 +35,12 @@ fn apply(trial: &mut Trial) {
 fn keeps(trial: &mut Trial, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
     let Some(options) = options else { return false };
     if agrees(options, required) {
+        return true;
+    }
+    let [user, role, r#type, _] = required;
+    let differs_in_level = !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
+    if differs_in_level && trial.old_ids().is_some_and(|old| old.level) {
+        trial.replace(place, "seLinuxOptions", &describe(label(options)), to_value(required));
         return true;
     }
     if trial.strip(place, Strippable::SeLinuxOptions, || describe(label(options))) {
@@ -63,6 +65,8 @@ fn agrees(options: &SeLinuxOptions, [user, role, r#type, level]: Label) -> bool 
     options.user == user
         && options.role == role
         && options.r#type == r#type
+        // Sorting takes memory, so a level that is far too long must not get there.
+        && options.level.len() == level.len()
         && (options.level == level || sorted(&options.level) == sorted(level))
 }
 

@@ -10,6 +10,10 @@ pub const RULE: Rule = Rule { id: "scc/seccompProfile", summary: "A seccomp prof
 const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
 const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
 
+pub fn is_annotation(key: &str) -> bool {
+    key == POD_ANNOTATION || key.starts_with(CONTAINER_ANNOTATION)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Seccomp<'a> {
     RuntimeDefault,
@@ -62,27 +66,16 @@ fn apply(trial: &mut Trial) {
     let annotated = |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
     let default = scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
 
-    let mut inherited = field(Place::Pod);
-    if pod.is_whole {
-        let annotation = annotated(pod.meta.annotation(POD_ANNOTATION));
-        judge(trial, Place::Pod, inherited, annotation, || POD_ANNOTATION.to_owned());
-        if inherited.is_none() {
-            inherited = annotation.or(default);
-            set(trial, Place::Pod, inherited);
-        }
+    let annotation = annotated(pod.meta.annotation(POD_ANNOTATION));
+    judge(trial, Place::Pod, field(Place::Pod), annotation, || POD_ANNOTATION.to_owned());
+    if field(Place::Pod).is_none() {
+        set(trial, Place::Pod, annotation.or(default));
     }
     for &(place, container) in &pod.containers {
         let annotation = annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
         judge(trial, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
-        if field(place).is_some() {
-            continue;
-        }
-        // What a running pod has may be no profile, or one that this SCC refuses.
-        let usable = inherited.filter(|profile| pod.is_whole || is_listed(trial, *profile));
-        match annotation.or(usable).or(default) {
-            None => judge(trial, Place::Pod, inherited, None, String::new),
-            wanted if wanted != inherited || annotation.is_some() => set(trial, place, wanted),
-            Some(_) => {}
+        if field(place).is_none() {
+            set(trial, place, annotation);
         }
     }
 }

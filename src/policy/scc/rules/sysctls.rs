@@ -20,7 +20,7 @@ const SAFE: [&str; 12] = [
 ];
 
 fn apply(trial: &mut Trial) {
-    let Some(context) = trial.pod.context(Place::Pod).filter(|_| trial.pod.is_whole) else {
+    let Some(context) = trial.pod.context(Place::Pod) else {
         return;
     };
     let (allowed, forbidden) = (&trial.scc.allowed_unsafe_sysctls, &trial.scc.forbidden_sysctls);

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::{Breach, Place, Rule, Trial, only};
 use crate::policy::scc::constraints::Spec;
-use crate::policy::view::{Text, json};
+use crate::policy::view::{Text, json, parse};
 use crate::text::quote;
 
 pub const RULE: Rule =
@@ -45,9 +45,6 @@ const KNOWN_TYPES: [&str; 29] = [
 
 fn apply(trial: &mut Trial) {
     let (pod, scc) = (trial.pod, trial.scc);
-    if !pod.is_whole {
-        return;
-    }
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
         // A key such as `$patch` is a directive of a merge, and never reaches a pod.
@@ -62,11 +59,12 @@ fn apply(trial: &mut Trial) {
             continue;
         };
         trial.refuse(Place::Pod, || {
-            let name = volume.get("name").and_then(|name| serde_json::from_str::<Text>(name.get()).ok());
+            let name = volume.get("name").and_then(|name| parse::<Text>(name.get(), "").ok());
             let name = quote(&name.unwrap_or_default());
             let path = format!("volumes/{index}/{}", Token::new(field).encoded());
             if field == "flexVolume" && allows_type(scc, field) {
-                let does = format!("mounts volume {name} with the flex driver {}", quote(&flex_driver(source)));
+                let driver = quote(&flex_driver(source).unwrap_or_default());
+                let does = format!("mounts volume {name} with the flex driver {driver}");
                 let drivers = only(scc.allowed_flex_volumes.iter().map(|flex| &flex.driver));
                 return Breach::new(path, does, drivers, "use an allowed driver");
             }
@@ -89,11 +87,13 @@ fn apply(trial: &mut Trial) {
 
 fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
     if !allows_type(scc, field) {
-        return field == "projected" && scc.lists_volume("secret") && holds_only_the_token(&value(source));
+        return field == "projected"
+            && scc.lists_volume("secret")
+            && tree(source).as_ref().is_some_and(holds_only_the_token);
     }
     field != "flexVolume" || scc.allowed_flex_volumes.is_empty() || {
         let driver = flex_driver(source);
-        scc.allowed_flex_volumes.iter().any(|flex| flex.driver == driver)
+        scc.allowed_flex_volumes.iter().any(|flex| Some(&flex.driver) == driver.as_ref())
     }
 }
 
@@ -108,12 +108,13 @@ fn allows_type(scc: &Spec, field: &str) -> bool {
         || (scc.lists_volume("*") && (scc.lists_volume("hostPath") || KNOWN_TYPES.contains(&field)))
 }
 
-fn value(source: Option<&RawValue>) -> Value {
-    source.and_then(|source| serde_json::from_str(source.get()).ok()).unwrap_or_default()
+/// `None` if it is too large to read, and then the volume is refused.
+fn tree(source: Option<&RawValue>) -> Option<Value> {
+    json::tree(source?.get(), "").ok()
 }
 
-fn flex_driver(source: Option<&RawValue>) -> String {
-    json::text(&value(source), "/driver").unwrap_or_default().to_owned()
+fn flex_driver(source: Option<&RawValue>) -> Option<String> {
+    json::text(&tree(source)?, "/driver").map(str::to_owned)
 }
 
 /// Whether a projected volume has only what the service account's token volume has.
