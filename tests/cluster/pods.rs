@@ -146,7 +146,10 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({"strip": []}), 1), &plane.api);
     let cases = json_lines(&repository("tests/conformance/scc.jsonl"));
-    let admitted: Vec<&Value> = cases.iter().filter(|case| case["expected"]["scc"] == "restricted-v2").collect();
+    // In a user namespace, Tenure passes over restricted-v2.
+    let is_admitted =
+        |case: &&Value| case["expected"]["scc"] == "restricted-v2" && case["pod"]["spec"]["hostUsers"] != false;
+    let admitted: Vec<&Value> = cases.iter().filter(is_admitted).collect();
     assert!(admitted.len() > 300);
     let baseline = labels(json!({"pod-security.kubernetes.io/enforce": "baseline"}));
     for case in &admitted {
@@ -167,4 +170,131 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
         assert_eq!(stored["metadata"]["annotations"]["openshift.io/scc"], "restricted-v2");
     }
     assert_contains(api.create(&pod(text(&admitted[0]["id"]), "p", privileged())).message(), &["violates PodSecurity"]);
+}
+
+#[test]
+fn a_bare_pod_can_be_applied_again_and_copied_to_another_namespace() {
+    let plane = control_plane!();
+    let (_tenure, api) =
+        (Install::running(&plane, json!({"strip": ["fsGroup", "runAsUser", "seLinuxOptions"]}), 1), &plane.api);
+    api.create(&merged(
+        namespace("shop"),
+        labels(json!({"storage.openshift.io/fsgroup-change-policy": "OnRootMismatch"})),
+    ))
+    .ok();
+    let share = json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "share"}}]});
+    let on_pod = |context: Value| spec(merged(share.clone(), json!({"securityContext": context})));
+    let manifests = [
+        on_pod(json!({"fsGroup": 1000})),
+        on_pod(
+            json!({"fsGroup": 1000, "supplementalGroups": [7], "runAsUser": 1000, "seLinuxOptions": {"type": "spc_t"}}),
+        ),
+        spec(container(json!({"runAsUser": 1000, "seLinuxOptions": {}}))),
+        spec(container(json!({"capabilities": {"drop": ["KILL"], "add": ["NET_BIND_SERVICE"]}}))),
+        annotations(json!({"openshift.io/scc": "privileged"})),
+        merged(
+            on_pod(json!({"fsGroup": 1000, "runAsUser": 1000, "seLinuxOptions": {"level": "s0:c1,c2"}})),
+            spec(container(json!({"runAsUser": 1001, "seLinuxOptions": {"level": "s0:c3,c4"}}))),
+        ),
+    ];
+    for (side, flags) in [("client", ""), ("server", "--server-side")] {
+        let named = |(index, changes): (usize, &Value)| {
+            merged(pod("shop", &format!("{side}-{index}"), json!({})), changes.clone())
+        };
+        let mut pods: Vec<Value> = manifests.iter().enumerate().map(named).collect();
+        let apply =
+            |pods: &[Value], more: &str| plane.shell(&format!("kubectl apply {flags} {more} -f -"), stream(pods));
+        let stored = |pods: &[Value]| -> Vec<Value> {
+            let essence = |pod: Value| json!([pod["spec"], pod["metadata"]["annotations"]["openshift.io/scc"]]);
+            pods.iter().map(|pod| essence(api.get(pod))).collect()
+        };
+        apply(&pods, "").exits(0);
+        let first = stored(&pods);
+        for more in ["--dry-run=server", "", ""] {
+            apply(&pods, more).exits(0);
+        }
+        assert_eq!(stored(&pods), first);
+
+        for pod in &mut pods {
+            pod["spec"]["containers"][0]["image"] = json!("newer");
+        }
+        apply(&pods, "").exits(0);
+        assert_eq!(api.get(&pods[1])["spec"]["containers"][0]["image"], "newer");
+        pods[1]["spec"]["securityContext"]["supplementalGroups"] = json!([8]);
+        assert_contains(&apply(&pods, "").exits(1).stderr, &["pod updates may not change fields"]);
+    }
+
+    let other = api.create(&merged(namespace("other"), annotations(json!({"tenure.dev/strip": "none"})))).ok();
+    let metadata = json!({"namespace": "other", "resourceVersion": null, "uid": null, "managedFields": null});
+    let copy = merged(api.get(&pod("shop", "server-3", json!({}))), json!({"metadata": metadata}));
+    for _ in 0..2 {
+        plane.shell("kubectl apply -f -", copy.to_string()).exits(0);
+    }
+    let restored = api.get(&copy)["spec"].take();
+    assert_eq!(restored["containers"][0]["securityContext"]["runAsUser"], first_id(&other));
+    assert_eq!(restored["securityContext"]["fsGroup"], first_id(&other));
+    assert_eq!(restored["securityContext"]["seLinuxOptions"]["level"], other["metadata"]["annotations"][LEVEL]);
+}
+
+#[test]
+fn a_stored_pod_is_no_way_around_the_sccs() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    api.create(&namespace("shop")).ok();
+    let violator = api
+        .create(&pod(
+            "shop",
+            "violator",
+            merged(privileged(), json!({"initContainers": [{"name": "init", "image": "i"}]})),
+        ))
+        .ok();
+    let mut tenure = Install::running(&plane, json!({}), 1);
+    api.patch(&namespace("shop"), mode("enforce")).ok();
+    wait_until("the mode to count", || api.dry().create(&pod("shop", "q", privileged())).code == 403);
+    let honest = api.create(&pod("shop", "honest", json!({}))).ok();
+
+    for container in ["app", "init"] {
+        let refusal =
+            plane.shell(&format!("kubectl set image -n shop pod/violator {container}=other"), "").exits(1).stderr;
+        assert_contains(&refusal, &["scc/privileged"]);
+    }
+    plane.shell("kubectl set image -n shop pod/honest app=other", "").exits(0);
+    let debug = spec(json!({"ephemeralContainers": [{"name": "debug", "image": "i"}]}));
+    api.patch_at(&violator, "/ephemeralcontainers", debug).refused(403, &["scc/privileged"]);
+    for subresource in ["", "/status"] {
+        let required = annotations(json!({"openshift.io/required-scc": "privileged"}));
+        api.patch_at(&honest, subresource, required).refused(403, &["scc/required-scc"]);
+    }
+    let forged = annotations(json!({"openshift.io/scc": "privileged"}));
+    api.patch_at(&honest, "/status", forged.clone()).refused(403, &["scc/annotation"]);
+    assert_eq!(api.patch(&honest, forged).ok()["metadata"]["annotations"]["openshift.io/scc"], "restricted-v2");
+
+    let bind = |path: &str, key: &str| {
+        let fields = merged(json!({"target": {"name": "node"}}), annotations(json!({key: "unconfined"})));
+        api.call(
+            "POST",
+            &format!("/api/v1/namespaces/shop/{path}"),
+            "json",
+            &merged(object("v1", "Binding", "shop", "honest"), fields),
+        )
+    };
+    for path in ["pods/honest/binding", "bindings"] {
+        for key in ["container.apparmor.security.beta.kubernetes.io/app", "openshift.io/required-scc"] {
+            bind(path, key).refused(403, &["scc/annotation"]);
+        }
+    }
+
+    tenure.stop();
+    bind("pods/honest/binding", "example.com/note").ok();
+    for pod in [&violator, &honest] {
+        let metadata = json!({"finalizers": ["example.com/hold"], "labels": {"a": "b"}, "annotations": {"a": "b"}});
+        api.patch(pod, json!({"metadata": metadata, "spec": {"activeDeadlineSeconds": 60}})).ok();
+        api.patch_at(pod, "/status", merged(json!({"status": {"phase": "Running"}}), annotations(json!({"c": "d"}))))
+            .ok();
+        let mut whole = api.get(pod);
+        whole["metadata"]["finalizers"] = json!([]);
+        api.replace(&whole).ok();
+    }
+    let refusal = plane.shell("kubectl set image -n shop pod/violator app=other", "").exits(1).stderr;
+    assert_contains(&refusal, &["failed calling webhook"]);
 }

@@ -49,8 +49,30 @@ fn outcome(admitted: Option<Value>) -> Value {
     normal(&json!({"allowed": true, "scc": scc, "pod": pod["spec"]["securityContext"], "containers": containers}))
 }
 
+/// OpenShift admits the pod under an SCC whose IDs its user namespace can't map.
+fn never_starts(case: &Value) -> bool {
+    let name = &case["expected"]["scc"];
+    if case["pod"]["spec"]["hostUsers"] != false || name.is_null() {
+        return false;
+    }
+    let Some(custom) = items(&case["customSccs"]).iter().find(|scc| scc["metadata"]["name"] == *name) else {
+        return ["restricted", "restricted-v2", "hostnetwork", "hostnetwork-v2", "hostaccess"].contains(&text(name));
+    };
+    // With no ID of its own, a strategy takes the namespace's.
+    let is_high = |id: &Value| id.as_i64().is_none_or(|id| id > 65_535);
+    let user = &custom["runAsUser"];
+    (user["type"] == "MustRunAs" && is_high(&user["uid"]))
+        || (user["type"] == "MustRunAsRange" && is_high(&user["uidRangeMin"]))
+        || [&custom["fsGroup"], &custom["supplementalGroups"]]
+            .iter()
+            .any(|groups| groups["type"] == "MustRunAs" && is_high(&groups["ranges"][0]["min"]))
+}
+
 #[track_caller]
 fn assert_agrees(case: &Value, admitted: Option<Value>) {
+    if never_starts(case) {
+        return assert_ne!(outcome(admitted)["scc"], case["expected"]["scc"], "{case}");
+    }
     let expected = normal(&merged(case["expected"].clone(), json!({"breaksRestrictedV2": null})));
     assert_eq!(outcome(admitted), expected, "{case}");
 }
@@ -90,8 +112,24 @@ fn check_agrees_with_openshift() {
         json_patch::patch(&mut pod, &serde_json::from_value::<json_patch::Patch>(result["patch"].clone()).unwrap())
             .unwrap();
         assert_agrees(case, (result["allowed"] == true).then_some(pod));
-        assert_eq!(result["scc"], case["expected"]["scc"], "{case}");
+        assert_eq!(result["scc"] == case["expected"]["scc"], !never_starts(case), "{case}");
     }
+}
+
+#[test]
+fn stock_gives_openshifts_answer_and_warns_of_pods_that_never_start() {
+    let cases = cases();
+    let input = stream(&cases.iter().map(pod_of).chain(cases.iter().flat_map(facts)).collect::<Vec<_>>());
+    let report =
+        tenure("check --stock --format json -", input.replace("tenure:scc:", "system:openshift:scc:")).exits(1).json();
+    let results: Vec<&Value> = items(&report["results"]).iter().filter(|result| result["kind"] == "Pod").collect();
+    assert_eq!(results.len(), cases.len());
+    for (case, result) in cases.iter().zip(results) {
+        assert_eq!(result["scc"], case["expected"]["scc"], "{case}");
+        let is_warned = items(&result["findings"]).iter().any(|finding| finding["severity"] == "warning");
+        assert_eq!(is_warned, never_starts(case), "{case}");
+    }
+    assert_eq!(cases.iter().filter(|case| never_starts(case)).count(), 79);
 }
 
 #[test]
@@ -104,11 +142,12 @@ fn denials_name_the_rules_that_openshift_does() {
     let results = check_pods(&pods.chain(denied.iter().flat_map(facts)).collect::<Vec<_>>());
     assert_eq!(results.len(), denied.len());
     for (case, result) in denied.iter().zip(&results) {
-        assert_eq!(
-            broken_scc_rules(result),
-            items(&case["expected"]["breaksRestrictedV2"]).iter().map(text).collect(),
-            "{case}"
-        );
+        let mut expected: BTreeSet<&str> = items(&case["expected"]["breaksRestrictedV2"]).iter().map(text).collect();
+        // OpenShift would admit it, with IDs that its user namespace can't map.
+        if expected.is_empty() && case["pod"]["spec"]["hostUsers"] == false {
+            expected.insert("hostUsers");
+        }
+        assert_eq!(broken_scc_rules(result), expected, "{case}");
     }
 }
 

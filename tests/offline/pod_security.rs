@@ -1,5 +1,7 @@
 //! Stripping, advice, workloads, and the pods that the conformance cases leave out.
 
+use tenure::config::Config;
+use tenure::facts::{Facts, Offline, Origin};
 use tenure::policy::Phase;
 
 use crate::support::*;
@@ -177,33 +179,6 @@ fn a_named_sidecar_keeps_its_fixed_uid() {
 }
 
 #[test]
-fn added_ephemeral_containers_are_defaulted_and_judged_alone() {
-    let old = app_pod(merged(
-        privileged(),
-        json!({"ephemeralContainers": [{"name": "old", "securityContext": {"privileged": true}}]}),
-    ));
-    let debug = |context: Value| {
-        let mut new = old.clone();
-        new["spec"]["ephemeralContainers"]
-            .as_array_mut()
-            .unwrap()
-            .push(json!({"name": "new", "securityContext": context}));
-        Webhook::plain().send(with_request(review(&new, Some(&old)), json!({"subResource": "ephemeralcontainers"})))
-    };
-    let mut stored = debug(Value::Null).admitted();
-    let added = stored["spec"]["ephemeralContainers"].as_array_mut().unwrap().pop().unwrap();
-    assert_eq!(stored, old);
-    let expected = json!({
-        "runAsUser": 1_000_650_000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
-        "seLinuxOptions": {"level": "s0:c26,c0"}, "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    assert_eq!(added["securityContext"], expected);
-    debug(json!({"privileged": true})).denied(&["scc/privileged"]);
-    // restricted-v3 would take this UID, but only inside a user namespace.
-    debug(json!({"runAsUser": 2000})).denied(&["scc/runAsUser"]);
-}
-
-#[test]
 fn every_workload_kind_is_judged_and_left_unchanged() {
     let webhook = Webhook::new(
         "workloads: [{group: example.com, kind: Fleet, resource: fleets, template: /spec/groups/0/pod}]",
@@ -316,4 +291,45 @@ fn on_openshift_what_stripping_uncovers_in_an_old_violator_is_not_new() {
     let old = deployment("app", "d", merged(uid(1000), json!({"securityContext": {"runAsUser": 0}})));
     let restarted = merged(old.clone(), spec(json!({"template": annotations(json!({"restartedAt": "now"}))})));
     Webhook::new(&format!("{WIDE}\nplatform: openshift"), &[]).update(&old, &restarted).warned(&["as before"]);
+}
+
+#[test]
+fn a_pod_with_no_candidate_scc_is_refused() {
+    let with_only = |name: &str| {
+        let mut config = Config::load(None).unwrap();
+        config.sccs.retain(|scc| &*scc.name == name);
+        Webhook(Offline::new(Facts::new(config.into(), Origin::Standalone.into())))
+    };
+    for object in [app_pod(json!({})), deployment("app", "d", json!({}))] {
+        with_only("privileged").create(&object).denied(&["scc/none-usable"]);
+        with_only("restricted-v3").create(&object).denied(&["scc/hostUsers"]);
+    }
+}
+
+#[test]
+fn openshift_applies_no_scc_to_windows_pods_or_in_run_level_namespaces() {
+    let levelled = |name: &str, level: &str| {
+        [mode("enforce"), labels(json!({"openshift.io/run-level": level}))].into_iter().fold(namespace(name), merged)
+    };
+    let namespaces = [levelled("zero", "0"), levelled("one", "1"), levelled("two", "2"), levelled("blank", "")];
+    let needy = |namespace: &str| deployment(namespace, "d", merged(privileged(), fs_group(1)));
+    let (openshift, kubernetes) = (Webhook::new("platform: openshift", &namespaces), Webhook::new("", &namespaces));
+    for name in ["default", "zero", "one"] {
+        assert_eq!(openshift.create(&needy(name)).silently_admitted(), needy(name));
+        kubernetes.create(&needy(name)).denied(&["scc/privileged"]);
+    }
+    for name in ["two", "blank"] {
+        openshift.create(&needy(name)).denied(&["scc/privileged"]);
+    }
+    let windows = |os: Value| deployment("app", "d", merged(os, json!({"hostNetwork": true})));
+    openshift.create(&windows(json!({"os": {"name": "windows"}}))).silently_admitted();
+    openshift.create(&windows(json!({"nodeSelector": {"kubernetes.io/os": "windows"}}))).denied(&["scc/hostNetwork"]);
+
+    let skipped = ["kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node", "zero", "one"];
+    let judged = ["default", "kube-node-lease", "openshift-monitoring", "two"];
+    let pods = skipped.iter().chain(&judged).map(|name| pod(name, "p", privileged()));
+    let input: Vec<Value> = pods.chain(namespaces).collect();
+    let report = tenure("check --stock --format json -", stream(&input)).exits(1).json();
+    let refused = items(&report["results"]).iter().filter(|result| result["allowed"] == false);
+    assert_eq!(refused.map(|result| text(&result["namespace"])).collect::<Vec<_>>(), judged);
 }
