@@ -1,3 +1,6 @@
+//! Privilege escalation, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use super::{Rule, Trial, forbidden};
 
 pub const RULE: Rule =

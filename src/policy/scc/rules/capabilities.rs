@@ -1,3 +1,6 @@
+//! Added and dropped capabilities, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/capabilities/mustrunas.go>.
+
 use serde_json::{Map, Value};
 
 use super::{Breach, Place, Rule, Trial, only};

@@ -1,3 +1,6 @@
+//! The node's namespaces, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use super::{Breach, Place, Rule, Trial, forbidden};
 use crate::policy::catalog;
 

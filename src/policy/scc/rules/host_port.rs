@@ -1,3 +1,6 @@
+//! Host ports, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use super::{Breach, Rule, Trial};
 
 pub const RULE: Rule = Rule { id: "scc/hostPort", summary: "A port opened on the node", apply };

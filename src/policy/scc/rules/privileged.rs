@@ -1,3 +1,6 @@
+//! Privileged containers, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use super::{Rule, Trial, forbidden};
 
 pub const RULE: Rule = Rule { id: "scc/privileged", summary: "A privileged container", apply };

@@ -1,3 +1,6 @@
+//! A read-only root filesystem, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use super::{Breach, Rule, Trial};
 
 pub const RULE: Rule = Rule {

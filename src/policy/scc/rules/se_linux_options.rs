@@ -1,3 +1,6 @@
+//! The SELinux label, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/selinux/mustrunas.go>.
+
 use serde_json::Value;
 
 use super::{Breach, Place, Rule, Trial};

@@ -1,3 +1,6 @@
+//! The seccomp profile, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/seccomp/strategy.go>.
+
 use serde_json::{Value, json};
 
 use super::{Breach, Place, Rule, Trial, only};

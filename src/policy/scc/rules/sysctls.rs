@@ -1,3 +1,6 @@
+//! Sysctls, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sysctl/mustmatchpatterns.go>.
+
 use super::{Breach, Place, Rule, Trial};
 use crate::text::{list, matches_prefix_pattern, quote};
 

@@ -1,3 +1,6 @@
+//! The types of volume, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
 use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_json::value::RawValue;
