@@ -12,4 +12,5 @@ pub mod manifests;
 pub mod names;
 pub mod policy;
 pub mod server;
+pub mod tasks;
 pub mod text;

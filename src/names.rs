@@ -1,6 +1,7 @@
 //! The labels, annotations and groups that Tenure reads or writes.
 
 pub const MODE: &str = "tenure.dev/mode";
+pub const STAMPED_MODE: &str = "tenure.dev/stamped-mode";
 pub const TENANT: &str = "tenure.dev/tenant";
 pub const STRIP: &str = "tenure.dev/strip";
 pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";

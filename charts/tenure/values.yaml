@@ -58,6 +58,10 @@ service:
 # For a control plane that can't reach pod addresses. The kubelet has 10250, so set `port` too.
 hostNetwork: false
 
+# A FlowSchema and a priority level, so that Tenure's calls don't queue behind the requests that wait for them.
+flowControl:
+  enabled: true
+
 networkPolicy:
   enabled: false
   # Who may call the webhook: the API servers' addresses, as NetworkPolicy peers. Required.

@@ -1,5 +1,6 @@
 //! Carries out the rotation. Every replica runs this, and every write is a compare-and-swap.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,10 +11,10 @@ use tokio::time::Instant;
 
 use super::rotation::{Rotation, State, Step};
 use super::{Certificate, Resolver, now, secret, service_names};
-use crate::cluster::watch::{self, Health};
-use crate::cluster::{Api, Selection, WebhookConfiguration, status_code};
+use crate::cluster::{Api, Selection, WebhookConfiguration, status_code, watch};
 use crate::config::{Config, Resource};
 use crate::policy::view::Kind;
+use crate::tasks::Tasks;
 
 /// How long a new replica lets running ones restore a wiped Secret, before it starts over.
 const RESTORE_GRACE: Duration = Duration::from_secs(2);
@@ -50,16 +51,20 @@ impl Reconciler {
         }
     }
 
-    pub async fn run(mut self) {
+    pub fn start(self, tasks: &Tasks) {
         let changed = Arc::new(Notify::new());
         let secret =
             Selection::all(Resource::builtin(Kind::SECRET)).within(self.api.own_namespace()).named(&self.secret_name);
         for selection in WebhookConfiguration::selections(&self.instance).into_iter().chain([secret]) {
             let (api, changed) = (self.api.clone(), changed.clone());
-            tokio::spawn(
-                async move { watch::follow(&api, &selection, &Health::default(), |_| changed.notify_one()).await },
-            );
+            tasks.spawn(format!("the watch of {selection}"), async move {
+                watch::follow(&api, &selection, &Arc::default(), |_| changed.notify_one()).await;
+            });
         }
+        tasks.spawn("the certificates' reconciler", self.run(changed));
+    }
+
+    async fn run(mut self, changed: Arc<Notify>) {
         let mut conflicts = 0;
         loop {
             let result = self.reconcile().await;
@@ -82,6 +87,9 @@ impl Reconciler {
     async fn reconcile(&mut self) -> anyhow::Result<Duration> {
         // The configurations come first. The other way round, a stale replica could write an old bundle back.
         let configurations = WebhookConfiguration::read_all(&self.api, &self.instance).await;
+        if let Ok(configurations) = &configurations {
+            self.resolver.set_published(configurations.iter().map(cas_in).collect());
+        }
         let stored = Api::timed(self.secrets().get_opt(&self.secret_name)).await?;
         let data = stored.as_ref().and_then(|stored| stored.data.clone()).unwrap_or_default();
         anyhow::ensure!(!secret::is_from_newer_release(&data), "the Secret {} takes a newer Tenure", self.secret_name);
@@ -136,7 +144,7 @@ impl Reconciler {
     async fn published_cas(&self) -> anyhow::Result<Vec<Certificate>> {
         let mut cas = Vec::new();
         for configuration in WebhookConfiguration::read_all(&self.api, &self.instance).await? {
-            for ca in configuration.bundles().flat_map(|pem| Certificate::all_in(pem).unwrap_or_default()) {
+            for ca in cas_in(&configuration) {
                 if !cas.contains(&ca) {
                     cas.push(ca);
                 }
@@ -169,4 +177,10 @@ impl Reconciler {
     fn secrets(&self) -> kube::Api<Secret> {
         kube::Api::default_namespaced(self.api.client.clone())
     }
+}
+
+/// The CAs that any of its webhooks trusts.
+fn cas_in(configuration: &WebhookConfiguration) -> Vec<Certificate> {
+    let bundles: BTreeSet<&[u8]> = configuration.bundles().collect();
+    bundles.into_iter().flat_map(|pem| Certificate::all_in(pem).unwrap_or_default()).collect()
 }

@@ -11,12 +11,14 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 
-use super::{Pair, now, provider};
+use super::{Certificate, Pair, now, provider};
 
 #[derive(Debug, Default)]
 pub struct Resolver {
     current: RwLock<Option<(Pair, Arc<CertifiedKey>)>>,
     problem: Mutex<Option<String>>,
+    /// The CAs in each of our webhook configurations. Empty where an outside issuer sees to those.
+    published: Mutex<Vec<Vec<Certificate>>>,
 }
 
 impl Resolver {
@@ -43,11 +45,23 @@ impl Resolver {
         self.current.read().as_ref().map(|(pair, _)| pair.certificate.expires)
     }
 
+    pub fn set_published(&self, cas_of_each_configuration: Vec<Vec<Certificate>>) {
+        *self.published.lock() = cas_of_each_configuration;
+    }
+
+    /// A fault in one configuration's bundle leaves the other's calls to be served.
+    fn is_trusted(&self) -> bool {
+        let published = self.published.lock();
+        let is_trusted = |pair: &Pair| published.iter().flatten().any(|ca| pair.certificate.is_signed_by(ca));
+        published.is_empty() || self.current.read().as_ref().is_some_and(|(pair, _)| is_trusted(pair))
+    }
+
     /// Why no caller could complete a handshake.
     pub fn pending(&self) -> Option<String> {
         let state = match self.expires() {
-            Some(expires) if expires > now() => return None,
-            Some(_) => "expired",
+            Some(expires) if expires <= now() => "expired",
+            Some(_) if self.is_trusted() => return None,
+            Some(_) => "no caBundle trusts it",
             None => "not loaded",
         };
         Some(format!(

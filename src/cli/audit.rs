@@ -10,7 +10,7 @@ use super::Status;
 use super::assumptions::unseen_note;
 use super::output::Progress;
 use super::report::{self, Outlook, Readiness, Report, Reported, Verdict};
-use crate::cluster::{Api, Selection, snapshot, status_code};
+use crate::cluster::{Api, Listed, Selection, snapshot, status_code};
 use crate::config::{Action, Config, Mode, Resource, Strip};
 use crate::facts::{Facts, ObjectRef, Offline, Origin};
 use crate::policy::ownership::{Conflict, NewClaim, conflict_findings};
@@ -23,7 +23,7 @@ use crate::policy::{Finding, Item, catalog, readiness};
 #[derive(clap::Args)]
 #[command(after_help = "\
 It only reads. Exits with 0 if nothing would be blocked and no key has two owners, 1 otherwise, and
-2 if it could not read the workloads.
+2 if it could not read the workloads or some object.
 
 Examples:
   tenure audit
@@ -46,7 +46,10 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let report = super::runtime()?.block_on(audit(arguments))?;
-    arguments.report.print(&report)
+    let status = arguments.report.print(&report)?;
+    let mut findings = report.results.iter().flat_map(|result| &result.findings);
+    let is_partial = findings.any(|reported| reported.finding.rule == catalog::INVALID);
+    Ok(if is_partial { Status::CouldNotCheck } else { status })
 }
 
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
@@ -61,35 +64,49 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let config = Arc::new(config);
     let mut offline = Offline::new(Facts::new(config.clone(), Origin::Cluster.into()));
     let mut unseen =
-        snapshot::load(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}"))).await?;
+        snapshot::load_readable(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}"))).await?;
     if let Some(missing) = only.iter().find(|name| offline.facts.namespace(name).is_none()) {
         anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
     }
 
     anyhow::ensure!(offline.facts.namespaces().next().is_some(), "you may not list namespaces; name yours with -n");
 
-    let mut audit = Audit { facts: &offline.facts, only: &only, results: Vec::new(), grants: BTreeSet::new() };
+    let mut audit = Audit {
+        facts: &offline.facts,
+        only: &only,
+        results: Vec::new(),
+        grants: BTreeSet::new(),
+        unreadable: BTreeSet::new(),
+    };
     let (essential, scopes) =
         (config.pod_resources(), if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() });
     for resource in essential.iter().chain(config.labelled_resources()) {
         let (api_version, mut read) = (api.api_version(resource).await?, 0_usize);
         for scope in &scopes {
             let selection = Selection::all(resource.clone()).within(scope);
-            let each = |item: Item| {
+            let each = |listed: Listed| {
                 if read.is_multiple_of(250) {
                     progress.show(&format!("reading {resource}: {read}"));
                 }
                 read += 1;
-                audit.object(item, &api_version);
+                match listed {
+                    Ok(item) => audit.object(item, &api_version),
+                    Err(unreadable) => {
+                        audit.unreadable(&unreadable.object, &api_version, &unreadable.invalid.to_string())
+                    }
+                }
             };
             match api.list(&selection, each).await {
                 // Without every workload, "safe" would be a guess.
                 Err(error) if status_code(&error) == Some(403) && !essential.contains(resource) => {
                     unseen.push(selection.to_string())
                 }
-                listed => drop(listed.with_context(|| format!("can't list {selection}"))?),
+                listed => listed.with_context(|| format!("can't list {selection}"))?,
             }
         }
+    }
+    for (object, problem) in offline.facts.unreadable() {
+        audit.unreadable(object, &audit.api_version(&api, object).await?, problem);
     }
     audit.duplicates(&api).await?;
     let namespaces = audit.namespaces();
@@ -106,6 +123,7 @@ struct Audit<'a> {
     only: &'a BTreeSet<String>,
     results: Vec<Verdict<'static>>,
     grants: BTreeSet<GrantNeeded>,
+    unreadable: BTreeSet<ObjectRef>,
 }
 
 fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Verdict<'static> {
@@ -124,14 +142,29 @@ impl Audit<'_> {
         self.only.is_empty() || self.only.contains(namespace)
     }
 
+    /// Whatever it is, nothing can be said to be safe beside it.
+    fn unreadable(&mut self, object: &ObjectRef, api_version: &str, problem: &str) {
+        let is_new = self.unreadable.insert(object.clone());
+        if is_new && (object.home().is_empty() || self.covers(object.home())) {
+            let finding = Finding::error(catalog::INVALID, "", format!("it can't be read: {problem}"));
+            self.results.push(verdict(object, api_version, vec![finding]));
+        }
+    }
+
+    async fn api_version(&self, api: &Api, object: &ObjectRef) -> anyhow::Result<String> {
+        let source = self.facts.config.ownership.sources_of(object.kind()).next().map(|(_, source)| source.resource());
+        api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind()))).await
+    }
+
     fn object(&mut self, item: Item, api_version: &str) {
         let Some(namespace) = self.facts.namespace(item.namespace).filter(|_| !self.facts.is_exempt(item.namespace))
         else {
             return;
         };
-        let mut assessment = readiness::assess(item, namespace, self.facts).unwrap_or_else(|invalid| {
-            readiness::Assessment { findings: vec![(&invalid).into()], ..Default::default() }
-        });
+        let mut assessment = match readiness::assess(item, namespace, self.facts) {
+            Ok(assessment) => assessment,
+            Err(invalid) => return self.unreadable(&item.reference(), api_version, &invalid.to_string()),
+        };
         // Its workload answers for it, and may have been mended since.
         if assessment.is_managed {
             assessment.findings.retain(|finding| !finding.is_error() && item.kind == Kind::POD);
@@ -158,15 +191,14 @@ impl Audit<'_> {
         let mut by_object: BTreeMap<&ObjectRef, Vec<Conflict>> = BTreeMap::new();
         for (claim, rival) in self.facts.owners.duplicates() {
             let object = &claim.object;
-            if self.covers(if object.kind() == Kind::NAMESPACE { object.name() } else { object.namespace() }) {
+            if self.covers(object.home()) {
                 let denies = ownership.action_of(&claim.rule) == Some(Action::Deny);
                 let wanted = NewClaim { claim: claim.clone(), path: Arc::default(), is_recorded: denies, denies };
                 by_object.entry(object).or_default().push(Conflict { wanted, rival: rival.clone(), retry_in: None });
             }
         }
         for (object, conflicts) in by_object {
-            let source = ownership.sources_of(object.kind()).next().map(|(_, source)| source.resource());
-            let api_version = api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind()))).await?;
+            let api_version = self.api_version(api, object).await?;
             self.results.push(verdict(object, &api_version, conflict_findings(&conflicts)));
         }
         Ok(())
@@ -202,7 +234,7 @@ impl Audit<'_> {
             let mut rules = result.findings.iter().map(|reported| &*reported.finding.rule);
             let is_refused =
                 |rule: &str| result.scc.is_none() && catalog::is_pod_security(rule) && rule != catalog::STRIP;
-            if rules.clone().any(|rule| is_refused(rule) || rule == catalog::SELECTOR) {
+            if rules.clone().any(|rule| is_refused(rule) || [catalog::SELECTOR, catalog::INVALID].contains(&rule)) {
                 readiness.outlook = Outlook::Blocks;
                 readiness.blocked.push(format!("{} {}", result.kind, result.name));
             } else if rules.any(|rule| rule == catalog::VOLUME_OWNER) {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use crate::config::Config;
 use crate::facts::{Feed, KEPT_KINDS, Offline};
 use crate::manifests::{self, Content, Document, Manifest, Problem, SourceFile, secrets, walk};
+use crate::policy::ownership::eck;
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Finding, Item, catalog};
 
@@ -164,7 +165,7 @@ fn prepare<'a>(
         || kind == Kind::CAPSULE_TENANT
         || config.ownership.sources_of(kind).any(|(_, source)| source.cluster_scoped);
     let namespace = if is_cluster_scoped { "" } else { manifest.metadata("namespace").unwrap_or(namespace) }.to_owned();
-    let is_operators = manifest.metadata("name") == Some(&config.ownership.eck_config_map);
+    let is_operators = manifest.node.get("data").is_some_and(|data| data.get(eck::CONFIG_FILE).is_some());
     let is_read = kind == Kind::POD
         || kind == Kind::CLUSTER_CLAIM
         || config.workload(kind).is_some()

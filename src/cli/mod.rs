@@ -66,7 +66,10 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     let status = result.unwrap_or_else(|error| {
-        output::tell(&format!("error: {error:#}"));
+        match error.downcast_ref::<crate::config::Mistakes>() {
+            Some(mistakes) => mistakes.0.iter().for_each(|mistake| output::tell(&format!("error: {mistake}"))),
+            None => output::tell(&format!("error: {error:#}")),
+        }
         Status::CouldNotCheck
     });
     ExitCode::from(status as u8)

@@ -13,8 +13,9 @@ use crate::config::Config;
 use crate::facts::{Facts, Offline, Origin};
 use crate::server::{self, Backing, Options};
 
-/// One core serves tens of thousands of reviews a second, and each thread costs memory.
-const MOST_THREADS: usize = 4;
+/// One core serves tens of thousands of reviews a second, and each thread may be working on a
+/// huge one. The chart's memory limit has room for two.
+const MOST_THREADS: usize = 2;
 
 /// Run the admission webhook
 #[derive(clap::Args)]

@@ -57,7 +57,7 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
 fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
     let (config, manifest) = (&offline.facts.config, &read.manifest);
     Feed::all_of(config, manifest.kind()).into_iter().any(|feed| match feed {
-        Feed::EckConfigs => manifest.metadata("name") == Some(&config.ownership.eck_config_map),
+        Feed::EckConfigs => read.json.contains(eck::CONFIG_FILE),
         // Without the label, it can only replace an operator that exists.
         Feed::EckOperators(_) => {
             read.json.contains(eck::OPERATOR_NAME) || !offline.facts.eck(&read.namespace).operators.is_empty()

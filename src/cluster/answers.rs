@@ -22,6 +22,7 @@ pub struct Answers {
     pub(super) eck: Option<eck::Install>,
     /// Answered with no block if the pool is used up.
     pub(super) block: Option<Vec<Block>>,
+    pub(super) was_offered: Option<bool>,
     pub(super) survey: Option<Vec<Finding>>,
 }
 
@@ -67,8 +68,13 @@ impl Lookups for Fetched<'_> {
         or_ask(self.answers.objects.get(object).cloned(), || Question::Object(object.clone()))
     }
 
-    fn eck(&self, namespace: &str) -> Asked<eck::Install> {
-        or_ask(self.answers.eck.clone(), || Question::Eck { namespace: namespace.to_owned() })
+    fn eck(&self, namespace: &str, config_maps: &[String]) -> Asked<eck::Install> {
+        let question = || Question::Eck { namespace: namespace.to_owned(), config_maps: config_maps.to_vec() };
+        or_ask(self.answers.eck.clone(), question)
+    }
+
+    fn was_offered(&self, block: Block, namespace: &ObjectRef) -> Asked<bool> {
+        or_ask(self.answers.was_offered, || Question::Offered { block, namespace: namespace.clone() })
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {

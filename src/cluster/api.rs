@@ -1,88 +1,65 @@
 //! Reads any resource as JSON text, so that the same borrowed views serve watches and reviews.
 
-use std::collections::HashMap;
-use std::fmt;
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
-use kube::api::{GetParams, ListParams};
-use kube::core::Request;
-use parking_lot::Mutex;
+use kube::api::{DynamicObject, GetParams, ListParams};
+use kube::core::{Request, Resource as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::config::{Platform, Resource};
-use crate::names;
+use super::Selection;
+use super::discovery::Discovery;
+use crate::config::Resource;
+use crate::facts::ObjectRef;
 use crate::policy::Item;
-use crate::policy::view::{Object, Text, view};
+use crate::policy::view::{Invalid, Object, Text, view};
 
 /// For one call. Calls made during admission also share the request's shorter deadline.
-const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-const PAGE_SIZE: u32 = 250;
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// A command runs with no memory limit, and its user is waiting.
+const COMMAND_PAGE_SIZE: u32 = 250;
 
 #[derive(Clone)]
 pub struct Api {
     pub client: kube::Client,
-    served: Arc<Mutex<HashMap<Resource, Served>>>,
+    pub(super) discovery: Arc<Discovery>,
+    is_for_command: bool,
 }
 
-#[derive(Clone)]
-enum Served {
-    /// The path of a group's version.
-    At(String),
-    NotSince(Instant),
+/// A stored object, or why it can't be read. That is never the same as its being absent.
+pub type Listed<'a> = Result<Item<'a>, Unreadable>;
+
+#[derive(Debug)]
+pub struct Unreadable {
+    pub object: ObjectRef,
+    pub invalid: Invalid,
 }
 
-/// Some of a resource's objects.
-#[derive(Clone, Debug)]
-pub struct Selection {
-    pub resource: Resource,
-    pub namespace: Option<String>,
-    pub labels: Option<String>,
-    pub name: Option<String>,
-}
-
-impl Selection {
-    pub fn all(resource: Resource) -> Self {
-        Self { resource, namespace: None, labels: None, name: None }
-    }
-
-    #[must_use]
-    pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()), ..self }
-    }
-
-    #[must_use]
-    pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..self }
-    }
-
-    pub(super) fn field_selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| format!("metadata.name={name}"))
-    }
-}
-
-impl fmt::Display for Selection {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}", self.resource)?;
-        self.name.iter().chain(&self.labels).try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(formatter, " in {namespace}"))
+view! {
+    /// The little of an object's or a list's metadata that can always be read.
+    pub(super) struct Identity<'a> {
+        pub name: Text<'a>,
+        pub namespace: Text<'a>,
+        pub uid: Text<'a>,
+        pub resource_version: Text<'a>,
+        r#continue: Text<'a>,
     }
 }
 
 view! {
-    pub(super) struct ListMeta<'a> {
-        pub resource_version: Text<'a>,
-        r#continue: Text<'a>,
+    pub(super) struct Identified<'a> {
+        pub metadata: Identity<'a>,
     }
 }
 
 #[derive(Deserialize)]
 struct Page<'a> {
     #[serde(borrow)]
-    metadata: ListMeta<'a>,
+    metadata: Identity<'a>,
     items: Option<Vec<&'a RawValue>>,
 }
 
@@ -95,16 +72,25 @@ pub fn status_code(error: &anyhow::Error) -> Option<u16> {
 }
 
 impl Api {
-    /// Connects by `KUBECONFIG`, or from inside the cluster.
+    /// Connects by `KUBECONFIG`, or from inside the cluster. Like kubectl, it retries when told to slow down.
     pub async fn connect() -> anyhow::Result<Self> {
+        Self::new(true).await
+    }
+
+    /// The same without retries, which would outlast any webhook's timeout.
+    pub async fn connect_for_server() -> anyhow::Result<Self> {
+        Self::new(false).await
+    }
+
+    async fn new(is_for_command: bool) -> anyhow::Result<Self> {
         let mut config = kube::Config::infer().await.map_err(|error| {
             let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
             anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
         })?;
-        // The client's own retries would outlast any webhook's timeout.
-        config.default_retry = false;
+        config.default_retry = is_for_command;
         config.connect_timeout = Some(Duration::from_secs(5));
-        Ok(Self { client: config.try_into()?, served: Arc::default() })
+        choose_proxy_as_kubectl(&mut config)?;
+        Ok(Self { client: config.try_into()?, discovery: Arc::default(), is_for_command })
     }
 
     pub fn own_namespace(&self) -> &str {
@@ -116,76 +102,20 @@ impl Api {
         Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server didn't answer")??)
     }
 
-    /// Turns `auto` into what the cluster is.
-    pub async fn platform(&self, configured: Platform) -> anyhow::Result<Platform> {
-        if configured != Platform::Auto {
-            return Ok(configured);
-        }
-        let groups = Self::timed(self.client.list_api_groups()).await.context("can't reach the cluster")?.groups;
-        let is_openshift = groups.iter().any(|group| group.name == names::SECURITY_GROUP);
-        Ok(if is_openshift { Platform::OpenShift } else { Platform::Kubernetes })
-    }
-
     /// Builds requests for a resource. `None` if the cluster doesn't serve it.
     pub(super) async fn requests(
         &self,
         resource: &Resource,
         namespace: Option<&str>,
     ) -> anyhow::Result<Option<Request>> {
-        let known = self.served.lock().get(resource).cloned();
-        let served = match known {
-            Some(served @ Served::At(_)) => served,
-            _ => self.discover(resource).await?,
-        };
-        self.served.lock().insert(resource.clone(), served.clone());
-        let Served::At(version) = served else { return Ok(None) };
-        let scope = namespace.map(|namespace| format!("/namespaces/{}", segment(namespace))).unwrap_or_default();
-        Ok(Some(Request::new(format!("{version}{scope}/{}", resource.plural))))
-    }
-
-    async fn discover(&self, resource: &Resource) -> anyhow::Result<Served> {
-        use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
-        if resource.group.is_empty() {
-            return Ok(Served::At("/api/v1".to_owned()));
-        }
-        let group: APIGroup = self.optional("/apis", &resource.group).await?.unwrap_or_default();
-        let versions = group.preferred_version.into_iter().chain(group.versions).map(|version| version.version);
-        let parent = format!("/apis/{}", resource.group);
-        for version in versions.filter(|version| resource.version.as_ref().is_none_or(|only| only == version)) {
-            let listed: APIResourceList = self.optional(&parent, &version).await?.unwrap_or_default();
-            if listed.resources.iter().any(|listed| listed.name == resource.plural) {
-                return Ok(Served::At(format!("{parent}/{version}")));
-            }
-        }
-        Ok(Served::NotSince(Instant::now()))
-    }
-
-    async fn optional<T: serde::de::DeserializeOwned>(&self, parent: &str, name: &str) -> anyhow::Result<Option<T>> {
-        match Self::timed(self.client.request(Request::new(parent).get(name, &GetParams::default())?)).await {
-            Err(error) if status_code(&error) == Some(404) => Ok(None),
-            other => other.map(Some),
-        }
+        let namespace = namespace.map(segment);
+        let served = self.served(resource).await?;
+        Ok(served.map(|served| Request::new(DynamicObject::url_path(&served, namespace.as_deref()))))
     }
 
     /// The `apiVersion` under which a resource is read. Empty if the cluster doesn't serve it.
     pub async fn api_version(&self, resource: &Resource) -> anyhow::Result<String> {
-        let path = self.requests(resource, None).await?.map(|requests| requests.url_path).unwrap_or_default();
-        Ok(path
-            .splitn(3, '/')
-            .nth(2)
-            .and_then(|rest| rest.rsplit_once('/'))
-            .map_or("", |(version, _)| version)
-            .to_owned())
-    }
-
-    /// A CRD may have gone, or stopped serving the version that we used.
-    pub(super) fn forget(&self, resource: &Resource) {
-        self.served.lock().remove(resource);
-    }
-
-    /// Lets many watches of one absent resource share a look.
-    pub(super) fn was_absent_within(&self, resource: &Resource, period: Duration) -> bool {
-        matches!(self.served.lock().get(resource), Some(Served::NotSince(when)) if when.elapsed() < period)
+        Ok(self.served(resource).await?.map(|served| served.api_version).unwrap_or_default())
     }
 
     /// A consistent read of one object. `None` only if it surely doesn't exist.
@@ -217,25 +147,29 @@ impl Api {
         Ok(None)
     }
 
-    /// Lists page by page, and gives the version to watch from. `None` if the resource is absent.
-    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Item)) -> anyhow::Result<Option<String>> {
+    /// Lists page by page. A resource that the cluster doesn't serve has no objects.
+    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Listed)) -> anyhow::Result<()> {
+        self.list_json(selection, |json| with_item(&selection.resource, json, &mut each)).await
+    }
+
+    pub(super) async fn list_json(&self, selection: &Selection, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
         let Some(requests) = self.requests(&selection.resource, selection.namespace.as_deref()).await? else {
-            return Ok(None);
+            return Ok(());
         };
         let mut parameters = ListParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
-            limit: Some(PAGE_SIZE),
+            limit: Some(if self.is_for_command { COMMAND_PAGE_SIZE } else { selection.page_size() }),
             ..ListParams::default()
         };
         loop {
             let text = Self::timed(self.client.request_text(requests.list(&parameters)?)).await?;
             let page: Page = serde_json::from_str(&text)?;
             for json in page.items.into_iter().flatten() {
-                with_item(&selection.resource, json.get(), &mut each);
+                each(json.get());
             }
             if page.metadata.r#continue.is_empty() {
-                return Ok(Some(page.metadata.resource_version.to_string()));
+                return Ok(());
             }
             parameters.continue_token = Some(page.metadata.r#continue.to_string());
         }
@@ -243,13 +177,28 @@ impl Api {
 }
 
 /// One object that can't be read must not hide all the others.
-pub(super) fn with_item(resource: &Resource, json: &str, each: impl FnOnce(Item)) {
+pub(super) fn with_item(resource: &Resource, json: &str, each: impl FnOnce(Listed)) {
     match Object::parse(resource.kind(), json) {
-        Ok(object) => each(Item::new(resource.kind(), &object)),
+        Ok(object) => each(Ok(Item::new(resource.kind(), &object))),
         Err(invalid) => {
-            tracing::warn!(%resource, field = invalid.path, "passing over an object that can't be read")
+            let Identified { metadata } = serde_json::from_str(json).unwrap_or_default();
+            let object = ObjectRef::new(resource.kind(), &metadata.namespace, &metadata.name);
+            each(Err(Unreadable { object, invalid }));
         }
     }
+}
+
+/// Go takes a proxy with no scheme for an HTTP one, and never uses `HTTPS_PROXY` for this machine.
+fn choose_proxy_as_kubectl(config: &mut kube::Config) -> anyhow::Result<()> {
+    let Some(proxy) = config.proxy_url.take() else { return Ok(()) };
+    let mut variables = ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let is_from_variable = variables.any(|value| value.parse::<hyper::Uri>().is_ok_and(|value| value == proxy));
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    if !(is_from_variable && is_local) {
+        config.proxy_url = Some(if proxy.scheme().is_some() { proxy } else { format!("http://{proxy}").parse()? });
+    }
+    Ok(())
 }
 
 fn segment(name: &str) -> String {

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
-use super::feeds::eck_subscriptions;
 use super::ledger::{Failure, Ledger, Revision, Truth, Write};
 use super::{Cluster, LedgerStore};
 use crate::config::Resource;
-use crate::facts::{Facts, KEPT_KINDS, ObjectRef, Origin};
-use crate::policy::ownership::{self, NewClaim, conflict_findings, eck};
+use crate::facts::{KEPT_KINDS, ObjectRef};
+use crate::policy::ownership::{self, Conflict, NewClaim, conflict_findings, eck};
 use crate::policy::view::{Invalid, Kind, Object};
 use crate::policy::{Decision, Finding, Item, Request, catalog};
+
+/// Room for two of the largest objects, and many ordinary ones beside them.
+pub(super) const MAX_CLAIMS_IN_FLIGHT: usize = 2 * ownership::MAX_KEYS + 10_000;
 
 /// What the ledger needs to know of a request, kept beyond the life of its parsed body.
 pub struct Reservation {
@@ -51,11 +53,11 @@ impl Cluster {
         let (recorded, others): (Vec<NewClaim>, _) =
             decision.claims.drain(..).partition(|new| new.is_recorded && stands);
         let mut conflicts = self.facts.read().owners.conflicts(&others);
-        let reserved = match self.blind_spot(&recorded) {
-            Some(failure) => Err(failure),
-            None => ledger.reserve(&recorded, reservation.write(), reservation.is_dry_run, deadline).await,
-        };
-        match reserved {
+        match self.record_claims(ledger, reservation, &recorded, deadline).await {
+            // Whoever keeps creating an object that exists must go on being told so.
+            Err(Failure::Overheld(_)) if self.is_taken(reservation, deadline).await => {
+                decision.findings.push(Finding::already_exists(&reservation.target));
+            }
             Ok(found) => conflicts.extend(found),
             Err(failure) => {
                 tracing::warn!(?failure, "can't reserve a key");
@@ -65,6 +67,58 @@ impl Cluster {
             }
         }
         decision.findings.extend(conflict_findings(&conflicts));
+    }
+
+    async fn record_claims(
+        &self,
+        ledger: &Arc<Ledger<LedgerStore>>,
+        reservation: &Reservation,
+        claims: &[NewClaim],
+        deadline: Instant,
+    ) -> Result<Vec<Conflict>, Failure> {
+        if claims.is_empty() {
+            return Ok(Vec::new());
+        }
+        if let Some(failure) = self.blind_spot(claims) {
+            return Err(failure);
+        }
+        let count = u32::try_from(claims.len()).map_err(|_| Failure::Full)?;
+        let _in_flight = self.claims_in_flight.try_acquire_many(count).map_err(|_| Failure::Full)?;
+        self.ensure_can_land(reservation, deadline).await?;
+        ledger.reserve(claims, reservation.write(), reservation.is_dry_run, deadline).await
+    }
+
+    /// An API server sends no review for a resource that it doesn't serve, or a namespace that
+    /// doesn't exist. Whoever does must not get anything into the ledger.
+    pub(super) async fn ensure_can_land(&self, reservation: &Reservation, deadline: Instant) -> Result<(), Failure> {
+        let target = &reservation.target;
+        let check = async {
+            let Some(resource) = self.resource_of(target.kind()) else { return Ok(()) };
+            if self.api.served(&resource).await?.is_none() {
+                return Err(Failure::Absent(format!("the resource {resource}")));
+            }
+            let is_cluster_scoped =
+                self.config.ownership.sources_of(target.kind()).any(|(_, source)| source.cluster_scoped);
+            let home = match target.kind() {
+                Kind::NAMESPACE if reservation.base.is_some() => target.name(),
+                kind if (kind == Kind::NAMESPACE || is_cluster_scoped) && target.namespace().is_empty() => {
+                    return Ok(());
+                }
+                _ => target.namespace(),
+            };
+            let is_known = self.facts.read().namespace(home).is_some();
+            if is_known || self.get(&ObjectRef::new(Kind::NAMESPACE, "", home)).await?.is_some() {
+                return Ok(());
+            }
+            Err(Failure::Absent(format!("the namespace {}", crate::text::quote(home))))
+        };
+        timeout_at(deadline, check).await.unwrap_or_else(|_| Err(Failure::Unreachable("out of time".to_owned())))
+    }
+
+    /// Whether this creates an object whose name another has.
+    async fn is_taken(&self, reservation: &Reservation, deadline: Instant) -> bool {
+        reservation.base.is_none()
+            && matches!(timeout_at(deadline, self.get(&reservation.target)).await, Ok(Ok(Some(_))))
     }
 
     /// A list that is forbidden, or has never worked, is not an empty one.
@@ -86,13 +140,19 @@ impl Cluster {
         at_stake.next().map(|resource| Failure::Unlisted(resource.to_string()))
     }
 
+    /// `None` for a kind that no rule reads any longer.
+    fn resource_of(&self, kind: Kind) -> Option<Resource> {
+        let source = self.config.ownership.sources_of(kind).next().map(|(_, source)| source.resource());
+        let is_builtin = [Kind::CONFIG_MAP, Kind::POD].contains(&kind)
+            || KEPT_KINDS.contains(&kind)
+            || eck::OPERATOR_KINDS.contains(&kind);
+        source.or_else(|| is_builtin.then(|| Resource::builtin(kind)))
+    }
+
     /// A consistent read. `None` also for a kind that no rule reads any longer.
     pub(super) async fn get(&self, object: &ObjectRef) -> anyhow::Result<Option<String>> {
-        let kind = object.kind();
-        let source = self.config.ownership.sources_of(kind).next().map(|(_, source)| source.resource());
-        let is_builtin = kind == Kind::CONFIG_MAP || KEPT_KINDS.contains(&kind) || eck::OPERATOR_KINDS.contains(&kind);
-        match source.or_else(|| is_builtin.then(|| Resource::builtin(kind))) {
-            Some(resource) if self.can_reach(object.namespace()) => {
+        match self.resource_of(object.kind()) {
+            Some(resource) if self.can_reach(object.home()) => {
                 self.api.get(&resource, object.namespace(), object.name()).await
             }
             _ => Ok(None),
@@ -100,13 +160,13 @@ impl Cluster {
     }
 
     /// The ledger of a scoped install may name a namespace that has since left its list.
-    fn can_reach(&self, namespace: &str) -> bool {
+    pub(super) fn can_reach(&self, namespace: &str) -> bool {
         !(self.config.is_scoped() && self.config.is_exempt(namespace))
     }
 
     pub(super) async fn read_truth(&self, object: &ObjectRef) -> anyhow::Result<Truth> {
         if object.kind() == eck::INSTALL {
-            let claims = self.read_eck(object.namespace()).await?.claims(object.namespace());
+            let claims = self.read_eck(object.namespace(), &[], None).await?.claims(object.namespace());
             return Ok(Truth { revision: None, claims });
         }
         let Some(json) = self.get(object).await? else { return Ok(Truth::default()) };
@@ -114,20 +174,5 @@ impl Cluster {
         let (item, meta) = (Item::new(object.kind(), &parsed), parsed.meta());
         let revision = Revision { uid: meta.uid.to_string(), version: meta.resource_version.to_string() };
         Ok(Truth { revision: Some(revision), claims: ownership::claims(&self.config, item)? })
-    }
-
-    pub(super) async fn read_eck(&self, namespace: &str) -> anyhow::Result<eck::Install> {
-        let mut facts = Facts::new(self.config.clone(), Origin::Cluster.into());
-        for subscription in eck_subscriptions(&self.config).filter(|_| self.can_reach(namespace)) {
-            let mut applied = Ok(());
-            let each = |item: Item| {
-                if applied.is_ok() {
-                    applied = subscription.feeds.iter().try_for_each(|feed| facts.apply(*feed, item));
-                }
-            };
-            self.api.list(&subscription.selection.clone().within(namespace), each).await?;
-            applied?;
-        }
-        Ok(facts.eck(namespace))
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::api::with_item;
-use super::watch::{self, Event, Health};
-use super::{Cluster, Selection};
+use super::watch::{self, Event};
+use super::{Cluster, Health, Selection, Unreadable};
 use crate::config::{Action, Config, Resource};
-use crate::facts::{Feed, ObjectRef};
+use crate::facts::{Fact, Feed, ObjectRef};
 use crate::policy::ownership::eck;
 use crate::policy::view::Kind;
 
@@ -85,14 +85,14 @@ pub fn subscriptions(config: &Config) -> Vec<Subscription> {
     config.namespaces.iter().flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace))).collect()
 }
 
-pub(super) fn eck_subscriptions(config: &Config) -> impl Iterator<Item = Subscription> {
+fn eck_subscriptions(config: &Config) -> impl Iterator<Item = Subscription> {
     let config_map = Selection::all(Resource::builtin(Kind::CONFIG_MAP)).named(&config.ownership.eck_config_map);
     let operators = eck::OPERATOR_KINDS.into_iter().flat_map(|kind| {
-        eck::OPERATOR_LABELS.map(|label| {
-            let labels = Some(format!("{label}={}", eck::OPERATOR_NAME));
+        eck::OPERATOR_SELECTORS.map(|selector| {
+            let labels = Some(selector.to_owned());
             Subscription::new(
                 Selection { labels, ..Selection::all(Resource::builtin(kind)) },
-                Feed::EckOperators(label),
+                Feed::EckOperators(selector),
                 true,
             )
         })
@@ -106,43 +106,50 @@ impl Cluster {
         match subscription.single_namespace() {
             Some(name) => self.poll_namespace(name, subscription, health).await,
             None => {
-                watch::follow(&self.api, &subscription.selection, health, |event| self.record(subscription, &event))
-                    .await
+                watch::follow(&self.api, &subscription.selection, health, |event| {
+                    self.record(&subscription.feeds, &event)
+                })
+                .await
             }
         }
     }
 
     async fn poll_namespace(&self, name: &str, subscription: &Subscription, health: &Health) {
-        let resource = &subscription.selection.resource;
+        let namespace = ObjectRef::new(Kind::NAMESPACE, "", name);
         loop {
-            match self.api.get(resource, "", name).await {
-                Ok(found) => {
-                    match found {
-                        Some(json) => {
-                            with_item(resource, &json, |item| self.record(subscription, &Event::Applied(item)))
-                        }
-                        None => self.record(
-                            subscription,
-                            &Event::Deleted { object: &ObjectRef::new(Kind::NAMESPACE, "", name), uid: "" },
-                        ),
-                    }
-                    health.succeeded();
-                }
+            match self.refresh(&namespace, &subscription.feeds).await {
+                Ok(()) => health.succeeded(),
                 Err(error) => health.failed(&subscription.selection, &error),
             }
             tokio::time::sleep(NAMESPACE_POLL).await;
         }
     }
 
-    fn record(&self, subscription: &Subscription, event: &Event) {
-        for &feed in &subscription.feeds {
+    /// Reads one object of a built-in kind into the facts, where no watch can.
+    pub(super) async fn refresh(&self, object: &ObjectRef, feeds: &[Feed]) -> anyhow::Result<()> {
+        let resource = Resource::builtin(object.kind());
+        match self.api.get(&resource, object.namespace(), object.name()).await? {
+            Some(json) => with_item(&resource, &json, |item| self.record(feeds, &Event::Applied(&item))),
+            None => self.record(feeds, &Event::Deleted { object, uid: "" }),
+        }
+        Ok(())
+    }
+
+    fn record(&self, feeds: &[Feed], event: &Event) {
+        for &feed in feeds {
             match *event {
-                Event::Applied(item) => {
-                    let applied = self.facts.write().apply(feed, item);
-                    if let Err(invalid) = applied {
-                        tracing::warn!(object = %item.reference(), field = invalid.path, "passing over an object that can't be read");
+                // Reading comes first, so that no review waits for the lock meanwhile.
+                Event::Applied(Ok(item)) => match Fact::read(&self.config, feed, *item) {
+                    Ok(fact) => {
+                        let is_operator = matches!(fact, Fact::EckOperator(..));
+                        self.facts.write().insert(feed, item.reference(), fact);
+                        if is_operator {
+                            self.eck_changed.notify_one();
+                        }
                     }
-                }
+                    Err(invalid) => self.record_unreadable(feed, &Unreadable { object: item.reference(), invalid }),
+                },
+                Event::Applied(Err(unreadable)) => self.record_unreadable(feed, unreadable),
                 Event::Deleted { object, uid } => {
                     if feed.is_ownership() {
                         self.tombstones.insert(uid);
@@ -151,5 +158,10 @@ impl Cluster {
                 }
             }
         }
+    }
+
+    fn record_unreadable(&self, feed: Feed, Unreadable { object, invalid }: &Unreadable) {
+        tracing::warn!(%object, field = invalid.path, "can't read an object");
+        self.facts.write().mark_unreadable(feed, object.clone(), invalid);
     }
 }

@@ -13,7 +13,7 @@ use crate::config::{Action, Resource};
 use crate::facts::{Expected, Namespace, ObjectRef};
 use crate::policy::ownership::{Claim, NewClaim, block_claim, eck};
 use crate::policy::scc::Block;
-use crate::policy::view::{Kind, Object};
+use crate::policy::view::{Kind, Object, json::tree};
 use crate::policy::{Access, Ask, Question};
 
 const LONGEST_NAMESPACE_WAIT: Duration = Duration::from_secs(3);
@@ -44,11 +44,17 @@ impl Inquiry<'_> {
                 }
                 Question::Object(object) => {
                     let json = self.in_time(cluster.get(&object)).await?;
-                    self.answers.objects.insert(object, json.map(|json| serde_json::from_str(&json)).transpose()?);
+                    let value = json.map(|json| tree(&json, "")).transpose()?;
+                    self.answers.objects.insert(object, value.map(Arc::new));
                 }
-                Question::Eck { namespace } => {
+                Question::Eck { namespace, config_maps } => {
                     self.take_turn(&namespace).await?;
-                    self.answers.eck = Some(self.in_time(cluster.read_eck(&namespace)).await?);
+                    let install = cluster.read_eck(&namespace, &config_maps, Some(&self.reservation.target));
+                    self.answers.eck = Some(self.in_time(install).await?);
+                }
+                Question::Offered { block, namespace } => {
+                    let claim = block_claim(block, &namespace);
+                    self.answers.was_offered = Some(self.in_time(self.ledger.was_offered(&claim)).await?);
                 }
                 Question::FreeBlock { start, namespace } => {
                     let block = self.in_time(self.free_block(start, &namespace)).await?;
@@ -76,6 +82,7 @@ impl Inquiry<'_> {
         if self.reservation.is_dry_run || self.cluster.config.ownership.eck != Action::Deny {
             return Ok(());
         }
+        self.cluster.ensure_can_land(&self.reservation, self.deadline).await?;
         let (claim, write) =
             (Claim::by_object(eck::TURN_RULE, namespace, &self.reservation.target), self.reservation.write());
         let wanted = [NewClaim { claim: claim.clone(), path: Arc::default(), is_recorded: true, denies: true }];
@@ -87,7 +94,7 @@ impl Inquiry<'_> {
 
     async fn permission(&self, access: Access) -> anyhow::Result<(Access, bool)> {
         match self.in_time(self.cluster.is_allowed(&access, &self.requester)).await {
-            // That leaves the watches' word standing, which is no grant.
+            // If the access review fails, use the cached grants. The pod is then refused.
             Err(error) if matches!(access, Access::UseScc { .. }) => {
                 tracing::warn!(error = format!("{error:#}"), "can't confirm a grant");
                 Ok((access, false))
@@ -112,7 +119,9 @@ impl Inquiry<'_> {
             let namespace = match self.in_time(self.read_namespace(name)).await {
                 Ok(namespace) => namespace,
                 Err(error) => {
-                    return self.cluster.facts.read().namespace(name).cloned().ok_or(error);
+                    // The cached copy will do, unless the call shows that its mode is out of date.
+                    let cached = self.cluster.facts.read().namespace(name).cloned();
+                    return cached.filter(|cached| cached.has(Expected { range: false, ..expected })).ok_or(error);
                 }
             };
             let is_awaited = namespace.awaits_tree || (expected.range && namespace.awaits_range);
@@ -132,6 +141,7 @@ impl Inquiry<'_> {
 
     /// An offer in the ledger keeps two namespaces from starting out with the same block.
     async fn free_block(&self, start: Block, namespace: &ObjectRef) -> anyhow::Result<Option<Block>> {
+        self.cluster.ensure_can_land(&self.reservation, self.deadline).await?;
         let candidates: Vec<Block> =
             self.cluster.facts.read().owners.free_blocks(start, namespace).take(BLOCK_TRIES).collect();
         for block in candidates {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::ledger::{Entry, Page, Shard, Truth, World};
 use super::{Api, Cluster, status_code};
@@ -43,21 +44,17 @@ impl LedgerStore {
     }
 }
 
-/// A shard that can't be read is as good as lost, and heals the same way.
+/// An entry or a shard that can't be read is as good as lost, and heals the same way.
 fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
     let text = config_map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", String::as_str);
-    let stored = serde_json::from_str::<Stored<Vec<Entry>>>(text);
-    let format = match &stored {
-        Ok(stored) => stored.format,
-        Err(_) => {
-            serde_json::from_str::<Stored<Option<serde::de::IgnoredAny>>>(text).map_or(FORMAT, |stored| stored.format)
-        }
-    };
-    anyhow::ensure!(format <= FORMAT, "the ledger has format {format}, which takes a newer Tenure");
-    Ok(Shard {
-        entries: stored.map(|stored| stored.entries).unwrap_or_default(),
-        version: config_map.metadata.resource_version,
-    })
+    let mut entries = Vec::new();
+    if let Ok(stored) = serde_json::from_str::<Stored<Option<&RawValue>>>(text) {
+        anyhow::ensure!(stored.format <= FORMAT, "the ledger has format {}, which takes a newer Tenure", stored.format);
+        let listed = stored.entries.and_then(|entries| serde_json::from_str::<Vec<&RawValue>>(entries.get()).ok());
+        entries
+            .extend(listed.into_iter().flatten().filter_map(|entry| serde_json::from_str::<Entry>(entry.get()).ok()));
+    }
+    Ok(Shard { entries, version: config_map.metadata.resource_version })
 }
 
 impl World for LedgerStore {
@@ -74,7 +71,8 @@ impl World for LedgerStore {
         for config_map in page.items {
             let index =
                 config_map.metadata.name.as_ref().and_then(|name| name.strip_prefix(&self.prefix())?.parse().ok());
-            shards.extend(index.zip(Some(decode(config_map)?)));
+            // One of a newer format is left out here, and fails alone when the sweep comes to write it.
+            shards.extend(index.zip(decode(config_map).ok()));
         }
         Ok(Page { shards, next: page.metadata.continue_.filter(|cursor| !cursor.is_empty()) })
     }

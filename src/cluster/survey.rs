@@ -2,18 +2,24 @@
 
 use tokio::time::Instant;
 
-use super::{Cluster, Selection};
+use super::{Cluster, Listed, Selection, Unreadable};
 use crate::facts::Namespace;
-use crate::policy::{Finding, Item, catalog, readiness};
+use crate::policy::{Finding, catalog, readiness};
 
 const MOST_WARNINGS: usize = 12;
 
 impl Cluster {
     pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
         let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
-        let mut each = |item: Item| {
-            let assessed = readiness::assess(item, namespace, &self.facts.read());
-            match assessed.ok().and_then(|assessment| assessment.warning(item)) {
+        let mut each = |listed: Listed| {
+            let assessed = listed.and_then(|item| match readiness::assess(item, namespace, &self.facts.read()) {
+                Ok(assessment) => Ok(assessment.warning(item)),
+                Err(invalid) => Err(Unreadable { object: item.reference(), invalid }),
+            });
+            let unreadable = |Unreadable { object, invalid }| {
+                Some(Finding::warning(catalog::ENFORCE, "", format!("{object} can't be read: {invalid}")))
+            };
+            match assessed.unwrap_or_else(unreadable) {
                 Some(warning) if warnings.len() < MOST_WARNINGS => warnings.push(warning),
                 Some(_) => unshown += 1,
                 None => {}

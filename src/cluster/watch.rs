@@ -1,30 +1,30 @@
-//! Lists and then watches, for ever. A CRD may come and go meanwhile.
+//! Follows some objects for ever, with kube-runtime's watcher. Their CRD may come and go meanwhile.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use futures_util::{AsyncBufReadExt, TryStreamExt};
-use kube::api::WatchParams;
-use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
-use serde::Deserialize;
+use futures_util::StreamExt;
+use kube::api::{ApiResource, ObjectMeta};
+use kube::runtime::watcher::{self, DefaultBackoff};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::api::{ListMeta, with_item};
-use super::{Api, Selection, status_code};
+use super::api::{CALL_TIMEOUT, Identified, with_item};
+use super::{Api, Health, Listed, Selection, status_code};
 use crate::facts::ObjectRef;
-use crate::policy::Item;
 
 /// The API server ends each watch after this, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 90;
-const ABSENCE_POLL: Duration = Duration::from_secs(2);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const SLOWEST_RETRY: Duration = Duration::from_secs(3);
+/// Trying a watch again costs the API server little, and facts go stale meanwhile. Only lists wait longer.
+const LONGEST_PAUSE_BEFORE_WATCH: Duration = Duration::from_secs(5);
+/// For a server or proxy that ends every watch at once, which the watcher would ask in a tight loop.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 
 pub enum Event<'a> {
-    Applied(Item<'a>),
+    Applied(&'a Listed<'a>),
     /// The UID is empty where the deletion happened between two watches.
     Deleted {
         object: &'a ObjectRef,
@@ -32,173 +32,192 @@ pub enum Event<'a> {
     },
 }
 
-#[derive(Default)]
-pub struct Health {
-    has_listed: AtomicBool,
-    /// The status of the last failure that had one, until something succeeds.
-    refusal: AtomicU16,
-    problem: Mutex<Option<String>>,
-    lists: Counter,
-}
-
-impl Health {
-    pub fn counting(lists: Counter) -> Self {
-        Self { lists, ..Self::default() }
-    }
-
-    pub fn has_listed(&self) -> bool {
-        self.has_listed.load(Ordering::Acquire)
-    }
-
-    pub fn is_forbidden(&self) -> bool {
-        self.refusal.load(Ordering::Relaxed) == 403
-    }
-
-    /// The API server is up, but can't serve this resource. It says 429 while a watch cache can't fill.
-    pub fn is_broken_upstream(&self) -> bool {
-        matches!(self.refusal.load(Ordering::Relaxed), 429 | 500..)
-    }
-
-    pub fn problem(&self) -> Option<String> {
-        self.problem.lock().clone()
-    }
-
-    pub(super) fn succeeded(&self) {
-        *self.problem.lock() = None;
-        self.refusal.store(0, Ordering::Relaxed);
-        self.has_listed.store(true, Ordering::Release);
-    }
-
-    pub(super) fn failed(&self, selection: &Selection, error: &anyhow::Error) {
-        let problem = Some(error.root_cause().to_string());
-        if let Some(status) = status_code(error) {
-            self.refusal.store(status, Ordering::Relaxed);
-        }
-        if std::mem::replace(&mut *self.problem.lock(), problem.clone()) != problem {
-            tracing::warn!(%selection, problem, "can't watch");
-        }
-    }
-}
-
-pub async fn follow(api: &Api, selection: &Selection, health: &Health, sink: impl FnMut(Event)) {
-    let mut watch = Watch { api, selection, health, sink, known: HashSet::new(), version: None };
-    let mut pause = FIRST_RETRY;
+pub async fn follow(api: &Api, selection: &Selection, health: &Arc<Health>, sink: impl FnMut(Event)) {
+    let mut watch = Watch { api, selection, health, sink, known: HashSet::new(), backoff: DefaultBackoff::default() };
     loop {
-        let Err(error) = watch.step().await else {
-            pause = FIRST_RETRY;
-            continue;
-        };
-        health.failed(selection, &error);
-        if status_code(&error) == Some(404) {
-            api.forget(&selection.resource);
+        match api.served(&selection.resource).await {
+            Ok(Some(resource)) => watch.run(&resource).await,
+            Ok(None) => {
+                watch.forget(watch.known.clone());
+                health.succeeded();
+                api.wait_until_served(&selection.resource).await;
+            }
+            Err(error) => {
+                health.failed(selection, &error);
+                watch.pause(LONGEST_PAUSE_BEFORE_WATCH).await;
+            }
         }
-        // Without an answer from the API server, our place in its history is as good as before.
-        if status_code(&error).is_some() {
-            watch.version = None;
-        }
-        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        pause = (2 * pause).min(SLOWEST_RETRY);
     }
 }
 
 struct Watch<'a, F> {
     api: &'a Api,
     selection: &'a Selection,
-    health: &'a Health,
+    health: &'a Arc<Health>,
     sink: F,
     known: HashSet<ObjectRef>,
-    /// Where to watch from. `None` means that a list comes first.
-    version: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Line<'a> {
-    r#type: &'a str,
-    object: &'a RawValue,
-}
-
-#[derive(Deserialize)]
-struct Versioned<'a> {
-    #[serde(borrow)]
-    metadata: ListMeta<'a>,
+    /// It starts over only after two minutes without an error, so a list that works doesn't reset it.
+    backoff: DefaultBackoff,
 }
 
 impl<F: FnMut(Event)> Watch<'_, F> {
-    async fn step(&mut self) -> anyhow::Result<()> {
-        let Some(version) = self.version.clone() else { return self.list().await };
-        let limit = Duration::from_secs(u64::from(WATCH_SECONDS) + 10);
-        tokio::time::timeout(limit, self.watch(&version)).await.context("the watch went silent")??;
-        // A server that ends every watch at once must not be asked in a tight loop.
-        tokio::time::sleep(FIRST_RETRY).await;
-        Ok(())
+    /// Returns when the resource has to be looked up and listed afresh.
+    async fn run(&mut self, resource: &ApiResource) {
+        let mut events = std::pin::pin!(watcher::watcher(self.objects(resource), self.settings()));
+        // A list updates the facts in place, so that it needs no second copy of them.
+        let mut unseen = HashSet::new();
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(watcher::Event::Init) => unseen.clone_from(&self.known),
+                Ok(watcher::Event::InitApply(raw) | watcher::Event::Apply(raw)) => {
+                    let object = self.reference(&raw);
+                    unseen.remove(&object);
+                    self.known.insert(object);
+                    with_item(&self.selection.resource, raw.json.get(), |item| (self.sink)(Event::Applied(&item)));
+                }
+                Ok(watcher::Event::InitDone) => {
+                    self.forget(std::mem::take(&mut unseen));
+                    self.health.lists.inc();
+                    self.health.listed();
+                }
+                Ok(watcher::Event::Delete(raw)) => {
+                    let object = self.reference(&raw);
+                    self.known.remove(&object);
+                    (self.sink)(Event::Deleted { object: &object, uid: raw.meta.uid.as_deref().unwrap_or_default() });
+                }
+                Err(error) => {
+                    if !self.can_resume_after(error).await {
+                        return;
+                    }
+                }
+            }
+        }
     }
 
-    /// Updates the facts in place, so that a relist needs no second copy of them.
-    async fn list(&mut self) -> anyhow::Result<()> {
-        let mut unseen = self.known.clone();
-        if !self.api.was_absent_within(&self.selection.resource, ABSENCE_POLL / 2) {
-            let each = |item: Item| {
-                let object = item.reference();
-                unseen.remove(&object);
-                self.known.insert(object);
-                (self.sink)(Event::Applied(item));
-            };
-            self.version = self.api.list(self.selection, each).await?;
-            self.health.lists.inc_by(self.version.is_some().into());
+    /// Records the error, and backs off.
+    async fn can_resume_after(&mut self, error: watcher::Error) -> bool {
+        let is_list = matches!(error, watcher::Error::InitialListFailed(_));
+        let error: anyhow::Error = match error {
+            watcher::Error::InitialListFailed(cause)
+            | watcher::Error::WatchStartFailed(cause)
+            | watcher::Error::WatchFailed(cause) => cause.into(),
+            watcher::Error::WatchError(status) => kube::Error::Api(status).into(),
+            other => other.into(),
+        };
+        self.health.failed(self.selection, &error);
+        let status = status_code(&error);
+        if status == Some(404) {
+            self.api.forget(&self.selection.resource);
         }
-        for object in unseen {
+        // The resource has gone, our version is too old, or it is too new as etcd was restored.
+        let is_lost = matches!(status, Some(404 | 410 | 504));
+        let is_costly = matches!(status, Some(410 | 504)) || (is_list && matches!(status, Some(429 | 500..)));
+        self.pause(if is_costly { Duration::MAX } else { LONGEST_PAUSE_BEFORE_WATCH }).await;
+        !is_lost
+    }
+
+    async fn pause(&mut self, longest: Duration) {
+        sleep(self.backoff.next().unwrap_or(LONGEST_PAUSE_BEFORE_WATCH).min(longest)).await;
+    }
+
+    fn forget(&mut self, objects: HashSet<ObjectRef>) {
+        for object in objects {
             self.known.remove(&object);
             (self.sink)(Event::Deleted { object: &object, uid: "" });
         }
-        self.health.succeeded();
-        if self.version.is_none() {
-            tokio::time::sleep(ABSENCE_POLL).await;
-        }
-        Ok(())
     }
 
-    async fn watch(&mut self, version: &str) -> anyhow::Result<()> {
-        let Selection { resource, namespace, labels, .. } = self.selection;
-        let Some(requests) = self.api.requests(resource, namespace.as_deref()).await? else {
-            self.version = None;
-            return Ok(());
-        };
-        let parameters = WatchParams {
-            label_selector: labels.clone(),
-            field_selector: self.selection.field_selector(),
-            timeout: Some(WATCH_SECONDS),
-            ..WatchParams::default()
-        };
-        let stream = self.api.client.request_stream(requests.watch(&parameters, version)?).await?;
-        self.health.succeeded();
-        let mut lines = std::pin::pin!(stream.lines());
-        while let Some(text) = lines.try_next().await? {
-            let Line { r#type, object } = serde_json::from_str(&text)?;
-            match r#type {
-                // The usual error is that our version is too old.
-                "ERROR" => {
-                    self.version = None;
-                    break;
-                }
-                "BOOKMARK" => {
-                    self.version =
-                        Some(serde_json::from_str::<Versioned>(object.get())?.metadata.resource_version.to_string())
-                }
-                _ => with_item(resource, object.get(), |item| self.deliver(item, r#type == "DELETED")),
+    fn reference(&self, raw: &Raw) -> ObjectRef {
+        let [namespace, name] = [&raw.meta.namespace, &raw.meta.name].map(|text| text.as_deref().unwrap_or_default());
+        ObjectRef::new(self.selection.resource.kind(), namespace, name)
+    }
+
+    fn settings(&self) -> watcher::Config {
+        let mut settings = watcher::Config::default().timeout(WATCH_SECONDS).page_size(self.selection.page_size());
+        settings.label_selector.clone_from(&self.selection.labels);
+        settings.field_selector = self.selection.field_selector();
+        settings
+    }
+
+    /// The watcher says nothing when a watch starts, and puts no time limit on a list. So its calls
+    /// go through a client that sees to both.
+    fn objects(&self, resource: &ApiResource) -> kube::Api<Raw> {
+        let (client, health) = (self.api.client.clone(), self.health.clone());
+        let mut next_watch = Instant::now();
+        let service = tower::service_fn(move |request: hyper::Request<kube::client::Body>| {
+            let (client, health) = (client.clone(), health.clone());
+            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+            let mut start = Instant::now();
+            if is_watch {
+                start = start.max(next_watch);
+                next_watch = start + SHORTEST_WATCH;
             }
+            async move {
+                if is_watch {
+                    sleep_until(start).await;
+                }
+                let response = timeout(CALL_TIMEOUT, client.send(request)).await??;
+                if is_watch && response.status().is_success() {
+                    health.succeeded();
+                }
+                Ok::<_, tower::BoxError>(response)
+            }
+        });
+        let client = kube::Client::new(service, self.api.own_namespace());
+        match &self.selection.namespace {
+            Some(namespace) => kube::Api::namespaced_with(client, namespace, resource),
+            None => kube::Api::all_with(client, resource),
         }
-        Ok(())
+    }
+}
+
+/// An object of any kind, as its text and the little metadata that the watcher needs.
+#[derive(Clone, Debug)]
+struct Raw {
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Identified { metadata } = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        let meta = ObjectMeta {
+            name: Some(metadata.name.to_string()),
+            namespace: Some(metadata.namespace.to_string()),
+            uid: Some(metadata.uid.to_string()),
+            resource_version: Some(metadata.resource_version.to_string()),
+            ..ObjectMeta::default()
+        };
+        Ok(Self { meta, json })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = kube::core::DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
     }
 
-    fn deliver(&mut self, item: Item, is_deleted: bool) {
-        self.version = Some(item.meta().resource_version.to_string());
-        let object = item.reference();
-        if is_deleted {
-            self.known.remove(&object);
-            (self.sink)(Event::Deleted { object: &object, uid: &item.meta().uid });
-        } else {
-            self.known.insert(object);
-            (self.sink)(Event::Applied(item));
-        }
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
     }
 }

@@ -28,6 +28,14 @@ impl<'a> Account<'a> {
         Self { namespace, name, user, namespace_group }
     }
 
+    /// The namespace of a service account's user name, or of the group of a namespace's accounts.
+    pub fn namespace_of(subject: &str) -> Option<&str> {
+        match subject.strip_prefix(USER_PREFIX) {
+            Some(account) => account.split(':').next(),
+            None => subject.strip_prefix(ALL_ACCOUNTS)?.strip_prefix(':'),
+        }
+    }
+
     pub fn groups(&self) -> [&str; 3] {
         [ALL_ACCOUNTS, &self.namespace_group, AUTHENTICATED]
     }
@@ -53,7 +61,10 @@ impl Granted {
     }
 }
 
-struct Binding {
+/// What a role grants. `None` if that is neither an SCC nor the guard's permission.
+pub struct Role(Option<Granted>);
+
+pub struct Binding {
     role: ObjectRef,
     /// Only those that can be a service account, each prefixed by the binding's namespace.
     subjects: Box<[Box<str>]>,
@@ -62,7 +73,7 @@ struct Binding {
 pub struct Grants {
     /// Without a cluster, well-known ClusterRoles are taken to exist.
     assumes_standard_roles: bool,
-    /// Only the roles that grant an SCC, which are few.
+    /// Only the roles that grant an SCC or the guard's permission, which are few.
     roles: HashMap<ObjectRef, Arc<Granted>>,
     /// Every binding of a service account, since its role may come to grant one.
     bindings: HashMap<ObjectRef, Binding>,
@@ -90,6 +101,41 @@ view! {
     }
 }
 
+impl Role {
+    pub fn read(role: Item) -> Result<Self, Invalid> {
+        let rules: List<Rule> = role.object.field("rules")?;
+        let granting: Vec<&Rule> =
+            rules.iter().filter(|rule| rule.allows("use", names::SECURITY_GROUP, names::SCC_RESOURCE)).collect();
+        if granting.iter().any(|rule| rule.resource_names.is_empty()) {
+            return Ok(Self(Some(Granted::All)));
+        }
+        let sccs = granting.iter().flat_map(|rule| rule.resource_names.iter()).map(|name| name.to_string());
+        let matters =
+            !granting.is_empty() || rules.iter().any(|rule| rule.allows("manage", "tenure.dev", "namespaces"));
+        Ok(Self(matters.then(|| Granted::Named(sccs.collect()))))
+    }
+}
+
+impl Rule<'_> {
+    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
+        let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
+        covers(&self.verbs, verb) && covers(&self.api_groups, group) && covers(&self.resources, resource)
+    }
+}
+
+impl Binding {
+    pub fn read(binding: Item) -> Result<Self, Invalid> {
+        let role: Reference = binding.object.field("roleRef")?;
+        let role = match role.kind.as_str() {
+            "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
+            _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
+        };
+        let subjects: List<Reference> = binding.object.field("subjects")?;
+        let names = subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
+        Ok(Self { role, subjects: names.map(|name| [binding.namespace, "/", &name].concat().into()).collect() })
+    }
+}
+
 impl Grants {
     pub fn new(assumes_standard_roles: bool) -> Self {
         Self {
@@ -113,25 +159,16 @@ impl Grants {
         granted
     }
 
-    pub fn apply_role(&mut self, role: Item) -> Result<(), Invalid> {
-        let rules: List<Rule> = role.object.field("rules")?;
-        let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
-        let granting: Vec<&Rule> = rules
-            .iter()
-            .filter(|rule| covers(&rule.verbs, "use") && covers(&rule.api_groups, names::SECURITY_GROUP))
-            .filter(|rule| covers(&rule.resources, names::SCC_RESOURCE))
-            .collect();
-        let granted = if granting.iter().any(|rule| rule.resource_names.is_empty()) {
-            Granted::All
-        } else {
-            Granted::Named(
-                granting.iter().flat_map(|rule| rule.resource_names.iter()).map(|name| name.to_string()).collect(),
-            )
-        };
-        let role = role.reference();
-        let matters = !granting.is_empty() || self.assumed(&role).is_some();
-        self.set_role(&role, matters.then_some(granted));
-        Ok(())
+    /// Whether a ClusterRoleBinding of one of those roles names this namespace or one of its accounts.
+    pub fn empowers(&self, namespace: &str) -> bool {
+        let mut cluster_wide = self.effective.keys().filter_map(|subject| subject.strip_prefix('/'));
+        cluster_wide.any(|subject| Account::namespace_of(subject) == Some(namespace))
+    }
+
+    pub fn apply_role(&mut self, name: &ObjectRef, Role(granted): Role) {
+        // A role that is seen replaces what was assumed of it, even if it grants nothing.
+        let nothing = || self.assumed(name).map(|_| Granted::Named(Vec::new()));
+        self.set_role(name, granted.or_else(nothing));
     }
 
     pub fn delete_role(&mut self, role: &ObjectRef) {
@@ -167,24 +204,14 @@ impl Grants {
         Some(Granted::Named(vec![scc.to_owned()]))
     }
 
-    pub fn apply_binding(&mut self, binding: Item) -> Result<(), Invalid> {
-        let (role, subjects): (Reference, List<Reference>) =
-            (binding.object.field("roleRef")?, binding.object.field("subjects")?);
-        let role = match role.kind.as_str() {
-            "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
-            _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
-        };
+    pub fn apply_binding(&mut self, name: ObjectRef, mut binding: Binding) {
         // Most bindings share a few roles, and can share their names too.
-        let known = self.bindings_of(&role).next().map(|(known, _)| known.clone());
-        let role = known.unwrap_or(role);
-        let subjects = subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
-        let subjects: Box<[Box<str>]> = subjects.map(|name| [binding.namespace, "/", &name].concat().into()).collect();
-        let name = binding.reference();
+        let known = self.bindings_of(&binding.role).next().map(|(known, _)| known.clone());
+        binding.role = known.unwrap_or(binding.role);
         self.delete_binding(&name);
-        if !subjects.is_empty() {
-            self.link(name, Binding { role, subjects });
+        if !binding.subjects.is_empty() {
+            self.link(name, binding);
         }
-        Ok(())
     }
 
     pub fn delete_binding(&mut self, name: &ObjectRef) {

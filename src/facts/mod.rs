@@ -1,5 +1,6 @@
 //! What policy knows: compact indexes with `apply` and `delete`, fed alike by watches and by files.
 
+mod fact;
 mod grants;
 mod namespace;
 mod object_ref;
@@ -7,9 +8,10 @@ mod offline;
 mod owners;
 mod sccs;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+pub use fact::Fact;
 pub use grants::Account;
 pub use namespace::{Expected, Namespace, mode_of};
 pub use object_ref::ObjectRef;
@@ -18,7 +20,7 @@ pub use owners::Owners;
 
 use crate::config::{Action, Config};
 use crate::policy::Item;
-use crate::policy::ownership::{self, eck};
+use crate::policy::ownership::eck;
 use crate::policy::scc::{IdRange, Scc};
 use crate::policy::view::{Invalid, Kind};
 
@@ -49,14 +51,14 @@ impl From<Origin> for Assumptions {
 }
 
 /// The index that a stream of objects goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Feed {
     Namespaces,
     Sccs,
     Roles,
     Bindings,
     Claims,
-    /// The workloads that this label makes ECK operators.
+    /// The ECK operators among the workloads that match this label selector. Empty matches all.
     EckOperators(&'static str),
     EckConfigs,
 }
@@ -74,7 +76,7 @@ impl Feed {
             Kind::ROLE if config.is_openshift() => vec![Self::Roles],
             Kind::ROLE_BINDING if config.is_openshift() => vec![Self::Bindings],
             Kind::CONFIG_MAP if has_eck => vec![Self::EckConfigs],
-            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => eck::OPERATOR_LABELS.map(Self::EckOperators).into(),
+            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => vec![Self::EckOperators("")],
             _ => Vec::new(),
         };
         if kind == Kind::NAMESPACE || config.ownership.sources_of(kind).next().is_some() {
@@ -97,6 +99,8 @@ pub struct Facts {
     namespaces: HashMap<Arc<str>, Arc<Namespace>>,
     grants: grants::Grants,
     eck: HashMap<String, eck::Install>,
+    /// The objects that exist but can't be read, and why.
+    unreadable: BTreeMap<(ObjectRef, Feed), String>,
 }
 
 impl Facts {
@@ -107,43 +111,55 @@ impl Facts {
             owners: Owners::default(),
             namespaces: HashMap::new(),
             eck: HashMap::new(),
+            unreadable: BTreeMap::new(),
             config,
             assumptions,
         }
     }
 
-    /// Adds or replaces an object. One that can't be read counts as absent.
+    /// Adds or replaces an object.
     pub fn apply(&mut self, feed: Feed, item: Item) -> Result<(), Invalid> {
-        self.insert(feed, item).inspect_err(|_| self.delete(feed, &item.reference()))
-    }
-
-    fn insert(&mut self, feed: Feed, item: Item) -> Result<(), Invalid> {
-        match feed {
-            Feed::Namespaces => {
-                let namespace = Namespace::new(item.meta(), self);
-                self.namespaces.insert(namespace.name.clone(), Arc::new(namespace));
-            }
-            Feed::Sccs => self.sccs.apply(item)?,
-            Feed::Roles => self.grants.apply_role(item)?,
-            Feed::Bindings => self.grants.apply_binding(item)?,
-            Feed::Claims => self.owners.set(item.reference(), ownership::claims(&self.config, item)?),
-            Feed::EckOperators(label) if item.meta().label(label) == Some(eck::OPERATOR_NAME) => {
-                let operator = eck::Operator::of_workload(&self.config, item)?;
-                self.change_eck(item.namespace, |install| {
-                    drop(install.operators.insert((item.reference(), label), operator))
-                });
-            }
-            Feed::EckOperators(_) => self.delete(feed, &item.reference()),
-            Feed::EckConfigs if eck::is_config_map(&self.config, item) => {
-                let scope = eck::Scope::of_config_map(item)?;
-                self.change_eck(item.namespace, |install| install.config = Some(scope));
-            }
-            Feed::EckConfigs => {}
-        }
+        let fact = Fact::read(&self.config, feed, item);
+        let fact = fact.inspect_err(|invalid| self.mark_unreadable(feed, item.reference(), invalid))?;
+        self.insert(feed, item.reference(), fact);
         Ok(())
     }
 
+    pub fn insert(&mut self, feed: Feed, object: ObjectRef, fact: Fact) {
+        self.unreadable.remove(&(object.clone(), feed));
+        match fact {
+            Fact::Namespace(meta) => {
+                let namespace = Namespace::new(meta, self);
+                self.namespaces.insert(namespace.name.clone(), Arc::new(namespace));
+            }
+            Fact::Scc(scc) => self.sccs.apply(*scc),
+            Fact::Role(role) => self.grants.apply_role(&object, role),
+            Fact::Binding(binding) => self.grants.apply_binding(object, binding),
+            Fact::Claims(claims) => self.owners.set(object, claims),
+            Fact::EckOperator(selector, operator) => self.change_eck(object.namespace(), |install| {
+                install.operators.insert((object.clone(), selector), operator);
+            }),
+            Fact::EckConfig(scope) => self.change_eck(object.namespace(), |install| {
+                install.configs.insert(object.name().to_owned(), scope);
+            }),
+            Fact::Nothing => self.delete(feed, &object),
+        }
+    }
+
+    /// An object that can't be read grants nothing, but keeps the keys that it was known to hold.
+    pub fn mark_unreadable(&mut self, feed: Feed, object: ObjectRef, invalid: &Invalid) {
+        if !feed.is_ownership() {
+            self.delete(feed, &object);
+        }
+        self.unreadable.insert((object, feed), invalid.to_string());
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
+        self.unreadable.iter().map(|((object, _), problem)| (object, problem.as_str()))
+    }
+
     pub fn delete(&mut self, feed: Feed, object: &ObjectRef) {
+        self.unreadable.remove(&(object.clone(), feed));
         match feed {
             Feed::Namespaces => drop(self.namespaces.remove(object.name())),
             Feed::Sccs => self.sccs.delete(object.name(), &self.config.sccs),
@@ -153,7 +169,9 @@ impl Facts {
             Feed::EckOperators(label) => {
                 self.change_eck(object.namespace(), |install| drop(install.operators.remove(&(object.clone(), label))));
             }
-            Feed::EckConfigs => self.change_eck(object.namespace(), |install| install.config = None),
+            Feed::EckConfigs => {
+                self.change_eck(object.namespace(), |install| drop(install.configs.remove(object.name())))
+            }
         }
     }
 
@@ -161,7 +179,7 @@ impl Facts {
         let mut install = self.eck.remove(namespace).unwrap_or_default();
         change(&mut install);
         self.owners.set(ObjectRef::new(eck::INSTALL, namespace, ""), install.claims(namespace));
-        if install.config.is_some() || !install.operators.is_empty() {
+        if !install.configs.is_empty() || !install.operators.is_empty() {
             self.eck.insert(namespace.to_owned(), install);
         }
     }
@@ -176,6 +194,22 @@ impl Facts {
 
     pub fn eck(&self, namespace: &str) -> eck::Install {
         self.eck.get(namespace).cloned().unwrap_or_default()
+    }
+
+    /// The ConfigMaps that ECK operators mount.
+    pub fn eck_config_maps(&self) -> impl Iterator<Item = ObjectRef> {
+        self.eck.iter().flat_map(|(namespace, install)| {
+            install.config_maps().into_iter().map(|name| ObjectRef::new(Kind::CONFIG_MAP, namespace, &name))
+        })
+    }
+
+    /// Whether something outside a namespace gives its service accounts an SCC or the guard's
+    /// permission. That outlives the namespace, and would go to whoever takes its name next.
+    pub fn empowers(&self, namespace: &str) -> bool {
+        let is_its = |subject: &String| Account::namespace_of(subject) == Some(namespace);
+        self.config.grants.iter().any(|grant| grant.namespace == namespace)
+            || self.sccs.ordered().any(|scc| scc.spec.users.iter().chain(scc.spec.groups.iter()).any(is_its))
+            || self.grants.empowers(namespace)
     }
 
     /// The SCCs that a service account may use, in the order in which they are tried.

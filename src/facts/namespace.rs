@@ -94,7 +94,7 @@ impl Namespace {
 
     /// If not, this copy may be out of date.
     pub fn has(&self, expected: Expected) -> bool {
-        !(expected.range && self.awaits_range) && (!expected.enforce || self.mode == Mode::Enforce)
+        !(expected.range && self.awaits_range) && expected.mode.is_none_or(|mode| mode == self.mode)
     }
 }
 
@@ -102,5 +102,6 @@ impl Namespace {
 #[derive(Clone, Copy, Debug)]
 pub struct Expected {
     pub range: bool,
-    pub enforce: bool,
+    /// The mode that the API server chose the webhook by.
+    pub mode: Option<Mode>,
 }

@@ -34,6 +34,11 @@ impl ObjectRef {
         self.part(1)
     }
 
+    /// The namespace that it is in, or that it is.
+    pub fn home(&self) -> &str {
+        if self.kind() == Kind::NAMESPACE { self.name() } else { self.namespace() }
+    }
+
     pub fn name(&self) -> &str {
         self.part(2)
     }

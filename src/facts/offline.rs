@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Expected, Facts, Feed, Namespace, ObjectRef, Origin};
 use crate::policy::ownership::{conflict_findings, eck};
 use crate::policy::scc::Block;
-use crate::policy::view::{Invalid, Kind};
+use crate::policy::view::{Invalid, Kind, json};
 use crate::policy::{self, Access, Asked, Decision, Finding, Item, Lookups, Phase, Request, catalog};
 
 /// The kinds that are read whole, by a rule or to tell an update from a creation.
@@ -27,8 +27,7 @@ impl Offline {
     /// Records an object that exists already.
     pub fn add(&mut self, item: Item) -> Result<(), Invalid> {
         if KEPT_KINDS.contains(&item.kind) {
-            self.objects
-                .insert(item.reference(), Arc::new(serde_json::to_value(&item.object.fields).unwrap_or_default()));
+            self.objects.insert(item.reference(), Arc::new(json::tree(&item.object.to_json(), "")?));
         }
         self.feed(item, |_| true)
     }
@@ -78,12 +77,16 @@ impl Lookups for OfflineLookups<'_> {
         Ok(self.offline.existing(object).cloned())
     }
 
-    fn eck(&self, namespace: &str) -> Asked<eck::Install> {
+    fn eck(&self, namespace: &str, _: &[String]) -> Asked<eck::Install> {
         Ok(self.offline.facts.eck(namespace))
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
         Ok(self.offline.facts.owners.free_blocks(start, namespace).next())
+    }
+
+    fn was_offered(&self, _: Block, _: &ObjectRef) -> Asked<bool> {
+        Ok(false)
     }
 
     fn survey(&self, _: &Arc<Namespace>) -> Asked<Vec<Finding>> {

@@ -2,9 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::policy::Item;
 use crate::policy::scc::Scc;
-use crate::policy::view::{Invalid, parse};
 
 pub struct Sccs {
     /// With whether each came from an object, and not from the config.
@@ -23,11 +21,9 @@ impl Sccs {
         sccs
     }
 
-    pub(super) fn apply(&mut self, item: Item) -> Result<(), Invalid> {
-        let scc: Scc = parse(&serde_json::to_string(&item.object.fields).unwrap_or_default(), "")?;
+    pub(super) fn apply(&mut self, scc: Scc) {
         self.hides_configured |= self.is_live && &*scc.name == "restricted-v2";
         self.insert(scc, true);
-        Ok(())
     }
 
     /// A deleted SCC uncovers the built-in or configured one of its name.

@@ -65,6 +65,15 @@ impl<'a> Document<'a> {
         Document { text, start: 0, syntax: self.syntax }
     }
 
+    /// With another limit on the bytes that its aliases may take up.
+    #[must_use]
+    pub fn with_expansion(self, expansion: usize) -> Self {
+        match self.syntax {
+            Syntax::Json => self,
+            Syntax::Yaml { .. } => Self { syntax: Syntax::Yaml { expansion }, ..self },
+        }
+    }
+
     /// The template that Helm rendered it from.
     pub fn helm_source(self) -> Option<&'a str> {
         let mut header = self.text.lines().take_while(|line| line.starts_with('#') || line.trim().is_empty());

@@ -24,6 +24,7 @@ pub const INVALID: &str = "input/invalid";
 pub const IGNORED: &str = "input/ignored";
 pub const DUPLICATE_KEY: &str = "input/duplicate-key";
 pub const UNSAFE_EDIT: &str = "input/unsafe-edit";
+pub const ALREADY_EXISTS: &str = "tenure/already-exists";
 pub const UNAVAILABLE: &str = "tenure/unavailable";
 
 const OTHERS: &[(&str, &str)] = &[
@@ -46,7 +47,8 @@ const OTHERS: &[(&str, &str)] = &[
     (INVALID, "A value of the wrong type, or input past a limit"),
     (IGNORED, "Text that kubectl would ignore (warning)"),
     (DUPLICATE_KEY, "A key that stands twice in a mapping (warning)"),
-    (UNSAFE_EDIT, "A field that `tenure fix` can't remove safely"),
+    (UNSAFE_EDIT, "A field that `tenure fix` left, as it can't tell that an edit is safe"),
+    (ALREADY_EXISTS, "The creation of an object that exists, which reserves nothing"),
     (UNAVAILABLE, "A request that can't be judged just now, and should be retried"),
 ];
 

@@ -11,6 +11,7 @@ use super::scc::GrantNeeded;
 use super::view::Invalid;
 use super::{Patch, catalog};
 use crate::config::Mode;
+use crate::facts::ObjectRef;
 use crate::text::{printable, shorten};
 
 #[derive(Debug, Default)]
@@ -78,6 +79,11 @@ impl Finding {
 
     pub fn warning(rule: impl Into<Cow<'static, str>>, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::error(rule, path, message).error_if(false)
+    }
+
+    /// For a creation that the API server would refuse anyway, so that no other reason stands in its place.
+    pub fn already_exists(object: &ObjectRef) -> Self {
+        Self::error(catalog::ALREADY_EXISTS, "", format!("{object} already exists"))
     }
 
     #[must_use]

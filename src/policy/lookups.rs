@@ -21,7 +21,8 @@ pub enum Question {
     Namespace { name: String, expected: Expected },
     Access(Access),
     Object(ObjectRef),
-    Eck { namespace: String },
+    Eck { namespace: String, config_maps: Vec<String> },
+    Offered { block: Block, namespace: ObjectRef },
     FreeBlock { start: Block, namespace: ObjectRef },
     Survey(Arc<Namespace>),
 }
@@ -49,11 +50,14 @@ pub trait Lookups {
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>>;
 
-    /// The ECK operators in a namespace and their ConfigMap.
-    fn eck(&self, namespace: &str) -> Asked<eck::Install>;
+    /// The ECK operators in a namespace and their ConfigMaps, and also those in `config_maps`.
+    fn eck(&self, namespace: &str, config_maps: &[String]) -> Asked<eck::Install>;
 
     /// The first block from `start` on that no other namespace has.
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>>;
+
+    /// Whether [`Self::free_block`] has lately given this block to this namespace, on any replica.
+    fn was_offered(&self, block: Block, namespace: &ObjectRef) -> Asked<bool>;
 
     /// What enforcing would do to the workloads and pods that are in a namespace now.
     fn survey(&self, namespace: &Arc<Namespace>) -> Asked<Vec<Finding>>;

@@ -20,7 +20,7 @@ use json_patch::jsonptr::Pointer;
 pub use decision::{Advice, Decision, Finding, Severity, field_name};
 pub use lookups::{Access, Ask, Asked, Lookups, Question};
 pub use patch::{Patch, annotation_pointer, label_pointer};
-pub use request::{Item, Operation, Phase, Request, User};
+pub use request::{Item, Operation, Phase, Request, User, Webhook};
 
 use crate::config::{Config, Mode};
 use crate::facts::{Expected, Facts, Namespace};
@@ -107,7 +107,7 @@ fn review(
     if phase == Phase::Validate && !facts.assumptions.is_stock {
         ownership::review(&review, decision)?;
     }
-    Ok(())
+    Ok(decision.patch.ensure_whole()?)
 }
 
 /// The rules that follow the namespace's mode.
@@ -116,9 +116,16 @@ fn review_in_namespace(review: &Review, decision: &mut Decision) -> Result<(), S
         return Err(Invalid::new("/metadata/namespace", "the request names no namespace").into());
     }
     let workload = review.config.workload(review.new.kind);
-    let has_pods = workload.is_some() || review.new.kind == Kind::POD;
-    let namespace =
-        review.namespace(Expected { range: workload.is_some(), enforce: has_pods && review.request.fails_closed })?;
+    // An ownership webhook validates in every mode, and there is no telling its call from the one for `enforce`.
+    let may_ignore_mode = review.phase == Phase::Validate
+        && workload.is_none()
+        && review.config.ownership.sources_of(review.new.kind).next().is_some();
+    let mode = match review.request.webhook {
+        Some(Webhook::Enforcing) if !may_ignore_mode => Some(Mode::Enforce),
+        Some(Webhook::Warning) => Some(Mode::Warn),
+        _ => None,
+    };
+    let namespace = review.namespace(Expected { range: workload.is_some(), mode })?;
     if namespace.mode == Mode::Off {
         return Ok(());
     }

@@ -4,11 +4,14 @@ use json_patch::jsonptr::{PointerBuf, Token};
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
-use super::view::Object;
+use super::view::{Invalid, Object};
+use crate::text::quote;
 
 #[derive(Debug, Default)]
 pub struct Patch {
     operations: Vec<PatchOperation>,
+    /// A pointer that was malformed, so that an operation is missing.
+    malformed: Option<String>,
     has_metadata: bool,
     has_labels: bool,
     has_annotations: bool,
@@ -18,6 +21,7 @@ impl Patch {
     pub fn to(object: &Object) -> Self {
         Self {
             operations: Vec::new(),
+            malformed: None,
             has_metadata: object.metadata.is_some(),
             has_labels: object.meta().labels.is_some(),
             has_annotations: object.meta().annotations.is_some(),
@@ -28,15 +32,28 @@ impl Patch {
         &self.operations
     }
 
+    /// Half of a patch could admit a pod without one of its defaults.
+    pub fn ensure_whole(&self) -> Result<(), Invalid> {
+        match &self.malformed {
+            Some(pointer) => Err(Invalid::new("", format!("Tenure can't build a patch for {}", quote(pointer)))),
+            None => Ok(()),
+        }
+    }
+
     /// Sets a value whose parent exists. Pointers come from our own code, with any key escaped.
     pub fn add(&mut self, pointer: String, value: Value) {
-        let operation = PointerBuf::parse(pointer).map(|path| AddOperation { path, value });
-        self.operations.extend(operation.map(PatchOperation::Add));
+        self.push(pointer, |path| PatchOperation::Add(AddOperation { path, value }));
     }
 
     pub fn remove(&mut self, pointer: String) {
-        let operation = PointerBuf::parse(pointer).map(|path| RemoveOperation { path });
-        self.operations.extend(operation.map(PatchOperation::Remove));
+        self.push(pointer, |path| PatchOperation::Remove(RemoveOperation { path }));
+    }
+
+    fn push(&mut self, pointer: String, operation: impl FnOnce(PointerBuf) -> PatchOperation) {
+        match PointerBuf::parse(pointer) {
+            Ok(path) => self.operations.push(operation(path)),
+            Err(error) => self.malformed = Some(error.subject().to_owned()),
+        }
     }
 
     pub fn set_label(&mut self, key: &str, value: &str) {

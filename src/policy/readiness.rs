@@ -135,7 +135,7 @@ pub fn unused_uid(item: Item, facts: &Facts) -> Result<Option<String>, Invalid> 
 /// Outside `enforce` nothing assigns a UID, so a container with none runs as its image's user.
 fn places_to_forbid_root(pod: &Subject, removed: &BTreeSet<Place>) -> Vec<Place> {
     // Windows ignores UIDs, so removing one doesn't change who the pod runs as.
-    if pod.spec.is_windows() {
+    if pod.is_windows {
         return Vec::new();
     }
     let written_uid = |place| pod.context(place).and_then(|context| context.run_as_user);

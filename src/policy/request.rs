@@ -26,6 +26,15 @@ pub enum Operation {
     Other,
 }
 
+/// The sort of webhook that the API server called, which tells what it takes the namespace's mode to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Webhook {
+    /// One that fails closed: the one for `enforce`, or one that ignores the mode.
+    Enforcing,
+    /// One for a namespace that is `warn` or has no mode.
+    Warning,
+}
+
 view! {
     pub struct User<'a> {
         pub username: Text<'a>,
@@ -52,8 +61,8 @@ pub struct Request<'a> {
     pub operation: Operation,
     pub user: User<'a>,
     pub is_dry_run: bool,
-    /// It came through a webhook that fails closed, which for a pod means the one for `enforce`.
-    pub fails_closed: bool,
+    /// `None` where no API server chose one.
+    pub webhook: Option<Webhook>,
     pub object: Option<Object<'a>>,
     pub old_object: Option<Object<'a>>,
 }

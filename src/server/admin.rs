@@ -10,10 +10,23 @@ use axum::routing::get;
 
 use super::State;
 use super::engine::Engine;
+use crate::tasks::Tasks;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
-    let probes = Router::new().route("/livez", get(async || "ok\n")).route("/readyz", get(readiness));
+    let probes = Router::new().route("/livez", get(liveness)).route("/readyz", get(readiness));
     probes.route("/metrics", get(metrics)).with_state(state)
+}
+
+/// Without one of its tasks, a replica would go stale in silence. A restart brings it back.
+async fn liveness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
+    health_of(&state.tasks)
+}
+
+fn health_of(tasks: &Tasks) -> (StatusCode, String) {
+    match tasks.dead().as_slice() {
+        [] => (StatusCode::OK, "ok\n".to_owned()),
+        dead => (StatusCode::INTERNAL_SERVER_ERROR, format!("stopped: {}\n", dead.join(", "))),
+    }
 }
 
 /// A watch that breaks later is told but leaves us ready: with no replica, no pod could start.
@@ -32,4 +45,24 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
 async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     let text = state.metrics.render(&state.resolver, state.engine.get());
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_task_that_dies_fails_liveness() {
+        let tasks = Tasks::default();
+        let (alive, dying) = tokio::sync::oneshot::channel::<()>();
+        tasks.spawn("the steady one", std::future::pending());
+        tasks.spawn("the crashing one", async { assert!(dying.await.is_ok()) });
+        assert_eq!(health_of(&tasks).0, StatusCode::OK);
+
+        drop(alive);
+        while tasks.dead().is_empty() {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(health_of(&tasks), (StatusCode::INTERNAL_SERVER_ERROR, "stopped: the crashing one\n".to_owned()));
+    }
 }

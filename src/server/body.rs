@@ -1,12 +1,13 @@
 //! Reads a request's body, within limits on its size, its time and the bytes of all in flight.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 /// An update carries two objects of up to 3 MiB each.
@@ -19,11 +20,18 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that is still sending would not see our answer, so this much more is read and dropped.
 const MOST_DISCARDED_BYTES: usize = 64 << 20;
 
-pub struct Budget(Semaphore);
+pub struct Budget(Arc<Semaphore>);
 
-pub struct Received<'a> {
+/// Bytes that count against the budget until they are dropped.
+pub struct Received {
     pub bytes: Bytes,
-    _share: Option<SemaphorePermit<'a>>,
+    _shares: Vec<OwnedSemaphorePermit>,
+}
+
+impl AsRef<[u8]> for Received {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 pub struct Refused {
@@ -63,13 +71,25 @@ impl Reason {
 
 impl Budget {
     pub fn new() -> Self {
-        Self(Semaphore::new(MAX_BYTES_IN_FLIGHT))
+        Self(Arc::new(Semaphore::new(MAX_BYTES_IN_FLIGHT)))
     }
 
-    pub async fn read(&self, mut body: Body) -> Result<Received<'_>, Refused> {
+    /// A small request can have a large answer, which stays in memory until its caller has read it.
+    /// `None` if there is no room for it.
+    pub fn hold(&self, answer: Vec<u8>, peer: Option<&Arc<Semaphore>>) -> Option<Bytes> {
+        if answer.len() <= SMALL_BYTES {
+            return Some(answer.into());
+        }
+        let bytes = u32::try_from(answer.capacity()).ok()?;
+        let shares = peer.into_iter().chain([&self.0]).map(|pool| pool.clone().try_acquire_many_owned(bytes).ok());
+        Some(Bytes::from_owner(Received { _shares: shares.collect::<Option<_>>()?, bytes: answer.into() }))
+    }
+
+    /// `peer` is the caller's own share, unless it may have all.
+    pub async fn read(&self, mut body: Body, peer: Option<&Arc<Semaphore>>) -> Result<Received, Refused> {
         let mut start = Vec::new();
         let read = {
-            let mut reading = std::pin::pin!(self.read_into(&mut body, &mut start));
+            let mut reading = std::pin::pin!(self.read_into(&mut body, &mut start, peer));
             // Most bodies are here already, and need no timer.
             match (&mut reading).now_or_never() {
                 Some(read) => read,
@@ -88,13 +108,18 @@ impl Budget {
         Err(Refused { start, reason })
     }
 
-    async fn read_into(&self, body: &mut Body, buffer: &mut Vec<u8>) -> Result<Received<'_>, Reason> {
+    async fn read_into(
+        &self,
+        body: &mut Body,
+        buffer: &mut Vec<u8>,
+        peer: Option<&Arc<Semaphore>>,
+    ) -> Result<Received, Reason> {
         let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        let mut share = None;
+        let mut shares = Vec::new();
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|_| Reason::Incomplete)?.into_data().unwrap_or_default();
             if buffer.is_empty() && declared == Some(chunk.len()) {
-                return Ok(Received { bytes: chunk, _share: None });
+                return Ok(Received { bytes: chunk, _shares: shares });
             }
             buffer.reserve(declared.unwrap_or(0).min(SMALL_BYTES).saturating_sub(buffer.len()));
             buffer.extend_from_slice(&chunk);
@@ -102,14 +127,16 @@ impl Budget {
             if expected > MAX_BODY_BYTES {
                 return Err(Reason::TooLarge);
             }
-            if expected > SMALL_BYTES && share.is_none() {
+            if expected > SMALL_BYTES && shares.is_empty() {
                 let bytes = declared.unwrap_or(MAX_BODY_BYTES);
-                let granted = timeout(BUDGET_WAIT, self.0.acquire_many(u32::try_from(bytes).unwrap_or(u32::MAX))).await;
-                share = Some(granted.ok().and_then(Result::ok).ok_or(Reason::Busy)?);
+                for pool in peer.into_iter().chain([&self.0]) {
+                    let share = pool.clone().acquire_many_owned(u32::try_from(bytes).unwrap_or(u32::MAX));
+                    shares.push(timeout(BUDGET_WAIT, share).await.ok().and_then(Result::ok).ok_or(Reason::Busy)?);
+                }
                 buffer.reserve_exact(bytes.saturating_sub(buffer.len()));
             }
         }
-        Ok(Received { bytes: std::mem::take(buffer).into(), _share: share })
+        Ok(Received { bytes: std::mem::take(buffer).into(), _shares: shares })
     }
 }
 

@@ -7,29 +7,29 @@ use tokio::time::Instant;
 
 use super::metrics::Metrics;
 use super::{envelope, reply};
+use crate::cluster::callers::Callers;
 use crate::cluster::ledger::Ledger;
-use crate::cluster::watch::Health;
-use crate::cluster::{Answers, Api, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription};
+use crate::cluster::{Answers, Api, Cluster, Health, Inquiry, LedgerStore, Requester, Reservation, Subscription};
 use crate::config::Config;
 use crate::facts::{Facts, Offline};
 use crate::policy::view::Invalid;
-use crate::policy::{self, Ask, Asked, Decision, Finding, Phase, Request, catalog};
+use crate::policy::{self, Ask, Asked, Decision, Finding, Phase, Request, Webhook, catalog};
+use crate::tasks::Tasks;
 use crate::text::shorten;
 
 /// Far more rounds of questions than any rule needs.
 const MOST_ROUNDS: usize = 8;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The chart gives this to the webhooks that fail open, and more to all others.
-const FAIL_OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Engine {
     Standalone(Box<Offline>),
-    Live(Live),
+    Live(Box<Live>),
 }
 
 pub struct Live {
     cluster: Arc<Cluster>,
     ledger: Arc<Ledger<LedgerStore>>,
+    callers: Callers,
 }
 
 pub struct Judged {
@@ -41,6 +41,7 @@ pub struct Judged {
 #[derive(Clone, Copy)]
 pub struct Call {
     pub phase: Phase,
+    pub webhook: Webhook,
     pub started: Instant,
     /// The webhook's timeout, where the caller gave it.
     pub timeout: Option<Duration>,
@@ -54,32 +55,38 @@ impl Call {
 
     fn read(self, body: &[u8]) -> Result<Request<'_>, Invalid> {
         let mut request = envelope::parse(body)?;
-        request.fails_closed = self.timeout.is_some_and(|timeout| timeout > FAIL_OPEN_TIMEOUT);
+        request.webhook = Some(self.webhook);
         Ok(request)
     }
 }
 
 impl Engine {
-    pub fn live(api: Api, config: Config, metrics: &Metrics) -> Self {
+    pub fn live(api: Api, config: Config, metrics: &Metrics, tasks: &Tasks) -> Self {
         let request_limit = config.ownership.request_limit;
-        let cluster = Cluster::start(api, Arc::new(config), &metrics.lists);
-        Self::Live(Live {
+        let cluster = Cluster::start(api, Arc::new(config), &metrics.lists, tasks);
+        Self::Live(Box::new(Live {
+            callers: Callers::new(cluster.clone()),
             ledger: Ledger::new(LedgerStore::new(cluster.clone()), request_limit, metrics.ledger.clone()),
             cluster,
-        })
+        }))
+    }
+
+    /// `None` with no cluster to ask.
+    pub fn callers(&self) -> Option<&Callers> {
+        if let Self::Live(live) = self { Some(&live.callers) } else { None }
     }
 
     pub fn pending(&self) -> Vec<String> {
         if let Self::Live(live) = self { live.cluster.pending() } else { Vec::new() }
     }
 
-    pub fn watches(&self) -> &[(Subscription, Health)] {
+    pub fn watches(&self) -> &[(Subscription, Arc<Health>)] {
         if let Self::Live(live) = self { &live.cluster.watches } else { &[] }
     }
 
-    pub fn start_sweeping(&self) {
+    pub fn start_sweeping(&self, tasks: &Tasks) {
         if let Self::Live(live) = self {
-            tokio::spawn(live.ledger.clone().sweep_for_ever());
+            tasks.spawn("the ledger's sweep", live.ledger.clone().sweep_for_ever());
         }
     }
 
@@ -104,7 +111,7 @@ impl Engine {
                 decided => (live, decided, Requester::from(&request.user), Reservation::of(&request)?),
             }
         };
-        let (Live { cluster, ledger }, deadline) = (live, call.deadline());
+        let (Live { cluster, ledger, .. }, deadline) = (&**live, call.deadline());
         let inquiry =
             Inquiry { cluster, ledger, requester, reservation, deadline, answers: Answers::default(), turn: None };
         // Boxed, so that the common request doesn't carry this much state around.
@@ -136,8 +143,10 @@ impl Live {
             decided = self.decide(call.phase, &call.read(body)?, &inquiry.answers);
         }
         let message = "Tenure couldn't find out what it needs in time; retry in a moment";
-        let mut decision =
-            decided.unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", message)));
+        // A webhook that fails open does so here too.
+        let unavailable =
+            Finding::error(catalog::UNAVAILABLE, "", message).error_if(call.webhook == Webhook::Enforcing);
+        let mut decision = decided.unwrap_or_else(|_| Decision::refusal(unavailable));
         self.cluster.reserve(&self.ledger, &inquiry.reservation, &mut decision, inquiry.deadline).await;
         if !decision.is_allowed() {
             inquiry.withdraw().await;

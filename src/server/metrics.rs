@@ -32,6 +32,8 @@ pub struct Metrics {
     certificate_expiry: Gauge,
     watches: Family<Label, Gauge>,
     duplicates: Family<Label, Gauge>,
+    unreadable: Gauge,
+    pub refused_callers: Counter,
     pub lists: Counter,
     pub ledger: Statistics,
 }
@@ -68,6 +70,8 @@ impl Metrics {
             certificate_expiry: Gauge::default(),
             watches: Family::default(),
             duplicates: Family::default(),
+            unreadable: Gauge::default(),
+            refused_callers: Counter::default(),
             lists: Counter::default(),
             ledger: Statistics::default(),
         };
@@ -89,9 +93,19 @@ impl Metrics {
             "Claims whose key has another holder too, by rule",
             metrics.duplicates.clone(),
         );
+        registry.register("unreadable_objects", "Watched objects that can't be read", metrics.unreadable.clone());
+        registry.register(
+            "refused_callers",
+            "Reviews refused as they came from a tenant's pod",
+            metrics.refused_callers.clone(),
+        );
         registry.register("ledger_writes", "Writes to the ledger's shards", ledger.writes.clone());
         registry.register("ledger_retries", "Such writes that another replica got in ahead of", ledger.retries.clone());
-        registry.register("ledger_failures", "Batches of edits and sweeps that failed", ledger.failures.clone());
+        registry.register(
+            "ledger_failures",
+            "Batches of edits, sweeps and reads of a holder that failed",
+            ledger.failures.clone(),
+        );
         registry.register("ledger_sweeps", "Sweeps of the ledger", ledger.sweeps.clone());
         registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
         // A counter that appears only with its first event hides that event from `rate`.
@@ -128,6 +142,7 @@ impl Metrics {
         if let Some(engine) = engine {
             set_all(&self.watches, "resource", watch_health(engine));
             set_all(&self.duplicates, "rule", engine.with_facts(duplicate_owners));
+            self.unreadable.set(engine.with_facts(|facts| facts.unreadable().count()).try_into().unwrap_or(i64::MAX));
         }
         let mut text = String::new();
         // Writing to a String can't fail.

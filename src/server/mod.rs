@@ -7,6 +7,7 @@ mod connections;
 mod engine;
 pub mod envelope;
 mod metrics;
+mod peers;
 pub mod reply;
 
 use std::path::PathBuf;
@@ -20,13 +21,14 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use body::MAX_BODY_BYTES;
-pub use connections::MAX_CONNECTIONS;
+pub use connections::{ADMIN_LIMITS, WEBHOOK_LIMITS};
 
 use crate::certs::reconciler::Reconciler;
 use crate::certs::{Resolver, files};
 use crate::cluster::Api;
-use crate::config::Config;
+use crate::config::{Config, Platform};
 use crate::facts::Offline;
+use crate::tasks::Tasks;
 use connections::Listener;
 use engine::Engine;
 
@@ -52,6 +54,7 @@ struct State {
     resolver: Arc<Resolver>,
     metrics: metrics::Metrics,
     budget: body::Budget,
+    tasks: Tasks,
     is_stopping: AtomicBool,
 }
 
@@ -82,13 +85,14 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         resolver: Arc::default(),
         metrics: metrics::Metrics::new(),
         budget: body::Budget::new(),
+        tasks: Tasks::default(),
         is_stopping: AtomicBool::new(false),
     });
     let tls = state.resolver.clone().into_server_config(certs.client_ca.as_deref())?;
     let (https, admin) = (bind(&options.listen).await?, bind(&options.admin_listen).await?);
     tracing::info!(https = %https.local_addr()?, admin = %admin.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    let (https, admin) = (Listener::new(https, Some(tls)), Listener::new(admin, None));
-    tokio::spawn(admin.serve(admin::routes(state.clone()), std::future::pending()));
+    let (https, admin) = (Listener::new(https, Some(tls), WEBHOOK_LIMITS), Listener::new(admin, None, ADMIN_LIMITS));
+    tokio::spawn(admin.serve(admin::routes(state.clone()), |_| false, std::future::pending()));
 
     let stop = async {
         // A pod is taken out of its Service only after the signal, so requests keep coming for a while.
@@ -103,7 +107,9 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     }
     tracing::info!("ready");
-    https.serve(admission::routes(&state), stop).await;
+    let callers = state.engine.get().and_then(Engine::callers);
+    let is_trusted = |ip| callers.is_some_and(|callers| callers.was_trusted(ip));
+    https.serve(admission::routes(&state), is_trusted, stop).await;
     Ok(())
 }
 
@@ -111,7 +117,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
 async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> anyhow::Result<()> {
     let issues_own = cert_dir.is_none();
     if let Some(directory) = cert_dir {
-        tokio::spawn(files::follow(directory, state.resolver.clone()));
+        state.tasks.spawn("the reader of the certificate files", files::follow(directory, state.resolver.clone()));
     }
     let engine = match backing {
         Backing::Standalone(offline) => Engine::Standalone(offline),
@@ -120,20 +126,22 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
                 !(issues_own && config.is_scoped()),
                 "a scoped install can't publish its own CA, so it needs certs.dir"
             );
-            let api = Api::connect().await.context("can't find a cluster; to run without one, pass --standalone")?;
+            let api = Api::connect_for_server()
+                .await
+                .context("can't find a cluster; to run without one, pass --standalone")?;
             if issues_own {
-                tokio::spawn(Reconciler::new(api.clone(), &config, state.resolver.clone()).run());
+                Reconciler::new(api.clone(), &config, state.resolver.clone()).start(&state.tasks);
             }
             discover_platform(state, &api, &mut config).await;
             config.exempt(api.own_namespace());
-            Engine::live(api, *config, &state.metrics)
+            Engine::live(api, *config, &state.metrics, &state.tasks)
         }
     };
     state.engine.get_or_init(|| engine);
     while state.engine.get().is_some_and(|engine| !engine.pending().is_empty()) || state.resolver.pending().is_some() {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    state.engine.get().iter().for_each(|engine| engine.start_sweeping());
+    state.engine.get().iter().for_each(|engine| engine.start_sweeping(&state.tasks));
     Ok(())
 }
 
@@ -150,6 +158,10 @@ async fn discover_platform(state: &State, api: &Api, config: &mut Config) {
         }
     };
     tracing::info!(platform = ?config.platform, "connected");
+    // The chart names the platform, and takes it for Kubernetes if it was rendered without a cluster.
+    if !config.is_openshift() && api.platform(Platform::Auto).await.is_ok_and(|found| found == Platform::OpenShift) {
+        tracing::error!("this cluster looks like OpenShift, but the config says kubernetes; set config.platform");
+    }
 }
 
 /// `:PORT` means every address, of IPv6 too where the pod has it.

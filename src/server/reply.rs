@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde::Serialize;
 
-use crate::policy::{Decision, Finding, catalog, field_name};
+use crate::policy::{Decision, Finding, Phase, catalog, field_name};
 use crate::text::{count, printable, shorten};
 
 /// With these, a pod of a thousand containers still gets a message that can be read.
@@ -44,7 +44,10 @@ struct Status {
     message: String,
 }
 
+/// The API server files these under the webhook's name, which the two phases share. So they have no key
+/// in common but `denied`, after which nothing else is called.
 #[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
 struct Audit<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     scc: Option<&'a str>,
@@ -53,14 +56,21 @@ struct Audit<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     warned: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    mutate_warned: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     stripped: Option<String>,
 }
 
-pub fn encode(uid: &str, decision: &Decision) -> Vec<u8> {
+pub fn encode(uid: &str, phase: Phase, decision: &Decision) -> Vec<u8> {
     let (allowed, operations) = (decision.is_allowed(), decision.patch.operations());
     let patch =
         (allowed && !operations.is_empty()).then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
     let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
+    let warned = rules(rule_ids(decision.warnings()));
+    let (scc, warned, mutate_warned) = match phase {
+        Phase::Mutate => (None, None, warned),
+        Phase::Validate => (decision.scc.as_deref(), warned, None),
+    };
     let response = Response {
         uid,
         allowed,
@@ -69,9 +79,10 @@ pub fn encode(uid: &str, decision: &Decision) -> Vec<u8> {
         patch,
         warnings: warnings(decision),
         audit_annotations: Audit {
-            scc: decision.scc.as_deref(),
+            scc,
             denied: rules(rule_ids(decision.errors())),
-            warned: rules(rule_ids(decision.warnings())),
+            warned,
+            mutate_warned,
             stripped: (decision.stripped > 0).then(|| decision.stripped.to_string()),
         },
     };
@@ -94,11 +105,13 @@ pub fn rule_ids<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str>
 }
 
 fn status(decision: &Decision) -> Status {
-    // Never 409 or 422. On either, `kubectl apply --force`, Flux and some operators delete the object
+    // Never Conflict or Invalid. On either, `kubectl apply --force`, Flux and some operators delete the object
     // and create it again.
     let code = |finding: &Finding| match &*finding.rule {
         catalog::INVALID => (400, "BadRequest"),
         catalog::UNAVAILABLE => (503, "ServiceUnavailable"),
+        // What the API server itself would say. It is for creations only, and no client deletes on it.
+        catalog::ALREADY_EXISTS => (409, "AlreadyExists"),
         _ => (403, "Forbidden"),
     };
     let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));

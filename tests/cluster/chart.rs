@@ -94,7 +94,7 @@ fn every_option_renders_the_same_twice_and_is_valid() {
             "--set certs.issuer=cert-manager,certs.issuerRef.name=ca,certs.clientCaConfigMap=callers",
             "inject-ca-from: tenure/tenure",
         ),
-        ("--set certs.issuer=openshift --api-versions security.openshift.io/v1", "startsWith(\"openshift-\")"),
+        ("--set certs.issuer=openshift --api-versions security.internal.openshift.io/v1", "startsWith(\"openshift-\")"),
         (
             "--set-json 'config={\"tenancy\":{\"resources\":[]},\"workloads\":[{\"kind\":\"F\",\"group\":\"a.io\",\"resource\":\"fs\",\"template\":\"/spec/a/0/b\"}]}'",
             "fs/status",

@@ -3,13 +3,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod callers;
 mod certificates;
 mod chart;
 mod commands;
 mod ledger;
+mod names;
 mod namespaces;
 mod openshift;
 mod ownership;
 mod pods;
+mod rollouts;
 mod scoped;
 mod tenants;
+mod unreadable;
+mod watches;

@@ -10,6 +10,7 @@ pub fn become_openshift(plane: &ControlPlane) {
     let api = &plane.api;
     let own = || crd("security.openshift.io", "SecurityContextConstraints", "Cluster", &["v1"]);
     api.define(&crate::ownership::real_crd("security.openshift.io_securitycontextconstraints").unwrap_or_else(own));
+    api.define(&crd("security.internal.openshift.io", "RangeAllocation", "Cluster", &["v1"]));
     api.define(&crd("apps.openshift.io", "DeploymentConfig", "Namespaced", &["v1"]));
     if let Some(sccs) = shared("upstream/sccs") {
         plane.shell(&format!("kubectl create -f '{}'", sccs.display()), "").exits(0);

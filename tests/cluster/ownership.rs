@@ -193,3 +193,53 @@ fn a_crd_that_cant_be_listed_costs_only_its_own_claims() {
         &["failed calling webhook"],
     );
 }
+
+fn fault(name: &str) -> Vec<Value> {
+    read_objects(&std::fs::read_to_string(repository(&format!("tests/faults/{name}"))).unwrap()).unwrap()
+}
+
+#[test]
+fn eck_is_found_under_olm_and_whatever_its_config_map_is_called() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    for name in ["team-a", "team-b", "shop", "search"] {
+        api.create(&namespace(name)).ok();
+    }
+    // Both are older than the install, so only the watches can know of them.
+    let (olm, mut renamed) = (fault("eck-olm.yaml"), fault("eck-renamed.yaml"));
+    renamed[0]["data"]["eck.yaml"] = json!("Namespaces: [shop, no]");
+    for object in [&olm[0], &renamed[0], &renamed[1]] {
+        api.create(object).ok();
+    }
+    let _tenure = Install::running(&plane, json!({}), 1);
+    api.create(&olm[1]).refused(403, &["the ECK operator in namespace team-a"]);
+    wait_until("the ConfigMap to be read", || {
+        api.dry().create(&eck_operator_for("search", "no")).message().contains("the ECK operator in namespace shop")
+    });
+    api.patch(&renamed[0], json!({"data": {"eck.yaml": "namespaces: [search]"}})).refused(403, &["team-a"]);
+
+    let unjudged = api.as_user("administrator", &["system:masters", "tenure:break-glass"]);
+    unjudged.create(&eck_operator_for("team-b", "no")).ok();
+    assert_contains(&plane.shell("tenure audit", "").exits(1).stdout, &["held by the ECK operator in namespace shop"]);
+}
+
+#[test]
+fn a_forced_apply_never_deletes_the_object_whose_update_is_refused() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    api.define(&tapms_crd());
+    api.define(&crd("example.com", "Shoe", "Namespaced", &["v1"]));
+    let source = json!({"group": "example.com", "kind": "Shoe", "resource": "shoes", "keys": ["{.spec.größe}"]});
+    let ownership = json!({"tapmsNamespace": "default", "rules": [{"name": "size", "sources": [source]}]});
+    let _tenure = Install::running(&plane, json!({"ownership": ownership}), 1);
+    let tenant = |name, xname| merged(tapms_tenant(name, &[xname]), json!({"metadata": {"namespace": "default"}}));
+    plane.shell("kubectl apply -f -", stream([&tenant("red", "x1"), &tenant("blue", "x2")])).exits(0);
+    let before = api.get(&tenant("blue", "x2"));
+    let refusal = plane.shell("kubectl apply --force -f -", tenant("blue", "x1").to_string()).exits(1).stderr;
+    assert_contains(&refusal, &["Forbidden", "tapms-xname"]);
+    assert_eq!(api.get(&before), before);
+
+    let shoe = |name| merged(object("example.com/v1", "Shoe", "default", name), spec(json!({"größe": 44})));
+    api.create(&shoe("left")).ok();
+    api.create(&shoe("right")).refused(403, &["ownership/size"]);
+}

@@ -284,6 +284,11 @@ fn a_stored_pod_is_no_way_around_the_sccs() {
         }
     }
 
+    // Volcano's Bindings repeat all of the pod's annotations.
+    let scheduled = api.create(&pod("shop", "scheduled", json!({}))).ok();
+    let fields = merged(annotations(scheduled["metadata"]["annotations"].clone()), json!({"target": {"name": "node"}}));
+    api.create(&merged(object("v1", "Binding", "shop", "scheduled"), fields)).ok();
+
     tenure.stop();
     bind("pods/honest/binding", "example.com/note").ok();
     for pod in [&violator, &honest] {

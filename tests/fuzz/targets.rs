@@ -26,7 +26,7 @@ pub fn review(bytes: &[u8]) {
     };
     for (cluster, phase) in CLUSTERS.iter().flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)]) {
         let decision = cluster.decide(phase, &request);
-        let answer: Value = serde_json::from_slice(&reply::encode(&request.uid, &decision)).unwrap();
+        let answer: Value = serde_json::from_slice(&reply::encode(&request.uid, phase, &decision)).unwrap();
         assert_eq!(answer["response"]["allowed"], decision.is_allowed());
         let operations = decision.patch.operations();
         if let (false, Ok(mut review)) = (operations.is_empty(), serde_json::from_slice::<Value>(bytes)) {

@@ -95,6 +95,7 @@ fn both_accept_good_configs_and_the_binary_accepts_what_helm_makes_of_them() {
     for section in ["tenancy", "ownership", "certs"] {
         empty[section].as_object_mut().unwrap().values_mut().for_each(|value| *value = Value::Null);
     }
+    empty["namespaces"] = json!([]);
     configs.push(empty);
     for config in &configs {
         assert_eq!(parse(&config.to_string()), Ok(()), "{config}");

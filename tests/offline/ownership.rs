@@ -129,7 +129,7 @@ fn an_eck_operators_scope_comes_from_its_flag_else_its_variable_else_its_config(
 
     create(eck_operator("second", json!({"args": ["--namespace-selector=a=b"]}))).warned(&["namespace-selector"]);
     create(eck_operator_for("second", "$(WATCHED)")).warned(&["can't be checked"]);
-    create(eck_operator_with_config("third")).warned(&["doesn't exist"]);
+    create(eck_operator_with_config("third")).warned(&["no ConfigMap that it mounts"]);
 }
 
 #[test]
@@ -151,4 +151,32 @@ fn a_placeholder_is_no_key_in_either_case() {
     let webhook = Webhook::new(&config, &[service("one", "None"), service("two", "X")]);
     webhook.create(&service("three", "None")).admitted();
     webhook.create(&service("three", "x")).denied(&["ownership/id"]);
+}
+
+#[test]
+fn eck_is_found_in_files_under_olm_or_with_a_renamed_config_map_and_hives_placeholders_are_no_keys() {
+    let allowed = |name: &str, code: i32| {
+        let command = format!("check --platform openshift --format json tests/faults/{name}.yaml");
+        let report = process::tenure_in(&repository(""), &command).exits(code).json();
+        items(&report["results"]).iter().map(|result| result["allowed"] == true).collect::<Vec<_>>()
+    };
+    assert_eq!(allowed("eck-olm", 1), [true, false]);
+    assert_eq!(allowed("eck-renamed", 1), [true, true, true, false]);
+    assert_eq!(allowed("hive-fake", 0), [true, true]);
+}
+
+#[test]
+fn eck_yaml_is_read_as_eck_reads_it() {
+    for (file, managed) in [
+        ("namespaces: [no, on, y]", "no"),
+        ("namespaces: off", "off"),
+        ("NAMESPACES: [a]\nnamespaces: [b]", "a"),
+        ("namespaces: [010]", "8"),
+        ("namespaces: [true]", "1"),
+    ] {
+        let first = [eck_config("one", file), eck_operator_with_config("one")];
+        let rival = |scope: &str| tenure("check -", stream(first.iter().chain([&eck_operator_for("two", scope)])));
+        rival(managed).exits(1);
+        rival("b,false").exits(0);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tenure::server::{MAX_BODY_BYTES, MAX_CONNECTIONS};
+use tenure::server::{ADMIN_LIMITS, MAX_BODY_BYTES, WEBHOOK_LIMITS};
 
 use crate::support::http::Endpoint;
 use crate::support::server::Standalone;
@@ -134,16 +134,96 @@ fn slow_clients_are_dropped() {
 }
 
 #[test]
-fn at_the_connection_limit_new_ones_are_refused_and_quiet_ones_make_room() {
+fn no_peer_or_crowd_of_peers_can_shut_another_out_of_either_port() {
     let tenure = Standalone::start("", &[]);
-    let request = http::post("/validate", &good_review());
-    let open = || tenure.https.connect().and_then(|mut connection| connection.send(&request).map(|_| connection)).ok();
-    let held: Vec<_> = std::iter::from_fn(open).take(2 * MAX_CONNECTIONS as usize).collect();
-    // With few file descriptors, this process runs out first.
-    assert!(held.len() <= MAX_CONNECTIONS as usize);
-    if held.len() == MAX_CONNECTIONS as usize {
-        wait_until("room for a new connection", || is_serving(&tenure.https));
+    let is_closed = |connection: &mut http::Connection| matches!(connection.0.read(&mut [0]), Ok(0) | Err(_));
+    let flood = |port: u16, peers: usize, each: usize| -> Vec<http::Connection> {
+        let open =
+            |index: usize| Endpoint::plain(port).connect_from(&format!("127.0.1.{}", 1 + index % peers)).unwrap();
+        (0..peers * each).map(open).collect()
+    };
+    let admin = &tenure.server.admin;
+    for (peers, each) in [(1, 2 * ADMIN_LIMITS.connections), (64, 8)] {
+        let mut held = flood(admin.port, peers, each);
+        for source in ["127.0.0.1", "127.0.1.1"] {
+            let probe = admin.connect_from(source).unwrap().send(&http::request("GET", "/livez", &[], b""));
+            assert_eq!(probe.unwrap().status, 200);
+        }
+        assert!(held.iter_mut().any(is_closed));
     }
+    let _held = flood(tenure.server.port, 4, WEBHOOK_LIMITS.connections / 4 + 1);
+    assert!(is_serving(&tenure.https));
+}
+
+#[test]
+fn one_peers_slow_bodies_leave_room_for_anothers() {
+    let tenure = Standalone::start("", &[]);
+    let request = http::post("/validate", &padded(7 << 20));
+    let start_sending = |_| {
+        let mut connection = tenure.https.connect_from("127.0.0.2").unwrap();
+        connection.write(&request[..100 << 10]).unwrap();
+        connection
+    };
+    let _slow: Vec<http::Connection> = (0..12).map(start_sending).collect();
+    assert_eq!(tenure.https.connect().unwrap().send(&request).unwrap().json()["response"]["allowed"], true);
+}
+
+#[test]
+fn no_one_request_takes_a_replica_past_96_mib() {
+    // Each body repeats a few bytes of JSON that take far more in memory.
+    let filled = |object: &Value, filling: &dyn Fn(usize) -> String, bytes: usize| {
+        let (mut items, mut index) = (filling(0), 0);
+        while items.len() < bytes {
+            index += 1;
+            items.extend([",", &filling(index)]);
+        }
+        let body = review(object, None).to_string();
+        body.replace("\"FILL\":0", &items).replace("\"FILL\"", &items)
+    };
+    let (fill, map) = (json!(["FILL"]), json!({"FILL": 0}));
+    let (mapping, number) = (|_| r#"{"a":{}}"#.to_owned(), |_| "0".to_owned());
+    let (entry, word) = (|index| format!("\"{index:x}\":\"\""), |index| format!("\"{index:x}\""));
+    let ports = |_| format!("{{\"ports\":[{}{{}}]}}", "{},".repeat(9_000));
+    let with_keys = |changes: Value| merged(tapms_tenant("t", &["x"]), spec(changes));
+    let huge = 7_800_000;
+    let bodies = [
+        filled(&merged(claim("app", "c", "c1"), spec(json!({"padding": fill}))), &mapping, huge),
+        filled(&merged(claim("app", "c", "c1"), spec(json!({"namespace": fill}))), &number, huge),
+        filled(&merged(claim("app", "c", "c1"), spec(map.clone())), &entry, huge),
+        filled(&with_keys(json!({"tenantresources": fill})), &mapping, huge),
+        filled(&with_keys(json!({"tenantname": "t".repeat(500), "childnamespaces": fill})), &word, 130_000),
+        filled(&with_keys(json!({"childnamespaces": fill})), &word, 900_000),
+        filled(&merged(pod("app", "p", json!({})), labels(map)), &entry, huge),
+        filled(&pod("app", "p", json!({"containers": fill})), &ports, huge),
+        filled(&pod("app", "p", json!({"containers": fill})), &|_| "{}".to_owned(), 29_000),
+        filled(&pod("app", "p", json!({"volumes": [{"projected": {"sources": fill}}]})), &mapping, huge),
+        filled(&deployment("app", "d", json!({"containers": fill})), &ports, huge),
+        filled(&merged(eck_operator_for("app", "a"), spec(json!({"padding": fill}))), &mapping, huge),
+        review(&eck_config("app", &format!("a: [{}]", "[],".repeat(330_000))), None).to_string(),
+        review(&eck_config("app", &format!("a: &a [{}]\nb: [{}]", "0,".repeat(15_000), "*a,".repeat(10_000))), None)
+            .to_string(),
+    ];
+    for (index, body) in bodies.iter().enumerate() {
+        let tenure = Standalone::start("", &[]);
+        for path in ["/mutate", "/validate"] {
+            assert_eq!(tenure.https.post(path, body.as_bytes()).unwrap().json()["response"]["uid"], "the-uid");
+        }
+        let peak = tenure.server.process.memory("VmHWM");
+        assert!(peak < 96.0, "body {index} took {peak} MiB");
+    }
+}
+
+#[test]
+fn the_two_phases_share_no_audit_annotation() {
+    let tenure = Standalone::start("", &[app_namespace()]);
+    let call = |path, object: &Value| {
+        tenure.https.post(path, review(object, None).to_string().as_bytes()).unwrap().json()["response"].take()
+    };
+    let written = merged(pod("app", "p", fs_group(1)), annotations(json!({"tenure.dev/strip": "typo"})));
+    let mutated = call("/mutate", &written);
+    assert_eq!(mutated["auditAnnotations"], json!({"mutate-warned": "scc/fsGroup", "stripped": "1"}));
+    let validated = call("/validate", &patched(&written, &mutated));
+    assert_eq!(validated["auditAnnotations"], json!({"scc": "restricted-v2", "warned": "scc/strip"}));
 }
 
 #[test]

@@ -47,7 +47,7 @@ impl Webhook {
         let body = review.to_string();
         let request = envelope::parse(body.as_bytes()).unwrap();
         let answer: Value =
-            serde_json::from_slice(&reply::encode(&request.uid, &self.0.decide(phase, &request))).unwrap();
+            serde_json::from_slice(&reply::encode(&request.uid, phase, &self.0.decide(phase, &request))).unwrap();
         let response = &answer["response"];
         Answer {
             object: patched(&review["request"]["object"], response),

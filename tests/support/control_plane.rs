@@ -9,7 +9,7 @@ use super::http::Endpoint;
 use super::process::{self, free_port, tool};
 use super::{Api, Output, Process, json, run, wait_until, write};
 
-const TOKEN: &str = "administrator";
+pub const TOKEN: &str = "administrator";
 
 /// A control plane takes both cores of a small machine, so one runs at a time.
 static TURN: Mutex<()> = Mutex::new(());

@@ -50,7 +50,15 @@ impl Endpoint {
     }
 
     pub fn connect(&self) -> io::Result<Connection> {
-        let socket = TcpStream::connect(("127.0.0.1", self.port))?;
+        self.open(TcpStream::connect(("127.0.0.1", self.port))?)
+    }
+
+    /// Connects from another address of the loopback range, as another peer would.
+    pub fn connect_from(&self, source: &str) -> io::Result<Connection> {
+        self.open(super::proxy::dial_from(source, self.port)?)
+    }
+
+    fn open(&self, socket: TcpStream) -> io::Result<Connection> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(Duration::from_secs(90)))?;
         let stream: Box<dyn Stream> = match &self.tls {

@@ -79,6 +79,11 @@ impl Install {
         }
     }
 
+    /// Upgrades the release. Replicas that run already keep their config, as pods would.
+    pub fn upgrade(&self, plane: &ControlPlane, config: &Value) {
+        plane.shell(&format!("helm upgrade {} --set-json 'config={config}'", self.helm_arguments), "").exits(0);
+    }
+
     pub fn config(&self) -> String {
         let config_map = self.api.read(&format!("/api/v1/namespaces/{}/configmaps/tenure", self.namespace)).ok();
         text(&config_map["data"]["tenure.yaml"]).to_owned()
@@ -102,7 +107,10 @@ impl Install {
 
     /// Starts a replica whose calls to the API server the test can see and hold up.
     pub fn start_wired(&mut self, plane: &ControlPlane) -> Wire {
-        let wire = Wire::start(&plane.endpoint);
+        self.start_on(plane, Wire::start(&plane.endpoint))
+    }
+
+    pub fn start_on(&mut self, plane: &ControlPlane, wire: Wire) -> Wire {
         let kubeconfig =
             plane.write_kubeconfig(&format!("http://127.0.0.1:{}", wire.listening.port), &self.token, &self.namespace);
         self.add(Server::spawn(self.serve(process::command(TENURE)).env("KUBECONFIG", kubeconfig)));

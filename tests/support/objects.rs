@@ -101,6 +101,16 @@ pub fn binding(role: &str, user: &str, namespace: Option<&str>) -> Value {
     merged(object("rbac.authorization.k8s.io/v1", kind, namespace.unwrap_or(""), &format!("{role}:{user}")), fields)
 }
 
+/// The namespace labels or annotations of each controller that creates namespaces for tenants.
+pub fn marks_of_tenants() -> Vec<Value> {
+    use tenure::policy::namespaces::creator::{TENANT_ANNOTATIONS, TENANT_LABELS};
+    let profile =
+        json!({"apiVersion": "kubeflow.org/v1", "kind": "Profile", "name": "p", "uid": "1", "controller": true});
+    let annotated = TENANT_ANNOTATIONS.map(|key| annotations(json!({key: "shop"})));
+    let labelled = TENANT_LABELS.map(|key| labels(json!({key: "shop"})));
+    [&annotated[..], &labelled, &[json!({"metadata": {"ownerReferences": [profile]}})]].concat()
+}
+
 pub fn cluster_role(name: &str, group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     let rules = json!({"rules": [{"apiGroups": [group], "resources": resources, "verbs": verbs}]});
     merged(object("rbac.authorization.k8s.io/v1", "ClusterRole", "", name), rules)

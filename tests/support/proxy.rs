@@ -42,6 +42,26 @@ async fn dial(port: u16) -> Option<TcpStream> {
     TcpStream::connect(("127.0.0.1", port)).await.ok().filter(|stream| stream.set_nodelay(true).is_ok())
 }
 
+pub fn dial_from(source: &str, port: u16) -> std::io::Result<std::net::TcpStream> {
+    let socket = tokio::net::TcpSocket::new_v4()?;
+    socket.bind(format!("{source}:0").parse().unwrap())?;
+    let stream = RUNTIME.block_on(socket.connect(([127, 0, 0, 1], port).into()))?.into_std()?;
+    stream.set_nonblocking(false)?;
+    Ok(stream)
+}
+
+/// An HTTP proxy that takes every `CONNECT` to one port of this machine, whatever host it names.
+pub fn tunnel_to(port: u16) -> Listening {
+    listen(move |mut client| async move {
+        let mut head = Vec::new();
+        while !head.ends_with(b"\r\n\r\n") {
+            head.push(client.read_u8().await.ok()?);
+        }
+        client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
+        tokio::io::copy_bidirectional(&mut client, &mut dial(port).await?).await.ok().map(drop)
+    })
+}
+
 /// Sends each new connection to the next of its backends.
 pub struct RoundRobin {
     pub listening: Listening,
@@ -70,19 +90,27 @@ pub enum Stall {
     Everything,
 }
 
+/// Given a call's method and path, the status and body to answer with in the API server's place.
+type Answer = Arc<Mutex<Option<Box<dyn FnMut(&str) -> Option<(u16, String)> + Send>>>>;
+
 /// Takes a replica's calls in plain HTTP, notes them, and passes them on to the API server.
 pub struct Wire {
     pub listening: Listening,
     stall: watch::Sender<Stall>,
     calls: Arc<Mutex<Vec<String>>>,
+    answer: Answer,
 }
 
 impl Wire {
     pub fn start(api_server: &Endpoint) -> Self {
         let (stall, calls) = (watch::Sender::new(Stall::Nothing), Arc::new(Mutex::new(Vec::new())));
         let (api_server, stalls, noted) = (api_server.clone(), stall.subscribe(), calls.clone());
-        let listening = listen(move |client| Self::relay(client, api_server.clone(), stalls.clone(), noted.clone()));
-        Self { listening, stall, calls }
+        let answer = Answer::default();
+        let shared = answer.clone();
+        let listening = listen(move |client| {
+            Self::relay(client, api_server.clone(), stalls.clone(), noted.clone(), shared.clone())
+        });
+        Self { listening, stall, calls, answer }
     }
 
     async fn relay(
@@ -90,6 +118,7 @@ impl Wire {
         api_server: Endpoint,
         mut stalls: watch::Receiver<Stall>,
         calls: Arc<Mutex<Vec<String>>>,
+        answer: Answer,
     ) -> Option<()> {
         let (config, name) = api_server.tls?;
         let mut server = tokio_rustls::TlsConnector::from(config)
@@ -105,6 +134,11 @@ impl Wire {
                     if let Some(line) = first_line.strip_suffix(" HTTP/1.1") {
                         line.clone_into(&mut call);
                         calls.lock().unwrap().push(call.clone());
+                        let canned = answer.lock().unwrap().as_mut().and_then(|answer| answer(&call));
+                        if let Some((status, body)) = canned {
+                            let head = format!("HTTP/1.1 {status} Canned\r\nConnection: close\r\nContent-Length: {}", body.len());
+                            return client.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).await.ok();
+                        }
                     }
                     server.write_all(bytes).await.ok()?;
                     server.flush().await.ok()?;
@@ -122,6 +156,10 @@ impl Wire {
                 }
             }
         }
+    }
+
+    pub fn answer(&self, answer: impl FnMut(&str) -> Option<(u16, String)> + Send + 'static) {
+        *self.answer.lock().unwrap() = Some(Box::new(answer));
     }
 
     pub fn stall(&self, stall: Stall) {

@@ -34,7 +34,8 @@ hive:
     kind: ClusterDeployment
     resource: clusterdeployments
     keys: ["{.spec.clusterMetadata.infraID}"]
-    except: [not-a-real-cluster]
+    # What Hive gives the clusters that it only pretends to install.
+    except: [not-a-real-cluster, fake-infra-id]
 - name: hive-cluster-id
   warnUsers: *hive
   sources:

@@ -57,7 +57,7 @@ request.operation == 'CREATE'
 {{/* Takes (source, and for ClusterClaims the managed labels): writes that touch the fields that keys come from. */}}
 {{- define "tenure.cel.claims" -}}
 {{- $source := first . }}
-{{- $step := "\\.[A-Za-z0-9_]+|\\['[^'\\\\]*'\\]" }}
+{{- $step := "\\.[A-Za-z0-9_[:^ascii:]]+|\\['[^'\\\\]*'\\]" }}
 {{- $paths := list }}
 {{- range regexFindAll (printf "\\{\\s*\\$?(%s)+" $step) (join " " $source.templates) -1 }}
 {{- $keys := list }}
@@ -70,7 +70,16 @@ request.operation == 'CREATE'
 : ({{ include "tenure.cel.changes" (concat $paths (include "tenure.cel.metadata" (list "labels" (last .)) | fromJsonArray)) }})
 {{- end }}
 
-{{/* Takes the name of a variable: whether it is an ECK operator. */}}
+{{/* Whether a new namespace has a mark of being asked for by a tenant, as in `creator.rs`. */}}
+{{- define "tenure.cel.isForTenant" -}}
+['hnc.x-k8s.io/subnamespace-of', 'openshift.io/requester', 'kiosk.sh/account'].exists(k, object.metadata.?annotations[?k].hasValue())
+|| ['capsule.clastix.io/tenant', 'accurate.cybozu.com/parent', 'kiosk.sh/account'].exists(k, object.metadata.?labels[?k].hasValue())
+|| object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Profile')
+|| request.userInfo.?username.orValue('') == 'system:serviceaccount:openshift-apiserver:openshift-apiserver-sa'
+{{- end }}
+
+{{/* Takes the name of a variable: whether it is an ECK operator. Under OLM only its pods have the label. */}}
 {{- define "tenure.cel.isOperator" -}}
-['app.kubernetes.io/name', 'control-plane'].exists(k, {{ . }}.metadata.?labels[?k].orValue('') == 'elastic-operator')
+['app.kubernetes.io/name', 'control-plane'].exists(k, {{ . }}.metadata.?labels[?k].orValue('') == 'elastic-operator'
+  || {{ . }}.?spec.?template.?metadata.?labels[?k].orValue('') == 'elastic-operator')
 {{- end }}

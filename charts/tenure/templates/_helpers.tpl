@@ -2,6 +2,11 @@
 {{ ternary .Release.Name (printf "%s-tenure" .Release.Name) (contains "tenure" .Release.Name) | trunc 50 | trimSuffix "-" }}
 {{- end }}
 
+{{/* The name of cluster-scoped objects, which several scoped installs must not share. */}}
+{{- define "tenure.clusterName" -}}
+{{ include "tenure.name" . }}{{ if (.Values.config).namespaces }}.{{ .Release.Namespace }}{{ end }}
+{{- end }}
+
 {{- define "tenure.selector" -}}
 app.kubernetes.io/name: tenure
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -24,10 +29,24 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{ .Values.certs.secretName | default (printf "%s-tls" (include "tenure.name" .)) }}
 {{- end }}
 
+{{/*
+The platform, with `auto` settled here so that the webhooks and the server can't disagree.
+Only OpenShift has one of these two CRDs, which are served even while openshift-apiserver is down.
+*/}}
+{{- define "tenure.platform" -}}
+{{- $platform := (.Values.config).platform | default "auto" }}
+{{- $served := .Capabilities.APIVersions }}
+{{- if ne $platform "auto" }}{{ $platform }}
+{{- else if or ($served.Has "security.internal.openshift.io/v1") ($served.Has "config.openshift.io/v1/ClusterVersion") }}openshift
+{{- else }}kubernetes
+{{- end }}
+{{- end }}
+
 {{/* tenure.yaml: the value `config`, and what the server must know of the other values. */}}
 {{- define "tenure.config" -}}
-{{- $config := deepCopy .Values.config }}
+{{- $config := deepCopy (.Values.config | default dict) }}
 {{- $_ := set $config "instance" (include "tenure.name" .) }}
+{{- $_ = set $config "platform" (include "tenure.platform" .) }}
 {{- $_ = set $config "exemptNamespaces" (concat (.Values.exemptNamespaces | default list) ($config.exemptNamespaces | default list) | uniq | default list) }}
 {{- if ne .Values.certs.issuer "tenure" }}
 {{- $_ = set $config "certs" (merge ($config.certs | default dict) (dict "dir" "/etc/tenure/tls")) }}
@@ -46,8 +65,7 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{- $builtin := .Files.Get "files/builtin.yaml" | fromYaml }}
 {{- $tenancy := $config.tenancy | default dict }}
 {{- $ownership := $config.ownership | default dict }}
-{{- $platform := $config.platform | default "auto" }}
-{{- $isOpenShift := or (eq $platform "openshift") (and (eq $platform "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+{{- $isOpenShift := eq $config.platform "openshift" }}
 
 {{- $exempt := concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) $config.exemptNamespaces }}
 {{- if $isOpenShift }}{{ $exempt = concat $exempt (list "openshift" "openshift-*") }}{{ end }}
@@ -83,13 +101,13 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{- dict
   "scope" ($config.namespaces | default list)
   "isOpenShift" $isOpenShift
-  "mayBeOpenShift" (ne $platform "kubernetes")
   "exemptNames" $names
   "exemptPrefixes" $prefixes
   "workloads" (concat $builtin.workloads ($config.workloads | default list))
-  "labelled" (ternary $tenancy.resources $builtin.labelled (hasKey $tenancy "resources"))
+  "labelled" (ternary $tenancy.resources $builtin.labelled (kindIs "slice" $tenancy.resources))
   "managedLabels" (prepend ($tenancy.copyLabels | default list) "tenure.dev/tenant")
   "capsule" $tenancy.capsule
+  "readsCapsule" (or $tenancy.capsule (not (empty $tenancy.copyLabels)))
   "hnc" $tenancy.hncRoot
   "sources" $sources
   "judgesClaims" (not (has (toString $ownership.hive) $off))

@@ -1,7 +1,7 @@
 {{/* What Tenure reads inside the namespaces that it serves. */}}
 {{- define "tenure.rules.namespaced" }}
-# For the warnings when a namespace is switched to enforce.
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+# To tell whether a caller is a pod, to hold a Binding against its pod, and for the warnings when a namespace is switched to enforce.
+- {apiGroups: [""], resources: [pods], verbs: [get, list]}
 {{- range .workloads }}
 - {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
 {{- end }}
@@ -10,9 +10,11 @@
 {{- end }}
 {{- if .eck }}
 - {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .eckConfigMap }}], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .eckConfigMap }}], verbs: [list, watch]}
+# An operator's ConfigMap can have any name.
+- {apiGroups: [""], resources: [configmaps], verbs: [get]}
 {{- end }}
-{{- if .mayBeOpenShift }}
+{{- if .isOpenShift }}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list, watch]}
 {{- end }}
 {{- end }}
@@ -38,7 +40,7 @@ subjects:
 
 {{- define "tenure.rules.own" -}}
 {{- $name := include "tenure.name" . }}
-# The ledger. RBAC can't limit `create` to names.
+# The ledger, and the probe's dry runs. RBAC can't limit `create` to names.
 - {apiGroups: [""], resources: [configmaps], verbs: [create, list]}
 - apiGroups: [""]
   resources: [configmaps]
@@ -54,11 +56,12 @@ subjects:
 {{- $model := include "tenure.model" . | fromJson }}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [kubernetes], verbs: [get]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-{{- if $model.mayBeOpenShift }}
+{{- if $model.isOpenShift }}
 - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch]}
 {{- end }}
-{{- if $model.capsule }}
+{{- if $model.readsCapsule }}
 - {apiGroups: [capsule.clastix.io], resources: [tenants], verbs: [get]}
 {{- end }}
 {{- if eq .Values.certs.issuer "tenure" }}

@@ -1,4 +1,4 @@
-{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector and failsOpen. */}}
+{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector, objectSelector, route and failsOpen. */}}
 {{- define "tenure.webhook" -}}
 {{- $values := .root.Values }}
 - name: {{ .name }}.tenure.dev
@@ -9,7 +9,6 @@
   reinvocationPolicy: IfNeeded
   {{- end }}
   failurePolicy: {{ if .failsOpen }}Ignore{{ else }}{{ $values.failurePolicy }}{{ end }}
-  {{- /* The server tells the two sorts of webhook apart by this. */}}
   timeoutSeconds: {{ if .failsOpen }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
   clientConfig:
     {{- if eq $values.certs.issuer "static" }}
@@ -20,7 +19,10 @@
       name: {{ include "tenure.name" .root }}
       namespace: {{ .root.Release.Namespace | quote }}
       port: {{ $values.service.port }}
-      path: /{{ .path }}
+      path: /{{ .route | default .path }}
+  {{- with .objectSelector }}
+  objectSelector: {{ toJson . }}
+  {{- end }}
   {{- with .selector }}
   namespaceSelector:
     matchExpressions:
@@ -62,8 +64,8 @@
 {{- /* A scoped install can't ask about cluster-wide rights, so the API server does. */}}
 {{- if eq .path "validate" }}{{ $served = printf "%s && !%s" $served $mayManage }}{{ end }}
 {{- else if eq .path "validate" }}
-{{- /* Taking an exempt name needs the permission; with it, that works while Tenure is down. */}}
-{{- $served = printf "%s\n|| (request.operation == 'CREATE' && !%s)" $served $mayManage }}
+{{- /* An administrator may take an exempt name, and that works while Tenure is down. */}}
+{{- $served = printf "%s\n|| (request.operation == 'CREATE' && (%s || !%s))" $served (include "tenure.cel.isForTenant" .) $mayManage }}
 {{- end }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "namespaces" "namespaces/status" "namespaces/finalize")) }}
 {{- $conditions := dict "served" $served "relevant" (include "tenure.cel.namespaces" $model) }}
@@ -92,9 +94,11 @@
 {{- $conditions := merge (dict "relevant" (include "tenure.cel.objects" $model)) $served.conditions }}
 {{- $common := dict "root" .root "path" .path "rules" $rules "conditions" $conditions }}
 {{- $enforced := append $served.selector (dict "key" "tenure.dev/mode" "operator" "NotIn" "values" (list "warn" "off")) }}
+{{- /* The path tells a replica whose cache lags which mode the API server sees. */}}
+{{- $warning := merge (dict "failsOpen" true "route" (printf "%s/warn" .path)) $common }}
 {{- if not $model.scope }}
 {{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" (append $enforced (dict "key" "tenure.dev/mode" "operator" "Exists"))) $common) }}
-{{- include "tenure.webhook" (merge (dict "name" "unlabelled" "failsOpen" true "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "DoesNotExist"))) $common) }}
+{{- include "tenure.webhook" (merge (dict "name" "unlabelled" "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "DoesNotExist"))) $warning) }}
 {{- else if has .root.Release.Namespace $model.scope }}
 {{- /* Tenure serves its own namespace, so its own pods must be able to start without it. */}}
 {{- $isOwn := printf "(request.namespace == %s && object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'tenure')" (toJson .root.Release.Namespace) }}
@@ -103,7 +107,7 @@
 {{- else }}
 {{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" $enforced) $common) }}
 {{- end }}
-{{- include "tenure.webhook" (merge (dict "name" "warn" "failsOpen" true "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "In" "values" (list "warn")))) $common) }}
+{{- include "tenure.webhook" (merge (dict "name" "warn" "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "In" "values" (list "warn")))) $warning) }}
 {{- end }}
 
 {{/* The ownership webhooks, which ignore the mode. */}}
@@ -127,7 +131,15 @@
 {{- $relevant := printf "%s\n&& (request.operation == 'CREATE' || !%s || object.spec.template != oldObject.spec.template)" (include "tenure.cel.isOperator" "object") (include "tenure.cel.isOperator" "oldObject") }}
 {{- include "tenure.webhook" (merge (dict "name" "eck-operators.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
 {{- $rules = list (dict "apiGroups" (list "") "resources" (list "configmaps")) }}
-{{- $relevant = printf "object.metadata.?name.orValue('') == %s\n&& (request.operation == 'CREATE' || object.?data[?'eck.yaml'] != oldObject.?data[?'eck.yaml'])" (toJson $model.eckConfigMap) }}
+{{- $relevant = "request.operation == 'CREATE' ? object.?data[?'eck.yaml'].hasValue() : object.?data[?'eck.yaml'] != oldObject.?data[?'eck.yaml']" }}
 {{- include "tenure.webhook" (merge (dict "name" "eck-config.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
 {{- end }}
+{{- end }}
+
+{{/* Matches only the dry runs by which a replica learns the addresses that API servers call from. */}}
+{{- define "tenure.webhooks.probe" -}}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "configmaps") "operations" (list "CREATE")) }}
+{{- $selector := list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" (list .root.Release.Namespace)) }}
+{{- $objects := dict "matchLabels" (dict "tenure.dev/probe" (include "tenure.name" .root)) }}
+{{- include "tenure.webhook" (dict "root" .root "path" "validate" "route" "probe" "name" "probe" "rules" $rules "selector" $selector "objectSelector" $objects "failsOpen" true) }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- /* For people and tools to read. Each pod has a copy of its own revision's config. */}}
 {{- if not .Values.webhooksOnly }}
 apiVersion: v1
 kind: ConfigMap

@@ -1,12 +1,15 @@
 {{- if not .Values.webhooksOnly }}
 {{- $name := include "tenure.name" . }}
-{{- $ownsPriorityClass := not (or .Values.priorityClassName .Values.config.namespaces) }}
+{{- $ownsPriorityClass := not (or .Values.priorityClassName (.Values.config).namespaces) }}
 {{- if and .Values.hostNetwork (eq (int .Values.port) 10250) }}{{ fail "with hostNetwork, set port: the kubelet has 10250" }}{{ end }}
+{{- if gt (len (include "tenure.config" .)) 245760 }}{{ fail "config is past the limit of 240 KiB, as it travels in a pod's annotation" }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "tenure.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  # API servers learn of a ready pod and of its CA a moment after Helm does.
+  minReadySeconds: 3
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -15,7 +18,8 @@ spec:
   template:
     metadata:
       labels: {{- merge (include "tenure.labels" . | fromYaml) (dict "sidecar.istio.io/inject" "false") .Values.podLabels | toYaml | nindent 8 }}
-      annotations: {{- merge (dict "checksum/config" (include "tenure.config" . | sha256sum) "linkerd.io/inject" "disabled") .Values.podAnnotations | toYaml | nindent 8 }}
+      {{- /* The config is part of the pod, so that an upgrade that fails leaves the old pods theirs. */}}
+      annotations: {{- merge (dict "tenure.dev/config" (include "tenure.config" .) "linkerd.io/inject" "disabled") .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -77,7 +81,10 @@ spec:
         - {name: client-ca, mountPath: /etc/tenure/client-ca, readOnly: true}
         {{- end }}
       volumes:
-      - {name: config, configMap: {name: {{ $name }}}}
+      - name: config
+        downwardAPI:
+          items:
+          - {path: tenure.yaml, fieldRef: {fieldPath: "metadata.annotations['tenure.dev/config']"}}
       {{- if ne .Values.certs.issuer "tenure" }}
       - {name: tls, secret: {secretName: {{ include "tenure.tlsSecret" . }}}}
       {{- end }}

@@ -41,6 +41,16 @@ spec:
       for: 10m
       labels: {severity: warning}
       annotations: {summary: "Tenure refuses requests because its own calls to the API server fail."}
+    - alert: TenureLedgerFailing
+      expr: sum(increase(tenure_ledger_failures_total{ {{- $own -}} }[5m])) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations: {summary: "Tenure keeps failing to write or sweep its ledger. Its log names the cause."}
+    - alert: TenureUnreadableObjects
+      expr: max(tenure_unreadable_objects{ {{- $own -}} }) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations: {summary: "Tenure can't read an object that it watches. `tenure audit` names it."}
     - alert: TenureDuplicateOwners
       expr: max by (rule) (tenure_duplicate_owners{ {{- $own -}} }) > 0
       for: 30m

@@ -1,5 +1,5 @@
 {{- /* The ClusterRoles that administrators bind to others. */}}
-{{- if not .Values.config.namespaces }}
+{{- if not (.Values.config).namespaces }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,7 @@ metadata:
 rules:
 - {apiGroups: [tenure.dev], resources: [namespaces], verbs: [manage]}
 {{- $names := list }}
-{{- range concat (.Files.Get "files/sccs.yaml" | fromYamlArray) (.Values.config.sccs | default list) }}
+{{- range concat (.Files.Get "files/sccs.yaml" | fromYamlArray) ((.Values.config).sccs | default list) }}
 {{- $names = append $names .metadata.name }}
 {{- end }}
 {{- range uniq $names }}

@@ -7,7 +7,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration
 metadata:
-  name: {{ include "tenure.name" $ }}{{ if $model.scope }}.{{ $.Release.Namespace }}{{ end }}
+  name: {{ include "tenure.clusterName" $ }}
   labels: {{- include "tenure.labels" $ | nindent 4 }}
   annotations:
     # AKS would otherwise rewrite the selectors, and fight every upgrade.
@@ -22,6 +22,7 @@ webhooks:
 {{- include "tenure.webhooks.modes" $context }}
 {{- if eq $path "validate" }}
 {{- include "tenure.webhooks.ownership" $context }}
+{{- include "tenure.webhooks.probe" $context }}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -93,13 +93,18 @@ impl<W: World> Ledger<W> {
         let outcomes = {
             let is_held = |claim: &Claim| self.world.with_owners(|owners| owners.holds(claim));
             let is_gone = |write: &Write| self.saw_come_and_go(write);
-            let context = Context { now: self.world.now(), timing: self.timing, is_held: &is_held, is_gone: &is_gone };
+            let context = Context {
+                now: self.world.now(),
+                timing: self.timing,
+                budget: &self.budget,
+                is_held: &is_held,
+                is_gone: &is_gone,
+            };
             jobs.iter().map(|job| shard.apply(&job.edit, &context)).collect()
         };
         if shard.entries == before {
             return Ok(Some(outcomes));
         }
-        self.statistics.writes.inc();
-        Ok(self.world.store(index, &shard).await?.then_some(outcomes))
+        Ok(self.store(index, &shard).await?.then_some(outcomes))
     }
 }

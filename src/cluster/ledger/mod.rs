@@ -5,6 +5,7 @@
 //! no longer land. `docs/ownership.md` explains the protocol.
 
 mod batch;
+mod budget;
 mod entry;
 mod reserve;
 mod shard;
@@ -75,6 +76,8 @@ pub struct Revision {
 pub enum Failure {
     Unreachable(String),
     Unlisted(String),
+    /// The write is to a resource or a namespace that the cluster doesn't have.
+    Absent(String),
     Full,
     Overheld(Duration),
 }
@@ -95,6 +98,7 @@ impl fmt::Display for Failure {
             Self::Unlisted(resource) => {
                 write!(formatter, "Tenure can't list {resource}, and its /readyz says why; retry once it can")
             }
+            Self::Absent(what) => write!(formatter, "Tenure can't find {what} in this cluster; retry once it exists"),
             Self::Full => write!(formatter, "too many claims are in flight; retry in a minute"),
             Self::Overheld(wait) => {
                 write!(
@@ -146,12 +150,30 @@ pub struct Ledger<W> {
     world: W,
     timing: Timing,
     lanes: batch::Lanes,
+    budget: budget::Budget,
     statistics: Statistics,
 }
 
 impl<W: World> Ledger<W> {
     pub fn new(world: W, request_limit: Duration, statistics: Statistics) -> Arc<Self> {
-        Arc::new(Self { world, timing: Timing { limit: request_limit }, lanes: batch::Lanes::new(), statistics })
+        Arc::new(Self {
+            world,
+            timing: Timing { limit: request_limit },
+            lanes: batch::Lanes::new(),
+            budget: budget::Budget::default(),
+            statistics,
+        })
+    }
+
+    /// False if another replica changed the shard first.
+    async fn store(&self, index: usize, shard: &Shard) -> anyhow::Result<bool> {
+        self.statistics.writes.inc();
+        let stored = self.world.store(index, shard).await;
+        // A write whose answer was lost may have landed.
+        if !matches!(stored, Ok(false)) {
+            self.budget.spend(shard.bytes(), self.world.now());
+        }
+        stored
     }
 }
 

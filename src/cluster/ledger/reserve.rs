@@ -62,6 +62,13 @@ impl<W: World> Ledger<W> {
         let write = Write { offer: true, ..Write::new(claim.object.clone(), "", None) };
         Ok(self.submit(shard_of(&claim), Edit::Offer { claim, write, is_dry_run }).await?.is_granted)
     }
+
+    /// Whether some replica has set this key aside for this holder, and that still stands.
+    pub async fn was_offered(&self, claim: &Claim) -> anyhow::Result<bool> {
+        let shard = self.world.load(shard_of(claim)).await?;
+        let is_live = |write: &Write| write.age(self.world.now()) < self.timing.hold();
+        Ok(shard.entries.iter().any(|entry| entry.claim == *claim && entry.write.as_ref().is_some_and(is_live)))
+    }
 }
 
 struct Attempt<'a, W> {
@@ -123,6 +130,7 @@ impl<W: World> Attempt<'_, W> {
     }
 
     async fn try_shards(&mut self, shards: &[usize], missing: &mut BTreeSet<usize>) -> Result<Vec<Entry>, Failure> {
+        let total_keys = self.wanted.values().map(Vec::len).sum();
         let mut edits = Vec::new();
         for (index, claims) in shards.iter().filter_map(|index| self.wanted.get_key_value(index)) {
             let dead = self
@@ -133,6 +141,7 @@ impl<W: World> Attempt<'_, W> {
                 .collect();
             let edit = Edit::Reserve(Reserve {
                 claims: claims.clone(),
+                total_keys,
                 write: self.write.clone(),
                 dead,
                 is_dry_run: self.is_dry_run,

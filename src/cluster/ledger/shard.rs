@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::budget::Budget;
 use super::{Entry, Failure, Timing, Write};
 use crate::policy::ownership::{Claim, NewClaim};
 
@@ -26,6 +27,8 @@ pub(super) enum Edit {
 /// Records all of the claims or, if a rival is in the way of one that denies, none.
 pub(super) struct Reserve {
     pub claims: Vec<NewClaim>,
+    /// How many keys the write has in all shards together.
+    pub total_keys: usize,
     pub write: Write,
     /// Entries that are known to be in nobody's way.
     pub dead: Vec<Entry>,
@@ -42,6 +45,7 @@ pub(super) struct Outcome {
 pub(super) struct Context<'a> {
     pub now: Duration,
     pub timing: Timing,
+    pub budget: &'a Budget,
     /// Whether the watch shows the claim as stored.
     pub is_held: &'a dyn Fn(&Claim) -> bool,
     /// Whether the watch shows that a write's object has come and gone.
@@ -62,7 +66,7 @@ impl Shard {
     }
 
     fn reserve(&mut self, reserve: &Reserve, context: &Context) -> Result<Outcome, Failure> {
-        let Reserve { claims, write, dead, is_dry_run } = reserve;
+        let Reserve { claims, total_keys, write, dead, is_dry_run } = reserve;
         let blocks = |entry: &Entry, new: &NewClaim| !entry.is_offer() && new.claim.conflicts_with(&entry.claim);
         let is_rival = |entry: &&Entry| claims.iter().any(|new| blocks(entry, new)) && !dead.contains(entry);
         let rivals: Vec<Entry> = self.entries.iter().filter(is_rival).cloned().collect();
@@ -72,7 +76,7 @@ impl Shard {
         }
 
         let entries = claims.iter().map(|new| self.renewal(new, write, context)).collect::<Result<Vec<_>, _>>()?;
-        self.has_room_for(&entries)?;
+        self.has_room_for(&entries, *total_keys, context)?;
         let is_superseded = |entry: &Entry| {
             entry.write.as_ref().is_some_and(|earlier| {
                 let is_replaced = |new: &NewClaim| {
@@ -97,16 +101,23 @@ impl Shard {
         if is_granted && !is_dry_run {
             let at = milliseconds(context.now);
             let entry = [Entry { claim: claim.clone(), write: Some(Write { at, since: at, ..write.clone() }) }];
-            self.has_room_for(&entry)?;
+            self.has_room_for(&entry, 1, context)?;
             self.entries.retain(|entry| !(entry.is_offer() && entry.claim.key == claim.key));
             self.entries.extend(entry);
         }
         Ok(Outcome { is_granted, rivals: Vec::new() })
     }
 
-    fn has_room_for(&self, entries: &[Entry]) -> Result<(), Failure> {
-        let bytes: usize = self.entries.iter().chain(entries).map(Entry::bytes).sum();
-        if bytes > MAX_SHARD_BYTES { Err(Failure::Full) } else { Ok(()) }
+    fn has_room_for(&self, entries: &[Entry], total_keys: usize, context: &Context) -> Result<(), Failure> {
+        let bytes = self.bytes() + entries.iter().map(Entry::bytes).sum::<usize>();
+        if bytes > MAX_SHARD_BYTES || !context.budget.allows(total_keys, context.now) {
+            return Err(Failure::Full);
+        }
+        Ok(())
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.entries.iter().map(Entry::bytes).sum()
     }
 
     /// A holder can retry at once, but can't keep a key for good without ever storing it. Nor can

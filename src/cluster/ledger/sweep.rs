@@ -1,11 +1,11 @@
 //! Brings the ledger in line with the stored objects, which are the truth.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::shard::MAX_SHARD_BYTES;
-use super::verify::Standing;
 use super::{Entry, Ledger, SHARDS, Shard, World, shard_of};
+use crate::facts::ObjectRef;
 use crate::policy::ownership::Claim;
 
 /// For a shard that requests keep changing. After that, the next sweep will do.
@@ -35,7 +35,7 @@ impl<W: World> Ledger<W> {
         let (mut cursor, mut total, mut result) = (None, 0, Ok(()));
         let mut count = |swept: anyhow::Result<usize>| match swept {
             Ok(entries) => total += entries,
-            // One object that can't be read must not keep the other shards from being swept.
+            // One shard that fails must not keep the others from being swept.
             Err(error) => result = Err(error),
         };
         loop {
@@ -63,14 +63,13 @@ impl<W: World> Ledger<W> {
     /// Gives the number of entries.
     async fn sweep_shard(&self, index: usize, mut shard: Shard, held: &[Arc<Claim>]) -> anyhow::Result<usize> {
         for _ in 0..TRIES {
-            let Some(entries) = self.tidied(&shard, held).await? else { break };
+            let Some(entries) = self.tidied(&shard, held).await else { break };
             anyhow::ensure!(
                 entries.iter().map(Entry::bytes).sum::<usize>() <= MAX_SHARD_BYTES,
                 "shard {index} is full"
             );
             shard.entries = entries;
-            self.statistics.writes.inc();
-            if self.world.store(index, &shard).await? {
+            if self.store(index, &shard).await? {
                 break;
             }
             shard = self.world.load(index).await?;
@@ -79,7 +78,7 @@ impl<W: World> Ledger<W> {
     }
 
     /// `None` if the shard is as it should be.
-    async fn tidied(&self, shard: &Shard, held: &[Arc<Claim>]) -> anyhow::Result<Option<Vec<Entry>>> {
+    async fn tidied(&self, shard: &Shard, held: &[Arc<Claim>]) -> Option<Vec<Entry>> {
         let now = self.world.now();
         let is_recent =
             |entry: &&Entry| entry.write.as_ref().is_some_and(|write| write.age(now) < self.timing.memory());
@@ -89,22 +88,37 @@ impl<W: World> Ledger<W> {
         let mut claims: BTreeSet<&Claim> = held.iter().map(|claim| &**claim).collect();
         let doubted: BTreeSet<&Claim> =
             old.iter().filter(|entry| !entry.is_offer()).map(|entry| &entry.claim).collect();
-        let unseen: Vec<Entry> = doubted.difference(&claims).map(|claim| settled(claim)).collect();
-        let standings = self.verify(&unseen).await?;
+        // The entries of a rule that was switched off just go: we may no longer read their objects.
+        let unseen = doubted.difference(&claims).copied().filter(|claim| self.world.is_recorded(&claim.rule));
+        let still_held = self.still_held(unseen.collect()).await;
         // A recent entry speaks for its claim, so adding that again would be a needless write.
         for entry in recent.iter().filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim)) {
             claims.remove(&entry.claim);
         }
-        claims.extend(
-            unseen
-                .iter()
-                .zip(standings)
-                .filter(|(_, standing)| *standing == Standing::Held)
-                .map(|(entry, _)| &entry.claim),
-        );
+        claims.extend(still_held);
 
         let is_tidy =
             old.len() == claims.len() && old.iter().all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
-        Ok((!is_tidy).then(|| claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect()))
+        (!is_tidy).then(|| claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect())
+    }
+
+    /// Reads each object alone. One that can't be read keeps its keys, and holds up no other's.
+    async fn still_held<'a>(&self, claims: Vec<&'a Claim>) -> Vec<&'a Claim> {
+        let mut by_object: BTreeMap<&ObjectRef, Vec<&Claim>> = BTreeMap::new();
+        for claim in claims {
+            by_object.entry(&claim.object).or_default().push(claim);
+        }
+        let mut held = Vec::new();
+        for (object, mut claims) in by_object {
+            match self.world.read(object).await {
+                Ok(truth) => claims.retain(|claim| truth.claims.contains(claim)),
+                Err(error) => {
+                    self.statistics.failures.inc();
+                    tracing::warn!(%object, error = format!("{error:#}"), "can't read the holder of a ledger entry");
+                }
+            }
+            held.extend(claims);
+        }
+        held
     }
 }

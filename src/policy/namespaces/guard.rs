@@ -3,27 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::{GUARD_HELP, excused, range};
 use crate::config::Mode;
-use crate::facts::{Namespace, ObjectRef};
+use crate::facts::Namespace;
 use crate::names;
 use crate::policy::ownership::{self, NewClaim};
-use crate::policy::scc::{Block, IdRange, Ranges};
+use crate::policy::scc::Ranges;
 use crate::policy::tenancy::sources;
-use crate::policy::view::{Kind, Metadata, json};
+use crate::policy::view::Metadata;
 use crate::policy::{Access, Asked, Decision, Finding, Item, Review, annotation_pointer, catalog, label_pointer};
 use crate::text::quote;
-
-const HELP: &str = "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
-
-pub(super) fn review_exempt(review: &Review, decision: &mut Decision) -> Asked<()> {
-    if review.old.is_none() && !review.requester_may(Access::ManageNamespaces)? {
-        let name = quote(&review.new.meta().name);
-        let message =
-            format!("the name {name} is exempt from Tenure's rules, so only a cluster administrator may take it");
-        decision.findings.push(Finding::error(catalog::GUARD, "/metadata/name", message).help(HELP));
-    }
-    Ok(())
-}
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
@@ -37,9 +26,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
 
     let is_stamped = review.old.is_none() && !review.config.is_scoped();
     decision.findings.extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
-    if let Some(problem) = Ranges::read(new, None).err().filter(|_| !annotations.is_empty()) {
-        decision.findings.push(Finding::error(catalog::RANGE, "/metadata/annotations", problem));
-    }
+    decision.findings.extend(bad_range(new).filter(|_| !annotations.is_empty()));
     if let Some(problem) = sources::managed_values(new, &review.config.tenancy).err().filter(|_| !labels.is_empty()) {
         decision.findings.push(sources::finding(&new.name, &problem).error_if(false));
     }
@@ -50,13 +37,15 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     let is_permitted = review.requester_may(Access::ManageNamespaces)?;
     if !is_permitted {
         if is_stamped {
-            excuse_stamp(review, &mut labels, &mut annotations)?;
+            excuse_stamp(review, &mut labels, &mut annotations);
+            excused::remove_capsules(review, &mut labels)?;
         }
+        excused::remove_ranchers(review, &mut labels);
         let labels = labels.into_iter().map(|key| ("label", key, label_pointer(key)));
         let annotations = annotations.into_iter().map(|key| ("annotation", key, annotation_pointer(key)));
         decision.findings.extend(labels.chain(annotations).map(|(sort, key, path)| {
             let message = format!("only a cluster administrator may set, change or remove the {sort} {}", quote(key));
-            Finding::error(catalog::GUARD, path, message).help(HELP)
+            Finding::error(catalog::GUARD, path, message).help(GUARD_HELP)
         }));
     }
 
@@ -91,6 +80,17 @@ fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
     Ok(())
 }
 
+fn bad_range(namespace: &Metadata) -> Option<Finding> {
+    let path = "/metadata/annotations";
+    match Ranges::read(namespace, None) {
+        Err(problem) => Some(Finding::error(catalog::RANGE, path, problem)),
+        Ok(ranges) if ranges.holds_root() => {
+            Some(Finding::warning(catalog::RANGE, path, "the range holds 0, which no pod gets or may use through it"))
+        }
+        Ok(_) => None,
+    }
+}
+
 fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option<Finding> {
     let message = match namespace.label(names::MODE) {
         None if is_required => format!("a new namespace needs the label {}", names::MODE),
@@ -103,36 +103,18 @@ fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option
 }
 
 /// Our own stamp arrives under the creator's name, so exactly that much needs no permission.
-fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) -> Asked<()> {
-    let (new, default) = (review.new.meta(), review.config.new_namespaces);
-    if new.label(names::MODE) == Some(default.as_str()) {
+fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) {
+    let new = review.new.meta();
+    let mode = new.label(names::MODE);
+    let is_enforced = mode == Some(Mode::Enforce.as_str());
+    if is_enforced || mode == Some(review.config.new_namespaces.as_str()) || mode == new.annotation(names::STAMPED_MODE)
+    {
         labels.remove(names::MODE);
     }
-    let block = new.annotation(names::UID_RANGE).and_then(|uids| Block::containing(uids.parse::<IdRange>().ok()?.min));
-    let is_one_block = block.is_some_and(|block| {
-        new.annotation(names::LEVEL).is_some() && Ranges::read(new, None).is_ok_and(|ranges| ranges == block.ranges())
-    });
-    if is_one_block {
-        annotations.retain(|key| ![names::UID_RANGE, names::GROUP_RANGE, names::LEVEL].contains(key));
-    } else if default == Mode::Enforce && !review.config.is_openshift() {
+    // `/mutate` has seen to it that the creator didn't choose the block.
+    if range::written_block(new).is_some() {
+        annotations.retain(|key| !range::ANNOTATIONS.contains(key));
+    } else if is_enforced && !review.config.is_openshift() {
         annotations.insert(names::UID_RANGE);
     }
-    if let Some(tenant) = new.label(names::CAPSULE_TENANT).filter(|_| labels.contains(names::CAPSULE_TENANT))
-        && owns_capsule_tenant(review, tenant)?
-    {
-        labels.remove(names::CAPSULE_TENANT);
-    }
-    Ok(())
-}
-
-/// Capsule's webhook also writes its label under the creator's name.
-fn owns_capsule_tenant(review: &Review, tenant: &str) -> Asked<bool> {
-    let tenant = review.lookups.object(&ObjectRef::new(Kind::CAPSULE_TENANT, "", tenant))?.unwrap_or_default();
-    let user = &review.request.user;
-    let mut owners = json::items(&tenant, "/spec/owners").iter().chain(json::items(&tenant, "/status/owners"));
-    Ok(owners.any(|owner| match (json::text(owner, "/kind"), json::text(owner, "/name")) {
-        (Some("Group"), Some(group)) => user.groups.has(group),
-        (Some("User" | "ServiceAccount"), Some(name)) => user.username == name,
-        _ => false,
-    }))
 }

@@ -8,10 +8,9 @@ mod key_template;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
-
 pub use claim::{ANY_KEY, Claim, Conflict, NewClaim, conflict_findings, rule_id};
 pub use key_template::KeyTemplate;
+use key_template::Room;
 
 use super::scc::{Block, Ranges};
 use super::view::{Invalid, Kind};
@@ -27,6 +26,7 @@ pub const RESERVED_RULE_NAMES: [&str; 4] = [RANGE_RULE, eck::RULE, eck::TURN_RUL
 /// The most keys that one object may hold.
 pub const MAX_KEYS: usize = 20_000;
 pub const MAX_KEY_BYTES: usize = 512;
+pub const MAX_BYTES_OF_KEYS: usize = 1 << 20;
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     if review.new.kind == Kind::POD {
@@ -66,16 +66,14 @@ fn each_claim(
     if sources.is_empty() {
         return Ok(());
     }
-    let templates = sources.iter().flat_map(|(_, source)| source.keys.iter().chain(&source.holder));
-    let (document, object) = (document(item, templates)?, item.reference());
-    let mut room = MAX_KEYS;
+    let object = item.reference();
+    let mut room = Room::default();
     for (rule, source) in sources {
-        let holder = source.holder.as_ref().map(|holder| holder.expand(&document, MAX_KEYS)).transpose()?;
+        let holder = source.holder.as_ref().map(|holder| holder.expand(item, &mut Room::default())).transpose()?;
         let holder =
             holder.and_then(|holders| holders.into_iter().next()).map_or_else(|| object.as_holder(), Arc::from);
         for template in &source.keys {
-            let keys = template.expand(&document, room)?;
-            room -= keys.len();
+            let keys = template.expand(item, &mut room)?;
             let fold = |key: &String| if source.lowercase { key.to_lowercase() } else { key.clone() };
             let placeholders: Vec<String> = source.except.iter().map(fold).collect();
             for key in keys.iter().map(fold).filter(|key| !placeholders.contains(key)) {
@@ -86,20 +84,6 @@ fn each_claim(
         }
     }
     Ok(())
-}
-
-/// The top-level fields that the templates read.
-fn document<'a>(item: Item, templates: impl Iterator<Item = &'a KeyTemplate>) -> Result<Value, Invalid> {
-    let mut fields = Map::new();
-    for root in templates.flat_map(KeyTemplate::roots) {
-        if !fields.contains_key(root) {
-            fields.insert(root.to_owned(), item.object.tree(root)?);
-        }
-    }
-    if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
-        metadata.insert("namespace".to_owned(), item.namespace.into());
-    }
-    Ok(fields.into())
 }
 
 /// The blocks that a namespace takes up, where Tenure is the one that hands them out.

@@ -7,6 +7,7 @@ use super::view::{Kind, Template};
 use super::{Decision, Finding, Item, Phase, Review, Templates, catalog, label_pointer};
 use crate::config::{Config, Mode};
 use crate::facts::Namespace;
+use crate::names;
 use crate::text::quote;
 
 /// A managed label, and the value that the namespace gives it.
@@ -49,9 +50,12 @@ pub(super) fn review(review: &Review, namespace: &Namespace, templates: &Templat
                 let is_new = review.old.is_none_or(|old| old.meta().label(label.key) != written);
                 // A binding's labels are added to its pod, so only those that it has matter.
                 let must_have = namespace.mode == Mode::Enforce && review.new.kind != Kind::BINDING;
+                // In a rollout, the replica that mutated the object may not copy this label yet.
+                let may_lack =
+                    label.key != names::TENANT && written.is_none() && review.request.sub_resource.is_empty();
                 let is_wrong = written != label.value && is_new && (written.is_some() || must_have);
                 let findings = is_wrong
-                    .then(|| label.mismatch(written))
+                    .then(|| label.mismatch(written).error_if(!may_lack))
                     .into_iter()
                     .chain(selector::new_contradictions(templates, label));
                 decision.findings.extend(findings.map(|finding| finding.in_mode(namespace.mode)));

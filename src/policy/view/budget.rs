@@ -7,8 +7,9 @@ use std::cell::Cell;
 
 use serde::de::Error;
 
-/// The most memory that the values read from one text may take.
-pub const MAX_PARSED_BYTES: usize = 12 << 20;
+/// The most memory that the values read from one text may take. It holds as many labels as fit in etcd,
+/// so that nobody can hide a stored object by padding its metadata.
+pub const MAX_PARSED_BYTES: usize = 16 << 20;
 
 thread_local! {
     /// `None` outside [`within_limit`]. serde has no other way to carry state down to a field's type.

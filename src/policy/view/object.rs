@@ -203,6 +203,12 @@ impl<'a> Object<'a> {
         parsed.map(Option::unwrap_or_default).map_err(|invalid| invalid.under(&format!("/{name}")))
     }
 
+    /// Any kind but a pod, as JSON again.
+    pub fn to_json(&self) -> String {
+        // Strings and raw JSON always serialize.
+        serde_json::to_string(&self.fields).unwrap_or_default()
+    }
+
     /// A top-level field as a whole tree. Absent gives null.
     pub fn tree(&self, name: &str) -> Result<Value, Invalid> {
         self.fields.get(name).map_or(Ok(Value::Null), |raw| json::tree(raw.get(), &format!("/{name}")))

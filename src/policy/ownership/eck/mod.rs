@@ -1,16 +1,18 @@
 //! Two ECK operators whose scopes overlap both reconcile the same Elasticsearch clusters.
 
+mod config_file;
 mod scope;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use config_file::{FILE as CONFIG_FILE, scope_in};
 pub use scope::{Operator, Scope};
 
 use super::{ANY_KEY, Claim, NewClaim};
-use crate::config::{Action, Config};
+use crate::config::Action;
 use crate::facts::ObjectRef;
-use crate::policy::view::{Invalid, Kind};
+use crate::policy::view::{Invalid, Kind, Metadata, view};
 use crate::policy::{Access, Asked, Decision, Finding, Item, Review, Stop, catalog};
 use crate::text::list;
 
@@ -27,19 +29,32 @@ pub const OPERATOR_KINDS: [Kind; 2] = [Kind::STATEFUL_SET, Kind::DEPLOYMENT];
 pub const OPERATOR_LABELS: [&str; 2] = ["app.kubernetes.io/name", "control-plane"];
 pub const OPERATOR_NAME: &str = "elastic-operator";
 
+/// The label selectors that find operators. OLM has ECK's label only on the pod template, which no
+/// selector can see, so all of OLM's workloads are looked at.
+pub const OPERATOR_SELECTORS: [&str; 3] =
+    ["app.kubernetes.io/name=elastic-operator", "control-plane=elastic-operator", "olm.owner"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Install {
-    /// By workload and by the label that makes it an operator, as each label has its own watch.
+    /// By workload and by the selector that found it, as each selector has its own watch.
     pub operators: BTreeMap<(ObjectRef, &'static str), Operator>,
-    pub config: Option<Scope>,
+    /// What the `eck.yaml` of each ConfigMap says, by that ConfigMap's name.
+    pub configs: BTreeMap<String, Scope>,
 }
 
 impl Install {
     fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.operators.values().map(|operator| match operator {
             Operator::Own(scope) => scope,
-            Operator::FromConfigMap => self.config.as_ref().unwrap_or(&scope::NO_CONFIG_MAP),
+            Operator::FromConfigMap(names) => {
+                names.iter().find_map(|name| self.configs.get(name)).unwrap_or(&scope::NO_CONFIG_MAP)
+            }
         })
+    }
+
+    /// The names of the ConfigMaps that its operators mount.
+    pub fn config_maps(&self) -> BTreeSet<String> {
+        self.operators.values().flat_map(Operator::config_maps).cloned().collect()
     }
 
     pub fn claims(&self, namespace: &str) -> BTreeSet<Claim> {
@@ -53,22 +68,39 @@ impl Install {
     }
 }
 
-pub fn is_config_map(config: &Config, item: Item) -> bool {
-    item.kind == Kind::CONFIG_MAP && item.meta().name == *config.ownership.eck_config_map
+view! {
+    struct WorkloadSpec<'a> {
+        template: Option<TemplateMetadata<'a>>,
+    }
 }
 
-/// The label that makes this workload an operator.
-pub fn operator_label(item: Item) -> Option<&'static str> {
-    let labels = OPERATOR_LABELS.into_iter().filter(|_| OPERATOR_KINDS.contains(&item.kind));
-    labels.into_iter().find(|label| item.meta().label(label) == Some(OPERATOR_NAME))
+view! {
+    struct TemplateMetadata<'a> {
+        metadata: Option<Metadata<'a>>,
+    }
+}
+
+/// `None` unless this is a workload that has ECK's label, on itself or on its pods.
+pub fn operator(item: Item) -> Result<Option<Operator>, Invalid> {
+    if !OPERATOR_KINDS.contains(&item.kind) {
+        return Ok(None);
+    }
+    let has_label = |meta: &Metadata| OPERATOR_LABELS.iter().any(|label| meta.label(label) == Some(OPERATOR_NAME));
+    // Every Deployment comes by here, and a search for the word is much quicker than a parse.
+    let may_have_it = |spec: &&serde_json::value::RawValue| spec.get().contains(OPERATOR_NAME);
+    let mut is_operator = has_label(item.meta());
+    if !is_operator && item.object.fields.get("spec").is_some_and(may_have_it) {
+        let template = item.object.field::<WorkloadSpec>("spec")?.template;
+        is_operator = template.and_then(|template| template.metadata).as_ref().is_some_and(has_label);
+    }
+    is_operator.then(|| Operator::of_workload(item)).transpose()
 }
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     if review.config.ownership.eck == Action::Off {
         return Ok(());
     }
-    let change =
-        if is_config_map(review.config, review.new) { config_change(review)? } else { operator_change(review)? };
+    let change = if review.new.kind == Kind::CONFIG_MAP { config_change(review)? } else { operator_change(review)? };
     let Some((before, after, path)) = change else { return Ok(()) };
     let unknown = after.scopes().find_map(|scope| if let Scope::Unknown(reason) = scope { Some(reason) } else { None });
     if let Some(reason) = unknown {
@@ -94,33 +126,38 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
 type Change = Option<(Install, Install, &'static str)>;
 
 fn config_change(review: &Review) -> Result<Change, Stop> {
-    let (old, new) = (review.old.map(Scope::of_config_map).transpose()?, Some(Scope::of_config_map(review.new)?));
+    // A stored file that can't be read holds nothing that is known, and can still be mended.
+    let old = review.old.and_then(|old| scope_in(old).ok()).flatten();
+    let new = scope_in(review.new)?;
     if old == new {
         return Ok(None);
     }
-    let mut operators = review.lookups.eck(review.new.namespace)?.operators;
-    operators.retain(|_, operator| *operator == Operator::FromConfigMap);
-    Ok(Some((
-        Install { operators: operators.clone(), config: old },
-        Install { operators, config: new },
-        "/data/eck.yaml",
-    )))
+    let name = review.new.meta().name.to_string();
+    let mut stored = review.lookups.eck(review.new.namespace, &[])?;
+    stored.operators.retain(|_, operator| operator.config_maps().contains(&name));
+    stored.configs.remove(&name);
+    let with = |scope: Option<Scope>| {
+        let mut install = stored.clone();
+        install.configs.extend(scope.map(|scope| (name.clone(), scope)));
+        install
+    };
+    Ok(Some((with(old), with(new), config_file::POINTER)))
 }
 
 fn operator_change(review: &Review) -> Result<Change, Stop> {
-    let read = |item: Item| -> Result<Option<Operator>, Invalid> {
-        operator_label(item).map(|_| Operator::of_workload(review.config, item)).transpose()
-    };
-    let Some(new) = read(review.new)? else { return Ok(None) };
-    let old = review.old.map(read).transpose()?.flatten();
+    let Some(new) = operator(review.new)? else { return Ok(None) };
+    let old = review.old.and_then(|old| operator(old).ok()).flatten();
     if old.as_ref() == Some(&new) {
         return Ok(None);
     }
-    let needs_config = old.iter().chain([&new]).any(|operator| *operator == Operator::FromConfigMap);
-    let config = if needs_config { review.lookups.eck(review.new.namespace)?.config } else { None };
+    let mounted: Vec<String> = old.iter().chain([&new]).flat_map(Operator::config_maps).cloned().collect();
+    let mut configs = BTreeMap::new();
+    if !mounted.is_empty() {
+        configs = review.lookups.eck(review.new.namespace, &mounted)?.configs;
+    }
     let install = |operator: Option<Operator>| Install {
         operators: operator.map(|operator| ((review.new.reference(), ""), operator)).into_iter().collect(),
-        config: config.clone(),
+        configs: configs.clone(),
     };
     Ok(Some((install(old), install(Some(new)), "/spec/template")))
 }

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use crate::config::Config;
-use crate::manifests::{self, SourceFile};
+use super::config_file::FILE;
 use crate::policy::Item;
 use crate::policy::ownership::ANY_KEY;
 use crate::policy::view::json::{items, text};
@@ -21,21 +20,26 @@ pub enum Scope {
 pub enum Operator {
     /// A flag or an environment variable decides.
     Own(Scope),
-    FromConfigMap,
+    /// The first of these ConfigMaps that has an `eck.yaml` decides.
+    FromConfigMap(Vec<String>),
 }
 
-pub static NO_CONFIG_MAP: Scope = Scope::Unknown("the ConfigMap that it mounts doesn't exist");
-const ALL: Scope = Scope::Namespaces(Vec::new());
-const SELECTOR: Scope = Scope::Unknown("it is a namespace-selector");
+pub static NO_CONFIG_MAP: Scope = Scope::Unknown("no ConfigMap that it mounts has an eck.yaml");
+/// Each one is read from the API server.
+const MAX_CONFIG_MAPS: usize = 8;
 
 impl Scope {
-    fn listed(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub(super) const ALL: Self = Self::Namespaces(Vec::new());
+    pub(super) const SELECTOR: Self = Self::Unknown("it is a namespace-selector");
+    pub(super) const NO_LIST: Self = Self::Unknown("it is not a plain list of namespaces");
+
+    pub(super) fn listed(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let lists: Vec<_> = lists.into_iter().collect();
         let names =
             lists.iter().flat_map(|list| list.as_ref().split(',')).map(str::trim).filter(|name| !name.is_empty());
         let mut names: Vec<String> = names.take(MAX_LIST_LENGTH + 1).map(str::to_owned).collect();
         if names.len() > MAX_LIST_LENGTH || names.iter().any(|name| name.contains("$(")) {
-            return Self::Unknown("it is not a plain list of namespaces");
+            return Self::NO_LIST;
         }
         // What can't be a namespace matches none, but a list of only such is not an empty one.
         for name in names.iter_mut().filter(|name| name.len() > 63 || *name == ANY_KEY) {
@@ -44,33 +48,11 @@ impl Scope {
         names.sort_unstable();
         Self::Namespaces(names)
     }
-
-    pub fn of_config_map(item: Item) -> Result<Self, Invalid> {
-        let data: Value = item.object.field("data")?;
-        let Some(text) = data.get("eck.yaml").and_then(Value::as_str) else {
-            return Ok(Self::Unknown("its ConfigMap has no eck.yaml"));
-        };
-        let Ok(settings) = manifests::read_settings::<Value, _>(&SourceFile::new("eck.yaml", text.to_owned()), Ok)
-        else {
-            return Ok(Self::Unknown("its eck.yaml is not YAML"));
-        };
-        let is_empty =
-            |value: &Value| value.is_null() || value == "" || value.as_object().is_some_and(serde_json::Map::is_empty);
-        Ok(match settings.get("namespaces") {
-            _ if settings.get("namespace-selector").is_some_and(|selector| !is_empty(selector)) => SELECTOR,
-            Some(Value::Array(names)) => {
-                Self::listed(names.iter().map(|name| name.as_str().map_or_else(|| name.to_string(), str::to_owned)))
-            }
-            Some(Value::String(names)) => Self::listed([names.as_str()]),
-            Some(other) if !other.is_null() => Self::Unknown("it is not a plain list of namespaces"),
-            _ => ALL,
-        })
-    }
 }
 
 impl Operator {
-    pub fn of_workload(config: &Config, item: Item) -> Result<Self, Invalid> {
-        let spec: Value = item.object.field("spec")?;
+    pub fn of_workload(item: Item) -> Result<Self, Invalid> {
+        let spec = item.object.tree("spec")?;
         let containers = items(&spec, "/template/spec/containers");
         let manager = containers.iter().find(|container| text(container, "/name") == Some("manager"));
         let manager = manager.or(containers.first()).unwrap_or(&Value::Null);
@@ -86,28 +68,53 @@ impl Operator {
             variable("NAMESPACE_SELECTOR").map(|variable| variable_value(variable, &spec, item.namespace));
         let mut selectors = flag_values(&words, "--namespace-selector").into_iter().map(Some).chain(from_variable);
         if selectors.any(|selector| selector != Some("")) {
-            return Ok(Self::Own(SELECTOR));
+            return Ok(Self::Own(Scope::SELECTOR));
         }
-        if let Some(variable) = variable("NAMESPACES") {
-            let value = variable_value(variable, &spec, item.namespace);
-            return Ok(Self::Own(
-                value.map_or(Scope::Unknown("NAMESPACES comes from elsewhere"), |value| Scope::listed([value])),
-            ));
+        let from_variable = variable("NAMESPACES").map(|variable| variable_value(variable, &spec, item.namespace));
+        match from_variable {
+            Some(None) => return Ok(Self::Own(Scope::Unknown("NAMESPACES comes from elsewhere"))),
+            // An empty variable counts as unset.
+            None | Some(Some("")) => {}
+            Some(Some(names)) => return Ok(Self::Own(Scope::listed([names]))),
         }
-        let volumes = items(&spec, "/template/spec/volumes");
-        let sources = volumes.iter().chain(volumes.iter().flat_map(|volume| items(volume, "/projected/sources")));
-        let mounted: Vec<&str> = sources.filter_map(|source| text(source, "/configMap/name")).collect();
-        Ok(if mounted.contains(&config.ownership.eck_config_map.as_str()) {
-            Self::FromConfigMap
-        } else if mounted.is_empty()
-            && flag_values(&words, "--config").is_empty()
-            && items(manager, "/envFrom").is_empty()
-        {
-            Self::Own(ALL)
-        } else {
-            Self::Own(Scope::Unknown("its settings are not in the ConfigMap that ownership.eckConfigMap names"))
-        })
+        let file = flag_values(&words, "--config").pop();
+        let config_maps = config_maps_holding(file, manager, &spec);
+        let is_usual_file = file.is_none_or(|path| path.rsplit('/').next() == Some(FILE));
+        if is_usual_file && (1..=MAX_CONFIG_MAPS).contains(&config_maps.len()) {
+            return Ok(Self::FromConfigMap(config_maps));
+        }
+        // Under OLM the file is the image's own, which names no namespace.
+        let is_under_olm = from_variable.is_some();
+        let has_no_settings = file.is_none() && items(manager, "/envFrom").is_empty();
+        if config_maps.is_empty() && (is_under_olm || has_no_settings) {
+            return Ok(Self::Own(Scope::ALL));
+        }
+        Ok(Self::Own(Scope::Unknown("its settings are not in a ConfigMap's eck.yaml")))
     }
+
+    pub fn config_maps(&self) -> &[String] {
+        match self {
+            Self::Own(_) => &[],
+            Self::FromConfigMap(names) => names,
+        }
+    }
+}
+
+/// The ConfigMaps of the volume that is mounted over `file`, or of all where the mounts don't tell.
+fn config_maps_holding(file: Option<&str>, manager: &Value, spec: &Value) -> Vec<String> {
+    let mounts = items(manager, "/volumeMounts");
+    let mut volumes: Vec<&Value> = items(spec, "/template/spec/volumes").iter().collect();
+    if let Some(file) = file
+        && !mounts.is_empty()
+    {
+        let mount_path = |mount| text(mount, "/mountPath").unwrap_or_default();
+        let above = mounts.iter().filter(|mount| std::path::Path::new(file).starts_with(mount_path(mount)));
+        let nearest = above.max_by_key(|mount| mount_path(mount).len()).and_then(|mount| text(mount, "/name"));
+        volumes.retain(|volume| nearest.is_some() && text(volume, "/name") == nearest);
+    }
+    let sources =
+        volumes.into_iter().flat_map(|volume| std::iter::once(volume).chain(items(volume, "/projected/sources")));
+    sources.filter_map(|source| text(source, "/configMap/name")).map(str::to_owned).collect()
 }
 
 /// Under OLM, the value comes from the pod's annotation `olm.targetNamespaces`.

@@ -1,0 +1,48 @@
+//! Stored objects that are padded, or past a limit. Neither is the same as absent.
+
+use crate::control_plane;
+use crate::support::*;
+
+fn many_owners() -> Value {
+    let owner = |index| json!({"apiVersion": "v1", "kind": "K", "name": "n", "uid": format!("{index}")});
+    json!({"metadata": {"ownerReferences": (0..10_001).map(owner).collect::<Value>()}})
+}
+
+#[test]
+fn padding_hides_nothing_and_what_cant_be_read_is_an_error() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    api.define(&claim_crd());
+    for name in ["old", "other"] {
+        api.create(&namespace(name)).ok();
+    }
+    api.create(&merged(deployment("old", "agent", privileged()), many_owners())).ok();
+    api.create(&merged(eck_operator_for("old", "shared"), many_owners())).ok();
+    api.create(&merged(claim("old", "padded", "c1"), spec(json!({"padding": vec![json!({"a": 1}); 100_000]})))).ok();
+    assert_contains(&plane.shell("tenure audit", "").exits(1).stdout, &["enforce would block Deployment agent"]);
+
+    let tenure = Install::running(&plane, json!({}), 1);
+    api.create(&eck_operator_for("other", "shared")).refused(403, &["the ECK operator in namespace old"]);
+    api.create(&claim("other", "rival", "c1")).refused(403, &["ClusterClaim old/padded"]);
+
+    let huge = eck_config("other", &format!("namespaces: [{}]", "a,".repeat(500_000)));
+    api.dry().create(&huge).refused(400, &["limit of 64 KiB"]);
+    let unjudged = api.as_user("administrator", &["system:masters", "tenure:break-glass"]);
+    unjudged.create(&huge).ok();
+    wait_until("the metric", || tenure.replicas[0].count("tenure_unreadable_objects") == 1);
+    assert!(tenure.replicas[0].process.memory("VmHWM") < 96.0);
+    assert_contains(
+        &plane.shell("tenure audit -n other", "").exits(2).stdout,
+        &["would block ConfigMap elastic-operator"],
+    );
+    let input = pod("other", "p", json!({})).to_string();
+    assert_contains(&plane.shell("tenure check --cluster -", input).exits(2).stderr, &["can't read ConfigMap other/"]);
+    api.replace(&eck_config("other", "namespaces: [own]")).ok();
+
+    let ports =
+        json!({"containers": [{"name": "app", "image": "app", "ports": vec![json!({"containerPort": 1}); 10_001]}]});
+    api.create(&pod("other", "crowded", ports.clone())).refused(400, &["limit of 10000"]);
+    unjudged.create(&pod("other", "crowded", ports)).ok();
+    assert_contains(&plane.shell("tenure audit -n other", "").exits(2).stdout, &["would block Pod crowded"]);
+    api.dry().patch(&namespace("other"), mode("enforce")).warned(&["Pod other/crowded can't be read"]);
+}
