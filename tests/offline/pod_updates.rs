@@ -132,7 +132,11 @@ impl Lookups for ClusterWith {
         unreachable!()
     }
 
-    fn eck(&self, _: &str) -> Asked<eck::Install> {
+    fn was_offered(&self, _: Block, _: &ObjectRef) -> Asked<bool> {
+        Ok(false)
+    }
+
+    fn eck(&self, _: &str, _: &[String]) -> Asked<eck::Install> {
         unreachable!()
     }
 
