@@ -5,12 +5,17 @@
 
 pub mod certs;
 pub mod cli;
-pub mod cluster;
-pub mod config;
+pub mod engine;
 pub mod facts;
-pub mod manifests;
-pub mod names;
-pub mod policy;
+pub mod k8s;
+pub mod ledger;
+pub mod live;
+pub mod model;
+pub mod object;
+pub mod report;
+pub mod rules;
 pub mod server;
-pub mod tasks;
+pub mod settings;
+pub mod sources;
 pub mod text;
+pub mod yaml;

@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use super::rotation::{Rotation, State, Step};
 use super::{Certificate, Resolver, now, secret, service_names};
-use crate::cluster::{Api, Selection, WebhookConfiguration, status_code, watch};
-use crate::config::{Config, Resource};
-use crate::policy::view::Kind;
-use crate::tasks::Tasks;
+use crate::k8s::{Api, Selection, WebhookConfiguration, status_code, watch};
+use crate::object::Kind;
+use crate::server::tasks::Tasks;
+use crate::settings::{Config, Resource};
 
 /// How long a new replica lets running ones restore a wiped Secret, before it starts over.
 const RESTORE_GRACE: Duration = Duration::from_secs(2);

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::{Certificate, Pair};
-use crate::config::Certs;
+use crate::settings::Certs;
 
 /// Certificates count whole seconds, so a CA with less left can sign nothing of use.
 const LAST_MOMENT: Duration = Duration::from_secs(1);

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
-use super::inputs::{self, Input};
 use super::output::Progress;
-use crate::cluster::{Api, snapshot};
-use crate::config::{Config, Platform, Strip};
-use crate::facts::{Assumptions, Facts, Offline, Origin};
-use crate::policy::scc::IdRange;
+use crate::engine::Offline;
+use crate::facts::{Assumptions, Facts, Origin};
+use crate::k8s::Api;
+use crate::live::snapshot;
+use crate::model::{IdRange, Platform, Strip};
+use crate::settings::Config;
+use crate::sources::inputs::{self, Input};
 
 #[derive(clap::Args)]
 pub struct Arguments {

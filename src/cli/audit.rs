@@ -9,15 +9,17 @@ use anyhow::Context;
 use super::Status;
 use super::assumptions::unseen_note;
 use super::output::Progress;
-use super::report::{self, Outlook, Readiness, Report, Reported, Verdict};
-use crate::cluster::{Api, Listed, Selection, snapshot, status_code};
-use crate::config::{Action, Config, Mode, Resource, Strip};
-use crate::facts::{Facts, ObjectRef, Offline, Origin};
-use crate::policy::ownership::{Conflict, NewClaim, conflict_findings};
-use crate::policy::scc::GrantNeeded;
-use crate::policy::tenancy::{self, sources};
-use crate::policy::view::Kind;
-use crate::policy::{Finding, Item, catalog, readiness};
+use crate::engine::{Offline, readiness};
+use crate::facts::{Facts, Origin};
+use crate::k8s::{Api, Listed, Selection, status_code};
+use crate::live::snapshot;
+use crate::model::{Action, Conflict, Finding, Item, Mode, NewClaim, Strip, conflict_findings};
+use crate::object::{Kind, ObjectRef};
+use crate::report::{self, Outlook, Readiness, Report, Reported, Verdict};
+use crate::rules::catalog;
+use crate::rules::pod_security::scc::GrantNeeded;
+use crate::rules::tenancy::{self, sources};
+use crate::settings::{Config, Resource};
 
 /// Read a live cluster, and say what enforce would do in each namespace
 #[derive(clap::Args)]

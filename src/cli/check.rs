@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::assumptions::{self, Setting};
-use super::inputs::{self, Input};
-use super::report::{self, Report, Verdict};
 use super::{Status, verdicts};
-use crate::config::{Mode, Strip};
+use crate::model::{Mode, Strip};
+use crate::report::{self, Report, Verdict};
+use crate::sources::inputs::{self, Input};
 use crate::text::list;
 
 /// Say whether manifests would be admitted, with no cluster

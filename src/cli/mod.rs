@@ -5,9 +5,7 @@ mod audit;
 mod certs;
 mod check;
 mod fix;
-mod inputs;
-mod output;
-mod report;
+pub mod output;
 mod serve;
 mod verdicts;
 
@@ -50,7 +48,7 @@ enum Command {
 
 /// How a command ends, which is also its exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Status {
+pub enum Status {
     Admitted = 0,
     Denied = 1,
     CouldNotCheck = 2,
@@ -66,7 +64,7 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     let status = result.unwrap_or_else(|error| {
-        match error.downcast_ref::<crate::config::Mistakes>() {
+        match error.downcast_ref::<crate::settings::Mistakes>() {
             Some(mistakes) => mistakes.0.iter().for_each(|mistake| output::tell(&format!("error: {mistake}"))),
             None => output::tell(&format!("error: {error:#}")),
         }

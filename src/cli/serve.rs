@@ -7,11 +7,13 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::{Status, certs, inputs};
+use super::{Status, certs};
 use crate::certs::files;
-use crate::config::Config;
-use crate::facts::{Facts, Offline, Origin};
+use crate::engine::Offline;
+use crate::facts::{Facts, Origin};
 use crate::server::{self, Backing, Options};
+use crate::settings::Config;
+use crate::sources::inputs;
 
 /// One core serves tens of thousands of reviews a second, and each thread may be working on a
 /// huge one. The chart's memory limit has room for two.

@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::inputs::Read;
-use super::report::{Origin, Reported, Verdict};
-use crate::config::{Config, Workload};
-use crate::facts::{Feed, ObjectRef, Offline};
-use crate::policy::ownership::eck;
-use crate::policy::view::{Invalid, Kind, Object};
-use crate::policy::{Decision, Operation, Phase, Request};
+use crate::engine::Offline;
+use crate::facts::Feed;
+use crate::model::{Decision, Operation, Phase, Request};
+use crate::object::{Invalid, Kind, Object, ObjectRef};
+use crate::report::{Origin, Reported, Verdict};
+use crate::rules::ownership::eck;
+use crate::settings::{Config, Workload};
+use crate::sources::inputs::Read;
 use crate::text::{quote, stable_hash};
 
 /// Namespaces, SCCs and RBAC objects are facts wherever they stand. Gives each one's problem, if any.

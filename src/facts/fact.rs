@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Feed;
 use super::grants::{Binding, Role};
-use crate::config::Config;
-use crate::policy::Item;
-use crate::policy::ownership::{self, Claim, eck};
-use crate::policy::scc::Scc;
-use crate::policy::view::{Invalid, Metadata, parse};
+use crate::model::{Claim, Item, Scc};
+use crate::object::{Invalid, Metadata, parse};
+use crate::rules::ownership::{self, eck};
+use crate::settings::Config;
 
 pub enum Fact<'a> {
     Namespace(&'a Metadata<'a>),

@@ -3,11 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::ObjectRef;
-use crate::names;
-use crate::policy::Item;
-use crate::policy::scc::Scc;
-use crate::policy::view::{Invalid, Kind, List, Text, view};
+use crate::model::{Item, Scc, names};
+use crate::object::{Invalid, Kind, List, ObjectRef, Text, view};
 
 const USER_PREFIX: &str = "system:serviceaccount:";
 const ALL_ACCOUNTS: &str = "system:serviceaccounts";

@@ -3,8 +3,6 @@
 mod fact;
 mod grants;
 mod namespace;
-mod object_ref;
-mod offline;
 mod owners;
 mod sccs;
 
@@ -14,15 +12,12 @@ use std::sync::Arc;
 pub use fact::Fact;
 pub use grants::Account;
 pub use namespace::{Expected, Namespace, mode_of};
-pub use object_ref::ObjectRef;
-pub use offline::{KEPT_KINDS, Offline};
 pub use owners::Owners;
 
-use crate::config::{Action, Config};
-use crate::policy::Item;
-use crate::policy::ownership::eck;
-use crate::policy::scc::{IdRange, Scc};
-use crate::policy::view::{Invalid, Kind};
+use crate::model::{Action, IdRange, Item, Scc};
+use crate::object::{Invalid, Kind, ObjectRef};
+use crate::rules::ownership::eck;
+use crate::settings::Config;
 
 /// Where the objects under judgement come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Facts, Origin};
-use crate::config::Mode;
-use crate::names;
-use crate::policy::scc::Ranges;
-use crate::policy::tenancy::sources;
-use crate::policy::view::Metadata;
+use crate::model::{Mode, Ranges, names};
+use crate::object::Metadata;
+use crate::rules::tenancy::sources;
 
 /// Beside `default`, the namespaces that OpenShift starts from, by name.
 const RUN_LEVEL_NAMESPACES: [&str; 5] =

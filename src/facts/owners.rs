@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::ObjectRef;
-use crate::policy::ownership::{ANY_KEY, Claim, Conflict, NewClaim, block_claim};
-use crate::policy::scc::Block;
+use crate::model::{ANY_KEY, Block, Claim, Conflict, NewClaim};
+use crate::object::ObjectRef;
+use crate::rules::ownership::block_claim;
 
 #[derive(Default)]
 pub struct Owners {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::policy::scc::Scc;
+use crate::model::Scc;
 
 pub struct Sccs {
     /// With whether each came from an object, and not from the config.

@@ -10,7 +10,7 @@ use axum::routing::get;
 
 use super::State;
 use super::engine::Engine;
-use crate::tasks::Tasks;
+use super::tasks::Tasks;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
     let probes = Router::new().route("/livez", get(liveness)).route("/readyz", get(readiness));

@@ -16,8 +16,9 @@ use super::body::Reason;
 use super::engine::{Call, Engine, Judged};
 use super::peers::Connection;
 use super::{State, envelope, reply};
-use crate::cluster::callers::{Caller, answer_to_probe};
-use crate::policy::{Decision, Finding, Phase, Webhook, catalog};
+use crate::live::callers::{Caller, answer_to_probe};
+use crate::model::{Decision, Finding, Phase, Webhook};
+use crate::rules::catalog;
 
 /// The chart gives the webhooks that fail open paths of their own.
 const ROUTES: [(&str, Phase, Webhook); 4] = [

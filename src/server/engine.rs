@@ -6,15 +6,18 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::metrics::Metrics;
+use super::tasks::Tasks;
 use super::{envelope, reply};
-use crate::cluster::callers::Callers;
-use crate::cluster::ledger::Ledger;
-use crate::cluster::{Answers, Api, Cluster, Health, Inquiry, LedgerStore, Requester, Reservation, Subscription};
-use crate::config::Config;
-use crate::facts::{Facts, Offline};
-use crate::policy::view::Invalid;
-use crate::policy::{self, Ask, Asked, Decision, Finding, Phase, Request, Webhook, catalog};
-use crate::tasks::Tasks;
+use crate::engine::Offline;
+use crate::facts::Facts;
+use crate::k8s::{Api, Health};
+use crate::ledger::Ledger;
+use crate::live::callers::Callers;
+use crate::live::{Answers, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription};
+use crate::model::{Decision, Finding, Phase, Request, Webhook};
+use crate::object::Invalid;
+use crate::rules::{self, Ask, Asked, catalog};
+use crate::settings::Config;
 use crate::text::shorten;
 
 /// Far more rounds of questions than any rule needs.
@@ -123,7 +126,7 @@ impl Engine {
 impl Live {
     fn decide(&self, phase: Phase, request: &Request, answers: &Answers) -> Asked<Decision> {
         let facts = self.cluster.facts.read();
-        policy::decide(phase, request, &facts, &answers.with(&facts))
+        rules::decide(phase, request, &facts, &answers.with(&facts))
     }
 
     /// The body is read again after each wait, so that waiting requests hold no parsed copy of it.

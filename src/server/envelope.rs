@@ -5,8 +5,8 @@ use std::fmt;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::policy::view::{Invalid, Kind, Object, ObjectSeed, Text, parse as parse_json, view};
-use crate::policy::{Operation, Request};
+use crate::model::{Operation, Request};
+use crate::object::{Invalid, Kind, Object, ObjectSeed, Text, parse as parse_json, view};
 use crate::text::quote;
 
 view! {

@@ -12,10 +12,11 @@ use prometheus_client::registry::Registry;
 use super::engine::Engine;
 use super::reply::rule_ids;
 use crate::certs::Resolver;
-use crate::cluster::ledger::Statistics;
 use crate::facts::Facts;
-use crate::policy::ownership::{RANGE_RULE, eck, rule_id};
-use crate::policy::{Decision, Phase, catalog};
+use crate::ledger::Statistics;
+use crate::model::{Decision, Phase, rule_id};
+use crate::rules::catalog;
+use crate::rules::ownership::{RANGE_RULE, eck};
 
 type Label = [(&'static str, String); 1];
 type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;

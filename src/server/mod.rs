@@ -9,6 +9,7 @@ pub mod envelope;
 mod metrics;
 mod peers;
 pub mod reply;
+pub mod tasks;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,10 +26,11 @@ pub use connections::{ADMIN_LIMITS, WEBHOOK_LIMITS};
 
 use crate::certs::reconciler::Reconciler;
 use crate::certs::{Resolver, files};
-use crate::cluster::Api;
-use crate::config::{Config, Platform};
-use crate::facts::Offline;
-use crate::tasks::Tasks;
+use crate::engine::Offline;
+use crate::k8s::Api;
+use crate::model::Platform;
+use crate::server::tasks::Tasks;
+use crate::settings::Config;
 use connections::Listener;
 use engine::Engine;
 

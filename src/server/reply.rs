@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde::Serialize;
 
-use crate::policy::{Decision, Finding, Phase, catalog, field_name};
+use crate::model::{Decision, Finding, Phase, field_name};
+use crate::rules::catalog;
 use crate::text::{count, printable, shorten};
 
 /// With these, a pod of a thousand containers still gets a message that can be read.

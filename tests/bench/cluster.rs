@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tenure::policy::scc::Block;
+use tenure::model::Block;
 
 use crate::load::{self, pinned};
 use crate::reviews::{ALLOWED, admissible};

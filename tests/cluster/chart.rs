@@ -109,7 +109,7 @@ fn every_option_renders_the_same_twice_and_is_valid() {
         tenure("check --stock --deny-warnings -", &rendered).exits(i32::from(options.contains("hostNetwork")));
         let objects = read_objects(&rendered).unwrap();
         let config = objects.iter().find_map(|object| object["data"]["tenure.yaml"].as_str()).unwrap();
-        tenure::config::Config::parse(&tenure::manifests::SourceFile::new("tenure.yaml", config.to_owned())).unwrap();
+        tenure::settings::Config::parse(&tenure::yaml::SourceFile::new("tenure.yaml", config.to_owned())).unwrap();
     }
     for wrong in [
         "--set replica=3",

@@ -1,7 +1,7 @@
 //! What a namespace's name and creator decide.
 
-use tenure::policy::namespaces::creator::PROJECT_CREATOR;
-use tenure::policy::scc::Block;
+use tenure::model::Block;
+use tenure::rules::namespaces::creator::PROJECT_CREATOR;
 
 use crate::control_plane;
 use crate::support::*;
@@ -52,8 +52,8 @@ fn a_creator_chooses_a_block_neither_by_annotation_nor_by_name() {
         user.create(&merged(namespace(name), chosen.clone())).refused(403, &["may choose a namespace's block"]);
     }
     let range_of = |stored: Value| text(&stored["metadata"]["annotations"][UID_RANGE]).to_owned();
-    let generated = merged(chosen.clone(), json!({"metadata": {"name": null, "generateName": "x-"}}));
-    assert_ne!(range_of(user.create(&merged(namespace("x"), generated)).ok()), block.uids().annotation());
+    let generated = merged(merged(namespace("x"), chosen), json!({"metadata": {"name": null, "generateName": "x-"}}));
+    assert_ne!(range_of(user.create(&generated).ok()), block.uids().annotation());
     // The start is random, and so is that of the name once in 100,000 times.
     let by_name = |name: &str| Block::for_name(name).uids().annotation();
     assert!(["a", "b"].iter().any(|name| range_of(user.create(&namespace(name)).ok()) != by_name(name)));

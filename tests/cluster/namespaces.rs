@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tenure::policy::scc::Block;
+use tenure::model::Block;
 
 use crate::control_plane;
 use crate::support::*;

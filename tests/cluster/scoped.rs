@@ -49,7 +49,7 @@ fn two_scoped_installs_run_side_by_side() {
             .contains("tenure")
     );
 
-    let group = tenure::policy::scc::Block::for_name("red-dev").uids().min;
+    let group = tenure::model::Block::for_name("red-dev").uids().min;
     assert_eq!(api.create(&pod("red-dev", "p", fs_group(1))).ok()["spec"]["securityContext"]["fsGroup"], group);
     api.create(&pod("blue", "p", privileged())).refused(403, &["`grants` in Tenure's config"]);
     let outside = api.create(&pod("outside", "p", privileged()));

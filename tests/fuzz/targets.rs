@@ -3,11 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
-use tenure::config::Config;
-use tenure::facts::{Facts, Offline, Origin};
-use tenure::manifests::SourceFile;
-use tenure::policy::Phase;
+use tenure::engine::Offline;
+use tenure::facts::{Facts, Origin};
+use tenure::model::Phase;
 use tenure::server::{envelope, reply};
+use tenure::settings::Config;
+use tenure::yaml::SourceFile;
 
 static CONFIGS: LazyLock<[Arc<Config>; 2]> = LazyLock::new(|| {
     let wide = "strip: [fsGroup, runAsUser, seLinuxOptions]\ntenancy: {capsule: true, hncRoot: t}";

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use tenure::config::Config;
-use tenure::manifests::SourceFile;
+use tenure::settings::Config;
+use tenure::yaml::SourceFile;
 
 use crate::config_cases::{self, corrupted, full, misspelt, pointers};
 use crate::support::*;
@@ -165,7 +165,7 @@ fn the_mutated_config_has_every_key() {
     let keys = |pointers: Vec<String>| -> BTreeSet<String> {
         pointers.iter().map(|pointer| pointer.replace("/items", "/0").replace("/properties", "")).collect()
     };
-    let mut in_schema = pointers(&tenure::config::schema::of_config());
+    let mut in_schema = pointers(&tenure::settings::schema::of_config());
     in_schema.retain(|pointer| pointer.rsplit('/').nth(1) == Some("properties"));
     let (known, used) = (keys(in_schema), keys(pointers(&full())));
     assert!(known.is_subset(&used), "{:?}", known.difference(&used));

@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use tenure::config::formats::NamespaceOrPrefix;
-use tenure::config::{Config, duration, schema};
-use tenure::policy::ownership::RESERVED_RULE_NAMES;
+use tenure::model::duration;
+use tenure::model::formats::NamespaceOrPrefix;
+use tenure::rules::ownership::RESERVED_RULE_NAMES;
+use tenure::settings::{Config, schema};
 
 use crate::support::{Value, json};
 

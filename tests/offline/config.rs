@@ -1,8 +1,8 @@
 //! The config file's errors, which name the place.
 
-use tenure::config::{Config, Mistakes};
-use tenure::manifests::SourceFile;
-use tenure::policy::scc::Scc;
+use tenure::model::Scc;
+use tenure::settings::{Config, Mistakes};
+use tenure::yaml::SourceFile;
 
 use crate::support::*;
 

@@ -89,7 +89,7 @@ certs: {caLifetime: 90d, leafLifetime: 1w, settleTime: 1m 30s, dir: /tls, client
 
 /// Reads YAML as Helm and the binary both do, with a bare `off` as false.
 pub fn tree(yaml: &str) -> Value {
-    serde_json::to_value(tenure::manifests::split(yaml).unwrap()[0].parse().unwrap().root).unwrap()
+    serde_json::to_value(tenure::yaml::split(yaml).unwrap()[0].parse().unwrap().root).unwrap()
 }
 
 pub fn full() -> Value {

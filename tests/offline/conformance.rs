@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenure::policy::scc::Scc;
+use tenure::model::Scc;
 
 use crate::support::server::Standalone;
 use crate::support::*;

@@ -38,9 +38,9 @@ fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
 #[test]
 fn the_rule_reference_is_current() {
     let config = config("");
-    let fixed = tenure::policy::catalog::all().map(|(id, summary)| format!("| `{id}` | {summary} |"));
+    let fixed = tenure::rules::catalog::all().map(|(id, summary)| format!("| `{id}` | {summary} |"));
     let keyed = config.ownership.sources().map(|(rule, source)| {
-        let warns = if rule.action == tenure::config::Action::Warn { " (warning)" } else { "" };
+        let warns = if rule.action == tenure::model::Action::Warn { " (warning)" } else { "" };
         format!("| `ownership/{}` | A {} with a key that another holder has{warns} |", rule.name, source.kind().name)
     });
     let mut rows: Vec<String> = fixed.chain(keyed).collect();
@@ -96,7 +96,7 @@ fn the_charts_schema_and_the_data_for_its_checks_are_current() {
 
 /// The keys of a section, or of the top level.
 fn keys(section: &str) -> Vec<String> {
-    let schema = tenure::config::schema::of_config();
+    let schema = tenure::settings::schema::of_config();
     let schema = if section.is_empty() { &schema } else { &schema["properties"][section] };
     schema["properties"].as_object().unwrap().keys().cloned().collect()
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use tenure::cluster::ledger::{Failure, Ledger, Page, Revision, Shard, Statistics, Truth, World, Write};
-use tenure::facts::{ObjectRef, Owners};
-use tenure::policy::ownership::{Claim, NewClaim};
-use tenure::policy::view::Kind;
+use tenure::facts::Owners;
+use tenure::ledger::{Failure, Ledger, Page, Revision, Shard, Statistics, Truth, World, Write};
+use tenure::model::{Claim, NewClaim};
+use tenure::object::{Kind, ObjectRef};
 use tokio::time::{Instant, sleep, timeout};
 
 const LIMIT: Duration = Duration::from_mins(1);

@@ -1,6 +1,6 @@
 //! Files are read as kubectl reads them.
 
-use tenure::manifests::SourceFile;
+use tenure::yaml::SourceFile;
 
 use crate::support::*;
 

@@ -1,6 +1,6 @@
 //! The IDs that a pod ends up with: shares, copies, user namespaces, Windows and service meshes.
 
-use tenure::policy::scc::Block;
+use tenure::model::Block;
 
 use crate::support::*;
 use crate::webhook::Webhook;

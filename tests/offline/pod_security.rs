@@ -1,8 +1,9 @@
 //! Stripping, advice, workloads, and the pods that the conformance cases leave out.
 
-use tenure::config::Config;
-use tenure::facts::{Facts, Offline, Origin};
-use tenure::policy::Phase;
+use tenure::engine::Offline;
+use tenure::facts::{Facts, Origin};
+use tenure::model::Phase;
+use tenure::settings::Config;
 
 use crate::support::*;
 use crate::webhook::{Webhook, with_request};

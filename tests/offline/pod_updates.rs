@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use tenure::facts::{Expected, Namespace, ObjectRef};
-use tenure::policy::ownership::eck;
-use tenure::policy::scc::Block;
-use tenure::policy::{Access, Asked, Finding, Lookups, Phase, decide};
+use tenure::facts::{Expected, Namespace};
+use tenure::model::{Block, Finding, Phase};
+use tenure::object::ObjectRef;
+use tenure::rules::ownership::eck;
+use tenure::rules::{Access, Asked, Lookups, decide};
 
 use crate::support::*;
 use crate::webhook::{Answer, Webhook, with_request};

@@ -1,7 +1,7 @@
 //! What must hold for any pod, on seeded random ones.
 
 use fastrand::Rng;
-use tenure::policy::Phase;
+use tenure::model::Phase;
 
 use crate::support::*;
 use crate::webhook::Webhook;

@@ -1,6 +1,6 @@
 //! A pod that passes and a pod that fails, for each pod security rule.
 
-use tenure::policy::scc::rules::{BASELINE, SCC};
+use tenure::rules::pod_security::checks::{BASELINE, SCC};
 
 use crate::support::*;
 use crate::webhook::Webhook;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use tenure::policy::scc::Block;
+use tenure::model::Block;
 
 use crate::support::*;
 use crate::webhook::{Webhook, with_request};

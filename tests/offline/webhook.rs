@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use tenure::config::Config;
-use tenure::facts::{Facts, Offline, Origin};
-use tenure::manifests::SourceFile;
-use tenure::policy::view::{Kind, Object};
-use tenure::policy::{Item, Phase};
+use tenure::engine::Offline;
+use tenure::facts::{Facts, Origin};
+use tenure::model::{Item, Phase};
+use tenure::object::{Kind, Object};
 use tenure::server::{envelope, reply};
+use tenure::settings::Config;
+use tenure::yaml::SourceFile;
 
 use crate::support::*;
 

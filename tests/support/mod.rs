@@ -50,8 +50,8 @@ pub fn stream<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
 /// The objects in a text, as Tenure reads them.
 pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
     let mut objects = Vec::new();
-    for document in tenure::manifests::split(text).map_err(|problem| problem.message)? {
-        let found = document.parse().and_then(|parsed| tenure::manifests::objects(parsed.root));
+    for document in tenure::yaml::split(text).map_err(|problem| problem.message)? {
+        let found = document.parse().and_then(|parsed| tenure::sources::objects(parsed.root));
         for manifest in found.map_err(|problem| problem.message)? {
             let mut object = serde_json::to_value(&manifest.node).unwrap();
             (object["apiVersion"], object["kind"]) = (json!(manifest.api_version), json!(manifest.kind_name));

@@ -103,7 +103,7 @@ pub fn binding(role: &str, user: &str, namespace: Option<&str>) -> Value {
 
 /// The namespace labels or annotations of each controller that creates namespaces for tenants.
 pub fn marks_of_tenants() -> Vec<Value> {
-    use tenure::policy::namespaces::creator::{TENANT_ANNOTATIONS, TENANT_LABELS};
+    use tenure::rules::namespaces::creator::{TENANT_ANNOTATIONS, TENANT_LABELS};
     let profile =
         json!({"apiVersion": "kubeflow.org/v1", "kind": "Profile", "name": "p", "uid": "1", "controller": true});
     let annotated = TENANT_ANNOTATIONS.map(|key| annotations(json!({key: "shop"})));

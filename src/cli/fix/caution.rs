@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::cli::inputs::{File, Read};
-use crate::manifests::kustomize::{Kustomizations, Role};
-use crate::policy::readiness::Repair;
+use crate::engine::readiness::Repair;
+use crate::sources::inputs::{File, Read};
+use crate::sources::kustomize::{Kustomizations, Role};
 use crate::text::shell_word;
 
 /// Why an object keeps a field that its SCC refuses, and what to do about it.

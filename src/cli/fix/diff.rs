@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use similar::{Change, TextDiff};
 
-use crate::manifests::SourceFile;
-use crate::manifests::secrets::HIDDEN;
 use crate::text::printable;
+use crate::yaml::SourceFile;
+use crate::yaml::secrets::HIDDEN;
 
 const CONTEXT_LINES: usize = 3;
 

@@ -10,14 +10,16 @@ use std::sync::Arc;
 use anyhow::Context;
 use rayon::prelude::*;
 
-use super::inputs::{self, File};
-use super::report::{self, Report, Reported};
 use super::{Status, assumptions, check, output, verdicts};
-use crate::config::{Config, Strip};
-use crate::facts::{Facts, Offline, Origin};
-use crate::manifests::SourceFile;
-use crate::policy::{Finding, catalog, field_name};
+use crate::engine::Offline;
+use crate::facts::{Facts, Origin};
+use crate::model::{Finding, Strip, field_name};
+use crate::report::{self, Report, Reported};
+use crate::rules::catalog;
+use crate::settings::Config;
+use crate::sources::inputs::{self, File};
 use crate::text::count;
+use crate::yaml::SourceFile;
 use caution::{Caution, KnownNamespaces, Left};
 use plan::plan;
 

@@ -5,15 +5,16 @@ use std::collections::HashSet;
 use rayon::prelude::*;
 
 use super::caution::{Caution, Left};
-use crate::cli::inputs::{File, Input, Read};
 use crate::cli::verdicts;
-use crate::config::{Mode, Strip};
-use crate::facts::Offline;
-use crate::manifests::edit::{self, Edits, Unsafe};
-use crate::manifests::insert::{self, Splice};
-use crate::manifests::{self, Document, Manifest, SourceFile};
-use crate::policy::readiness::{self, Repair};
-use crate::policy::view::Kind;
+use crate::engine::Offline;
+use crate::engine::readiness::{self, Repair};
+use crate::model::{Mode, Strip};
+use crate::object::Kind;
+use crate::sources::inputs::{File, Input, Read};
+use crate::sources::{self, Manifest};
+use crate::yaml::edit::{self, Edits, Unsafe};
+use crate::yaml::insert::{self, Splice};
+use crate::yaml::{Document, SourceFile};
 
 /// The edits to one file.
 #[derive(Default)]
@@ -106,7 +107,7 @@ impl<'a> DocumentPlan<'a> {
     fn new(file: &SourceFile, targets: &'a [Target], caution: &Caution) -> Option<Self> {
         let document = targets.iter().find(|target| target.repair.is_some())?.read.document;
         let parsed = document.parse().ok()?;
-        let before = manifests::objects(parsed.root).ok()?;
+        let before = sources::objects(parsed.root).ok()?;
 
         // An object gets all of its repair or none of it.
         let mut plan = Self::default();
@@ -155,7 +156,7 @@ fn without_removals(document: Document, with_additions: String, repairs: &[Optio
     let file = SourceFile::new("", with_additions);
     let parsed = document.with_text(&file.text).parse().ok()?;
     let mut edits = Edits::default();
-    for (manifest, repair) in manifests::objects(parsed.root).ok()?.iter().zip(repairs) {
+    for (manifest, repair) in sources::objects(parsed.root).ok()?.iter().zip(repairs) {
         if let Some(repair) = repair {
             edits.extend(edit::remove(&file, &manifest.node, &parsed.shared_anchors, &repair.removals).ok()?);
         }
@@ -165,7 +166,7 @@ fn without_removals(document: Document, with_additions: String, repairs: &[Optio
 
 /// Whether the edited document has the same objects, changed by exactly their repairs.
 fn is_exact(before: &[Manifest], edited: Document, repairs: &[Option<&Repair>]) -> bool {
-    let Ok(after) = edited.parse().and_then(|parsed| manifests::objects(parsed.root)) else { return false };
+    let Ok(after) = edited.parse().and_then(|parsed| sources::objects(parsed.root)) else { return false };
     let is_repaired = |old: &Manifest, new: &Manifest, repair: Option<&Repair>| {
         let (Ok(mut expected), Ok(actual)) = (serde_json::to_value(&old.node), serde_json::to_value(&new.node)) else {
             return false;

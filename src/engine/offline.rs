@@ -1,0 +1,95 @@
+//! Facts with no cluster behind them, which answer every lookup at once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::facts::{Expected, Facts, Feed, Namespace, Origin};
+use crate::model::{Block, Decision, Finding, Item, Phase, Request, conflict_findings};
+use crate::object::{Invalid, Kind, ObjectRef, json};
+use crate::rules::ownership::eck;
+use crate::rules::{self, Access, Asked, Lookups, catalog};
+
+/// The kinds that are read whole, by a rule or to tell an update from a creation.
+pub const KEPT_KINDS: [Kind; 3] = [Kind::CLUSTER_POOL, Kind::CAPSULE_TENANT, Kind::NAMESPACE];
+
+pub struct Offline {
+    pub facts: Facts,
+    objects: HashMap<ObjectRef, Arc<Value>>,
+}
+
+impl Offline {
+    pub fn new(facts: Facts) -> Self {
+        Self { facts, objects: HashMap::new() }
+    }
+
+    /// Records an object that exists already.
+    pub fn add(&mut self, item: Item) -> Result<(), Invalid> {
+        if KEPT_KINDS.contains(&item.kind) {
+            self.objects.insert(item.reference(), Arc::new(json::tree(&item.object.to_json(), "")?));
+        }
+        self.feed(item, |_| true)
+    }
+
+    /// Feeds an object to those of its indexes that `is_wanted` picks.
+    pub fn feed(&mut self, item: Item, is_wanted: impl Fn(Feed) -> bool) -> Result<(), Invalid> {
+        let feeds = Feed::all_of(&self.facts.config, item.kind);
+        feeds.into_iter().filter(|feed| is_wanted(*feed)).try_for_each(|feed| self.facts.apply(feed, item))
+    }
+
+    pub fn existing(&self, object: &ObjectRef) -> Option<&Arc<Value>> {
+        self.objects.get(object)
+    }
+
+    pub fn namespace(&self, name: &str) -> Arc<Namespace> {
+        self.facts.namespace(name).cloned().unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
+    }
+
+    /// Decides, and holds the request's claims against the known owners.
+    pub fn decide(&self, phase: Phase, request: &Request) -> Decision {
+        let is_administrator = self.facts.assumptions.origin == Origin::Files || request.user.is_superuser();
+        let lookups = OfflineLookups { offline: self, is_administrator };
+        let mut decision = rules::decide(phase, request, &self.facts, &lookups)
+            .unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", "this takes a cluster")));
+        let owners = &self.facts.owners;
+        let added = decision.claims.iter().filter(|new| !owners.holds(&new.claim));
+        decision.findings.extend(conflict_findings(&owners.conflicts(added)));
+        decision
+    }
+}
+
+struct OfflineLookups<'a> {
+    offline: &'a Offline,
+    is_administrator: bool,
+}
+
+impl Lookups for OfflineLookups<'_> {
+    fn namespace(&self, name: &str, _: Expected) -> Asked<Arc<Namespace>> {
+        Ok(self.offline.namespace(name))
+    }
+
+    fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>> {
+        Ok(permissions.iter().map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. })).collect())
+    }
+
+    fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {
+        Ok(self.offline.existing(object).cloned())
+    }
+
+    fn eck(&self, namespace: &str, _: &[String]) -> Asked<eck::Install> {
+        Ok(self.offline.facts.eck(namespace))
+    }
+
+    fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
+        Ok(self.offline.facts.owners.free_blocks(start, namespace).next())
+    }
+
+    fn was_offered(&self, _: Block, _: &ObjectRef) -> Asked<bool> {
+        Ok(false)
+    }
+
+    fn survey(&self, _: &Arc<Namespace>) -> Asked<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,202 @@
+//! Reads any resource as JSON text, so that the same borrowed views serve watches and reviews.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use kube::api::{DynamicObject, GetParams, ListParams};
+use kube::core::{Request, Resource as _};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Selection;
+use super::discovery::Discovery;
+use crate::model::Item;
+use crate::object::{Invalid, Object, ObjectRef, Text, view};
+use crate::settings::Resource;
+
+/// For one call. Calls made during admission also share the request's shorter deadline.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+/// A command runs with no memory limit, and its user is waiting.
+const COMMAND_PAGE_SIZE: u32 = 250;
+
+#[derive(Clone)]
+pub struct Api {
+    pub client: kube::Client,
+    pub discovery: Arc<Discovery>,
+    is_for_command: bool,
+}
+
+/// A stored object, or why it can't be read. That is never the same as its being absent.
+pub type Listed<'a> = Result<Item<'a>, Unreadable>;
+
+#[derive(Debug)]
+pub struct Unreadable {
+    pub object: ObjectRef,
+    pub invalid: Invalid,
+}
+
+view! {
+    /// The little of an object's or a list's metadata that can always be read.
+    pub struct Identity<'a> {
+        pub name: Text<'a>,
+        pub namespace: Text<'a>,
+        pub uid: Text<'a>,
+        pub resource_version: Text<'a>,
+        r#continue: Text<'a>,
+    }
+}
+
+view! {
+    pub struct Identified<'a> {
+        pub metadata: Identity<'a>,
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    #[serde(borrow)]
+    metadata: Identity<'a>,
+    items: Option<Vec<&'a RawValue>>,
+}
+
+/// The HTTP status with which the API server refused a call.
+pub fn status_code(error: &anyhow::Error) -> Option<u16> {
+    match error.downcast_ref()? {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+impl Api {
+    /// Connects by `KUBECONFIG`, or from inside the cluster. Like kubectl, it retries when told to slow down.
+    pub async fn connect() -> anyhow::Result<Self> {
+        Self::new(true).await
+    }
+
+    /// The same without retries, which would outlast any webhook's timeout.
+    pub async fn connect_for_server() -> anyhow::Result<Self> {
+        Self::new(false).await
+    }
+
+    async fn new(is_for_command: bool) -> anyhow::Result<Self> {
+        let mut config = kube::Config::infer().await.map_err(|error| {
+            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
+        })?;
+        config.default_retry = is_for_command;
+        config.connect_timeout = Some(Duration::from_secs(5));
+        choose_proxy_as_kubectl(&mut config)?;
+        Ok(Self { client: config.try_into()?, discovery: Arc::default(), is_for_command })
+    }
+
+    pub fn own_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// Gives a call of the client a time limit, which it otherwise lacks.
+    pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
+        Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server didn't answer")??)
+    }
+
+    /// Builds requests for a resource. `None` if the cluster doesn't serve it.
+    pub async fn requests(&self, resource: &Resource, namespace: Option<&str>) -> anyhow::Result<Option<Request>> {
+        let namespace = namespace.map(segment);
+        let served = self.served(resource).await?;
+        Ok(served.map(|served| Request::new(DynamicObject::url_path(&served, namespace.as_deref()))))
+    }
+
+    /// The `apiVersion` under which a resource is read. Empty if the cluster doesn't serve it.
+    pub async fn api_version(&self, resource: &Resource) -> anyhow::Result<String> {
+        Ok(self.served(resource).await?.map(|served| served.api_version).unwrap_or_default())
+    }
+
+    /// A consistent read of one object. `None` only if it surely doesn't exist.
+    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> anyhow::Result<Option<String>> {
+        if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
+            return Ok(None);
+        }
+        for is_last_try in [false, true] {
+            let Some(requests) = self.requests(resource, Some(namespace).filter(|name| !name.is_empty())).await? else {
+                break;
+            };
+            let error =
+                match Self::timed(self.client.request_text(requests.get(&segment(name), &GetParams::default())?)).await
+                {
+                    Ok(json) => return Ok(Some(json)),
+                    Err(error) => error,
+                };
+            match error.downcast_ref() {
+                // Without the object's name, it is the path that was not found.
+                Some(kube::Error::Api(status))
+                    if status.details.as_ref().is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
+                {
+                    break;
+                }
+                _ if status_code(&error) == Some(404) && !is_last_try => self.forget(resource),
+                _ => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lists page by page. A resource that the cluster doesn't serve has no objects.
+    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Listed)) -> anyhow::Result<()> {
+        self.list_json(selection, |json| with_item(&selection.resource, json, &mut each)).await
+    }
+
+    pub async fn list_json(&self, selection: &Selection, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
+        let Some(requests) = self.requests(&selection.resource, selection.namespace.as_deref()).await? else {
+            return Ok(());
+        };
+        let mut parameters = ListParams {
+            label_selector: selection.labels.clone(),
+            field_selector: selection.field_selector(),
+            limit: Some(if self.is_for_command { COMMAND_PAGE_SIZE } else { selection.page_size() }),
+            ..ListParams::default()
+        };
+        loop {
+            let text = Self::timed(self.client.request_text(requests.list(&parameters)?)).await?;
+            let page: Page = serde_json::from_str(&text)?;
+            for json in page.items.into_iter().flatten() {
+                each(json.get());
+            }
+            if page.metadata.r#continue.is_empty() {
+                return Ok(());
+            }
+            parameters.continue_token = Some(page.metadata.r#continue.to_string());
+        }
+    }
+}
+
+/// One object that can't be read must not hide all the others.
+pub fn with_item(resource: &Resource, json: &str, each: impl FnOnce(Listed)) {
+    match Object::parse(resource.kind(), json) {
+        Ok(object) => each(Ok(Item::new(resource.kind(), &object))),
+        Err(invalid) => {
+            let Identified { metadata } = serde_json::from_str(json).unwrap_or_default();
+            let object = ObjectRef::new(resource.kind(), &metadata.namespace, &metadata.name);
+            each(Err(Unreadable { object, invalid }));
+        }
+    }
+}
+
+/// Go takes a proxy with no scheme for an HTTP one, and never uses `HTTPS_PROXY` for this machine.
+fn choose_proxy_as_kubectl(config: &mut kube::Config) -> anyhow::Result<()> {
+    let Some(proxy) = config.proxy_url.take() else { return Ok(()) };
+    let mut variables = ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
+    let is_from_variable = variables.any(|value| value.parse::<hyper::Uri>().is_ok_and(|value| value == proxy));
+    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    if !(is_from_variable && is_local) {
+        config.proxy_url = Some(if proxy.scheme().is_some() { proxy } else { format!("http://{proxy}").parse()? });
+    }
+    Ok(())
+}
+
+fn segment(name: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(name, RESERVED).to_string()
+}

@@ -1,0 +1,52 @@
+//! Names some of a resource's objects, to list or to watch.
+
+use std::fmt;
+
+use crate::model::names;
+use crate::object::Kind;
+use crate::settings::Resource;
+
+#[derive(Clone, Debug)]
+pub struct Selection {
+    pub resource: Resource,
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub name: Option<String>,
+    /// A field selector beside the name.
+    pub fields: Option<String>,
+}
+
+impl Selection {
+    pub fn all(resource: Resource) -> Self {
+        Self { resource, namespace: None, labels: None, name: None, fields: None }
+    }
+
+    #[must_use]
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()), ..self }
+    }
+
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.to_owned()), ..self }
+    }
+
+    pub fn field_selector(&self) -> Option<String> {
+        self.name.as_ref().map(|name| format!("metadata.name={name}")).or_else(|| self.fields.clone())
+    }
+
+    /// A page is in memory whole, and a tenant's objects may be 1.5 MiB each. The kinds that
+    /// clusters have tens of thousands of would take too long in pages that small.
+    pub fn page_size(&self) -> u32 {
+        let kind = self.resource.kind();
+        if kind == Kind::NAMESPACE || kind.group == names::RBAC_GROUP { 250 } else { 20 }
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}", self.resource)?;
+        self.name.iter().chain(&self.labels).try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
+        self.namespace.iter().try_for_each(|namespace| write!(formatter, " in {namespace}"))
+    }
+}

@@ -1,0 +1,89 @@
+//! What has been fetched for one request so far, in the form that policy asks for it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
+
+use crate::facts::{Expected, Facts, Namespace};
+use crate::model::{Block, Finding};
+use crate::object::ObjectRef;
+use crate::rules::ownership::eck;
+use crate::rules::{Access, Ask, Asked, Lookups, Question};
+
+/// For this long after its creation, a namespace may be ahead of the watch in ways that matter.
+const YOUTH_SECONDS: i64 = 60;
+
+#[derive(Default)]
+pub struct Answers {
+    pub(super) namespace: Option<Arc<Namespace>>,
+    pub(super) access: HashMap<Access, bool>,
+    pub(super) objects: HashMap<ObjectRef, Option<Arc<Value>>>,
+    pub(super) eck: Option<eck::Install>,
+    /// Answered with no block if the pool is used up.
+    pub(super) block: Option<Vec<Block>>,
+    pub(super) was_offered: Option<bool>,
+    pub(super) survey: Option<Vec<Finding>>,
+}
+
+impl Answers {
+    pub fn with<'a>(&'a self, facts: &'a Facts) -> impl Lookups {
+        Fetched { answers: self, facts }
+    }
+}
+
+struct Fetched<'a> {
+    answers: &'a Answers,
+    facts: &'a Facts,
+}
+
+fn or_ask<T>(answer: Option<T>, question: impl FnOnce() -> Question) -> Asked<T> {
+    answer.ok_or_else(|| Ask(vec![question()]))
+}
+
+pub(super) fn is_young(namespace: &Namespace) -> bool {
+    namespace.created.is_some_and(|created| Timestamp::now().as_second() - created.as_second() < YOUTH_SECONDS)
+}
+
+impl Lookups for Fetched<'_> {
+    fn namespace(&self, name: &str, expected: Expected) -> Asked<Arc<Namespace>> {
+        let is_settled = |known: &&Arc<Namespace>| known.has(expected) && !is_young(known);
+        let known = self.answers.namespace.as_ref().or_else(|| self.facts.namespace(name).filter(is_settled));
+        or_ask(known.cloned(), || Question::Namespace { name: name.to_owned(), expected })
+    }
+
+    fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>> {
+        let known = &self.answers.access;
+        permissions.iter().map(|access| known.get(access).copied()).collect::<Option<_>>().ok_or_else(|| {
+            Ask(permissions
+                .iter()
+                .filter(|access| !known.contains_key(access))
+                .cloned()
+                .map(Question::Access)
+                .collect())
+        })
+    }
+
+    fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {
+        or_ask(self.answers.objects.get(object).cloned(), || Question::Object(object.clone()))
+    }
+
+    fn eck(&self, namespace: &str, config_maps: &[String]) -> Asked<eck::Install> {
+        let question = || Question::Eck { namespace: namespace.to_owned(), config_maps: config_maps.to_vec() };
+        or_ask(self.answers.eck.clone(), question)
+    }
+
+    fn was_offered(&self, block: Block, namespace: &ObjectRef) -> Asked<bool> {
+        or_ask(self.answers.was_offered, || Question::Offered { block, namespace: namespace.clone() })
+    }
+
+    fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
+        let block = self.answers.block.as_ref().map(|found| found.first().copied());
+        or_ask(block, || Question::FreeBlock { start, namespace: namespace.clone() })
+    }
+
+    fn survey(&self, namespace: &Arc<Namespace>) -> Asked<Vec<Finding>> {
+        or_ask(self.answers.survey.clone(), || Question::Survey(namespace.clone()))
+    }
+}

@@ -1,0 +1,88 @@
+//! Everything that talks to the API server: watches, lookups and the claim ledger.
+
+mod access;
+mod answers;
+pub mod callers;
+mod claims;
+mod eck;
+mod feeds;
+mod inquiry;
+mod ledger_store;
+pub mod snapshot;
+mod survey;
+mod tombstones;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
+use tokio::sync::{Notify, Semaphore};
+
+pub use access::Requester;
+pub use answers::Answers;
+pub use claims::Reservation;
+pub use feeds::{Subscription, subscriptions};
+pub use inquiry::Inquiry;
+pub use ledger_store::LedgerStore;
+
+use crate::facts::{Facts, Origin};
+use crate::k8s::{Api, Health};
+use crate::server::tasks::Tasks;
+use crate::settings::Config;
+
+/// How long a new replica waits for the right to list what holds keys. An upgrade that failed may have
+/// taken that right from the old revision, whose pods must still be able to start.
+const PATIENCE_FOR_RIGHTS: Duration = Duration::from_secs(30);
+
+/// A replica's connection to its cluster, and what it has learnt from it.
+pub struct Cluster {
+    pub api: Api,
+    pub config: Arc<Config>,
+    pub facts: RwLock<Facts>,
+    pub watches: Vec<(Subscription, Arc<Health>)>,
+    started: Instant,
+    /// Rung when an ECK operator changes, as it may now mount another ConfigMap.
+    eck_changed: Notify,
+    /// Bounds the memory of the requests that are reserving keys.
+    claims_in_flight: Semaphore,
+    tombstones: tombstones::Tombstones,
+}
+
+impl Cluster {
+    /// Starts the watches. The facts are whole once [`Self::pending`] is empty.
+    pub fn start(api: Api, config: Arc<Config>, lists: &Counter, tasks: &Tasks) -> Arc<Self> {
+        let cluster = Arc::new(Self {
+            api,
+            facts: RwLock::new(Facts::new(config.clone(), Origin::Cluster.into())),
+            watches: subscriptions(&config)
+                .into_iter()
+                .map(|feed| (feed, Arc::new(Health::counting(lists.clone()))))
+                .collect(),
+            tombstones: tombstones::Tombstones::new(3 * config.ownership.request_limit),
+            started: Instant::now(),
+            eck_changed: Notify::new(),
+            claims_in_flight: Semaphore::new(claims::MAX_CLAIMS_IN_FLIGHT),
+            config,
+        });
+        tasks.spawn("discovery", cluster.api.clone().refresh_discovery());
+        for (index, (subscription, _)) in cluster.watches.iter().enumerate() {
+            tasks.spawn(format!("the watch of {}", subscription.selection), cluster.clone().follow(index));
+        }
+        tasks.spawn("the reader of ECK's ConfigMaps", cluster.clone().follow_mounted_config_maps());
+        cluster
+    }
+
+    /// Why the facts aren't whole yet.
+    pub fn pending(&self) -> Vec<String> {
+        // A CRD can be broken by a conversion webhook whose pod can't start without us. Then only its keys are refused.
+        let is_excused = |feed: &Subscription, health: &Health| {
+            let has_waited = health.is_forbidden() && self.started.elapsed() > PATIENCE_FOR_RIGHTS;
+            feed.feeds.iter().all(|feed| feed.is_ownership()) && (health.is_broken_upstream() || has_waited)
+        };
+        let waiting = self.watches.iter().filter(|(feed, health)| !health.has_listed() && !is_excused(feed, health));
+        waiting
+            .map(|(feed, health)| format!("{}: {}", feed.selection, health.problem().as_deref().unwrap_or("listing")))
+            .collect()
+    }
+}

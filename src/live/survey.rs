@@ -1,0 +1,49 @@
+//! Warns, as a namespace is switched to `enforce`, of what that does to its workloads.
+
+use tokio::time::Instant;
+
+use super::Cluster;
+use crate::engine::readiness;
+use crate::facts::Namespace;
+use crate::k8s::{Listed, Selection, Unreadable};
+use crate::model::Finding;
+use crate::rules::catalog;
+
+const MOST_WARNINGS: usize = 12;
+
+impl Cluster {
+    pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
+        let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
+        let mut each = |listed: Listed| {
+            let assessed = listed.and_then(|item| match readiness::assess(item, namespace, &self.facts.read()) {
+                Ok(assessment) => Ok(assessment.warning(item)),
+                Err(invalid) => Err(Unreadable { object: item.reference(), invalid }),
+            });
+            let unreadable = |Unreadable { object, invalid }| {
+                Some(Finding::warning(catalog::ENFORCE, "", format!("{object} can't be read: {invalid}")))
+            };
+            match assessed.unwrap_or_else(unreadable) {
+                Some(warning) if warnings.len() < MOST_WARNINGS => warnings.push(warning),
+                Some(_) => unshown += 1,
+                None => {}
+            }
+        };
+        let list_all = async {
+            for resource in self.config.pod_resources() {
+                self.api.list(&Selection::all(resource).within(&namespace.name), &mut each).await?;
+            }
+            anyhow::Ok(())
+        };
+        let is_whole = matches!(tokio::time::timeout_at(deadline, list_all).await, Ok(Ok(())));
+        if unshown > 0 || !is_whole {
+            let lack = if is_whole {
+                format!("{unshown} more are affected")
+            } else {
+                "not all of its workloads could be read".to_owned()
+            };
+            let help = format!("run: tenure audit -n {}", crate::text::shell_word(&namespace.name));
+            warnings.push(Finding::warning(catalog::ENFORCE, "", lack).help(help));
+        }
+        warnings
+    }
+}

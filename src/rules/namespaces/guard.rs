@@ -1,0 +1,117 @@
+//! Only cluster-wide administrators may change a namespace's mode, tenant, copied labels or range.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{GUARD_HELP, excused, range};
+use crate::facts::Namespace;
+use crate::model::{Decision, Finding, Item, Mode, NewClaim, Ranges, names};
+use crate::object::{Metadata, annotation_pointer, label_pointer};
+use crate::rules::tenancy::sources;
+use crate::rules::{Access, Asked, Review, catalog, ownership};
+use crate::text::quote;
+
+pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
+    let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
+    let is_guarded = |key: &&str| *key == names::MODE || sources::is_source(key, &review.config.tenancy);
+    let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);
+    let mut labels: BTreeSet<&str> = labels.filter(|key| new.label(key) != old.label(key)).collect();
+    let is_guarded = |key: &&str| key.starts_with(names::RANGE_PREFIX) && !review.config.is_openshift();
+    let annotations = new.annotation_keys().chain(old.annotation_keys()).filter(is_guarded);
+    let mut annotations: BTreeSet<&str> =
+        annotations.filter(|key| new.annotation(key) != old.annotation(key)).collect();
+
+    let is_stamped = review.old.is_none() && !review.config.is_scoped();
+    decision.findings.extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
+    decision.findings.extend(bad_range(new).filter(|_| !annotations.is_empty()));
+    if let Some(problem) = sources::managed_values(new, &review.config.tenancy).err().filter(|_| !labels.is_empty()) {
+        decision.findings.push(sources::finding(&new.name, &problem).error_if(false));
+    }
+    if labels.is_empty() && annotations.is_empty() {
+        return Ok(());
+    }
+
+    let is_permitted = review.requester_may(Access::ManageNamespaces)?;
+    if !is_permitted {
+        if is_stamped {
+            excuse_stamp(review, &mut labels, &mut annotations);
+            excused::remove_capsules(review, &mut labels)?;
+        }
+        excused::remove_ranchers(review, &mut labels);
+        let labels = labels.into_iter().map(|key| ("label", key, label_pointer(key)));
+        let annotations = annotations.into_iter().map(|key| ("annotation", key, annotation_pointer(key)));
+        decision.findings.extend(labels.chain(annotations).map(|(sort, key, path)| {
+            let message = format!("only a cluster administrator may set, change or remove the {sort} {}", quote(key));
+            Finding::error(catalog::GUARD, path, message).help(GUARD_HELP)
+        }));
+    }
+
+    // An administrator's own range is respected, even where it is shared.
+    let held = review.old.map(|old| ownership::range_claims(review.config, old)).unwrap_or_default();
+    let added = ownership::range_claims(review.config, review.new).into_iter().filter(|claim| !held.contains(claim));
+    let path: Arc<str> = annotation_pointer(names::UID_RANGE).into();
+    decision.claims.extend(added.map(|claim| NewClaim {
+        claim,
+        path: path.clone(),
+        is_recorded: true,
+        denies: !is_permitted,
+    }));
+
+    warn_of_enforcing(review, decision)
+}
+
+/// In a scoped install, `/validate` hears only from those without the permission.
+pub(super) fn advise_scoped(review: &Review, decision: &mut Decision) -> Asked<()> {
+    let new = review.new.meta();
+    let is_changed = review.old.is_none_or(|old| old.meta().label(names::MODE) != new.label(names::MODE));
+    decision.findings.extend(bad_mode(new, is_changed, false));
+    if new.label(names::MODE).is_some() { warn_of_enforcing(review, decision) } else { Ok(()) }
+}
+
+fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
+    let namespace = Namespace::new(review.new.meta(), review.facts);
+    let was_enforced = review.old.is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
+    if namespace.mode == Mode::Enforce && !was_enforced && decision.is_allowed() {
+        decision.findings.extend(review.lookups.survey(&Arc::new(namespace))?);
+    }
+    Ok(())
+}
+
+fn bad_range(namespace: &Metadata) -> Option<Finding> {
+    let path = "/metadata/annotations";
+    match Ranges::read(namespace, None) {
+        Err(problem) => Some(Finding::error(catalog::RANGE, path, problem)),
+        Ok(ranges) if ranges.holds_root() => {
+            Some(Finding::warning(catalog::RANGE, path, "the range holds 0, which no pod gets or may use through it"))
+        }
+        Ok(_) => None,
+    }
+}
+
+fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option<Finding> {
+    let message = match namespace.label(names::MODE) {
+        None if is_required => format!("a new namespace needs the label {}", names::MODE),
+        Some(mode) if is_changed && Mode::parse(mode).is_none() => {
+            format!("{} is no value for {}", quote(mode), names::MODE)
+        }
+        _ => return None,
+    };
+    Some(Finding::error(catalog::MODE, label_pointer(names::MODE), message).help("set it to enforce, warn or off"))
+}
+
+/// Our own stamp arrives under the creator's name, so exactly that much needs no permission.
+fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) {
+    let new = review.new.meta();
+    let mode = new.label(names::MODE);
+    let is_enforced = mode == Some(Mode::Enforce.as_str());
+    if is_enforced || mode == Some(review.config.new_namespaces.as_str()) || mode == new.annotation(names::STAMPED_MODE)
+    {
+        labels.remove(names::MODE);
+    }
+    // `/mutate` has seen to it that the creator didn't choose the block.
+    if range::written_block(new).is_some() {
+        annotations.retain(|key| !range::ANNOTATIONS.contains(key));
+    } else if is_enforced && !review.config.is_openshift() {
+        annotations.insert(names::UID_RANGE);
+    }
+}

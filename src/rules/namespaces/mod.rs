@@ -1,0 +1,58 @@
+//! Writes to Namespace objects: stamping new ones, and guarding what tenants must not change.
+
+pub mod creator;
+mod excused;
+mod guard;
+mod range;
+mod reserved;
+mod stamp;
+
+use super::{Asked, Review, Stop};
+use crate::model::{Decision, Finding, Phase};
+
+const GUARD_HELP: &str =
+    "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
+
+pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+    // By `metadata.name` alone: with `generateName`, the name label can be forged.
+    let is_exempt = review.config.is_exempt(&review.new.meta().name);
+    let is_new = review.old.is_none();
+    if review.facts.assumptions.is_stock {
+        return Ok(());
+    }
+    // A scoped install stamps no new namespace, and knows none outside its list.
+    if review.config.is_scoped() {
+        match review.phase {
+            _ if is_exempt => {}
+            Phase::Mutate if is_new => {}
+            Phase::Mutate => {
+                stamp::review(review, decision)?;
+                guard::advise_scoped(review, decision)?;
+            }
+            Phase::Validate => guard::review(review, decision)?,
+        }
+        return Ok(());
+    }
+    if is_new && exists_already(review)? {
+        decision.findings.push(Finding::already_exists(&review.new.reference()));
+        return Ok(());
+    }
+    if is_new && review.phase == Phase::Validate {
+        reserved::review(review, decision)?;
+    }
+    match review.phase {
+        _ if is_exempt => {}
+        Phase::Mutate => stamp::review(review, decision)?,
+        Phase::Validate => guard::review(review, decision)?,
+    }
+    Ok(())
+}
+
+/// Tools create a namespace in case it is missing, again and again. That must reserve no block,
+/// and they must hear what they expect.
+fn exists_already(review: &Review) -> Asked<bool> {
+    if !review.facts.is_live() || review.facts.namespace(&review.new.meta().name).is_none() {
+        return Ok(false);
+    }
+    Ok(review.lookups.object(&review.new.reference())?.is_some())
+}

@@ -1,0 +1,62 @@
+//! A ClusterPool can say who may claim from it.
+
+use crate::facts::Origin;
+use crate::model::{Action, Decision, Finding, Item, names};
+use crate::object::{Invalid, Kind, ObjectRef, Text, annotation_pointer, json, view};
+use crate::rules::{Review, Stop, catalog};
+use crate::text::quote;
+
+view! {
+    struct ClaimSpec<'a> {
+        cluster_pool_name: Text<'a>,
+    }
+}
+
+fn pool_name(claim: Item<'_>) -> Result<Text<'_>, Invalid> {
+    Ok(claim.object.field::<ClaimSpec>("spec")?.cluster_pool_name)
+}
+
+pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+    let action = review.config.ownership.hive;
+    // Files have no requester, so theirs may do anything.
+    if review.new.kind != Kind::CLUSTER_CLAIM
+        || action == Action::Off
+        || review.facts.assumptions.origin == Origin::Files
+    {
+        return Ok(());
+    }
+    let name = pool_name(review.new)?;
+    if name.is_empty() || review.old.map(pool_name).transpose()?.as_ref() == Some(&name) {
+        return Ok(());
+    }
+    let pool =
+        review.lookups.object(&ObjectRef::new(Kind::CLUSTER_POOL, review.new.namespace, &name))?.unwrap_or_default();
+    let Some(approved) = json::text(&pool, &annotation_pointer(names::CLAIMABLE_BY)) else {
+        return Ok(());
+    };
+    let (user, job) = (&review.request.user, review.new.meta().label(names::PROW_JOB));
+    let is_approved = approved.split(',').filter_map(|entry| entry.trim().split_once(':')).any(|entry| match entry {
+        ("user", name) => user.username == name,
+        ("group", name) => user.groups.has(name),
+        ("job", pattern) => job.is_some_and(|job| matches_glob(pattern, job)),
+        _ => false,
+    });
+    if !is_approved {
+        let message = format!(
+            "the pool {} accepts claims only from {}, and not from {}",
+            quote(&name),
+            quote(approved),
+            quote(&user.username)
+        );
+        let help = format!("ask the pool's owner to add you to its annotation {}", names::CLAIMABLE_BY);
+        let finding = Finding::error(catalog::POOL_APPROVAL, "/spec/clusterPoolName", message).help(help);
+        decision.findings.push(finding.error_if(action == Action::Deny));
+    }
+    Ok(())
+}
+
+fn matches_glob(pattern: &str, text: &str) -> bool {
+    // Unlike `compile_matcher`, building a set reports an oversized pattern as an error.
+    let set = globset::Glob::new(pattern).and_then(|glob| globset::GlobSetBuilder::new().add(glob).build());
+    set.is_ok_and(|set| set.is_match(text))
+}

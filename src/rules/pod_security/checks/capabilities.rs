@@ -1,0 +1,70 @@
+//! Added and dropped capabilities, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/capabilities/mustrunas.go>.
+
+use serde_json::{Map, Value};
+
+use super::{Breach, Place, Rule, Trial, only};
+use crate::object::Capabilities;
+use crate::text::quote;
+
+pub const RULE: Rule =
+    Rule { id: "scc/capabilities", summary: "An added capability that the SCC doesn't allow", apply };
+
+fn apply(trial: &mut Trial) {
+    for &(place, container) in &trial.pod.containers {
+        let written = container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
+        fill(trial, place, written);
+        if let Some(written) = written {
+            judge(trial, place, written);
+        }
+    }
+}
+
+fn fill(trial: &mut Trial, place: Place, written: Option<&Capabilities>) {
+    let adds = |name: &str| written.is_some_and(|written| written.add.has(name));
+    let drops = |name: &str| written.is_some_and(|written| written.drop.has(name));
+    let missing = |names: &[String], is_settled: &dyn Fn(&str) -> bool| -> Vec<Value> {
+        names.iter().filter(|name| !is_settled(name)).map(|name| name.as_str().into()).collect()
+    };
+    let add = missing(&trial.scc.default_add_capabilities, &|name| adds(name) || drops(name));
+    let drop = missing(&trial.scc.required_drop_capabilities, &drops);
+
+    let Some(written) = written else {
+        let lists = [("add", add), ("drop", drop)].into_iter().filter(|(_, names)| !names.is_empty());
+        let lists: Map<_, _> = lists.map(|(key, names)| (key.to_owned(), names.into())).collect();
+        if !lists.is_empty() {
+            trial.set(place, "capabilities", lists);
+        }
+        return;
+    };
+    let lists = [
+        (add, &written.add, "capabilities/add", "capabilities/add/-"),
+        (drop, &written.drop, "capabilities/drop", "capabilities/drop/-"),
+    ];
+    for (names, existing, whole, end) in lists {
+        if !existing.is_empty() {
+            for name in names {
+                trial.set(place, end, name);
+            }
+        } else if !names.is_empty() {
+            trial.set(place, whole, names);
+        }
+    }
+}
+
+fn judge(trial: &mut Trial, place: Place, written: &Capabilities) {
+    let (allowed, defaults) = (&trial.scc.allowed_capabilities, &trial.scc.default_add_capabilities);
+    if allowed.has("*") {
+        return;
+    }
+    for (index, name) in written.add.iter().enumerate().filter(|(_, name)| !allowed.has(name) && !defaults.has(name)) {
+        trial.refuse(place, || {
+            Breach::new(
+                format!("securityContext/capabilities/add/{index}"),
+                format!("adds the capability {}", quote(name)),
+                only(allowed.iter().chain(defaults.iter())),
+                "remove it from capabilities.add",
+            )
+        });
+    }
+}

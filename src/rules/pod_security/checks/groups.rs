@@ -1,0 +1,87 @@
+//! `fsGroup` and `supplementalGroups`, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go>.
+
+use super::user_namespace::MAX_MAPPED_ID;
+use super::{Breach, Place, Rule, Trial, only};
+use crate::model::scc::{GroupStrategy, Strategy};
+use crate::model::{IdRange, Strippable};
+use crate::text::list;
+
+pub const FS_GROUP: Rule = Rule { id: "scc/fsGroup", summary: "An `fsGroup` outside the ranges", apply: fs_group };
+
+pub const SUPPLEMENTAL_GROUPS: Rule = Rule {
+    id: "scc/supplementalGroups",
+    summary: "A supplemental group outside the ranges",
+    apply: supplemental_groups,
+};
+
+fn fs_group(trial: &mut Trial) {
+    // Of the namespace's groups, only the very first may own volumes.
+    let first = trial.ranges.groups.first().map(|range| IdRange::only(range.min));
+    let Some(ranges) = allowed(&trial.scc.fs_group, first.as_slice()) else { return };
+    let Some(default) = ranges.first().map(|range| range.min) else { return };
+    let Some(group) = trial.pod.context(Place::Pod).and_then(|context| context.fs_group) else {
+        return trial.set(Place::Pod, "fsGroup", default);
+    };
+    if contains(ranges, group) {
+        return;
+    }
+    if trial.old_ids().is_some_and(|old| old.has_fs_group(group)) {
+        trial.replace(Place::Pod, "fsGroup", &group.to_string(), default);
+    } else if trial.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
+        trial.set(Place::Pod, "fsGroup", default);
+    } else {
+        return trial.refuse(Place::Pod, || {
+            let fix = "remove fsGroup, and an allowed group is assigned";
+            Breach::new("securityContext/fsGroup", format!("sets fsGroup: {group}"), only(ranges), fix)
+        });
+    }
+    keep_as_supplemental_group(trial, group);
+}
+
+/// The group may be how the pod reaches a share, whose files no kubelet re-owns. Root's is not kept.
+fn keep_as_supplemental_group(trial: &mut Trial, group: i64) {
+    let pod = trial.pod;
+    let is_listed = pod.context(Place::Pod).is_some_and(|context| context.supplemental_groups.contains(&group));
+    let ranges = allowed(&trial.scc.supplemental_groups, &trial.ranges.groups);
+    let is_allowed = ranges.is_none_or(|ranges| contains(ranges, group));
+    let is_usable = trial.has_linux_defaults() && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
+    if group > 0 && is_allowed && is_usable && !is_listed && pod.has_persistent_volume() {
+        trial.move_group(group);
+    }
+}
+
+fn supplemental_groups(trial: &mut Trial) {
+    let Some(ranges) = allowed(&trial.scc.supplemental_groups, &trial.ranges.groups) else { return };
+    let Some(default) = ranges.first().map(|range| range.min) else { return };
+    let groups: &[i64] = trial.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
+    if groups.is_empty() && trial.moved_group().is_none() {
+        trial.set(Place::Pod, "supplementalGroups", [default]);
+    }
+    let mut old_groups = Vec::new();
+    for (index, &group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group)) {
+        if trial.old_ids().is_some_and(|old| old.has_supplemental_group(group)) {
+            old_groups.push(group);
+            continue;
+        }
+        trial.refuse(Place::Pod, || {
+            let field = format!("securityContext/supplementalGroups/{index}");
+            Breach::new(field, format!("has {group} in supplementalGroups"), only(ranges), "remove that group")
+        });
+    }
+    if !old_groups.is_empty() {
+        let kept = groups.iter().copied().filter(|group| contains(ranges, *group) && *group != default);
+        let new_groups: Vec<i64> = std::iter::once(default).chain(kept).collect();
+        trial.replace(Place::Pod, "supplementalGroups", &list(old_groups), new_groups);
+    }
+}
+
+/// `None` where any group will do. The ranges are never empty, as a namespace's groups aren't.
+pub(super) fn allowed<'a>(strategy: &'a GroupStrategy, namespace: &'a [IdRange]) -> Option<&'a [IdRange]> {
+    let ranges = if strategy.ranges.is_empty() { namespace } else { &strategy.ranges };
+    (strategy.r#type == Some(Strategy::MustRunAs)).then_some(ranges)
+}
+
+fn contains(ranges: &[IdRange], group: i64) -> bool {
+    ranges.iter().any(|range| range.contains(group))
+}

@@ -1,0 +1,74 @@
+//! The pod security rules. Each file fills in its field's default and refuses what the SCC forbids.
+
+mod allow_privilege_escalation;
+mod app_armor_profile;
+mod capabilities;
+mod groups;
+mod host_namespaces;
+mod host_port;
+mod host_process;
+mod privileged;
+mod probe_host;
+mod proc_mount;
+mod read_only_root_filesystem;
+mod run_as_user;
+mod se_linux_options;
+mod seccomp_profile;
+mod sysctls;
+mod user_namespace;
+mod volumes;
+
+pub use app_armor_profile::is_annotation as is_app_armor_annotation;
+pub use run_as_user::refuses_uid;
+pub use seccomp_profile::is_annotation as is_seccomp_annotation;
+pub use user_namespace::RULE as MAPPABLE_IDS;
+pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
+
+use super::scc::Place;
+use super::scc::trial::{Breach, Trial};
+
+pub struct Rule {
+    pub id: &'static str,
+    /// What it refuses, for the reference and for SARIF.
+    pub summary: &'static str,
+    pub apply: fn(&mut Trial),
+}
+
+/// OpenShift's rules. The cheap ones come first, as a trial can stop at its first violation.
+pub const SCC: &[Rule] = &[
+    privileged::RULE,
+    host_namespaces::NETWORK,
+    host_namespaces::PID,
+    host_namespaces::IPC,
+    host_namespaces::USERS,
+    host_port::RULE,
+    run_as_user::RULE,
+    groups::FS_GROUP,
+    groups::SUPPLEMENTAL_GROUPS,
+    volumes::RULE,
+    sysctls::RULE,
+    allow_privilege_escalation::RULE,
+    read_only_root_filesystem::RULE,
+    capabilities::RULE,
+    se_linux_options::RULE,
+    seccomp_profile::RULE,
+];
+
+/// What SCCs overlook and Pod Security `baseline` forbids.
+pub const BASELINE: &[Rule] = &[app_armor_profile::RULE, proc_mount::RULE, host_process::RULE, probe_host::RULE];
+
+/// The wording for a switch that is on and may not be.
+fn forbidden(field: &str) -> Breach {
+    let name = field.rsplit('/').next().unwrap_or(field);
+    Breach::new(field, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
+}
+
+/// The wording for a list of what is allowed.
+fn only(allowed: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    let mut allowed = allowed.into_iter().peekable();
+    if allowed.peek().is_none() {
+        "allows none".to_owned()
+    } else {
+        format!("allows only {}", crate::text::list(allowed))
+    }
+}

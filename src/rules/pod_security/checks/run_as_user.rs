@@ -1,0 +1,164 @@
+//! The user that each container runs as, after
+//! <https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user>.
+
+use super::{Breach, Place, Rule, Trial};
+use crate::model::scc::{Spec, Strategy};
+use crate::model::{IdRange, Ranges, Strippable};
+use crate::object::Container;
+use crate::rules::catalog;
+use crate::rules::pod_security::scc::mesh;
+use crate::text::quote;
+
+pub const RULE: Rule = Rule {
+    id: catalog::RUN_AS_USER,
+    summary: "A UID outside the range, or root or a Windows administrator where the SCC forbids root",
+    apply,
+};
+
+/// Windows' counterparts of root. Its account names ignore case.
+const WINDOWS_ADMINISTRATORS: [&str; 3] = ["ContainerAdministrator", "Administrator", "SYSTEM"];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Allowed {
+    Any,
+    NonRoot,
+    Range(IdRange),
+}
+
+impl Allowed {
+    fn of(scc: &Spec, ranges: &Ranges) -> Self {
+        let user = &scc.run_as_user;
+        match (user.r#type, user.uid, user.uid_range_min.zip(user.uid_range_max)) {
+            (Some(Strategy::RunAsAny), ..) => Self::Any,
+            (Some(Strategy::MustRunAsNonRoot), ..) => Self::NonRoot,
+            (Some(Strategy::MustRunAs), Some(uid), _) => Self::Range(IdRange::only(uid)),
+            (.., Some((min, max))) => Self::Range(IdRange { min, max }),
+            _ => Self::Range(ranges.uids),
+        }
+    }
+
+    fn refuses(self, uid: i64) -> bool {
+        match self {
+            Self::Any => false,
+            Self::NonRoot => uid == 0,
+            Self::Range(range) => !range.contains(uid),
+        }
+    }
+}
+
+/// The range that the SCC assigns UIDs from, if it assigns any.
+pub(super) fn range(scc: &Spec, ranges: &Ranges) -> Option<IdRange> {
+    if let Allowed::Range(range) = Allowed::of(scc, ranges) { Some(range) } else { None }
+}
+
+pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
+    Allowed::of(scc, ranges).refuses(uid)
+}
+
+fn apply(trial: &mut Trial) {
+    let (pod, allowed) = (trial.pod, Allowed::of(trial.scc, trial.ranges));
+    let pod_context = pod.context(Place::Pod);
+    let written_on_pod = pod_context.and_then(|context| context.run_as_user);
+    // The pod's value is judged once, and only if some container inherits it.
+    let mut inherited: Option<Option<i64>> = None;
+    let mut has_refused_pod = false;
+    for &(place, container) in &pod.containers {
+        let context = container.security_context.as_deref();
+        let mut uid = context.and_then(|context| context.run_as_user).and_then(|uid| judge(trial, allowed, place, uid));
+        if uid.is_none() {
+            let judged = || written_on_pod.and_then(|uid| judge(trial, allowed, Place::Pod, uid));
+            uid = *inherited.get_or_insert_with(judged);
+        }
+        if let (None, Allowed::Range(range)) = (uid, allowed) {
+            uid = Some(range.min);
+            trial.set(place, "runAsUser", range.min);
+        }
+
+        let own = context.and_then(|context| context.run_as_non_root);
+        match own.or(pod_context.and_then(|context| context.run_as_non_root)) {
+            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => trial.set(place, "runAsNonRoot", true),
+            Some(false) if allowed == Allowed::NonRoot && (own.is_some() || !has_refused_pod) => {
+                has_refused_pod |= own.is_none();
+                trial.refuse(if own.is_some() { place } else { Place::Pod }, || {
+                    let fix = "remove it, or set it to true";
+                    Breach::new("securityContext/runAsNonRoot", "sets runAsNonRoot: false", "forbids root", fix)
+                });
+            }
+            _ => {}
+        }
+    }
+    // OpenShift doesn't read the Windows user.
+    if allowed.refuses(0) && !trial.config.is_openshift() {
+        refuse_windows_administrators(trial);
+    }
+}
+
+/// Gives the UID that the place is left with. Root is never stripped: such a container needs it.
+fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<i64> {
+    if !allowed.refuses(uid) || is_for_sidecars(trial, place, uid) {
+        return Some(uid);
+    }
+    if let Allowed::Range(range) = allowed
+        && let Some(new_uid) = trial.old_ids().and_then(|old| old.new_uid(trial.pod, place, uid, range))
+    {
+        trial.replace(place, "runAsUser", &uid.to_string(), new_uid);
+        return Some(new_uid);
+    }
+    if uid != 0 && trial.strip(place, Strippable::RunAsUser, || uid.to_string()) {
+        return None;
+    }
+    let pod = trial.pod;
+    trial.refuse(place, || {
+        let (allows, fix) = match allowed {
+            Allowed::Range(range) if mesh::owns_uid_at(pod, place) => (format!("allows only {range}"), mesh::FIX),
+            Allowed::Range(range) => {
+                (format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned")
+            }
+            _ => ("forbids root".to_owned(), "run as another user"),
+        };
+        Breach::new("securityContext/runAsUser", format!("sets runAsUser: {uid}"), allows, fix)
+    });
+    Some(uid)
+}
+
+/// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
+fn is_for_sidecars(trial: &mut Trial, place: Place, uid: i64) -> bool {
+    let (pod, config) = (trial.pod, trial.config);
+    if config.is_openshift() {
+        return false;
+    }
+    let is_listed = |container: &Container| {
+        config.sidecars.iter().any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
+    };
+    if pod.container(place).map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed) {
+        return true;
+    }
+    let is_assumed = trial.assumes_sidecars && uid > 0 && mesh::owns_uid_at(pod, place);
+    if is_assumed {
+        trial.assume_sidecar(place, uid);
+    }
+    is_assumed
+}
+
+fn refuse_windows_administrators(trial: &mut Trial) {
+    let pod = trial.pod;
+    for (place, context) in pod.contexts() {
+        let Some(name) = context.windows_user() else { continue };
+        // The name may have a domain, as in `NT AUTHORITY\SYSTEM`.
+        let account = name.rsplit('\\').next().unwrap_or(name).trim();
+        if !WINDOWS_ADMINISTRATORS.iter().any(|administrator| administrator.eq_ignore_ascii_case(account)) {
+            continue;
+        }
+        let inherits = |place| pod.context(place).is_none_or(|context| context.windows_user().is_none());
+        if place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place)) {
+            trial.refuse(place, || {
+                Breach::new(
+                    "securityContext/windowsOptions/runAsUserName",
+                    format!("sets runAsUserName: {}", quote(name)),
+                    "forbids root and Windows administrators",
+                    "run as another user, such as ContainerUser",
+                )
+            });
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The SELinux label, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/selinux/mustrunas.go>.
+
+use serde_json::Value;
+
+use super::{Breach, Place, Rule, Trial};
+use crate::model::Strippable;
+use crate::model::scc::Strategy;
+use crate::object::SeLinuxOptions;
+use crate::text::quote;
+
+pub const RULE: Rule =
+    Rule { id: "scc/seLinuxOptions", summary: "An SELinux user, role, type or level other than the SCC's", apply };
+
+const PARTS: [&str; 4] = ["user", "role", "type", "level"];
+
+/// The values of [`PARTS`].
+type Label<'a> = [&'a str; 4];
+
+fn apply(trial: &mut Trial) {
+    if trial.scc.se_linux_context.r#type != Some(Strategy::MustRunAs) {
+        return;
+    }
+    let (pod, own) = (trial.pod, &trial.scc.se_linux_context.se_linux_options);
+    let level = if own.level.is_empty() { &trial.ranges.level } else { &own.level };
+    let required: Label = [&own.user, &own.role, &own.r#type, level];
+    let options = |place| pod.context(place).and_then(|context| context.se_linux_options.as_ref());
+
+    if !keeps(trial, Place::Pod, options(Place::Pod), required) {
+        trial.set(Place::Pod, "seLinuxOptions", to_value(required));
+    }
+    for (place, context) in pod.container_contexts() {
+        keeps(trial, place, context.se_linux_options.as_ref(), required);
+    }
+}
+
+/// Judges the options at a place, and says whether it still has any.
+fn keeps(trial: &mut Trial, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
+    let Some(options) = options else { return false };
+    if agrees(options, required) {
+        return true;
+    }
+    let [user, role, r#type, _] = required;
+    let differs_in_level = !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
+    if differs_in_level && trial.old_ids().is_some_and(|old| old.level) {
+        trial.replace(place, "seLinuxOptions", &describe(label(options)), to_value(required));
+        return true;
+    }
+    if trial.strip(place, Strippable::SeLinuxOptions, || describe(label(options))) {
+        return false;
+    }
+    trial.refuse(place, || {
+        Breach::new(
+            "securityContext/seLinuxOptions",
+            format!("sets seLinuxOptions: {}", describe(label(options))),
+            format!("allows only {}", describe(required)),
+            "remove seLinuxOptions, and the allowed ones are assigned",
+        )
+    });
+    true
+}
+
+fn label<'a>(options: &'a SeLinuxOptions) -> Label<'a> {
+    [&options.user, &options.role, &options.r#type, &options.level]
+}
+
+fn agrees(options: &SeLinuxOptions, [user, role, r#type, level]: Label) -> bool {
+    options.user == user
+        && options.role == role
+        && options.r#type == r#type
+        // Sorting takes memory, so a level that is far too long must not get there.
+        && options.level.len() == level.len()
+        && (options.level == level || sorted(&options.level) == sorted(level))
+}
+
+/// A level's sensitivity and its categories, whose order doesn't matter.
+fn sorted(level: &str) -> (&str, Option<Vec<&str>>) {
+    let Some((sensitivity, categories)) = level.split_once(':') else { return (level, None) };
+    let mut categories: Vec<&str> = categories.split(',').collect();
+    categories.sort_unstable();
+    (sensitivity, Some(categories))
+}
+
+fn set_parts(label: Label<'_>) -> impl Iterator<Item = (&'static str, &str)> {
+    PARTS.into_iter().zip(label).filter(|(_, value)| !value.is_empty())
+}
+
+fn to_value(label: Label) -> Value {
+    set_parts(label).collect()
+}
+
+fn describe(label: Label) -> String {
+    let parts: Vec<String> = set_parts(label).map(|(part, value)| format!("{part}: {}", quote(value))).collect();
+    format!("{{{}}}", parts.join(", "))
+}

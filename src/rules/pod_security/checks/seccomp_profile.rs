@@ -1,0 +1,115 @@
+//! The seccomp profile, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/seccomp/strategy.go>.
+
+use serde_json::{Value, json};
+
+use super::{Breach, Place, Rule, Trial, only};
+use crate::object::{Profile, annotation_pointer};
+use crate::text::quote;
+
+pub const RULE: Rule = Rule { id: "scc/seccompProfile", summary: "A seccomp profile that the SCC doesn't list", apply };
+
+const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
+const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
+
+pub fn is_annotation(key: &str) -> bool {
+    key == POD_ANNOTATION || key.starts_with(CONTAINER_ANNOTATION)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Seccomp<'a> {
+    RuntimeDefault,
+    Unconfined,
+    Localhost(&'a str),
+    Unknown(&'a str),
+}
+
+impl<'a> Seccomp<'a> {
+    /// Reads the spelling of SCCs and of the old annotations.
+    fn from_name(name: &'a str) -> Self {
+        match name {
+            "runtime/default" | "docker/default" => Self::RuntimeDefault,
+            "unconfined" => Self::Unconfined,
+            _ => name.strip_prefix("localhost/").map_or(Self::Unknown(name), Self::Localhost),
+        }
+    }
+
+    fn from_field(profile: &'a Profile) -> Self {
+        match profile.r#type.as_str() {
+            "RuntimeDefault" => Self::RuntimeDefault,
+            "Unconfined" => Self::Unconfined,
+            "Localhost" => Self::Localhost(&profile.localhost_profile),
+            other => Self::Unknown(other),
+        }
+    }
+
+    fn to_field(self) -> Option<Value> {
+        match self {
+            Self::RuntimeDefault => Some(json!({"type": "RuntimeDefault"})),
+            Self::Unconfined => Some(json!({"type": "Unconfined"})),
+            Self::Localhost(path) => Some(json!({"type": "Localhost", "localhostProfile": path})),
+            Self::Unknown(_) => None,
+        }
+    }
+
+    fn describe(self) -> String {
+        match self {
+            Self::RuntimeDefault => "RuntimeDefault".to_owned(),
+            Self::Unconfined => "Unconfined".to_owned(),
+            Self::Localhost(path) => format!("Localhost {}", quote(path)),
+            Self::Unknown(name) => quote(name),
+        }
+    }
+}
+
+fn apply(trial: &mut Trial) {
+    let (pod, scc) = (trial.pod, trial.scc);
+    let field = |place| pod.context(place).and_then(|c| c.seccomp_profile.as_ref()).map(Seccomp::from_field);
+    let annotated = |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
+    let default = scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
+
+    let annotation = annotated(pod.meta.annotation(POD_ANNOTATION));
+    judge(trial, Place::Pod, field(Place::Pod), annotation, || POD_ANNOTATION.to_owned());
+    if field(Place::Pod).is_none() {
+        set(trial, Place::Pod, annotation.or(default));
+    }
+    for &(place, container) in &pod.containers {
+        let annotation = annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
+        judge(trial, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
+        if field(place).is_none() {
+            set(trial, place, annotation);
+        }
+    }
+}
+
+fn set(trial: &mut Trial, place: Place, profile: Option<Seccomp>) {
+    if let Some(value) = profile.and_then(Seccomp::to_field) {
+        trial.set(place, "seccompProfile", value);
+    }
+}
+
+fn is_listed(trial: &Trial, profile: Seccomp) -> bool {
+    trial.scc.seccomp_profiles.iter().any(|name| name == "*" || Seccomp::from_name(name) == profile)
+}
+
+fn judge(
+    trial: &mut Trial,
+    place: Place,
+    field: Option<Seccomp>,
+    annotation: Option<Seccomp>,
+    key: impl FnOnce() -> String,
+) {
+    let Some(profile) = [field, annotation].into_iter().flatten().find(|profile| !is_listed(trial, *profile)) else {
+        return;
+    };
+    let listed = &trial.scc.seccomp_profiles;
+    trial.refuse(place, || {
+        let path = if Some(profile) == field {
+            "securityContext/seccompProfile".to_owned()
+        } else {
+            annotation_pointer(&key())
+        };
+        let allows = only(listed.iter().map(|name| Seccomp::from_name(name).describe()));
+        Breach::new(path, format!("sets seccompProfile: {}", profile.describe()), allows, "remove the profile")
+    });
+}

@@ -1,0 +1,142 @@
+//! The types of volume, after
+//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+
+use json_patch::jsonptr::Token;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Breach, Place, Rule, Trial, only};
+use crate::model::scc::Spec;
+use crate::object::{Text, json, parse};
+use crate::text::quote;
+
+pub const RULE: Rule =
+    Rule { id: "scc/volumes", summary: "A type of volume, or a flex driver, that the SCC doesn't list", apply };
+
+/// The fields of a volume that `*` stands for, where it excludes `hostPath`.
+const KNOWN_TYPES: [&str; 29] = [
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "fc",
+    "flexVolume",
+    "flocker",
+    "gcePersistentDisk",
+    "gitRepo",
+    "glusterfs",
+    "image",
+    "iscsi",
+    "nfs",
+    "persistentVolumeClaim",
+    "photonPersistentDisk",
+    "portworxVolume",
+    "projected",
+    "quobyte",
+    "rbd",
+    "scaleIO",
+    "secret",
+    "storageos",
+    "vsphereVolume",
+];
+
+fn apply(trial: &mut Trial) {
+    let (pod, scc) = (trial.pod, trial.scc);
+    let allows = || only(scc.volume_types());
+    for (index, volume) in pod.spec.volumes.iter().enumerate() {
+        // A key such as `$patch` is a directive of a merge, and never reaches a pod.
+        let sources = volume
+            .iter()
+            .filter(|(field, source)| *field != "name" && !field.starts_with('$') && source.get() != "null");
+        let mut sources = sources.map(|(field, source)| (field.as_str(), Some(*source))).peekable();
+        // The API server makes a volume with no source an emptyDir.
+        let implied = sources.peek().is_none().then_some(("emptyDir", None));
+        let Some((field, source)) = sources.chain(implied).find(|(field, source)| !is_allowed(scc, field, *source))
+        else {
+            continue;
+        };
+        trial.refuse(Place::Pod, || {
+            let name = volume.get("name").and_then(|name| parse::<Text>(name.get(), "").ok());
+            let name = quote(&name.unwrap_or_default());
+            let path = format!("volumes/{index}/{}", Token::new(field).encoded());
+            if field == "flexVolume" && allows_type(scc, field) {
+                let driver = quote(&flex_driver(source).unwrap_or_default());
+                let does = format!("mounts volume {name} with the flex driver {driver}");
+                let drivers = only(scc.allowed_flex_volumes.iter().map(|flex| &flex.driver));
+                return Breach::new(path, does, drivers, "use an allowed driver");
+            }
+            let does = format!("mounts volume {name} of type {}", quote(field));
+            Breach::new(path, does, allows(), "remove the volume, or use an allowed type")
+        });
+    }
+    if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
+        trial.refuse(Place::Pod, || {
+            let fix = "set automountServiceAccountToken to false";
+            Breach::new("automountServiceAccountToken", "gets a projected volume for its token", allows(), fix)
+        });
+    }
+    if pod.gets_claims && !allows_type(scc, "persistentVolumeClaim") {
+        trial.refuse(Place::Pod, || {
+            Breach::new("volumes", "gets a persistentVolumeClaim volume", allows(), "remove volumeClaimTemplates")
+        });
+    }
+}
+
+fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
+    if !allows_type(scc, field) {
+        return field == "projected"
+            && scc.lists_volume("secret")
+            && tree(source).as_ref().is_some_and(holds_only_the_token);
+    }
+    field != "flexVolume" || scc.allowed_flex_volumes.is_empty() || {
+        let driver = flex_driver(source);
+        scc.allowed_flex_volumes.iter().any(|flex| Some(&flex.driver) == driver.as_ref())
+    }
+}
+
+fn allows_type(scc: &Spec, field: &str) -> bool {
+    let name_in_sccs = match field {
+        "cephfs" => "cephFS",
+        "storageos" => "storageOS",
+        "vsphereVolume" => "vsphere",
+        other => other,
+    };
+    scc.lists_volume(name_in_sccs)
+        || (scc.lists_volume("*") && (scc.lists_volume("hostPath") || KNOWN_TYPES.contains(&field)))
+}
+
+/// `None` if it is too large to read, and then the volume is refused.
+fn tree(source: Option<&RawValue>) -> Option<Value> {
+    json::tree(source?.get(), "").ok()
+}
+
+fn flex_driver(source: Option<&RawValue>) -> Option<String> {
+    json::text(&tree(source)?, "/driver").map(str::to_owned)
+}
+
+/// Whether a projected volume has only what the service account's token volume has.
+fn holds_only_the_token(projected: &Value) -> bool {
+    let text = |value, pointer| json::text(value, pointer).unwrap_or_default();
+    let is_standard = |kind: &str, source| match (kind, json::items(source, "/items")) {
+        _ if source.is_null() => true,
+        ("serviceAccountToken", _) => text(source, "/path") == "token" && text(source, "/audience").is_empty(),
+        ("configMap", [item]) => matches!(
+            (text(source, "/name"), text(item, "/key"), text(item, "/path")),
+            ("kube-root-ca.crt", "ca.crt", "ca.crt") | ("openshift-service-ca.crt", "service-ca.crt", "service-ca.crt")
+        ),
+        ("downwardAPI", items) => items.iter().all(|item| {
+            text(item, "/path") == "namespace" && text(item, "/fieldRef/fieldPath") == "metadata.namespace"
+        }),
+        _ => false,
+    };
+    let mut sources = json::items(projected, "/sources").iter().map(Value::as_object);
+    projected.is_object()
+        && sources
+            .all(|source| source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value))))
+}

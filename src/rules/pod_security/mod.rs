@@ -1,0 +1,186 @@
+//! When and how the SCC evaluator applies to a request: pods, their updates and Bindings, and templates.
+
+mod annotations;
+pub mod checks;
+mod mutate;
+mod reapply;
+pub mod scc;
+mod validate;
+mod warnings;
+
+pub use warnings::volume_owner_change;
+
+use super::pod_security::scc::{Judge, Place, Subject};
+use super::{Asked, Review, Stop, Templates, catalog};
+use crate::facts::{Facts, Namespace, Origin};
+use crate::model::{Decision, Finding, Item, Mode, Phase, Strip, names};
+use crate::object::{Invalid, Kind, PodSpec, annotation_pointer};
+
+pub(super) fn reads_template(review: &Review) -> bool {
+    // Changing a managed ReplicaSet makes its Deployment create new ones without end.
+    review.request.sub_resource.is_empty()
+        && !review.new.is_managed_replica_set()
+        && (review.phase == Phase::Validate || review.config.is_openshift())
+}
+
+pub(super) fn review(
+    review: &Review,
+    namespace: &Namespace,
+    templates: &Templates,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    // OpenShift's own plugin has judged a pod already; a second opinion could only get it rejected.
+    let judges_pods = !review.config.is_openshift()
+        || (review.facts.assumptions.origin == Origin::Files && review.phase == Phase::Validate);
+    match review.new.kind {
+        Kind::BINDING if judges_pods => annotations::check_binding(review, namespace, decision)?,
+        Kind::POD => {
+            let pod = pod_of(review.new)?;
+            match review.old {
+                _ if !judges_pods => {}
+                Some(old) => review_update(review, namespace, pod, old, decision)?,
+                None if review.facts.assumptions.origin == Origin::Files => {
+                    evaluate(review, namespace, &pod.not_yet_created(), templates, decision)?;
+                }
+                None => evaluate(review, namespace, &pod, templates, decision)?,
+            }
+        }
+        _ => {
+            if let Some(pod) = templates.new.as_ref().and_then(Subject::template) {
+                evaluate(review, namespace, &pod, templates, decision)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn pod_of(item: Item<'_>) -> Result<Subject<'_>, Invalid> {
+    let spec = item.object.pod_spec.as_deref().filter(|spec| !spec.containers.is_empty());
+    let spec = spec.ok_or_else(|| Invalid::new("/spec/containers", "a pod needs a container"))?;
+    Ok(Subject::pod(item.meta(), spec))
+}
+
+/// An update that changes what a pod runs is judged with the whole pod, as in
+/// <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccadmission/admission.go>.
+/// Unlike there, other updates pass, so that a pod that no SCC admits can still be relabelled and drained.
+fn review_update(
+    review: &Review,
+    namespace: &Namespace,
+    pod: Subject,
+    old: Item,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    let old_spec = old.object.pod_spec.as_deref().ok_or_else(|| Invalid::new("/spec", "the old pod has no spec"))?;
+    let stored = Subject::pod(old.meta(), old_spec);
+    let changes_contexts = changes_contexts(&pod, &stored);
+    if review.phase == Phase::Validate {
+        annotations::check_update(pod.meta, stored.meta, namespace, decision);
+    } else if review.request.sub_resource.is_empty() {
+        annotations::keep_scc(pod.meta, stored.meta, namespace, decision);
+        if changes_contexts {
+            reapply::repeat_changes(&pod, &stored, namespace, review.facts, decision);
+        }
+        return Ok(());
+    }
+    let pod = pod.running(old_spec);
+    if pod.has_added_containers()
+        || changes_contexts
+        || changes_images(pod.spec, old_spec)
+        || annotations::changes_profiles(pod.meta, stored.meta)
+    {
+        evaluate(review, namespace, &pod, &Templates::default(), decision)?;
+    }
+    Ok(())
+}
+
+fn changes_images(new: &PodSpec, old: &PodSpec) -> bool {
+    fn images<'a>(spec: &'a PodSpec) -> impl Iterator<Item = &'a str> {
+        spec.init_containers.iter().chain(spec.containers.iter()).map(|container| container.image.as_str())
+    }
+    !images(new).eq(images(old))
+}
+
+/// Whether the pod, or a container that it has already, gets another security context.
+fn changes_contexts(pod: &Subject, stored: &Subject) -> bool {
+    let mut places = stored.containers.iter().map(|(place, _)| *place).chain([Place::Pod]);
+    places.any(|place| pod.context(place) != stored.context(place))
+}
+
+/// Repairs or judges a pod or a template, whichever the phase is for.
+fn evaluate(
+    review: &Review,
+    namespace: &Namespace,
+    pod: &Subject,
+    templates: &Templates,
+    decision: &mut Decision,
+) -> Asked<()> {
+    let is_enforced = namespace.mode == Mode::Enforce;
+    if review.phase == Phase::Mutate && !is_enforced {
+        return Ok(());
+    }
+    let mut findings = Vec::new();
+    let judge = judge_in(namespace, pod, review.facts, &mut findings);
+    if review.phase == Phase::Mutate {
+        return judge.map_or(Ok(()), |judge| mutate::repair(review, judge, namespace, templates, decision));
+    }
+    let mut is_truncated = false;
+    if let Some(judge) = judge {
+        let verdict = if templates.new.is_none() && is_enforced && !review.config.is_openshift() {
+            validate::as_stored(review, judge, decision)?
+        } else {
+            validate::foresee(review, judge, namespace, decision)?
+        };
+        findings.extend(verdict.findings);
+        is_truncated = verdict.is_truncated;
+    }
+    if let Some(new) = templates.new.as_ref().filter(|_| !findings.is_empty())
+        && let Some(old) = templates.old()
+    {
+        if new.json == old.json {
+            decision.advice = None;
+            return Ok(());
+        }
+        // A violation that was left out of the list may be a new one.
+        if !is_truncated {
+            validate::excuse_old_violations(&mut findings, &old, namespace, review.facts);
+        }
+    }
+    decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
+    Ok(())
+}
+
+/// Prepares to judge a pod in a namespace. `None` if no SCC applies to it, or, with a finding, if the
+/// namespace's ranges aren't known.
+pub fn judge_in<'a>(
+    namespace: &'a Namespace,
+    pod: &'a Subject<'a>,
+    facts: &'a Facts,
+    findings: &mut Vec<Finding>,
+) -> Option<Judge<'a>> {
+    // OpenShift's plugin ignores a pod whose `spec.os` is Windows.
+    if !namespace.has_sccs || (facts.config.is_openshift() && pod.spec.is_windows()) {
+        return None;
+    }
+    let ranges = match &namespace.ranges {
+        Ok(ranges) => ranges,
+        Err(problem) => {
+            findings.push(Finding::error(catalog::SCC_RANGE, "", format!("namespace {}: {problem}", namespace.name)));
+            return None;
+        }
+    };
+    let annotations = [("pod", pod.meta.annotation(names::STRIP)), ("namespace", namespace.strip.as_deref())];
+    let mut strip = None;
+    for (holder, written) in annotations.into_iter().filter(|_| facts.strips(!pod.path.is_empty())) {
+        match written.filter(|_| strip.is_none()).map(str::parse) {
+            Some(Ok(parsed)) => strip = Some(parsed),
+            Some(Err(problem)) => {
+                let path = [pod.path, &annotation_pointer(names::STRIP)].concat();
+                let message = format!("the {holder}'s {} is ignored: {problem}", names::STRIP);
+                findings.push(Finding::warning(catalog::STRIP, path, message));
+            }
+            None => {}
+        }
+    }
+    let default = if facts.strips(!pod.path.is_empty()) { facts.config.strip } else { Strip::NONE };
+    Some(Judge::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
+}

@@ -1,0 +1,189 @@
+//! Chooses a pod's SCC among those that its service account may use.
+
+use super::trial::Trial;
+use super::{Loss, Outcome, Subject};
+use crate::facts::Facts;
+use crate::model::{Advice, Finding, Ranges, Scc, Strip, names};
+use crate::object::annotation_pointer;
+use crate::rules::pod_security::checks;
+use crate::rules::{Access, Asked, Lookups, catalog};
+use crate::text::quote;
+
+#[derive(Clone)]
+pub struct Judge<'a> {
+    pub pod: &'a Subject<'a>,
+    pub namespace: &'a str,
+    pub ranges: &'a Ranges,
+    pub facts: &'a Facts,
+    pub strip: Strip,
+    /// In the order in which they are tried.
+    pub usable: Vec<&'a Scc>,
+    /// For advice: judge as if `sidecars` listed each container of a service mesh.
+    pub assumes_sidecars: bool,
+}
+
+#[derive(Debug)]
+pub struct Admission<'a> {
+    pub scc: &'a Scc,
+    pub outcome: Outcome,
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    /// Against the closest SCC, after stripping.
+    pub outcome: Outcome,
+    pub advice: Option<Advice>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(pod: &'a Subject<'a>, namespace: &'a str, ranges: &'a Ranges, facts: &'a Facts, strip: Strip) -> Self {
+        let usable = facts.usable_sccs(namespace, pod.spec.account());
+        Self { pod, namespace, ranges, facts, strip, usable, assumes_sidecars: false }
+    }
+
+    pub fn required(&self) -> Option<&'a str> {
+        self.pod.meta.annotation(names::REQUIRED_SCC).filter(|name| !name.is_empty())
+    }
+
+    pub fn is_usable(&self, scc: &Scc) -> bool {
+        self.usable.iter().any(|usable| usable.name == scc.name)
+    }
+
+    fn is_wanted(&self, scc: &Scc) -> bool {
+        self.required().is_none_or(|name| *name == *scc.name)
+    }
+
+    pub fn trial(&self, scc: &'a Scc, strip: Strip) -> Trial<'a> {
+        Trial::new(self, scc, strip)
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = &'a Scc> {
+        self.usable.iter().copied().filter(|scc| self.is_wanted(scc))
+    }
+
+    /// The first candidate that admits the pod with no change at all.
+    pub fn admit_unchanged(&self) -> Option<&'a Scc> {
+        self.candidates().find(|scc| self.trial(scc, Strip::NONE).admits_unchanged())
+    }
+
+    /// Of the candidates that admit the pod, the first among those that cost it the least.
+    pub fn admit(&self, strip: Strip) -> Option<Admission<'a>> {
+        let mut best: Option<Admission> = None;
+        for scc in self.candidates() {
+            if let Some(found) = &best {
+                if self.trial(scc, Strip::NONE).verdict().is_none_or(|loss| loss >= found.outcome.loss) {
+                    continue;
+                }
+                // A huge pod's defaults take megabytes, so only one set is held at a time.
+                best = None;
+            }
+            let outcome = self.trial(scc, strip).run();
+            if outcome.is_refused {
+                continue;
+            }
+            if outcome.loss == Loss::Nothing {
+                return Some(Admission { scc, outcome });
+            }
+            best = Some(Admission { scc, outcome });
+        }
+        best
+    }
+
+    /// [`Self::admit`], but it confirms the grants before a refusal, and with `before_stripping`
+    /// also before anything is removed.
+    pub fn admit_confirmed(&mut self, lookups: &dyn Lookups, before_stripping: bool) -> Asked<Option<Admission<'a>>> {
+        let admission = self.admit(self.strip);
+        let strip = match &admission {
+            None => self.strip,
+            Some(found) if before_stripping && !found.outcome.removals.is_empty() => Strip::NONE,
+            Some(_) => return Ok(admission),
+        };
+        Ok(if self.confirm_grants(lookups, strip)? { self.admit(self.strip) } else { admission })
+    }
+
+    /// Asks about each other SCC that would admit the pod, as its grant may be too new for the
+    /// watches to have brought. Says whether one became usable.
+    pub fn confirm_grants(&mut self, lookups: &dyn Lookups, strip: Strip) -> Asked<bool> {
+        if !self.facts.is_live() {
+            return Ok(false);
+        }
+        let would_admit = |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
+        let others: Vec<&Scc> = self.facts.sccs.ordered().filter(would_admit).collect();
+        let question = |scc: &&Scc| Access::UseScc {
+            scc: scc.name.clone(),
+            namespace: self.namespace.to_owned(),
+            account: self.pod.spec.account().to_owned(),
+        };
+        let answers = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>())?;
+        let granted: Vec<&Scc> = others.into_iter().zip(answers).filter_map(|(scc, yes)| yes.then_some(scc)).collect();
+        let is_granted = |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
+        self.usable = self.facts.sccs.ordered().filter(is_granted).collect();
+        Ok(!granted.is_empty())
+    }
+
+    pub fn passes(&self, scc: &'a Scc, strip: Strip) -> bool {
+        self.trial(scc, strip).verdict().is_some()
+    }
+
+    /// All that one SCC would change in the pod and hold against it, whether or not it is usable.
+    pub fn explain(&self, scc: &'a Scc) -> Outcome {
+        self.trial(scc, self.strip).explain()
+    }
+
+    /// What one SCC says of the pod as written.
+    pub fn violations(&self, scc: &'a Scc) -> Outcome {
+        self.trial(scc, Strip::NONE).keeping_old_ids().explain()
+    }
+
+    /// What every usable SCC holds against the pod, after stripping.
+    pub fn all_violations(&self, strip: Strip) -> impl Iterator<Item = Finding> {
+        let by_usable = self.usable.iter().flat_map(move |scc| self.trial(scc, strip).explain().violations);
+        by_usable.chain(self.required().into_iter().flat_map(|name| self.against_required(name).violations))
+    }
+
+    /// Why no candidate admits the pod, and the way out. There is always at least one violation.
+    pub fn refusal(&self) -> Refusal {
+        let advice = self.advice();
+        let mut outcome = match self.required() {
+            Some(name) => self.against_required(name),
+            None => self.closest().map(|scc| self.explain(scc)).unwrap_or_default(),
+        };
+        if outcome.violations.is_empty() {
+            let message = format!("service account {} may use no SCC that admits it", quote(self.pod.spec.account()));
+            outcome.refuse_outright(Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message));
+        }
+        Refusal { outcome, advice }
+    }
+
+    /// The usable SCC that the pod is closest to passing.
+    pub fn closest(&self) -> Option<&'a Scc> {
+        let has_user_namespace = self.pod.spec.host_users == Some(false);
+        let is_dead_end = |scc: &Scc| {
+            if !has_user_namespace {
+                return &*scc.name == "restricted-v3";
+            }
+            !self.facts.config.is_openshift() && checks::unmappable_id(self.pod, &scc.spec, self.ranges).is_some()
+        };
+        self.usable.iter().copied().min_by_key(|scc| {
+            // On a tie, the one that everyone knows.
+            (is_dead_end(scc), self.trial(scc, self.strip).count_violations(), &*scc.name != "restricted-v2")
+        })
+    }
+
+    fn against_required(&self, name: &str) -> Outcome {
+        let scc = self.facts.sccs.get(name);
+        let mut outcome = scc.map(|scc| self.explain(scc)).unwrap_or_default();
+        let (problem, help) = match scc {
+            Some(scc) if self.is_usable(scc) => return outcome,
+            Some(_) => (
+                format!("service account {} may not use it", quote(self.pod.spec.account())),
+                "remove the annotation, or have the SCC granted",
+            ),
+            None => ("there is no such SCC".to_owned(), "remove the annotation, or correct the name"),
+        };
+        let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
+        let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
+        outcome.refuse_outright(Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
+        outcome
+    }
+}

@@ -1,0 +1,278 @@
+//! One pod against one SCC. Rules read the trial and record what they find in its outcome.
+
+use std::cell::OnceCell;
+
+use serde_json::Value;
+
+use super::copied::OldIds;
+use super::{Judge, Place, Quota, Subject, mesh};
+use crate::facts::Facts;
+use crate::model::scc::Spec;
+use crate::model::{Finding, Ranges, Scc, Strip, Strippable};
+use crate::rules::pod_security::checks;
+use crate::settings::Config;
+use crate::text::shorten;
+
+/// Longer than any real value that a warning quotes.
+const MAX_VALUE_CHARACTERS: usize = 200;
+
+pub struct Trial<'a> {
+    pub name: &'a str,
+    pub scc: &'a Spec,
+    pub pod: &'a Subject<'a>,
+    pub ranges: &'a Ranges,
+    pub config: &'a Config,
+    facts: &'a Facts,
+    strip: Strip,
+    /// For advice: judge as if `sidecars` listed each container of a service mesh.
+    pub assumes_sidecars: bool,
+    /// Worked out only when an ID is refused.
+    old_ids: OnceCell<Option<OldIds>>,
+    detail: Detail,
+    rule: &'static str,
+    quota: Quota,
+    outcome: Outcome,
+}
+
+/// How much a trial records. Most only need a yes or no, and wording is the dear part.
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    Verdict,
+    Count,
+    Changes,
+    Wording,
+}
+
+/// What a pod has to give up of what it wrote, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    #[default]
+    Nothing,
+    /// IDs that it was given in another namespace.
+    OldIds,
+    StrippedFields,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub is_refused: bool,
+    /// Filled only when the trial explains itself.
+    pub violations: Vec<Finding>,
+    /// How many there are, which for a huge pod is more than were worded.
+    pub violation_count: usize,
+    pub loss: Loss,
+    pub removals: Vec<Removal>,
+    /// A stripped `fsGroup` that the pod keeps, by adding it to its `supplementalGroups`.
+    pub moved_group: Option<i64>,
+    pub defaults: Vec<Setting>,
+    /// Set even by a trial that doesn't record `defaults`.
+    lacks_defaults: bool,
+    /// The containers, with their UIDs, that passed only as assumed sidecars.
+    pub assumed_sidecars: Vec<(Place, i64)>,
+}
+
+/// A refused value that is stripped instead.
+#[derive(Debug)]
+pub struct Removal {
+    pub rule: &'static str,
+    pub place: Place,
+    pub field: Strippable,
+    pub value: String,
+}
+
+/// A default for a security context. `field` is a relative JSON pointer.
+#[derive(Debug)]
+pub struct Setting {
+    pub rule: &'static str,
+    pub place: Place,
+    pub field: &'static str,
+    pub value: Value,
+    /// The ID from another namespace's range that it overwrites.
+    pub replaces: Option<Box<str>>,
+}
+
+/// The wording of a violation: "{place} {does}, but {SCC} {allows}", and then the fix.
+pub struct Breach {
+    /// Relative to the place, or to the pod if it starts with `/`.
+    pub field: String,
+    pub does: String,
+    pub allows: String,
+    pub fix: &'static str,
+}
+
+impl Breach {
+    pub fn new(
+        field: impl Into<String>,
+        does: impl Into<String>,
+        allows: impl Into<String>,
+        fix: &'static str,
+    ) -> Self {
+        Self { field: field.into(), does: does.into(), allows: allows.into(), fix }
+    }
+}
+
+impl Outcome {
+    /// Whether `violations` leaves some out.
+    pub fn is_truncated(&self) -> bool {
+        self.violations.len() < self.violation_count
+    }
+
+    /// Adds a violation that is of no SCC's rule, ahead of the others.
+    pub fn refuse_outright(&mut self, finding: Finding) {
+        self.is_refused = true;
+        self.violation_count += 1;
+        self.violations.insert(0, finding);
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(judge: &Judge<'a>, scc: &'a Scc, strip: Strip) -> Self {
+        Self {
+            name: &scc.name,
+            scc: &scc.spec,
+            pod: judge.pod,
+            ranges: judge.ranges,
+            config: &judge.facts.config,
+            facts: judge.facts,
+            strip,
+            assumes_sidecars: judge.assumes_sidecars,
+            old_ids: OnceCell::new(),
+            detail: Detail::Changes,
+            rule: "",
+            quota: Quota::default(),
+            outcome: Outcome::default(),
+        }
+    }
+
+    /// Judges the pod with no ID replaced.
+    #[must_use]
+    pub fn keeping_old_ids(self) -> Self {
+        Self { old_ids: OnceCell::from(None), ..self }
+    }
+
+    /// What the pod would lose, or `None` if it is refused.
+    pub fn verdict(self) -> Option<Loss> {
+        let outcome = Self { detail: Detail::Verdict, ..self }.run();
+        (!outcome.is_refused).then_some(outcome.loss)
+    }
+
+    /// Whether the SCC admits the pod with no change at all.
+    pub fn admits_unchanged(self) -> bool {
+        let outcome = Self { detail: Detail::Verdict, ..self }.run();
+        !outcome.is_refused && !outcome.lacks_defaults && outcome.loss == Loss::Nothing
+    }
+
+    pub fn count_violations(self) -> usize {
+        Self { detail: Detail::Count, ..self }.run().violation_count
+    }
+
+    /// Runs every rule and words the violations.
+    pub fn explain(self) -> Outcome {
+        Self { detail: Detail::Wording, ..self }.run()
+    }
+
+    /// Records the changes that the pod needs, and stops at the first rule that refuses it.
+    pub fn run(mut self) -> Outcome {
+        // OpenShift has no such extras, and an SCC that allows privileged containers allows anything.
+        let has_baseline = !self.config.is_openshift() && !*self.scc.allow_privileged_container;
+        for rule in checks::SCC.iter().chain(checks::BASELINE.iter().filter(|_| has_baseline)) {
+            self.rule = rule.id;
+            (rule.apply)(&mut self);
+            if self.outcome.is_refused && matches!(self.detail, Detail::Verdict | Detail::Changes) {
+                break;
+            }
+        }
+        // Last and alone, so that a pod with other faults is told of the same ones as on OpenShift.
+        if !self.outcome.is_refused {
+            self.rule = checks::MAPPABLE_IDS.id;
+            (checks::MAPPABLE_IDS.apply)(&mut self);
+        }
+        self.outcome
+    }
+
+    pub fn refuse(&mut self, place: Place, breach: impl FnOnce() -> Breach) {
+        self.outcome.is_refused = true;
+        self.outcome.violation_count += 1;
+        if self.detail == Detail::Wording {
+            self.outcome.violations.extend(self.quota.word(self.rule, || {
+                let Breach { field, does, allows, fix } = breach();
+                let message = format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
+                Finding::error(self.rule, self.pod.pointer(place, &field), message).help(fix)
+            }));
+        }
+    }
+
+    /// Removes a refused value if `strip` lists its field, and says whether it did.
+    pub fn strip(&mut self, place: Place, field: Strippable, value: impl FnOnce() -> String) -> bool {
+        if !self.strip.contains(field) || !self.pod.can_change(place) {
+            return false;
+        }
+        if field == Strippable::RunAsUser && mesh::owns_uid_at(self.pod, place) {
+            return false;
+        }
+        self.outcome.loss = Loss::StrippedFields;
+        if self.records_changes() {
+            let value = shorten(&value(), MAX_VALUE_CHARACTERS).into_owned();
+            self.outcome.removals.push(Removal { rule: self.rule, place, field, value });
+        }
+        true
+    }
+
+    /// What the pod may have been given in another namespace, if it is a copy of a stored pod.
+    pub fn old_ids(&self) -> Option<OldIds> {
+        *self.old_ids.get_or_init(|| OldIds::of(self.pod, self.ranges, self.facts))
+    }
+
+    /// Overwrites one of [`Self::old_ids`].
+    pub fn replace(&mut self, place: Place, field: &'static str, old: &str, value: impl Into<Value>) {
+        self.outcome.loss = self.outcome.loss.max(Loss::OldIds);
+        if self.records_changes() {
+            let replaces = Some(shorten(old, MAX_VALUE_CHARACTERS).into());
+            self.outcome.defaults.push(Setting { rule: self.rule, place, field, value: value.into(), replaces });
+        }
+    }
+
+    pub fn move_group(&mut self, group: i64) {
+        self.outcome.moved_group = Some(group);
+    }
+
+    pub fn moved_group(&self) -> Option<i64> {
+        self.outcome.moved_group
+    }
+
+    pub fn assume_sidecar(&mut self, place: Place, uid: i64) {
+        self.outcome.assumed_sidecars.push((place, uid));
+    }
+
+    /// Fills in a default. A pod that lacks one and can no longer be given it is refused.
+    pub fn set(&mut self, place: Place, field: &'static str, value: impl Into<Value>) {
+        if !self.has_linux_defaults() {
+            return;
+        }
+        self.outcome.lacks_defaults = true;
+        if !self.pod.can_change(place) {
+            self.refuse(place, || {
+                let field = field.trim_end_matches("/-");
+                let requires = format!("requires {}", value.into());
+                let fix = "create the pod again, and it gets the default";
+                Breach::new(
+                    ["securityContext/", field].concat(),
+                    format!("lacks the default for {field}"),
+                    requires,
+                    fix,
+                )
+            });
+        } else if self.records_changes() {
+            self.outcome.defaults.push(Setting { rule: self.rule, place, field, value: value.into(), replaces: None });
+        }
+    }
+
+    /// Every default is a Linux setting. OpenShift goes by `spec.os` alone, and such a pod has no trial there.
+    pub fn has_linux_defaults(&self) -> bool {
+        !self.pod.is_windows || self.config.is_openshift()
+    }
+
+    fn records_changes(&self) -> bool {
+        matches!(self.detail, Detail::Changes | Detail::Wording)
+    }
+}

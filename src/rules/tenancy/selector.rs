@@ -1,0 +1,75 @@
+//! A workload whose pods would carry, or be selected by, another value of a managed label.
+
+use super::Managed;
+use crate::model::Finding;
+use crate::object::{Fields, List, StringMap, Template, Text, label_pointer, parse, view};
+use crate::rules::{Templates, catalog};
+use crate::text::quote;
+
+view! {
+    struct LabelSelector<'a> {
+        match_labels: Option<StringMap<'a>>,
+        match_expressions: List<Requirement<'a>>,
+    }
+}
+
+view! {
+    struct Requirement<'a> {
+        key: Text<'a>,
+        operator: Text<'a>,
+        values: List<Text<'a>>,
+    }
+}
+
+pub(super) fn new_contradictions(templates: &Templates, label: Managed) -> Vec<Finding> {
+    let mut found = templates.new.as_ref().map(|new| contradictions(new, label)).unwrap_or_default();
+    if let Some(old) = (!found.is_empty()).then(|| templates.old()).flatten() {
+        let known = contradictions(&old, label);
+        found.retain(|finding| !known.contains(finding));
+    }
+    found
+}
+
+pub(super) fn contradictions(template: &Template, label: Managed) -> Vec<Finding> {
+    let finding = |path: String, does: String| {
+        Finding::error(catalog::SELECTOR, path, format!("{does}, but {}", label.expectation()))
+            .help("leave the label out: Tenure puts it on each pod")
+    };
+    let in_template = template.meta().label(label.key).filter(|written| Some(*written) != label.value).map(|written| {
+        let does = format!("the pod template has the label {}: {}", label.key, quote(written));
+        finding([template.path, &label_pointer(label.key)].concat(), does)
+    });
+    let selector = template.siblings.get("selector").map(|selector| selector.get());
+    let in_selector = selector.and_then(|selector| unmet_requirement(selector, label)).map(|requirement| {
+        finding(
+            [template.parent_path(), "/selector"].concat(),
+            format!("the selector requires {} {requirement}", label.key),
+        )
+    });
+    in_template.into_iter().chain(in_selector).collect()
+}
+
+/// Reads a label selector, or the plain map of a ReplicationController or DeploymentConfig.
+fn unmet_requirement(json: &str, label: Managed) -> Option<String> {
+    let plain = parse::<Fields>(json, "").ok()?.get(label.key).and_then(|v| serde_json::from_str::<Text>(v.get()).ok());
+    let selector: LabelSelector = parse(json, "").unwrap_or_default();
+    let exact = plain.as_ref().or_else(|| selector.match_labels.as_ref()?.get(label.key));
+    if let Some(exact) = exact.filter(|exact| Some(exact.as_str()) != label.value) {
+        return Some(format!("to be {}", quote(exact)));
+    }
+    let unmet =
+        selector.match_expressions.iter().filter(|requirement| requirement.key == label.key).find(|requirement| {
+            let is_listed = label.value.is_some_and(|value| requirement.values.has(value));
+            match requirement.operator.as_str() {
+                "In" => !is_listed,
+                "NotIn" => is_listed,
+                "Exists" => label.value.is_none(),
+                _ => label.value.is_some(),
+            }
+        })?;
+    Some(format!(
+        "to meet {} [{}]",
+        quote(&unmet.operator),
+        crate::text::list(unmet.values.iter().map(|value| quote(value)))
+    ))
+}

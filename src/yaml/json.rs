@@ -1,0 +1,84 @@
+//! Builds the tree of one JSON value. Each raw value borrows the file's text, which gives its place.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::builder::check_depth;
+use super::documents::Parsed;
+use super::{Content, Entry, Node, Problem, scalar};
+use crate::text::without_position;
+
+pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
+    let mut builder = Builder { base: text.as_ptr().addr() - start, parsed: Parsed::empty(start) };
+    builder.parsed.root = builder.node(text, 0)?;
+    Ok(builder.parsed)
+}
+
+struct Builder<'a> {
+    /// The address of the file's first byte.
+    base: usize,
+    parsed: Parsed<'a>,
+}
+
+impl<'a> Builder<'a> {
+    fn node(&mut self, json: &'a str, depth: usize) -> Result<Node<'a>, Problem> {
+        let start = json.as_ptr().addr() - self.base;
+        let span = start..start + json.len();
+        check_depth(depth, start)?;
+        let problem = |error: serde_json::Error| Problem::new(start, without_position(&error));
+        let content = match json.bytes().next() {
+            Some(b'{') => {
+                let mut entries = Vec::new();
+                for (key, value) in serde_json::from_str::<Pairs>(json).map_err(problem)?.0 {
+                    let Node { content: Content::Text(key), span: key_span, .. } = self.node(key.get(), depth)? else {
+                        continue;
+                    };
+                    entries.push(Entry { key, key_span, value: self.node(value.get(), depth + 1)?, is_merged: false });
+                }
+                return Ok(Node::mapping(entries, true, span, &mut self.parsed.duplicates));
+            }
+            Some(b'[') => {
+                let items: Vec<&RawValue> = serde_json::from_str(json).map_err(problem)?;
+                Content::List(items.into_iter().map(|item| self.node(item.get(), depth + 1)).collect::<Result<_, _>>()?)
+            }
+            Some(b'"') if json.contains('\\') => {
+                Content::Text(Cow::Owned(serde_json::from_str(json).map_err(problem)?))
+            }
+            Some(b'"') => Content::Text(Cow::Borrowed(json.trim_matches('"'))),
+            Some(b'n') => Content::Null,
+            Some(first @ (b't' | b'f')) => Content::Bool(first == b't'),
+            _ => {
+                let number: serde_json::Number = serde_json::from_str(json).map_err(problem)?;
+                Content::Number(number.as_f64().filter(|_| number.is_f64()).and_then(scalar::float).unwrap_or(number))
+            }
+        };
+        Ok(Node::new(content, span))
+    }
+}
+
+/// A mapping in order, duplicates included.
+struct Pairs<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Pairs<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a mapping")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(pair) = map.next_entry()? {
+            self.0.push(pair);
+        }
+        Ok(self)
+    }
+}
