@@ -69,6 +69,17 @@ pub fn stable_hash(text: &str) -> u32 {
     digest.as_ref().first_chunk().copied().map_or(0, u32::from_be_bytes)
 }
 
+/// SHA-256, in hexadecimal.
+pub fn stable_digest(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    digest
+        .as_ref()
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
 /// serde_json counts lines from the start of a fragment, which means nothing to the reader.
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::{Pair, Resolver, now};
+use super::{Pair, Resolver};
+use crate::k8s::now;
 
 pub const NAMES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 

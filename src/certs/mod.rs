@@ -16,11 +16,6 @@ pub fn service_names(service: &str, namespace: &str) -> Vec<String> {
     vec![format!("{short}.svc"), format!("{short}.svc.cluster.local"), short, service.to_owned()]
 }
 
-/// The time since the Unix epoch.
-pub fn now() -> std::time::Duration {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it")]
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     use rustls::crypto::ring::kx_group::{SECP256R1, X25519};

@@ -10,10 +10,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::rotation::{Rotation, State, Step};
-use super::{Certificate, Resolver, now, secret, service_names};
-use crate::k8s::{Api, Selection, WebhookConfiguration, status_code, watch};
+use super::{Certificate, Resolver, secret, service_names};
+use crate::k8s::{Api, Selection, Task, WebhookConfiguration, now, status_code, watch};
 use crate::object::Kind;
-use crate::server::tasks::Tasks;
 use crate::settings::{Config, Resource};
 
 /// How long a new replica lets running ones restore a wiped Secret, before it starts over.
@@ -51,17 +50,22 @@ impl Reconciler {
         }
     }
 
-    pub fn start(self, tasks: &Tasks) {
+    pub fn tasks(self) -> Vec<Task> {
+        let mut tasks: Vec<Task> = Vec::new();
         let changed = Arc::new(Notify::new());
         let secret =
             Selection::all(Resource::builtin(Kind::SECRET)).within(self.api.own_namespace()).named(&self.secret_name);
         for selection in WebhookConfiguration::selections(&self.instance).into_iter().chain([secret]) {
             let (api, changed) = (self.api.clone(), changed.clone());
-            tasks.spawn(format!("the watch of {selection}"), async move {
-                watch::follow(&api, &selection, &Arc::default(), |_| changed.notify_one()).await;
-            });
+            tasks.push((
+                format!("the watch of {selection}"),
+                Box::pin(async move {
+                    watch::follow(&api, &selection, &Arc::default(), |_| changed.notify_one()).await;
+                }),
+            ));
         }
-        tasks.spawn("the certificates' reconciler", self.run(changed));
+        tasks.push(("the certificates' reconciler".to_owned(), Box::pin(self.run(changed))));
+        tasks
     }
 
     async fn run(mut self, changed: Arc<Notify>) {

@@ -11,7 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
 
-use super::{Certificate, Pair, now, provider};
+use super::{Certificate, Pair, provider};
+use crate::k8s::now;
 
 #[derive(Debug, Default)]
 pub struct Resolver {

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use globset::{Glob, GlobSet, GlobSetBuilder};
 
 use super::output::Progress;
 use crate::engine::Offline;
-use crate::facts::{Assumptions, Facts, Origin};
 use crate::k8s::Api;
 use crate::live::snapshot;
 use crate::model::{IdRange, Platform, Strip};
-use crate::settings::Config;
+use crate::settings::{Assumptions, Origin, Settings};
 use crate::sources::inputs::{self, Input};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Arguments {
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
     /// The platform [default: the config's, else the cluster's, else kubernetes]
-    #[arg(long, value_name = "P")]
+    #[arg(long, value_name = "P", value_parser = platform_parser())]
     platform: Option<Platform>,
     /// Ask what OpenShift would say with no Tenure installed
     #[arg(long, conflicts_with = "platform")]
@@ -49,7 +49,7 @@ pub struct Arguments {
 /// The settings of one run, with the platform settled.
 pub struct Setting<'a> {
     arguments: &'a Arguments,
-    pub config: Arc<Config>,
+    pub settings: Arc<Settings>,
     cluster: Option<(tokio::runtime::Runtime, Api)>,
 }
 
@@ -67,7 +67,7 @@ impl Arguments {
         let reads_input =
             self.paths.iter().chain(&self.facts).chain(&self.config).filter(|path| path.as_os_str() == "-");
         anyhow::ensure!(reads_input.count() <= 1, "standard input can be read only once");
-        let mut config = Config::load(self.config.as_deref())?;
+        let mut config = super::load_config(self.config.as_deref())?;
         config.strip = strip.unwrap_or(config.strip);
         config.platform = if self.stock { Platform::OpenShift } else { self.platform.unwrap_or(config.platform) };
         let mut cluster = None;
@@ -77,16 +77,16 @@ impl Arguments {
             config.platform = runtime.block_on(api.platform(config.platform))?;
             cluster = Some((runtime, api));
         }
-        Ok(Setting { arguments: self, config: Arc::new(config), cluster })
+        let assumptions = Assumptions { origin: Origin::Files, uid_range: self.uid_range, is_stock: self.stock };
+        Ok(Setting { arguments: self, settings: Settings::resolve(config, assumptions), cluster })
     }
 }
 
 impl Setting<'_> {
     /// What exists before the input is applied, and the notes that say what was assumed.
     pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
-        let Arguments { stock, uid_range, facts, .. } = self.arguments;
-        let assumptions = Assumptions { origin: Origin::Files, uid_range: *uid_range, is_stock: *stock };
-        let mut offline = Offline::new(Facts::new(self.config.clone(), assumptions));
+        let Arguments { facts, .. } = self.arguments;
+        let mut offline = Offline::new(self.settings.clone());
         let mut notes = vec![self.describe()];
         if let Some((runtime, api)) = &self.cluster {
             let namespaces: BTreeSet<String> =
@@ -107,17 +107,23 @@ impl Setting<'_> {
         let namespace = self.arguments.default_namespace();
         let range = uid_range
             .map_or_else(|| "a stand-in UID range".to_owned(), |range| format!("UID range {}", range.annotation()));
-        let platform = if self.config.is_openshift() { "openshift" } else { "kubernetes" };
+        let platform = self.settings.profile.platform().as_str();
         let cluster = if *stock {
             "OpenShift with no Tenure".to_owned()
         } else {
             let strip =
-                if self.config.strip == Strip::NONE { "nothing".to_owned() } else { self.config.strip.to_string() };
+                if self.settings.strip == Strip::NONE { "nothing".to_owned() } else { self.settings.strip.to_string() };
             format!("platform {platform}, a webhook that strips {strip}, a requester who may do anything")
         };
         let mode = if *stock { "" } else { ", mode enforce" };
         format!("assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}")
     }
+}
+
+fn platform_parser() -> impl TypedValueParser<Value = Platform> {
+    let platform =
+        |word: String| Platform::ALL.into_iter().find(|platform| platform.as_str() == word).ok_or("no such platform");
+    PossibleValuesParser::new(Platform::ALL.map(Platform::as_str)).try_map(platform)
 }
 
 pub fn unseen_note(unseen: &[String]) -> Option<String> {

@@ -9,17 +9,16 @@ use anyhow::Context;
 use super::Status;
 use super::assumptions::unseen_note;
 use super::output::Progress;
-use crate::engine::{Offline, readiness};
-use crate::facts::{Facts, Origin};
+use crate::engine::{Offline, Survey};
+use crate::facts::Facts;
 use crate::k8s::{Api, Listed, Selection, status_code};
 use crate::live::snapshot;
-use crate::model::{Action, Conflict, Finding, Item, Mode, NewClaim, Strip, conflict_findings};
-use crate::object::{Kind, ObjectRef};
-use crate::report::{self, Outlook, Readiness, Report, Reported, Verdict};
-use crate::rules::catalog;
-use crate::rules::pod_security::scc::GrantNeeded;
-use crate::rules::tenancy::{self, sources};
-use crate::settings::{Config, Resource};
+use crate::model::{Action, Conflict, Finding, Mode, NewClaim, Strip};
+use crate::object::{Item, Kind, ObjectRef};
+use crate::report::{Outlook, Readiness, Report, Reported, Verdict};
+use crate::rules::ownership::conflict_findings;
+use crate::rules::{catalog, tenancy};
+use crate::settings::{Origin, Resource, Settings};
 
 /// Read a live cluster, and say what enforce would do in each namespace
 #[derive(clap::Args)]
@@ -43,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST")]
     strip: Option<Strip>,
     #[command(flatten)]
-    report: report::Arguments,
+    report: super::printing::Arguments,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
@@ -56,15 +55,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let (api, progress) = (Api::connect().await?, Progress::new());
-    let mut config = Config::load(arguments.config.as_deref())?;
+    let mut config = super::load_config(arguments.config.as_deref())?;
     config.strip = arguments.strip.unwrap_or(config.strip);
     config.platform = api.platform(config.platform).await?;
     let only: BTreeSet<String> = if arguments.namespace.is_empty() { &config.namespaces } else { &arguments.namespace }
         .iter()
         .cloned()
         .collect();
-    let config = Arc::new(config);
-    let mut offline = Offline::new(Facts::new(config.clone(), Origin::Cluster.into()));
+    let settings = Settings::resolve(config, Origin::Cluster);
+    let mut offline = Offline::new(settings.clone());
     let mut unseen =
         snapshot::load_readable(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}"))).await?;
     if let Some(missing) = only.iter().find(|name| offline.facts.namespace(name).is_none()) {
@@ -77,12 +76,14 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         facts: &offline.facts,
         only: &only,
         results: Vec::new(),
-        grants: BTreeSet::new(),
+        survey: Survey::default(),
+        outlooks: BTreeMap::new(),
         unreadable: BTreeSet::new(),
     };
-    let (essential, scopes) =
-        (config.pod_resources(), if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() });
-    for resource in essential.iter().chain(config.labelled_resources()) {
+    let scopes = if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() };
+    let only_labelled = settings.kinds.rows().filter(|row| row.is_labelled && !row.has_pods());
+    for row in settings.kinds.with_pods().chain(only_labelled) {
+        let resource = &row.resource;
         let (api_version, mut read) = (api.api_version(resource).await?, 0_usize);
         for scope in &scopes {
             let selection = Selection::all(resource.clone()).within(scope);
@@ -100,9 +101,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
             };
             match api.list(&selection, each).await {
                 // Without every workload, "safe" would be a guess.
-                Err(error) if status_code(&error) == Some(403) && !essential.contains(resource) => {
-                    unseen.push(selection.to_string())
-                }
+                Err(error) if status_code(&error) == Some(403) && !row.has_pods() => unseen.push(selection.to_string()),
                 listed => listed.with_context(|| format!("can't list {selection}"))?,
             }
         }
@@ -113,9 +112,9 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     audit.duplicates(&api).await?;
     let namespaces = audit.namespaces();
     audit.results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
-    let platform = if config.is_openshift() { "openshift" } else { "kubernetes" };
+    let platform = settings.profile.platform().as_str();
     let notes =
-        std::iter::once(format!("platform {platform}, strip {}", config.strip)).chain(unseen_note(&unseen)).collect();
+        std::iter::once(format!("platform {platform}, strip {}", settings.strip)).chain(unseen_note(&unseen)).collect();
     Ok(Report { results: audit.results, broken: &[], skipped: 0, notes, namespaces: Some(namespaces) })
 }
 
@@ -124,8 +123,18 @@ struct Audit<'a> {
     /// Empty means every namespace.
     only: &'a BTreeSet<String>,
     results: Vec<Verdict<'static>>,
-    grants: BTreeSet<GrantNeeded>,
+    survey: Survey,
+    /// By namespace.
+    outlooks: BTreeMap<String, Prospects>,
     unreadable: BTreeSet<ObjectRef>,
+}
+
+/// What stands in the way of `enforce` in one namespace.
+#[derive(Default)]
+struct Prospects {
+    blocked: Vec<String>,
+    changes_uids: bool,
+    grants: BTreeSet<String>,
 }
 
 fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Verdict<'static> {
@@ -150,11 +159,17 @@ impl Audit<'_> {
         if is_new && (object.home().is_empty() || self.covers(object.home())) {
             let finding = Finding::error(catalog::INVALID, "", format!("it can't be read: {problem}"));
             self.results.push(verdict(object, api_version, vec![finding]));
+            self.block(object);
         }
     }
 
+    fn block(&mut self, object: &ObjectRef) {
+        let name = format!("{} {}", object.kind().name, object.name());
+        self.outlooks.entry(object.home().to_owned()).or_default().blocked.push(name);
+    }
+
     async fn api_version(&self, api: &Api, object: &ObjectRef) -> anyhow::Result<String> {
-        let source = self.facts.config.ownership.sources_of(object.kind()).next().map(|(_, source)| source.resource());
+        let source = self.facts.settings.kinds.get(object.kind()).map(|row| row.resource.clone());
         api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind()))).await
     }
 
@@ -163,21 +178,25 @@ impl Audit<'_> {
         else {
             return;
         };
-        let mut assessment = match readiness::assess(item, namespace, self.facts) {
+        let assessment = match self.survey.assess(item, namespace, self.facts) {
             Ok(assessment) => assessment,
             Err(invalid) => return self.unreadable(&item.reference(), api_version, &invalid.to_string()),
         };
-        // Its workload answers for it, and may have been mended since.
-        if assessment.is_managed {
-            assessment.findings.retain(|finding| !finding.is_error() && item.kind == Kind::POD);
-            assessment.advice = None;
+        if assessment.is_blocked() {
+            self.block(&item.reference());
         }
-        self.grants.extend(assessment.advice.iter().filter_map(|advice| advice.grant.clone()));
+        let grant = assessment.advice.as_ref().and_then(|advice| advice.grant.clone());
+        let changes_uids = assessment.volume_owner_change().is_some();
+        if changes_uids || grant.is_some() {
+            let prospects = self.outlooks.entry(item.namespace.to_owned()).or_default();
+            prospects.changes_uids |= changes_uids;
+            prospects.grants.extend(grant);
+        }
         let mut findings = assessment.findings;
         if namespace.mode == Mode::Off {
             findings = findings.into_iter().map(|finding| finding.in_mode(Mode::Off)).collect();
         } else {
-            findings.extend(tenancy::drift(item, namespace, &self.facts.config));
+            findings.extend(tenancy::drift(item, namespace, &self.facts.settings));
         }
         if item.kind == Kind::POD || assessment.scc.is_some() || !findings.is_empty() {
             self.results.push(Verdict {
@@ -189,7 +208,7 @@ impl Audit<'_> {
     }
 
     async fn duplicates(&mut self, api: &Api) -> anyhow::Result<()> {
-        let ownership = &self.facts.config.ownership;
+        let ownership = &self.facts.settings.ownership;
         let mut by_object: BTreeMap<&ObjectRef, Vec<Conflict>> = BTreeMap::new();
         for (claim, rival) in self.facts.owners.duplicates() {
             let object = &claim.object;
@@ -207,47 +226,29 @@ impl Audit<'_> {
     }
 
     fn namespaces(&mut self) -> Vec<Readiness> {
-        let mut namespaces = BTreeMap::new();
-        for namespace in
-            self.facts.namespaces().filter(|namespace| self.only.is_empty() || self.only.contains(&*namespace.name))
-        {
+        let mut namespaces = Vec::new();
+        for namespace in self.facts.namespaces() {
             let name = namespace.name.to_string();
-            let outlook = if self.facts.is_exempt(&name) { Outlook::Exempt } else { Outlook::Safe };
-            let mut readiness = Readiness {
-                name: name.clone(),
-                mode: namespace.mode,
-                outlook,
-                blocked: Vec::new(),
-                grants: String::new(),
+            if !self.covers(&name) {
+                continue;
+            }
+            let mut prospects = self.outlooks.remove(&name).unwrap_or_default();
+            let is_exempt = self.facts.is_exempt(&name);
+            if let (Err(disagreement), false) = (&namespace.labels, is_exempt) {
+                prospects.blocked.insert(0, "every new object, as its tenant is unclear".to_owned());
+                let finding = tenancy::unclear_tenant(&name, disagreement);
+                self.results.push(verdict(&ObjectRef::new(Kind::NAMESPACE, "", &name), "v1", vec![finding]));
+            }
+            let outlook = match &prospects {
+                _ if is_exempt => Outlook::Exempt,
+                Prospects { blocked, .. } if !blocked.is_empty() => Outlook::Blocks,
+                Prospects { changes_uids: true, .. } => Outlook::ChangesUids,
+                _ => Outlook::Safe,
             };
-            if let (Err(disagreement), Outlook::Safe) = (&namespace.labels, outlook) {
-                readiness.outlook = Outlook::Blocks;
-                readiness.blocked.push("every new object, as its tenant is unclear".to_owned());
-                self.results.push(verdict(
-                    &ObjectRef::new(Kind::NAMESPACE, "", &name),
-                    "v1",
-                    vec![sources::finding(&name, disagreement)],
-                ));
-            }
-            namespaces.insert(name, readiness);
+            let grants = prospects.grants.into_iter().collect();
+            namespaces.push(Readiness { name, mode: namespace.mode, outlook, blocked: prospects.blocked, grants });
         }
-        for result in &self.results {
-            let Some(readiness) = namespaces.get_mut(&*result.namespace) else { continue };
-            let mut rules = result.findings.iter().map(|reported| &*reported.finding.rule);
-            let is_refused =
-                |rule: &str| result.scc.is_none() && catalog::is_pod_security(rule) && rule != catalog::STRIP;
-            if rules.clone().any(|rule| is_refused(rule) || [catalog::SELECTOR, catalog::INVALID].contains(&rule)) {
-                readiness.outlook = Outlook::Blocks;
-                readiness.blocked.push(format!("{} {}", result.kind, result.name));
-            } else if rules.any(|rule| rule == catalog::VOLUME_OWNER) {
-                readiness.outlook = readiness.outlook.max(Outlook::ChangesUids);
-            }
-        }
-        for grant in &self.grants {
-            if let Some(readiness) = namespaces.get_mut(&grant.namespace) {
-                readiness.grants.push_str(&grant.to_yaml(&self.facts.config));
-            }
-        }
-        namespaces.into_values().collect()
+        namespaces.sort_by(|one, other| one.name.cmp(&other.name));
+        namespaces
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::assumptions::{self, Setting};
 use super::{Status, verdicts};
 use crate::model::{Mode, Strip};
-use crate::report::{self, Report, Verdict};
+use crate::report::{Report, Verdict};
 use crate::sources::inputs::{self, Input};
 use crate::text::list;
 
@@ -26,13 +26,13 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST", conflicts_with = "stock")]
     strip: Option<Strip>,
     #[command(flatten)]
-    report: report::Arguments,
+    report: super::printing::Arguments,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let setting = arguments.assumptions.settle(arguments.strip)?;
     let files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
-    let input = inputs::parse(&files, &setting.config, arguments.assumptions.default_namespace());
+    let input = inputs::parse(&files, &setting.settings, arguments.assumptions.default_namespace());
     let report = check(&setting, &input)?;
     let status = arguments.report.print(&report);
     // The process is about to end, and freeing every tree would only delay that.

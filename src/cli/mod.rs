@@ -5,15 +5,20 @@ mod audit;
 mod certs;
 mod check;
 mod fix;
-pub mod output;
+mod output;
+mod printing;
 mod serve;
 mod verdicts;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub use fix::check_and_fix;
+
+use crate::report::Status;
+use crate::settings::Config;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,14 +51,6 @@ enum Command {
     },
 }
 
-/// How a command ends, which is also its exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    Admitted = 0,
-    Denied = 1,
-    CouldNotCheck = 2,
-}
-
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(arguments) => serve::run(arguments),
@@ -78,6 +75,13 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Status> {
     clap_complete::generate(shell, &mut Cli::command(), "tenure", &mut script);
     output::print(&script)?;
     Ok(Status::Admitted)
+}
+
+fn load_config(path: Option<&Path>) -> anyhow::Result<Config> {
+    match path {
+        Some(path) => Config::parse(&crate::sources::read_file(path)?),
+        None => Config::parse(&crate::yaml::SourceFile::new("config", String::new())),
+    }
 }
 
 /// For the commands that make a few calls to a cluster and end.

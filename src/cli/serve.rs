@@ -1,7 +1,6 @@
 //! `tenure serve`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -10,9 +9,8 @@ use tracing_subscriber::prelude::*;
 use super::{Status, certs};
 use crate::certs::files;
 use crate::engine::Offline;
-use crate::facts::{Facts, Origin};
 use crate::server::{self, Backing, Options};
-use crate::settings::Config;
+use crate::settings::{Origin, Settings};
 use crate::sources::inputs;
 
 /// One core serves tens of thousands of reviews a second, and each thread may be working on a
@@ -58,20 +56,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         .with(Targets::new().with_target("tenure", arguments.log_level))
         .init();
 
-    let config = Config::load(arguments.config.as_deref())?;
+    let config = super::load_config(arguments.config.as_deref())?;
     let mut cert_dir = arguments.cert_dir.or_else(|| config.certs.dir.clone());
     let (backing, listen, admin_listen) = if arguments.standalone {
         let directory = cert_dir.get_or_insert_with(|| "certs".into());
         if !files::any_exists(directory) {
             files::create(directory, &certs::names(&config.instance, "tenure", &[]), certs::LOCAL_LIFETIME)?;
         }
-        let is_valid = files::read(directory)?.certificate.expires > crate::certs::now();
+        let is_valid = files::read(directory)?.certificate.expires > crate::k8s::now();
         anyhow::ensure!(
             is_valid,
             "the certificate in {} has expired; `tenure certs --force` makes another",
             directory.display()
         );
-        let mut offline = Offline::new(Facts::new(Arc::new(config), Origin::Standalone.into()));
+        let mut offline = Offline::new(Settings::resolve(config, Origin::Standalone));
         inputs::load_facts(&arguments.facts, "default", &mut offline)?;
         (Backing::Standalone(Box::new(offline)), "127.0.0.1:8443", "127.0.0.1:8080")
     } else {

@@ -1,6 +1,15 @@
 //! One evaluation behind admission, `check`, `fix` and `audit`.
 
+mod admission;
+mod apply;
+mod learn;
 mod offline;
-pub mod readiness;
+mod repair;
+mod survey;
 
-pub use offline::{KEPT_KINDS, Offline};
+pub use admission::decide;
+pub use apply::{Applied, Manifest};
+pub use learn::read_fact;
+pub use offline::Offline;
+pub use repair::{Repair, repair, unused_uid};
+pub use survey::{Assessment, Survey};

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::facts::{Expected, Facts, Feed, Namespace, Origin};
-use crate::model::{Block, Decision, Finding, Item, Phase, Request, conflict_findings};
-use crate::object::{Invalid, Kind, ObjectRef, json};
-use crate::rules::ownership::eck;
-use crate::rules::{self, Access, Asked, Lookups, catalog};
-
-/// The kinds that are read whole, by a rule or to tell an update from a creation.
-pub const KEPT_KINDS: [Kind; 3] = [Kind::CLUSTER_POOL, Kind::CAPSULE_TENANT, Kind::NAMESPACE];
+use super::decide;
+use super::learn::learn;
+use crate::facts::{Expected, Facts, Namespace};
+use crate::model::eck;
+use crate::model::{Block, Claim, Decision, Finding, Phase, Request};
+use crate::object::{Invalid, Item, ObjectRef, json};
+use crate::rules::ownership::conflict_findings;
+use crate::rules::{Access, Asked, Lookups, catalog};
+use crate::settings::{Feed, Settings};
 
 pub struct Offline {
     pub facts: Facts,
@@ -20,13 +21,13 @@ pub struct Offline {
 }
 
 impl Offline {
-    pub fn new(facts: Facts) -> Self {
-        Self { facts, objects: HashMap::new() }
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { facts: Facts::new(settings), objects: HashMap::new() }
     }
 
     /// Records an object that exists already.
     pub fn add(&mut self, item: Item) -> Result<(), Invalid> {
-        if KEPT_KINDS.contains(&item.kind) {
+        if self.facts.settings.kinds.get(item.kind).is_some_and(|row| row.is_looked_up) {
             self.objects.insert(item.reference(), Arc::new(json::tree(&item.object.to_json(), "")?));
         }
         self.feed(item, |_| true)
@@ -34,8 +35,8 @@ impl Offline {
 
     /// Feeds an object to those of its indexes that `is_wanted` picks.
     pub fn feed(&mut self, item: Item, is_wanted: impl Fn(Feed) -> bool) -> Result<(), Invalid> {
-        let feeds = Feed::all_of(&self.facts.config, item.kind);
-        feeds.into_iter().filter(|feed| is_wanted(*feed)).try_for_each(|feed| self.facts.apply(feed, item))
+        let feeds = self.facts.settings.kinds.feeds(item.kind).to_vec();
+        feeds.into_iter().filter(|feed| is_wanted(*feed)).try_for_each(|feed| learn(&mut self.facts, feed, item))
     }
 
     pub fn existing(&self, object: &ObjectRef) -> Option<&Arc<Value>> {
@@ -48,9 +49,9 @@ impl Offline {
 
     /// Decides, and holds the request's claims against the known owners.
     pub fn decide(&self, phase: Phase, request: &Request) -> Decision {
-        let is_administrator = self.facts.assumptions.origin == Origin::Files || request.user.is_superuser();
+        let is_administrator = self.facts.settings.profile.is_from_files() || request.user.is_superuser();
         let lookups = OfflineLookups { offline: self, is_administrator };
-        let mut decision = rules::decide(phase, request, &self.facts, &lookups)
+        let mut decision = decide(phase, request, &self.facts, &lookups)
             .unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", "this takes a cluster")));
         let owners = &self.facts.owners;
         let added = decision.claims.iter().filter(|new| !owners.holds(&new.claim));
@@ -85,7 +86,11 @@ impl Lookups for OfflineLookups<'_> {
         Ok(self.offline.facts.owners.free_blocks(start, namespace).next())
     }
 
-    fn was_offered(&self, _: Block, _: &ObjectRef) -> Asked<bool> {
+    fn offer(&self, _: &Claim) -> Asked<()> {
+        Ok(())
+    }
+
+    fn was_offered(&self, _: &Claim) -> Asked<bool> {
         Ok(false)
     }
 

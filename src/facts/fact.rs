@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Feed;
-use super::grants::{Binding, Role};
-use crate::model::{Claim, Item, Scc};
-use crate::object::{Invalid, Metadata, parse};
-use crate::rules::ownership::{self, eck};
-use crate::settings::Config;
+use super::{Binding, Role};
+use crate::model::{Claim, Scc, eck};
+use crate::object::Metadata;
 
 pub enum Fact<'a> {
     Namespace(&'a Metadata<'a>),
@@ -20,20 +17,4 @@ pub enum Fact<'a> {
     EckConfig(eck::Scope),
     /// The object is not, or no longer, what its feed is about.
     Nothing,
-}
-
-impl<'a> Fact<'a> {
-    pub fn read(config: &Config, feed: Feed, item: Item<'a>) -> Result<Self, Invalid> {
-        Ok(match feed {
-            Feed::Namespaces => Self::Namespace(item.meta()),
-            Feed::Sccs => Self::Scc(parse(&item.object.to_json(), "")?),
-            Feed::Roles => Self::Role(Role::read(item)?),
-            Feed::Bindings => Self::Binding(Binding::read(item)?),
-            Feed::Claims => Self::Claims(ownership::claims(config, item)?),
-            Feed::EckOperators(selector) => {
-                eck::operator(item)?.map_or(Self::Nothing, |operator| Self::EckOperator(selector, operator))
-            }
-            Feed::EckConfigs => eck::scope_in(item)?.map_or(Self::Nothing, Self::EckConfig),
-        })
-    }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::model::{Item, Scc, names};
-use crate::object::{Invalid, Kind, List, ObjectRef, Text, view};
+use crate::model::{Scc, names};
+use crate::object::{Invalid, Item, Kind, List, ObjectRef, Text, view};
 
 const USER_PREFIX: &str = "system:serviceaccount:";
 const ALL_ACCOUNTS: &str = "system:serviceaccounts";

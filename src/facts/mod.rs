@@ -1,94 +1,27 @@
-//! What policy knows: compact indexes with `apply` and `delete`, fed alike by watches and by files.
+//! What the rules know: compact indexes with `insert` and `delete`, fed alike by watches and by files.
 
 mod fact;
 mod grants;
 mod namespace;
 mod owners;
 mod sccs;
+pub mod tenant;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use fact::Fact;
-pub use grants::Account;
+pub use grants::{Account, Binding, Role};
 pub use namespace::{Expected, Namespace, mode_of};
 pub use owners::Owners;
 
-use crate::model::{Action, IdRange, Item, Scc};
+use crate::model::Scc;
+use crate::model::eck;
 use crate::object::{Invalid, Kind, ObjectRef};
-use crate::rules::ownership::eck;
-use crate::settings::Config;
-
-/// Where the objects under judgement come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// An API server, which can be asked for more.
-    Cluster,
-    /// Reviews posted to a server that has no cluster.
-    Standalone,
-    /// Manifests, which no API server has filled in.
-    Files,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Assumptions {
-    pub origin: Origin,
-    /// For namespaces with no range of their own.
-    pub uid_range: Option<IdRange>,
-    /// Ask what OpenShift would say with no Tenure installed.
-    pub is_stock: bool,
-}
-
-impl From<Origin> for Assumptions {
-    fn from(origin: Origin) -> Self {
-        Self { origin, uid_range: None, is_stock: false }
-    }
-}
-
-/// The index that a stream of objects goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Feed {
-    Namespaces,
-    Sccs,
-    Roles,
-    Bindings,
-    Claims,
-    /// The ECK operators among the workloads that match this label selector. Empty matches all.
-    EckOperators(&'static str),
-    EckConfigs,
-}
-
-impl Feed {
-    /// The indexes that objects of a kind can go to.
-    pub fn all_of(config: &Config, kind: Kind) -> Vec<Self> {
-        let has_eck = config.ownership.eck != Action::Off;
-        let mut feeds = match kind {
-            Kind::NAMESPACE => vec![Self::Namespaces],
-            Kind::SCC => vec![Self::Sccs],
-            Kind::CLUSTER_ROLE => vec![Self::Roles],
-            Kind::CLUSTER_ROLE_BINDING => vec![Self::Bindings],
-            // Elsewhere, any tenant with a wildcard Role could grant themselves `privileged`.
-            Kind::ROLE if config.is_openshift() => vec![Self::Roles],
-            Kind::ROLE_BINDING if config.is_openshift() => vec![Self::Bindings],
-            Kind::CONFIG_MAP if has_eck => vec![Self::EckConfigs],
-            _ if has_eck && eck::OPERATOR_KINDS.contains(&kind) => vec![Self::EckOperators("")],
-            _ => Vec::new(),
-        };
-        if kind == Kind::NAMESPACE || config.ownership.sources_of(kind).next().is_some() {
-            feeds.push(Self::Claims);
-        }
-        feeds
-    }
-
-    /// Whether its objects hold keys.
-    pub fn is_ownership(self) -> bool {
-        matches!(self, Self::Claims | Self::EckOperators(_) | Self::EckConfigs)
-    }
-}
+use crate::settings::{Feed, Settings};
 
 pub struct Facts {
-    pub config: Arc<Config>,
-    pub assumptions: Assumptions,
+    pub settings: Arc<Settings>,
     pub sccs: sccs::Sccs,
     pub owners: Owners,
     namespaces: HashMap<Arc<str>, Arc<Namespace>>,
@@ -99,25 +32,16 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn new(config: Arc<Config>, assumptions: Assumptions) -> Self {
+    pub fn new(settings: Arc<Settings>) -> Self {
         Self {
-            sccs: sccs::Sccs::new(&config.sccs, assumptions.origin == Origin::Cluster),
-            grants: grants::Grants::new(assumptions.origin != Origin::Cluster),
+            sccs: sccs::Sccs::new(&settings.sccs, settings.profile.is_live()),
+            grants: grants::Grants::new(!settings.profile.is_live()),
             owners: Owners::default(),
             namespaces: HashMap::new(),
             eck: HashMap::new(),
             unreadable: BTreeMap::new(),
-            config,
-            assumptions,
+            settings,
         }
-    }
-
-    /// Adds or replaces an object.
-    pub fn apply(&mut self, feed: Feed, item: Item) -> Result<(), Invalid> {
-        let fact = Fact::read(&self.config, feed, item);
-        let fact = fact.inspect_err(|invalid| self.mark_unreadable(feed, item.reference(), invalid))?;
-        self.insert(feed, item.reference(), fact);
-        Ok(())
     }
 
     pub fn insert(&mut self, feed: Feed, object: ObjectRef, fact: Fact) {
@@ -157,7 +81,7 @@ impl Facts {
         self.unreadable.remove(&(object.clone(), feed));
         match feed {
             Feed::Namespaces => drop(self.namespaces.remove(object.name())),
-            Feed::Sccs => self.sccs.delete(object.name(), &self.config.sccs),
+            Feed::Sccs => self.sccs.delete(object.name(), &self.settings.sccs),
             Feed::Roles => self.grants.delete_role(object),
             Feed::Bindings => self.grants.delete_binding(object),
             Feed::Claims => self.owners.set(object.clone(), []),
@@ -191,6 +115,10 @@ impl Facts {
         self.eck.get(namespace).cloned().unwrap_or_default()
     }
 
+    pub fn has_eck_operator(&self, namespace: &str) -> bool {
+        self.eck.get(namespace).is_some_and(|install| !install.operators.is_empty())
+    }
+
     /// The ConfigMaps that ECK operators mount.
     pub fn eck_config_maps(&self) -> impl Iterator<Item = ObjectRef> {
         self.eck.iter().flat_map(|(namespace, install)| {
@@ -202,7 +130,7 @@ impl Facts {
     /// permission. That outlives the namespace, and would go to whoever takes its name next.
     pub fn empowers(&self, namespace: &str) -> bool {
         let is_its = |subject: &String| Account::namespace_of(subject) == Some(namespace);
-        self.config.grants.iter().any(|grant| grant.namespace == namespace)
+        self.settings.grants.iter().any(|grant| grant.namespace == namespace)
             || self.sccs.ordered().any(|scc| scc.spec.users.iter().chain(scc.spec.groups.iter()).any(is_its))
             || self.grants.empowers(namespace)
     }
@@ -211,10 +139,9 @@ impl Facts {
     pub fn usable_sccs(&self, namespace: &str, account: &str) -> Vec<&Scc> {
         let account = Account::new(namespace, account);
         let bound = self.grants.of(&account);
-        // On OpenShift only OpenShift's own grants count. A scoped install can't read them all.
-        let counts_config = !self.config.is_openshift() || self.config.is_scoped();
+        let counts_config = self.settings.profile.counts_configured_grants();
         let configured = |scc: &Scc| {
-            self.config.grants.iter().any(|grant| {
+            self.settings.grants.iter().any(|grant| {
                 *grant.scc == *scc.name
                     && grant.namespace == namespace
                     && grant.service_account.as_deref().is_none_or(|name| name == account.name)
@@ -229,17 +156,8 @@ impl Facts {
         self.sccs.ordered().filter(is_usable).collect()
     }
 
-    pub fn is_live(&self) -> bool {
-        self.assumptions.origin == Origin::Cluster
-    }
-
     /// Objects outside any namespace are never exempt.
     pub fn is_exempt(&self, namespace: &str) -> bool {
-        !self.assumptions.is_stock && !namespace.is_empty() && self.config.is_exempt(namespace)
-    }
-
-    /// Whether Tenure gets to strip a template, or a bare pod, before an SCC judges it.
-    pub fn strips(&self, is_template: bool) -> bool {
-        !self.assumptions.is_stock && (is_template || !self.config.is_openshift())
+        self.settings.profile.has_webhook() && !namespace.is_empty() && self.settings.is_exempt(namespace)
     }
 }

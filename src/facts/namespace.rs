@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 
-use super::{Facts, Origin};
+use super::{Facts, tenant};
 use crate::model::{Mode, Ranges, names};
 use crate::object::Metadata;
-use crate::rules::tenancy::sources;
+use crate::settings::Profile;
 
 /// Beside `default`, the namespaces that OpenShift starts from, by name.
 const RUN_LEVEL_NAMESPACES: [&str; 5] =
@@ -43,41 +43,41 @@ pub fn mode_of(label: Option<&str>, unlabelled: Mode) -> Mode {
 
 /// Whether OpenShift skips SCC admission in a namespace, after
 /// <https://github.com/openshift/kubernetes/tree/master/openshift-kube-apiserver/admission/namespaceconditions>.
-fn is_run_level(meta: &Metadata, origin: Origin) -> bool {
+fn is_run_level(meta: &Metadata, profile: &Profile) -> bool {
     // In files, `default` stands for a namespace that has yet to be chosen, as in `helm template`.
-    (meta.name == "default" && origin != Origin::Files)
+    (meta.name == "default" && !profile.is_from_files())
         || RUN_LEVEL_NAMESPACES.contains(&meta.name.as_str())
         || matches!(meta.label(names::RUN_LEVEL), Some("0" | "1"))
 }
 
 impl Namespace {
     pub fn new(meta: &Metadata, facts: &Facts) -> Self {
-        let (config, assumptions) = (&facts.config, facts.assumptions);
-        let is_enforced_by_default = config.is_scoped() || assumptions.origin == Origin::Files;
-        let mode = mode_of(meta.label(names::MODE), if is_enforced_by_default { Mode::Enforce } else { Mode::Warn });
+        let settings = &facts.settings;
+        let profile = &settings.profile;
+        let mode = mode_of(meta.label(names::MODE), profile.mode_when_unlabelled());
         let has_range = meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
-        let has_sccs = !(config.is_openshift() && is_run_level(meta, assumptions.origin));
-        let awaits_range = facts.is_live() && config.is_openshift() && has_sccs && !has_range;
-        let labels = sources::managed_values(meta, &config.tenancy);
+        let has_sccs = !(profile.skips_run_levels() && is_run_level(meta, profile));
+        let awaits_range = profile.awaits_ranges() && has_sccs && !has_range;
+        let labels = tenant::managed_values(meta, &settings.tenancy);
         let has_tenant = labels.as_ref().is_ok_and(|values| values.first().is_some_and(Option::is_some));
-        let has_hnc = config.tenancy.hnc_root.is_some();
+        let has_hnc = settings.tenancy.hnc_root.is_some();
         Self {
             name: meta.name.as_str().into(),
-            mode: if assumptions.is_stock { Mode::Enforce } else { mode },
+            mode: if profile.has_webhook() { mode } else { Mode::Enforce },
             has_sccs,
             ranges: if awaits_range {
                 Err("OpenShift has yet to give it a range; retry in a moment".to_owned())
-            } else if config.is_openshift() {
-                Ranges::read(meta, assumptions.uid_range)
+            } else if !profile.extends_sccs() {
+                Ranges::read(meta, profile.assumed_range())
             } else {
-                Ranges::read(meta, assumptions.uid_range).and_then(Ranges::without_root)
+                Ranges::read(meta, profile.assumed_range()).and_then(Ranges::without_root)
             },
             fs_group_change_policy: meta.label(names::FS_GROUP_CHANGE_POLICY).map(Box::from),
             strip: meta.annotation(names::STRIP).map(Box::from),
             labels,
             created: meta.creation_timestamp.parse().ok(),
             awaits_range,
-            may_get_tenant: !has_tenant && (has_hnc || config.tenancy.capsule),
+            may_get_tenant: !has_tenant && (has_hnc || settings.tenancy.capsule),
             awaits_tree: has_hnc
                 && meta.annotation(names::HNC_PARENT).is_some()
                 && !meta.label_keys().any(|key| key.ends_with(names::HNC_DEPTH_SUFFIX)),

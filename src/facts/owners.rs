@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::model::{ANY_KEY, Block, Claim, Conflict, NewClaim};
 use crate::object::ObjectRef;
-use crate::rules::ownership::block_claim;
 
 #[derive(Default)]
 pub struct Owners {
@@ -37,7 +36,8 @@ impl Owners {
     /// The claims of other holders on the same key.
     pub fn rivals<'a>(&'a self, claim: &'a Claim) -> impl Iterator<Item = &'a Claim> {
         let key = (!claim.is_wildcard()).then_some(&*claim.key);
-        let wildcards = (claim.has_wildcards() && key.is_some()).then(|| self.with_key(&claim.rule, Some(ANY_KEY)));
+        let wildcards =
+            (claim.rule.has_wildcards() && key.is_some()).then(|| self.with_key(&claim.rule, Some(ANY_KEY)));
         self.with_key(&claim.rule, key)
             .chain(wildcards.into_iter().flatten())
             .filter(|other| claim.conflicts_with(other))
@@ -65,6 +65,6 @@ impl Owners {
     }
 
     pub fn free_blocks<'a>(&'a self, start: Block, namespace: &'a ObjectRef) -> impl Iterator<Item = Block> {
-        start.onwards().filter(|block| self.rivals(&block_claim(*block, namespace)).next().is_none())
+        start.onwards().filter(|block| self.rivals(&Claim::on_block(*block, namespace)).next().is_none())
     }
 }

@@ -10,23 +10,30 @@ use kube::core::{Request, Resource as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
 
 use super::Selection;
 use super::discovery::Discovery;
-use crate::model::Item;
-use crate::object::{Invalid, Object, ObjectRef, Text, view};
+use crate::object::{Invalid, Item, Object, ObjectRef, Text, view};
 use crate::settings::Resource;
 
 /// For one call. Calls made during admission also share the request's shorter deadline.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// A command runs with no memory limit, and its user is waiting.
 const COMMAND_PAGE_SIZE: u32 = 250;
+/// A tenant's objects may be 1.5 MiB each, and any number of requests may want to read them. These
+/// keep what a server holds of them at once under 50 MiB, which the client may copy once.
+const SERVER_PAGE_SIZE: u32 = 8;
+const PAGES_AT_ONCE: usize = 2;
+const GETS_AT_ONCE: usize = 16;
 
 #[derive(Clone)]
 pub struct Api {
     pub client: kube::Client,
     pub discovery: Arc<Discovery>,
     is_for_command: bool,
+    pages: Arc<Semaphore>,
+    gets: Arc<Semaphore>,
 }
 
 /// A stored object, or why it can't be read. That is never the same as its being absent.
@@ -89,7 +96,13 @@ impl Api {
         config.default_retry = is_for_command;
         config.connect_timeout = Some(Duration::from_secs(5));
         choose_proxy_as_kubectl(&mut config)?;
-        Ok(Self { client: config.try_into()?, discovery: Arc::default(), is_for_command })
+        Ok(Self {
+            client: config.try_into()?,
+            discovery: Arc::default(),
+            is_for_command,
+            pages: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
+            gets: Arc::new(Semaphore::new(GETS_AT_ONCE)),
+        })
     }
 
     pub fn own_namespace(&self) -> &str {
@@ -118,6 +131,7 @@ impl Api {
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
             return Ok(None);
         }
+        let _turn = self.gets.acquire().await?;
         for is_last_try in [false, true] {
             let Some(requests) = self.requests(resource, Some(namespace).filter(|name| !name.is_empty())).await? else {
                 break;
@@ -154,10 +168,11 @@ impl Api {
         let mut parameters = ListParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
-            limit: Some(if self.is_for_command { COMMAND_PAGE_SIZE } else { selection.page_size() }),
+            limit: Some(if self.is_for_command { COMMAND_PAGE_SIZE } else { SERVER_PAGE_SIZE }),
             ..ListParams::default()
         };
         loop {
+            let _turn = self.pages.acquire().await?;
             let text = Self::timed(self.client.request_text(requests.list(&parameters)?)).await?;
             let page: Page = serde_json::from_str(&text)?;
             for json in page.items.into_iter().flatten() {

@@ -1,6 +1,7 @@
 //! The client of the API server: reads, lists, watches and discovery.
 
 mod api;
+mod clock;
 mod discovery;
 mod health;
 mod selection;
@@ -8,6 +9,10 @@ pub mod watch;
 mod webhooks;
 
 pub use api::{Api, Listed, Unreadable, status_code, with_item};
+pub use clock::now;
 pub use health::Health;
 pub use selection::Selection;
 pub use webhooks::WebhookConfiguration;
+
+/// Work that runs for ever, with its name. The server supervises it.
+pub type Task = (String, futures_util::future::BoxFuture<'static, ()>);

@@ -35,7 +35,7 @@ impl Selection {
         self.name.as_ref().map(|name| format!("metadata.name={name}")).or_else(|| self.fields.clone())
     }
 
-    /// A page is in memory whole, and a tenant's objects may be 1.5 MiB each. The kinds that
+    /// For a watch. A page is in memory whole, and a tenant's objects may be 1.5 MiB each. The kinds that
     /// clusters have tens of thousands of would take too long in pages that small.
     pub fn page_size(&self) -> u32 {
         let kind = self.resource.kind();

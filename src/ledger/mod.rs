@@ -180,6 +180,6 @@ impl<W: World> Ledger<W> {
 
 /// Keys that can conflict share a shard.
 pub fn shard_of(claim: &Claim) -> usize {
-    let key = if claim.has_wildcards() { "" } else { &claim.key };
-    crate::text::stable_hash(&[&claim.rule, "/", key].concat()) as usize % SHARDS
+    let key = if claim.rule.has_wildcards() { "" } else { &claim.key };
+    crate::text::stable_hash(&[&*claim.rule, "/", key].concat()) as usize % SHARDS
 }

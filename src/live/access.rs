@@ -62,7 +62,7 @@ impl Cluster {
             ..SubjectAccessReviewSpec::default()
         };
         // RoleBindings count on OpenShift only.
-        let namespace = self.config.is_openshift().then(|| account.namespace.to_owned());
+        let namespace = self.settings.profile.counts_role_bindings().then(|| account.namespace.to_owned());
         let action = ResourceAttributes {
             name: Some(scc.to_owned()),
             namespace,
@@ -78,8 +78,8 @@ impl Cluster {
     ) -> anyhow::Result<bool> {
         // A scoped install can ask only about its own namespaces, and answers only for those.
         let is_at_stake = |listed: &&String| namespace.is_none_or(|wanted| wanted == *listed);
-        let scopes = if self.config.is_scoped() {
-            self.config.namespaces.iter().filter(is_at_stake).map(Some).collect()
+        let scopes = if self.settings.profile.is_scoped() {
+            self.settings.namespaces.iter().filter(is_at_stake).map(Some).collect()
         } else {
             vec![namespace]
         };
@@ -99,7 +99,7 @@ impl Cluster {
         let (client, namespace, parameters) =
             (self.api.client.clone(), action.namespace.clone(), PostParams::default());
         let spec = SubjectAccessReviewSpec { resource_attributes: Some(action), ..identity };
-        let status = match (self.config.is_scoped(), namespace) {
+        let status = match (self.settings.profile.is_scoped(), namespace) {
             (false, _) => {
                 let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
                 Api::timed(kube::Api::all(client).create(&parameters, &review)).await?.status

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::facts::{Expected, Facts, Namespace};
-use crate::model::{Block, Finding};
+use crate::model::eck;
+use crate::model::{Block, Claim, Finding};
 use crate::object::ObjectRef;
-use crate::rules::ownership::eck;
 use crate::rules::{Access, Ask, Asked, Lookups, Question};
 
 /// For this long after its creation, a namespace may be ahead of the watch in ways that matter.
@@ -23,7 +23,7 @@ pub struct Answers {
     pub(super) eck: Option<eck::Install>,
     /// Answered with no block if the pool is used up.
     pub(super) block: Option<Vec<Block>>,
-    pub(super) was_offered: Option<bool>,
+    pub(super) offers: HashMap<Claim, bool>,
     pub(super) survey: Option<Vec<Finding>>,
 }
 
@@ -74,8 +74,12 @@ impl Lookups for Fetched<'_> {
         or_ask(self.answers.eck.clone(), question)
     }
 
-    fn was_offered(&self, block: Block, namespace: &ObjectRef) -> Asked<bool> {
-        or_ask(self.answers.was_offered, || Question::Offered { block, namespace: namespace.clone() })
+    fn offer(&self, claim: &Claim) -> Asked<()> {
+        or_ask(self.answers.offers.get(claim).map(drop), || Question::Offer(claim.clone()))
+    }
+
+    fn was_offered(&self, claim: &Claim) -> Asked<bool> {
+        or_ask(self.answers.offers.get(claim).copied(), || Question::Offered(claim.clone()))
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Cluster, LedgerStore};
-use crate::engine::KEPT_KINDS;
 use crate::ledger::{Failure, Ledger, Revision, Truth, Write};
-use crate::model::{Conflict, Decision, Finding, Item, NewClaim, Request, conflict_findings};
-use crate::object::{Invalid, Kind, Object, ObjectRef};
+use crate::model::eck;
+use crate::model::{Conflict, Decision, Finding, MAX_KEYS, NewClaim, RANGE_RULE, Request};
+use crate::object::{Invalid, Item, Kind, Object, ObjectRef};
 use crate::rules::catalog;
-use crate::rules::ownership::{self, eck};
+use crate::rules::ownership::{self, conflict_findings};
 use crate::settings::Resource;
 
 /// Room for two of the largest objects, and many ordinary ones beside them.
-pub(super) const MAX_CLAIMS_IN_FLIGHT: usize = 2 * ownership::MAX_KEYS + 10_000;
+pub(super) const MAX_CLAIMS_IN_FLIGHT: usize = 2 * MAX_KEYS + 10_000;
 
 /// What the ledger needs to know of a request, kept beyond the life of its parsed body.
 pub struct Reservation {
@@ -57,13 +57,16 @@ impl Cluster {
         match self.record_claims(ledger, reservation, &recorded, deadline).await {
             // Whoever keeps creating an object that exists must go on being told so.
             Err(Failure::Overheld(_)) if self.is_taken(reservation, deadline).await => {
-                decision.findings.push(Finding::already_exists(&reservation.target));
+                let resource = self.resource_of(reservation.target.kind());
+                decision
+                    .findings
+                    .extend(resource.map(|resource| catalog::already_exists(&resource, reservation.target.name())));
             }
             Ok(found) => conflicts.extend(found),
             Err(failure) => {
                 tracing::warn!(?failure, "can't reserve a key");
                 // Those who are only warned of a conflict are only warned of this too.
-                let denies = recorded.iter().any(|new| new.denies || &*new.claim.rule == ownership::RANGE_RULE);
+                let denies = recorded.iter().any(|new| new.denies || &*new.claim.rule == RANGE_RULE);
                 decision.findings.push(Finding::error(catalog::UNAVAILABLE, "", failure.to_string()).error_if(denies));
             }
         }
@@ -98,11 +101,10 @@ impl Cluster {
             if self.api.served(&resource).await?.is_none() {
                 return Err(Failure::Absent(format!("the resource {resource}")));
             }
-            let is_cluster_scoped =
-                self.config.ownership.sources_of(target.kind()).any(|(_, source)| source.cluster_scoped);
+            let is_cluster_scoped = self.settings.kinds.is_cluster_scoped(target.kind());
             let home = match target.kind() {
                 Kind::NAMESPACE if reservation.base.is_some() => target.name(),
-                kind if (kind == Kind::NAMESPACE || is_cluster_scoped) && target.namespace().is_empty() => {
+                _ if is_cluster_scoped && target.namespace().is_empty() => {
                     return Ok(());
                 }
                 _ => target.namespace(),
@@ -134,8 +136,8 @@ impl Cluster {
             let is_eck = kind == Kind::CONFIG_MAP || eck::OPERATOR_KINDS.contains(&kind);
             claims.iter().any(|NewClaim { claim, .. }| {
                 claim.object.kind() == kind
-                    || (is_eck && claim.has_wildcards())
-                    || self.config.ownership.sources_of(kind).any(|(rule, _)| rule.name == claim.rule)
+                    || (is_eck && *claim.rule == *eck::RULE)
+                    || self.settings.kinds.claims(kind).iter().any(|(rule, _)| *rule.name == *claim.rule)
             })
         });
         at_stake.next().map(|resource| Failure::Unlisted(resource.to_string()))
@@ -143,11 +145,7 @@ impl Cluster {
 
     /// `None` for a kind that no rule reads any longer.
     fn resource_of(&self, kind: Kind) -> Option<Resource> {
-        let source = self.config.ownership.sources_of(kind).next().map(|(_, source)| source.resource());
-        let is_builtin = [Kind::CONFIG_MAP, Kind::POD].contains(&kind)
-            || KEPT_KINDS.contains(&kind)
-            || eck::OPERATOR_KINDS.contains(&kind);
-        source.or_else(|| is_builtin.then(|| Resource::builtin(kind)))
+        self.settings.kinds.get(kind).filter(|row| row.is_read_whole()).map(|row| row.resource.clone())
     }
 
     /// A consistent read. `None` also for a kind that no rule reads any longer.
@@ -162,7 +160,7 @@ impl Cluster {
 
     /// The ledger of a scoped install may name a namespace that has since left its list.
     pub(super) fn can_reach(&self, namespace: &str) -> bool {
-        !(self.config.is_scoped() && self.config.is_exempt(namespace))
+        !(self.settings.profile.is_scoped() && self.settings.is_exempt(namespace))
     }
 
     pub(super) async fn read_truth(&self, object: &ObjectRef) -> anyhow::Result<Truth> {
@@ -174,6 +172,6 @@ impl Cluster {
         let parsed = Object::parse(object.kind(), &json)?;
         let (item, meta) = (Item::new(object.kind(), &parsed), parsed.meta());
         let revision = Revision { uid: meta.uid.to_string(), version: meta.resource_version.to_string() };
-        Ok(Truth { revision: Some(revision), claims: ownership::claims(&self.config, item)? })
+        Ok(Truth { revision: Some(revision), claims: ownership::claims(&self.settings, item)? })
     }
 }

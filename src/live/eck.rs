@@ -7,12 +7,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Cluster;
-use crate::facts::Feed;
 use crate::k8s::{Listed, Selection};
-use crate::model::Item;
-use crate::object::{Invalid, Kind, Object, ObjectRef};
-use crate::rules::ownership::eck;
-use crate::settings::Resource;
+use crate::model::eck;
+use crate::object::{Invalid, Item, Kind, Object, ObjectRef};
+use crate::settings::{Feed, Resource};
 
 /// An edit is judged and recorded in the ledger when it is made, so the index may lag this much.
 const REREAD: Duration = Duration::from_secs(30);
@@ -35,7 +33,7 @@ impl Cluster {
         let mut problem: Option<Invalid> = None;
         let mut each = |listed: Listed| {
             let (object, operator) = match listed {
-                Ok(item) => (item.reference(), eck::operator(item)),
+                Ok(item) => (item.reference(), crate::rules::ownership::eck::operator(item)),
                 Err(unreadable) => (unreadable.object, Err(unreadable.invalid)),
             };
             match operator {
@@ -57,7 +55,10 @@ impl Cluster {
             if Some(&config_map) != replaced
                 && let Some(json) = self.get(&config_map).await?
             {
-                let scope = eck::scope_in(Item::new(Kind::CONFIG_MAP, &Object::parse(Kind::CONFIG_MAP, &json)?))?;
+                let scope = crate::rules::ownership::eck::scope_in(Item::new(
+                    Kind::CONFIG_MAP,
+                    &Object::parse(Kind::CONFIG_MAP, &json)?,
+                ))?;
                 install.configs.extend(scope.map(|scope| (name, scope)));
             }
         }
@@ -72,7 +73,7 @@ impl Cluster {
             let _ = timeout_at(next_reread, self.eck_changed.notified()).await;
             let is_reread = Instant::now() >= next_reread;
             let mut mounted: BTreeSet<ObjectRef> = self.facts.read().eck_config_maps().collect();
-            mounted.retain(|config_map| config_map.name() != self.config.ownership.eck_config_map);
+            mounted.retain(|config_map| config_map.name() != self.settings.ownership.eck_config_map);
             for unmounted in followed.difference(&mounted) {
                 self.facts.write().delete(Feed::EckConfigs, unmounted);
             }

@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cluster;
-use crate::facts::{Fact, Feed};
+use crate::engine::read_fact;
+use crate::facts::Fact;
 use crate::k8s::watch::{self, Event};
-use crate::k8s::with_item;
-use crate::k8s::{Health, Selection, Unreadable};
-use crate::model::Action;
+use crate::k8s::{Health, Selection, Unreadable, with_item};
 use crate::object::{Kind, ObjectRef};
-use crate::rules::ownership::eck;
-use crate::settings::{Config, Resource};
+use crate::settings::{Feed, Resource, Settings, Watch};
 
 /// A Role can allow reading its own namespace, but not watching it.
 const NAMESPACE_POLL: Duration = Duration::from_secs(1);
@@ -24,10 +22,6 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    fn new(selection: Selection, feed: Feed, is_namespaced: bool) -> Self {
-        Self { selection, feeds: vec![feed], is_namespaced }
-    }
-
     /// The part of it that Roles in one namespace can allow.
     pub fn within(&self, namespace: &str) -> Option<Self> {
         let selection = if self.selection.resource.kind() == Kind::NAMESPACE {
@@ -46,60 +40,19 @@ impl Subscription {
     }
 }
 
-pub fn subscriptions(config: &Config) -> Vec<Subscription> {
-    let all = |kind| Selection::all(Resource::builtin(kind));
-    let mut wanted = vec![
-        Subscription {
-            selection: all(Kind::NAMESPACE),
-            feeds: vec![Feed::Namespaces, Feed::Claims],
-            is_namespaced: false,
-        },
-        Subscription::new(all(Kind::CLUSTER_ROLE), Feed::Roles, false),
-        Subscription::new(all(Kind::CLUSTER_ROLE_BINDING), Feed::Bindings, false),
-    ];
-    if config.is_openshift() {
-        wanted.extend([
-            Subscription::new(all(Kind::SCC), Feed::Sccs, false),
-            Subscription::new(all(Kind::ROLE), Feed::Roles, true),
-            Subscription::new(all(Kind::ROLE_BINDING), Feed::Bindings, true),
-        ]);
+pub fn subscriptions(settings: &Settings) -> Vec<Subscription> {
+    let mut wanted = Vec::new();
+    for row in settings.kinds.rows() {
+        wanted.extend(row.watches.iter().cloned().map(|Watch { feeds, namespace, labels, name }| {
+            let labels = labels.map(str::to_owned);
+            let selection = Selection { namespace, labels, name, ..Selection::all(row.resource.clone()) };
+            Subscription { selection, feeds, is_namespaced: !row.is_cluster_scoped }
+        }));
     }
-    for (_, source) in config.ownership.sources() {
-        let is_watched = |other: &Subscription| {
-            other.feeds.contains(&Feed::Claims) && other.selection.resource.kind() == source.kind()
-        };
-        if !wanted.iter().any(is_watched) {
-            let is_alike =
-                config.ownership.sources_of(source.kind()).all(|(_, other)| other.namespace == source.namespace);
-            let selection = Selection {
-                namespace: source.namespace.clone().filter(|_| is_alike),
-                ..Selection::all(source.resource())
-            };
-            wanted.push(Subscription::new(selection, Feed::Claims, !source.cluster_scoped));
-        }
-    }
-    if config.ownership.eck != Action::Off {
-        wanted.extend(eck_subscriptions(config));
-    }
-    if !config.is_scoped() {
+    if !settings.profile.is_scoped() {
         return wanted;
     }
-    config.namespaces.iter().flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace))).collect()
-}
-
-fn eck_subscriptions(config: &Config) -> impl Iterator<Item = Subscription> {
-    let config_map = Selection::all(Resource::builtin(Kind::CONFIG_MAP)).named(&config.ownership.eck_config_map);
-    let operators = eck::OPERATOR_KINDS.into_iter().flat_map(|kind| {
-        eck::OPERATOR_SELECTORS.map(|selector| {
-            let labels = Some(selector.to_owned());
-            Subscription::new(
-                Selection { labels, ..Selection::all(Resource::builtin(kind)) },
-                Feed::EckOperators(selector),
-                true,
-            )
-        })
-    });
-    operators.chain([Subscription::new(config_map, Feed::EckConfigs, true)])
+    settings.namespaces.iter().flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace))).collect()
 }
 
 impl Cluster {
@@ -141,7 +94,7 @@ impl Cluster {
         for &feed in feeds {
             match *event {
                 // Reading comes first, so that no review waits for the lock meanwhile.
-                Event::Applied(Ok(item)) => match Fact::read(&self.config, feed, *item) {
+                Event::Applied(Ok(item)) => match read_fact(&self.settings, feed, *item) {
                     Ok(fact) => {
                         let is_operator = matches!(fact, Fact::EckOperator(..));
                         self.facts.write().insert(feed, item.reference(), fact);

@@ -4,20 +4,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::answers::is_young;
 use super::{Answers, Cluster, LedgerStore, Requester, Reservation};
 use crate::facts::{Expected, Namespace};
 use crate::ledger::{Ledger, Write};
-use crate::model::{Action, Block, Claim, NewClaim};
+use crate::model::eck;
+use crate::model::{Action, Block, Claim, NewClaim, names};
 use crate::object::json::tree;
 use crate::object::{Kind, Object, ObjectRef};
-use crate::rules::ownership::{block_claim, eck};
+use crate::rules::pod_security::is_security_annotation;
 use crate::rules::{Access, Ask, Question};
 use crate::settings::Resource;
 
 const LONGEST_NAMESPACE_WAIT: Duration = Duration::from_secs(3);
+/// A pod has up to two that bear on its SCC for each container.
+const MAX_ANNOTATIONS: usize = 256;
 const CALLS_AT_ONCE: usize = 16;
 /// How many blocks to offer in turn, each of which another new namespace may have been offered.
 const BLOCK_TRIES: usize = 64;
@@ -45,7 +49,7 @@ impl Inquiry<'_> {
                 }
                 Question::Object(object) => {
                     let json = self.in_time(cluster.get(&object)).await?;
-                    let value = json.map(|json| tree(&json, "")).transpose()?;
+                    let value = json.map(|json| what_rules_read(object.kind(), &json)).transpose()?;
                     self.answers.objects.insert(object, value.map(Arc::new));
                 }
                 Question::Eck { namespace, config_maps } => {
@@ -53,9 +57,13 @@ impl Inquiry<'_> {
                     let install = cluster.read_eck(&namespace, &config_maps, Some(&self.reservation.target));
                     self.answers.eck = Some(self.in_time(install).await?);
                 }
-                Question::Offered { block, namespace } => {
-                    let claim = block_claim(block, &namespace);
-                    self.answers.was_offered = Some(self.in_time(self.ledger.was_offered(&claim)).await?);
+                Question::Offer(claim) => {
+                    let is_made = self.in_time(async { Ok(self.ledger.offer(claim.clone(), false).await?) }).await?;
+                    self.answers.offers.insert(claim, is_made);
+                }
+                Question::Offered(claim) => {
+                    let was_made = self.in_time(self.ledger.was_offered(&claim)).await?;
+                    self.answers.offers.insert(claim, was_made);
                 }
                 Question::FreeBlock { start, namespace } => {
                     let block = self.in_time(self.free_block(start, &namespace)).await?;
@@ -80,7 +88,7 @@ impl Inquiry<'_> {
     }
 
     async fn take_turn(&mut self, namespace: &str) -> anyhow::Result<()> {
-        if self.reservation.is_dry_run || self.cluster.config.ownership.eck != Action::Deny {
+        if self.reservation.is_dry_run || self.cluster.settings.ownership.eck != Action::Deny {
             return Ok(());
         }
         self.cluster.ensure_can_land(&self.reservation, self.deadline).await?;
@@ -146,10 +154,22 @@ impl Inquiry<'_> {
         let candidates: Vec<Block> =
             self.cluster.facts.read().owners.free_blocks(start, namespace).take(BLOCK_TRIES).collect();
         for block in candidates {
-            if self.ledger.offer(block_claim(block, namespace), self.reservation.is_dry_run).await? {
+            if self.ledger.offer(Claim::on_block(block, namespace), self.reservation.is_dry_run).await? {
                 return Ok(Some(block));
             }
         }
         Ok(None)
     }
+}
+
+/// Many requests may each hold a looked-up object, so of one that a tenant can write, little is kept.
+fn what_rules_read(kind: Kind, json: &str) -> anyhow::Result<Value> {
+    if kind == Kind::CAPSULE_TENANT {
+        return Ok(tree(json, "")?);
+    }
+    let object = Object::parse(kind, json)?;
+    let meta = object.meta();
+    let of_pod = meta.annotation_keys().filter(|key| is_security_annotation(key)).take(MAX_ANNOTATIONS);
+    let annotations: Value = of_pod.chain([names::CLAIMABLE_BY]).map(|key| (key, meta.annotation(key))).collect();
+    Ok(json!({"metadata": {"annotations": annotations}}))
 }

@@ -12,9 +12,8 @@ use super::Cluster;
 use crate::facts::Owners;
 use crate::k8s::{Api, status_code};
 use crate::ledger::{Entry, Page, Shard, Truth, World};
-use crate::model::Action;
+use crate::model::{Action, RANGE_RULE};
 use crate::object::ObjectRef;
-use crate::rules::ownership::RANGE_RULE;
 
 const LABEL: &str = "tenure.dev/ledger";
 const KEY: &str = "ledger.json";
@@ -38,7 +37,7 @@ impl LedgerStore {
     }
 
     fn prefix(&self) -> String {
-        format!("{}-ledger-", self.cluster.config.instance)
+        format!("{}-ledger-", self.cluster.settings.instance)
     }
 
     fn name(&self, index: usize) -> String {
@@ -66,7 +65,7 @@ impl World for LedgerStore {
 
     async fn load_page(&self, cursor: Option<String>) -> anyhow::Result<Page> {
         let mut parameters =
-            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.config.instance)).limit(SHARDS_A_PAGE);
+            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.settings.instance)).limit(SHARDS_A_PAGE);
         parameters.continue_token = cursor;
         let page = Api::timed(self.config_maps.list(&parameters)).await?;
         let mut shards = Vec::new();
@@ -85,7 +84,7 @@ impl World for LedgerStore {
             metadata: ObjectMeta {
                 name: Some(name.clone()),
                 resource_version: shard.version.clone(),
-                labels: Some([(LABEL.to_owned(), self.cluster.config.instance.clone())].into()),
+                labels: Some([(LABEL.to_owned(), self.cluster.settings.instance.clone())].into()),
                 ..ObjectMeta::default()
             },
             data: Some(
@@ -112,7 +111,7 @@ impl World for LedgerStore {
     }
 
     fn is_recorded(&self, name: &str) -> bool {
-        name == RANGE_RULE || self.cluster.config.ownership.action_of(name) == Some(Action::Deny)
+        name == RANGE_RULE || self.cluster.settings.ownership.action_of(name) == Some(Action::Deny)
     }
 
     fn saw_deleted(&self, uid: &str) -> bool {
@@ -120,6 +119,6 @@ impl World for LedgerStore {
     }
 
     fn now(&self) -> Duration {
-        crate::certs::now()
+        crate::k8s::now()
     }
 }

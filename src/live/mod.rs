@@ -1,4 +1,4 @@
-//! Everything that talks to the API server: watches, lookups and the claim ledger.
+//! A replica in a cluster: its watches, its answers to the rules' questions, and its reservations.
 
 mod access;
 mod answers;
@@ -26,10 +26,9 @@ pub use feeds::{Subscription, subscriptions};
 pub use inquiry::Inquiry;
 pub use ledger_store::LedgerStore;
 
-use crate::facts::{Facts, Origin};
-use crate::k8s::{Api, Health};
-use crate::server::tasks::Tasks;
-use crate::settings::Config;
+use crate::facts::Facts;
+use crate::k8s::{Api, Health, Task};
+use crate::settings::Settings;
 
 /// How long a new replica waits for the right to list what holds keys. An upgrade that failed may have
 /// taken that right from the old revision, whose pods must still be able to start.
@@ -38,7 +37,7 @@ const PATIENCE_FOR_RIGHTS: Duration = Duration::from_secs(30);
 /// A replica's connection to its cluster, and what it has learnt from it.
 pub struct Cluster {
     pub api: Api,
-    pub config: Arc<Config>,
+    pub settings: Arc<Settings>,
     pub facts: RwLock<Facts>,
     pub watches: Vec<(Subscription, Arc<Health>)>,
     started: Instant,
@@ -50,27 +49,32 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts the watches. The facts are whole once [`Self::pending`] is empty.
-    pub fn start(api: Api, config: Arc<Config>, lists: &Counter, tasks: &Tasks) -> Arc<Self> {
-        let cluster = Arc::new(Self {
+    pub fn new(api: Api, settings: Arc<Settings>, lists: &Counter) -> Arc<Self> {
+        Arc::new(Self {
             api,
-            facts: RwLock::new(Facts::new(config.clone(), Origin::Cluster.into())),
-            watches: subscriptions(&config)
+            facts: RwLock::new(Facts::new(settings.clone())),
+            watches: subscriptions(&settings)
                 .into_iter()
                 .map(|feed| (feed, Arc::new(Health::counting(lists.clone()))))
                 .collect(),
-            tombstones: tombstones::Tombstones::new(3 * config.ownership.request_limit),
+            tombstones: tombstones::Tombstones::new(3 * settings.ownership.request_limit),
             started: Instant::now(),
             eck_changed: Notify::new(),
             claims_in_flight: Semaphore::new(claims::MAX_CLAIMS_IN_FLIGHT),
-            config,
-        });
-        tasks.spawn("discovery", cluster.api.clone().refresh_discovery());
-        for (index, (subscription, _)) in cluster.watches.iter().enumerate() {
-            tasks.spawn(format!("the watch of {}", subscription.selection), cluster.clone().follow(index));
+            settings,
+        })
+    }
+
+    /// The watches. Once they run, the facts are whole as soon as [`Self::pending`] is empty.
+    pub fn tasks(self: &Arc<Self>) -> Vec<Task> {
+        let mut tasks: Vec<Task> = vec![
+            ("discovery".to_owned(), Box::pin(self.api.clone().refresh_discovery())),
+            ("the reader of ECK's ConfigMaps".to_owned(), Box::pin(self.clone().follow_mounted_config_maps())),
+        ];
+        for (index, (subscription, _)) in self.watches.iter().enumerate() {
+            tasks.push((format!("the watch of {}", subscription.selection), Box::pin(self.clone().follow(index))));
         }
-        tasks.spawn("the reader of ECK's ConfigMaps", cluster.clone().follow_mounted_config_maps());
-        cluster
+        tasks
     }
 
     /// Why the facts aren't whole yet.

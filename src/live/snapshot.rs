@@ -6,12 +6,10 @@ use anyhow::Context;
 
 use super::{Subscription, subscriptions};
 use crate::engine::Offline;
-use crate::facts::Feed;
-use crate::k8s::with_item;
-use crate::k8s::{Api, Listed, status_code};
+use crate::k8s::{Api, Listed, status_code, with_item};
+use crate::model::eck;
 use crate::object::ObjectRef;
-use crate::rules::ownership::eck;
-use crate::settings::Resource;
+use crate::settings::{Feed, Resource};
 
 /// [`load_readable`], but a verdict can't rest on facts that were only half read.
 pub async fn load(
@@ -35,7 +33,7 @@ pub async fn load_readable(
     mut progress: impl FnMut(&str),
 ) -> anyhow::Result<Vec<String>> {
     let mut unseen = Vec::new();
-    for mut whole in subscriptions(&offline.facts.config) {
+    for mut whole in subscriptions(&offline.facts.settings) {
         // One pass can afford to look at every workload, and so finds an operator however it is labelled.
         if let [Feed::EckOperators(selector)] = whole.feeds[..] {
             if Some(&selector) != eck::OPERATOR_SELECTORS.first() {

@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 
 use super::Cluster;
-use crate::engine::readiness;
+use crate::engine::Survey;
 use crate::facts::Namespace;
 use crate::k8s::{Listed, Selection, Unreadable};
 use crate::model::Finding;
@@ -14,8 +14,9 @@ const MOST_WARNINGS: usize = 12;
 impl Cluster {
     pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
         let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
+        let mut survey = Survey::default();
         let mut each = |listed: Listed| {
-            let assessed = listed.and_then(|item| match readiness::assess(item, namespace, &self.facts.read()) {
+            let assessed = listed.and_then(|item| match survey.assess(item, namespace, &self.facts.read()) {
                 Ok(assessment) => Ok(assessment.warning(item)),
                 Err(invalid) => Err(Unreadable { object: item.reference(), invalid }),
             });
@@ -29,8 +30,8 @@ impl Cluster {
             }
         };
         let list_all = async {
-            for resource in self.config.pod_resources() {
-                self.api.list(&Selection::all(resource).within(&namespace.name), &mut each).await?;
+            for row in self.settings.kinds.with_pods() {
+                self.api.list(&Selection::all(row.resource.clone()).within(&namespace.name), &mut each).await?;
             }
             anyhow::Ok(())
         };

@@ -12,9 +12,8 @@ use serde_json::Value;
 use super::formats::StripText;
 use crate::text::quote;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[value(rename_all = "lower")]
 pub enum Platform {
     /// Ask the cluster; Kubernetes where there is none
     Auto,
@@ -29,6 +28,18 @@ impl JsonSchema for Platform {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"enum": ["auto", "kubernetes", "openshift"]})
+    }
+}
+
+impl Platform {
+    pub const ALL: [Self; 3] = [Self::Auto, Self::Kubernetes, Self::OpenShift];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Kubernetes => "kubernetes",
+            Self::OpenShift => "openshift",
+        }
     }
 }
 

@@ -1,25 +1,59 @@
-//! Claims, the conflicts between them, and how those are told.
+//! Claims, and the conflicts between them.
 
-use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Finding;
+use super::{Block, eck};
 use crate::object::ObjectRef;
-use crate::rules::catalog;
-use crate::rules::ownership::{RANGE_RULE, eck};
-use crate::text::{list, quote};
 
-/// The key of an ECK operator that manages every namespace.
+/// The most keys that one object may hold.
+pub const MAX_KEYS: usize = 20_000;
+pub const MAX_KEY_BYTES: usize = 512;
+pub const MAX_BYTES_OF_KEYS: usize = 1 << 20;
+
+/// Under a rule that has wildcards, the key that stands for all of them.
 pub const ANY_KEY: &str = "*";
+
+/// The rule under which namespaces hold their blocks of UIDs.
+pub const RANGE_RULE: &str = "namespace-range";
+/// The rule under which `/mutate` notes the mode that it gave a new namespace.
+pub const MODE_RULE: &str = "namespace-mode";
+pub const RESERVED_RULE_NAMES: [&str; 5] = [RANGE_RULE, MODE_RULE, eck::RULE, eck::TURN_RULE, "hive-pool-approval"];
+/// Part of the ledger's format, as all the keys of such a rule share one shard.
+const RULES_WITH_WILDCARDS: [&str; 1] = [eck::RULE];
+
+/// The rule that a claim is made under. The ledger stores its name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct ClaimRule(Arc<str>);
+
+impl ClaimRule {
+    pub fn has_wildcards(&self) -> bool {
+        RULES_WITH_WILDCARDS.contains(&&*self.0)
+    }
+}
+
+impl<T: Into<Arc<str>>> From<T> for ClaimRule {
+    fn from(name: T) -> Self {
+        Self(name.into())
+    }
+}
+
+impl Deref for ClaimRule {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
 
 /// Ordered by rule and key first, so that a key's holders are neighbours in an index.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(from = "Stored", into = "Stored")]
 pub struct Claim {
-    pub rule: Arc<str>,
+    pub rule: ClaimRule,
     pub key: Arc<str>,
     /// What to read to see whether the key is still held.
     pub object: ObjectRef,
@@ -29,7 +63,7 @@ pub struct Claim {
 /// The ledger's form, which leaves out a holder that is the object itself.
 #[derive(Deserialize, Serialize)]
 struct Stored {
-    rule: Arc<str>,
+    rule: ClaimRule,
     key: Arc<str>,
     object: ObjectRef,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,13 +87,12 @@ impl Claim {
         Self { rule: rule.into(), key: key.into(), object: object.clone(), holder: object.as_holder() }
     }
 
-    /// Whether this rule has a key that stands for all of them.
-    pub fn has_wildcards(&self) -> bool {
-        &*self.rule == eck::RULE
+    pub fn on_block(block: Block, namespace: &ObjectRef) -> Self {
+        Self::by_object(RANGE_RULE, &block.uids().annotation(), namespace)
     }
 
     pub fn is_wildcard(&self) -> bool {
-        self.has_wildcards() && &*self.key == ANY_KEY
+        self.rule.has_wildcards() && &*self.key == ANY_KEY
     }
 
     pub fn conflicts_with(&self, other: &Self) -> bool {
@@ -68,27 +101,6 @@ impl Claim {
             && self.holder != other.holder
             && self.object != other.object
     }
-
-    pub fn describe_key(&self) -> String {
-        match &*self.rule {
-            _ if self.is_wildcard() => "every namespace".to_owned(),
-            eck::RULE => format!("namespace {}", quote(&self.key)),
-            RANGE_RULE => format!("the block {}", self.key),
-            _ => quote(&self.key),
-        }
-    }
-
-    pub fn describe_holder(&self) -> String {
-        if self.holder == self.object.as_holder() {
-            return self.object.to_string();
-        }
-        format!("{} (through {})", self.holder, self.object)
-    }
-}
-
-/// The ID under which a rule's conflicts are reported.
-pub fn rule_id(name: &str) -> String {
-    if name == RANGE_RULE { catalog::RANGE.to_owned() } else { format!("ownership/{name}") }
 }
 
 /// A claim that a write adds.
@@ -109,42 +121,4 @@ pub struct Conflict {
     pub rival: Claim,
     /// Set while the rival's write may still be in flight: when that will be settled at the latest.
     pub retry_in: Option<Duration>,
-}
-
-/// One finding for each rule and rival, however many keys they share.
-pub fn conflict_findings(conflicts: &[Conflict]) -> Vec<Finding> {
-    let mut groups: BTreeMap<_, Vec<&Conflict>> = BTreeMap::new();
-    for conflict in conflicts {
-        let Conflict { wanted, rival, .. } = conflict;
-        groups.entry((&rival.rule, &rival.holder, wanted.denies)).or_default().push(conflict);
-    }
-    groups.values().filter_map(|group| finding(group)).collect()
-}
-
-fn finding(group: &[&Conflict]) -> Option<Finding> {
-    let Conflict { wanted, rival, .. } = group.first()?;
-    // Where one side wants everything, the other says what is at stake.
-    let at_stake = |conflict: &&Conflict| {
-        if conflict.wanted.claim.is_wildcard() {
-            conflict.rival.describe_key()
-        } else {
-            conflict.wanted.claim.describe_key()
-        }
-    };
-    let mut keys: Vec<String> = group.iter().map(at_stake).collect();
-    keys.dedup();
-    let (verb, holder) = (if keys.len() == 1 { "is" } else { "are" }, rival.describe_holder());
-    let keys = list(keys);
-    let retry_in = group.iter().map(|conflict| conflict.retry_in).collect::<Option<Vec<_>>>();
-    let (message, help) = match retry_in.and_then(|waits| waits.into_iter().max()) {
-        Some(wait) => (
-            format!("{keys} {verb} reserved for {holder}, whose write may still be in flight"),
-            format!("retry in {} s at the latest", wait.as_secs() + 1),
-        ),
-        None => (
-            format!("{keys} {verb} already held by {holder}"),
-            "choose another, or have the holder give it up".to_owned(),
-        ),
-    };
-    Some(Finding::error(rule_id(&rival.rule), &*wanted.path, message).help(help).error_if(wanted.denies))
 }

@@ -1,16 +1,10 @@
 //! What the rules say about a request.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 use std::sync::Arc;
 
-use json_patch::jsonptr::Token;
-
-use super::{Mode, NewClaim};
-use crate::object::{Invalid, ObjectRef, Patch};
-use crate::rules::catalog;
-use crate::rules::pod_security::scc::GrantNeeded;
-use crate::text::{printable, shorten};
+use super::{Mode, NewClaim, RuleId, Violation};
+use crate::object::Patch;
 
 #[derive(Debug, Default)]
 pub struct Decision {
@@ -28,10 +22,6 @@ pub struct Decision {
 impl Decision {
     pub fn refusal(finding: Finding) -> Self {
         Self { findings: vec![finding], ..Self::default() }
-    }
-
-    pub fn invalid(invalid: &Invalid) -> Self {
-        Self::refusal(invalid.into())
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -56,37 +46,41 @@ pub enum Severity {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
-    pub rule: Cow<'static, str>,
+    pub rule: RuleId,
     pub severity: Severity,
     /// A JSON pointer into the object.
     pub path: String,
     pub message: String,
     pub help: Option<Cow<'static, str>>,
-}
-
-impl From<&Invalid> for Finding {
-    fn from(invalid: &Invalid) -> Self {
-        Self::error(catalog::INVALID, invalid.path.clone(), invalid.to_string())
-    }
+    /// Set where it may have to be found again in another version of the pod.
+    pub violation: Option<Box<Violation>>,
 }
 
 impl Finding {
-    pub fn error(rule: impl Into<Cow<'static, str>>, path: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { rule: rule.into(), severity: Severity::Error, path: path.into(), message: message.into(), help: None }
+    pub fn error(rule: impl Into<RuleId>, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            rule: rule.into(),
+            severity: Severity::Error,
+            path: path.into(),
+            message: message.into(),
+            help: None,
+            violation: None,
+        }
     }
 
-    pub fn warning(rule: impl Into<Cow<'static, str>>, path: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn warning(rule: impl Into<RuleId>, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self::error(rule, path, message).error_if(false)
-    }
-
-    /// For a creation that the API server would refuse anyway, so that no other reason stands in its place.
-    pub fn already_exists(object: &ObjectRef) -> Self {
-        Self::error(catalog::ALREADY_EXISTS, "", format!("{object} already exists"))
     }
 
     #[must_use]
     pub fn help(self, help: impl Into<Cow<'static, str>>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    /// Says which value the finding is about.
+    #[must_use]
+    pub fn about(self, container: Option<&str>, field: &str, value: &str) -> Self {
+        Self { violation: Some(Box::new(Violation::new(self.rule.clone(), container, field, value))), ..self }
     }
 
     #[must_use]
@@ -113,7 +107,8 @@ impl Finding {
 pub struct Advice {
     pub text: String,
     pub command: Option<String>,
-    pub grant: Option<GrantNeeded>,
+    /// The binding that the command would create, as YAML.
+    pub grant: Option<String>,
 }
 
 impl std::fmt::Display for Advice {
@@ -121,19 +116,4 @@ impl std::fmt::Display for Advice {
         formatter.write_str(&self.text)?;
         self.command.iter().try_for_each(|command| write!(formatter, " {command}"))
     }
-}
-
-/// A JSON pointer as Kubernetes spells a field: `spec.containers[0].name`.
-pub fn field_name(pointer: &str) -> String {
-    let mut name = String::with_capacity(pointer.len());
-    for encoded in pointer.split('/').skip(1) {
-        if encoded.starts_with(|c: char| c.is_ascii_alphabetic()) && encoded.bytes().all(|b| b.is_ascii_alphanumeric())
-        {
-            name.extend([if name.is_empty() { "" } else { "." }, encoded]);
-        } else if let Ok(token) = Token::from_encoded(encoded) {
-            // Writing to a String can't fail.
-            let _ = write!(name, "[{}]", printable(&shorten(&token.decoded(), 320)));
-        }
-    }
-    name
 }

@@ -8,10 +8,9 @@ use jsonpath_rust::query::js_path_process;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Item;
+use super::{MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS};
 use crate::object::json::tree;
-use crate::object::{Fields, Invalid, parse};
-use crate::rules::ownership::{MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS};
+use crate::object::{Fields, Invalid, Item, parse};
 use crate::text::quote;
 
 #[derive(Clone, Debug, Deserialize)]

@@ -4,17 +4,27 @@ mod choices;
 mod claim;
 mod decision;
 pub mod duration;
+pub mod eck;
 pub mod formats;
+mod grant;
 mod key_template;
 pub mod names;
 mod ranges;
 mod request;
+mod rule;
 pub mod scc;
+mod violation;
 
 pub use choices::{Action, Mode, Platform, Strip, Strippable};
-pub use claim::{ANY_KEY, Claim, Conflict, NewClaim, conflict_findings, rule_id};
-pub use decision::{Advice, Decision, Finding, Severity, field_name};
+pub use claim::{
+    ANY_KEY, Claim, ClaimRule, Conflict, MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS, MODE_RULE, NewClaim, RANGE_RULE,
+    RESERVED_RULE_NAMES,
+};
+pub use decision::{Advice, Decision, Finding, Severity};
+pub use grant::Grant;
 pub use key_template::{KeyTemplate, Room};
 pub use ranges::{Block, IdRange, Ranges};
-pub use request::{Item, Operation, Phase, Request, User, Webhook};
+pub use request::{Operation, Phase, Request, User, Webhook};
+pub use rule::{Class, Rule, RuleId};
 pub use scc::Scc;
+pub use violation::Violation;

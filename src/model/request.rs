@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use crate::object::{Invalid, Kind, List, Metadata, Object, ObjectRef, Text, view};
+use crate::object::{Invalid, Item, Kind, List, Object, Text, view};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -79,33 +79,5 @@ impl<'a> Request<'a> {
             return Ok(item);
         }
         Ok(Item { namespace: &self.namespace, ..item })
-    }
-}
-
-/// An object, with what it may not say of itself: lists leave out the kind, and files the namespace.
-#[derive(Clone, Copy, Debug)]
-pub struct Item<'a> {
-    pub kind: Kind<'a>,
-    pub namespace: &'a str,
-    pub object: &'a Object<'a>,
-}
-
-impl<'a> Item<'a> {
-    pub fn new(kind: Kind<'a>, object: &'a Object<'a>) -> Self {
-        let namespace = if kind == Kind::NAMESPACE { "" } else { &object.meta().namespace };
-        Self { kind, namespace, object }
-    }
-
-    pub fn meta(self) -> &'a Metadata<'a> {
-        self.object.meta()
-    }
-
-    pub fn reference(self) -> ObjectRef {
-        ObjectRef::new(self.kind, self.namespace, self.meta().display_name())
-    }
-
-    /// Whether this is a ReplicaSet or ReplicationController that something else manages.
-    pub fn is_managed_replica_set(self) -> bool {
-        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER].contains(&self.kind) && self.meta().controller().is_some()
     }
 }

@@ -1,9 +1,10 @@
 //! Explicit JSON patch operations, which create missing parents and leave all else alone.
 
-use json_patch::jsonptr::{PointerBuf, Token};
+use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
 
+use super::pointer::metadata_pointer;
 use super::{Invalid, Object};
 use crate::text::quote;
 
@@ -76,16 +77,4 @@ impl Patch {
             self.add(["/metadata/", map].concat(), json!({key: value}));
         }
     }
-}
-
-pub fn label_pointer(key: &str) -> String {
-    metadata_pointer("labels", key)
-}
-
-pub fn annotation_pointer(key: &str) -> String {
-    metadata_pointer("annotations", key)
-}
-
-fn metadata_pointer(map: &str, key: &str) -> String {
-    ["/metadata/", map, "/", Token::new(key).encoded()].concat()
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Kind;
-use crate::rules::ownership::eck;
 use crate::text::shorten;
 
 /// `Kind.group/namespace/name`, which is also how the ledger stores it.
@@ -51,12 +50,7 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match (self.kind(), self.namespace()) {
-            (eck::INSTALL, namespace) => {
-                write!(formatter, "the ECK operator in namespace {namespace}")
-            }
-            (kind, "") => write!(formatter, "{} {}", kind.name, self.name()),
-            (kind, namespace) => write!(formatter, "{} {namespace}/{}", kind.name, self.name()),
-        }
+        let separator = if self.namespace().is_empty() || self.name().is_empty() { "" } else { "/" };
+        write!(formatter, "{} {}{separator}{}", self.kind().name, self.namespace(), self.name())
     }
 }

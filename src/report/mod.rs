@@ -7,39 +7,30 @@ mod sarif;
 mod text;
 
 use std::borrow::Cow;
-use std::io::IsTerminal;
 use std::ops::Range;
 use std::sync::Arc;
 
 use json_patch::PatchOperation;
 use serde::Serialize;
 
-pub use text::render as text;
+pub use github::render as github;
+pub use json::render as json;
+pub use junit::render as junit;
+pub use sarif::render as sarif;
+pub use text::{closing, render as text};
 
-use crate::cli::{Status, output};
-use crate::model::{Advice, Finding, Mode, field_name};
+use crate::model::{Advice, Class, Finding, Mode};
+use crate::object::field_name;
 use crate::rules::catalog;
 use crate::sources::inputs::Broken;
 use crate::yaml::{SourceFile, secrets};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    Sarif,
-    Junit,
-    Github,
-}
-
-#[derive(clap::Args)]
-#[group(id = "report")]
-pub struct Arguments {
-    /// The format of the report
-    #[arg(long, value_enum, default_value = "text")]
-    format: Format,
-    /// Exit with 1 on a warning too
-    #[arg(long)]
-    deny_warnings: bool,
+/// How a command ends, which is also its exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Admitted = 0,
+    Denied = 1,
+    CouldNotCheck = 2,
 }
 
 pub struct Report<'a> {
@@ -116,30 +107,6 @@ struct Annotation<'a> {
     text: String,
 }
 
-impl Arguments {
-    pub fn print(&self, report: &Report) -> anyhow::Result<Status> {
-        let rendered = match self.format {
-            Format::Text => text(report, output::has_colour(&std::io::stdout())),
-            Format::Json => json::render(report)?,
-            Format::Sarif => sarif::render(report)?,
-            Format::Junit => junit::render(report, self.deny_warnings)?,
-            Format::Github => github::render(report),
-        };
-        output::print(rendered.as_bytes())?;
-        // Standard output may be going to a file, and a person must still see why the run failed.
-        let is_text = self.format == Format::Text;
-        for Broken { file, problem, .. } in
-            report.broken.iter().filter(|_| !(is_text && std::io::stdout().is_terminal()))
-        {
-            output::tell(&format!("could not check {}", file.locate(problem)));
-        }
-        if !is_text {
-            output::print_aside(&text::closing(report));
-        }
-        Ok(report.status(self.deny_warnings))
-    }
-}
-
 impl Report<'_> {
     fn summary(&self) -> Summary {
         let findings = self.results.iter().flat_map(|result| &result.findings);
@@ -163,7 +130,7 @@ impl Report<'_> {
         let broken = self.broken.iter().map(|Broken { file, problem, .. }| {
             let (line, column) = file.position(problem.offset);
             Annotation {
-                rule: catalog::INVALID,
+                rule: catalog::INVALID.id,
                 is_error: true,
                 place: Some((&file.name, line, column)),
                 object: None,
@@ -183,7 +150,7 @@ impl Verdict<'_> {
     pub fn hide_secrets(&mut self) {
         let Some(Origin { file, .. }) = self.origin else { return };
         for Reported { finding, span } in &mut self.findings {
-            let quotes_input = [catalog::INVALID, catalog::DUPLICATE_KEY].contains(&&*finding.rule);
+            let quotes_input = finding.rule == catalog::INVALID || finding.rule == catalog::DUPLICATE_KEY;
             if quotes_input && file.secrets().touches(span.start) {
                 // The path is made of keys. The line and column still say where to look.
                 let field = format!("{}: ", field_name(&std::mem::take(&mut finding.path)));
@@ -204,7 +171,7 @@ impl Verdict<'_> {
 
     /// The finding's own fix, and then the step that would admit the whole pod.
     fn help(&self, finding: &Finding) -> Option<String> {
-        match (&finding.help, self.advice.as_ref().filter(|_| catalog::is_pod_security(&finding.rule))) {
+        match (&finding.help, self.advice.as_ref().filter(|_| finding.rule.class() == Class::PodSecurity)) {
             (Some(help), Some(advice)) => Some(format!("{help}. {advice}")),
             (help, advice) => help.as_ref().map(ToString::to_string).or(advice.map(ToString::to_string)),
         }

@@ -13,9 +13,8 @@ const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').rem
 pub fn render(report: &Report) -> serde_json::Result<String> {
     let used: BTreeSet<&str> = report.annotations().map(|annotation| annotation.rule).collect();
     let rule = |id: &str| {
-        let summary = catalog::all()
-            .find(|(known, _)| *known == id)
-            .map_or("A key that another holder has", |(_, summary)| summary);
+        let summary =
+            catalog::all().find(|known| known.id == id).map_or("A key that another holder has", |rule| rule.what);
         json!({"id": id, "shortDescription": {"text": summary}})
     };
     let driver = json!({"name": "tenure", "version": env!("CARGO_PKG_VERSION"), "rules": used.into_iter().map(rule).collect::<Value>()});

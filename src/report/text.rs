@@ -7,7 +7,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use rayon::prelude::*;
 
 use super::{Outlook, Readiness, Report, Reported, Summary, Verdict};
-use crate::model::field_name;
+use crate::model::Class;
+use crate::object::field_name;
 use crate::rules::catalog;
 use crate::text::{count, is_invisible, list, printable};
 use crate::yaml::SourceFile;
@@ -19,7 +20,7 @@ pub fn render(report: &Report, has_colour: bool) -> String {
     let renderer = if has_colour { Renderer::styled() } else { Renderer::plain() };
     let mut text = String::new();
     for broken in report.broken {
-        let title = Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID);
+        let title = Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID.id);
         let at = broken.problem.offset;
         let group = quote_source(Group::with_title(title), broken.file, at..at);
         text.extend([&renderer.render(&[group]), "\n\n"]);
@@ -33,7 +34,7 @@ pub fn render(report: &Report, has_colour: bool) -> String {
 }
 
 fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
-    let advised = verdict.findings.iter().rposition(|reported| catalog::is_pod_security(&reported.finding.rule));
+    let advised = verdict.findings.iter().rposition(|reported| reported.finding.rule.class() == Class::PodSecurity);
     let mut text = String::new();
     for (index, Reported { finding, span }) in verdict.findings.iter().enumerate() {
         let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::ownership::eck;
 use crate::facts::{Expected, Namespace};
-use crate::model::{Block, Finding};
+use crate::model::eck;
+use crate::model::{Block, Claim, Finding};
 use crate::object::ObjectRef;
 
 pub type Asked<T> = Result<T, Ask>;
@@ -22,7 +22,8 @@ pub enum Question {
     Access(Access),
     Object(ObjectRef),
     Eck { namespace: String, config_maps: Vec<String> },
-    Offered { block: Block, namespace: ObjectRef },
+    Offer(Claim),
+    Offered(Claim),
     FreeBlock { start: Block, namespace: ObjectRef },
     Survey(Arc<Namespace>),
 }
@@ -56,8 +57,11 @@ pub trait Lookups {
     /// The first block from `start` on that no other namespace has.
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>>;
 
-    /// Whether [`Self::free_block`] has lately given this block to this namespace, on any replica.
-    fn was_offered(&self, block: Block, namespace: &ObjectRef) -> Asked<bool>;
+    /// Leaves a note in the ledger, for whichever replica gets the request's next call.
+    fn offer(&self, claim: &Claim) -> Asked<()>;
+
+    /// Whether some replica has lately left that note, or given that block to that namespace.
+    fn was_offered(&self, claim: &Claim) -> Asked<bool>;
 
     /// What enforcing would do to the workloads and pods that are in a namespace now.
     fn survey(&self, namespace: &Arc<Namespace>) -> Asked<Vec<Finding>>;

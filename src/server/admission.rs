@@ -64,7 +64,7 @@ async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Reque
     let judged = match state.budget.read(body, share).await {
         Ok(body) => engine.judge(call, &body.bytes).await.or_else(|invalid| {
             let otherwise = (StatusCode::BAD_REQUEST, format!("not a JSON AdmissionReview: {invalid}"));
-            refuse(&body.bytes, Decision::invalid(&invalid), otherwise)
+            refuse(&body.bytes, Decision::refusal(catalog::invalid(&invalid)), otherwise)
         }),
         Err(refused) => {
             refuse(&refused.start, refusal(refused.reason), (refused.reason.status(), refused.reason.message()))

@@ -41,7 +41,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(socket: TcpListener, tls: Option<rustls::ServerConfig>, limits: Limits) -> Self {
-        Self { socket, tls: tls.map(|config| Arc::new(config).into()), peers: Arc::new(Peers::new(limits)) }
+        Self { socket, tls: tls.map(|settings| Arc::new(settings).into()), peers: Arc::new(Peers::new(limits)) }
     }
 
     /// Serves until `stop`, and then until the requests under way are answered. Each request has its

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::metrics::Metrics;
 use super::tasks::Tasks;
 use super::{envelope, reply};
-use crate::engine::Offline;
+use crate::engine::{Offline, decide};
 use crate::facts::Facts;
 use crate::k8s::{Api, Health};
 use crate::ledger::Ledger;
@@ -16,8 +16,8 @@ use crate::live::callers::Callers;
 use crate::live::{Answers, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription};
 use crate::model::{Decision, Finding, Phase, Request, Webhook};
 use crate::object::Invalid;
-use crate::rules::{self, Ask, Asked, catalog};
-use crate::settings::Config;
+use crate::rules::{Ask, Asked, catalog};
+use crate::settings::Settings;
 use crate::text::shorten;
 
 /// Far more rounds of questions than any rule needs.
@@ -64,9 +64,10 @@ impl Call {
 }
 
 impl Engine {
-    pub fn live(api: Api, config: Config, metrics: &Metrics, tasks: &Tasks) -> Self {
-        let request_limit = config.ownership.request_limit;
-        let cluster = Cluster::start(api, Arc::new(config), &metrics.lists, tasks);
+    pub fn live(api: Api, settings: Arc<Settings>, metrics: &Metrics, tasks: &Tasks) -> Self {
+        let request_limit = settings.ownership.request_limit;
+        let cluster = Cluster::new(api, settings, &metrics.lists);
+        tasks.spawn_all(cluster.tasks());
         Self::Live(Box::new(Live {
             callers: Callers::new(cluster.clone()),
             ledger: Ledger::new(LedgerStore::new(cluster.clone()), request_limit, metrics.ledger.clone()),
@@ -126,7 +127,7 @@ impl Engine {
 impl Live {
     fn decide(&self, phase: Phase, request: &Request, answers: &Answers) -> Asked<Decision> {
         let facts = self.cluster.facts.read();
-        rules::decide(phase, request, &facts, &answers.with(&facts))
+        decide(phase, request, &facts, &answers.with(&facts))
     }
 
     /// The body is read again after each wait, so that waiting requests hold no parsed copy of it.

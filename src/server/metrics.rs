@@ -14,9 +14,10 @@ use super::reply::rule_ids;
 use crate::certs::Resolver;
 use crate::facts::Facts;
 use crate::ledger::Statistics;
-use crate::model::{Decision, Phase, rule_id};
+use crate::model::eck;
+use crate::model::{Decision, Phase, RANGE_RULE};
 use crate::rules::catalog;
-use crate::rules::ownership::{RANGE_RULE, eck};
+use crate::rules::ownership::rule_id;
 
 type Label = [(&'static str, String); 1];
 type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
@@ -110,9 +111,9 @@ impl Metrics {
         registry.register("ledger_sweeps", "Sweeps of the ledger", ledger.sweeps.clone());
         registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
         // A counter that appears only with its first event hides that event from `rate`.
-        for (rule, _) in catalog::all() {
+        for rule in catalog::all() {
             for family in [&metrics.denials, &metrics.warnings] {
-                family.get_or_create(&[("rule", rule.to_owned())]).inc_by(0);
+                family.get_or_create(&[("rule", rule.id.to_owned())]).inc_by(0);
             }
         }
         metrics
@@ -168,10 +169,10 @@ fn watch_health(engine: &Engine) -> BTreeMap<String, i64> {
 }
 
 fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {
-    let configured = facts.config.ownership.rules.iter().map(|rule| &*rule.name);
+    let configured = facts.settings.ownership.rules.iter().map(|rule| &*rule.name);
     let mut by_rule: BTreeMap<&str, i64> = configured.chain([eck::RULE, RANGE_RULE]).map(|rule| (rule, 0)).collect();
     for (claim, _) in facts.owners.duplicates() {
         *by_rule.entry(&claim.rule).or_default() += 1;
     }
-    by_rule.into_iter().map(|(rule, count)| (rule_id(rule), count)).collect()
+    by_rule.into_iter().map(|(rule, count)| (rule_id(rule).to_string(), count)).collect()
 }

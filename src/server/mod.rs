@@ -30,9 +30,12 @@ use crate::engine::Offline;
 use crate::k8s::Api;
 use crate::model::Platform;
 use crate::server::tasks::Tasks;
-use crate::settings::Config;
+use crate::settings::{Config, Origin, Settings};
 use connections::Listener;
 use engine::Engine;
+
+/// The chart sets this variable where it had no cluster to ask for the platform.
+const GUESSED_PLATFORM: &str = "TENURE_PLATFORM_IS_GUESSED";
 
 pub enum Backing {
     Cluster(Box<Config>),
@@ -78,7 +81,7 @@ impl State {
 pub async fn serve(options: Options) -> anyhow::Result<()> {
     let (certs, shutdown_delay) = match &options.backing {
         Backing::Cluster(config) => (config.certs.clone(), config.shutdown_delay),
-        Backing::Standalone(offline) => (offline.facts.config.certs.clone(), offline.facts.config.shutdown_delay),
+        Backing::Standalone(offline) => (offline.facts.settings.certs.clone(), offline.facts.settings.shutdown_delay),
     };
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let state = Arc::new(State {
@@ -125,18 +128,18 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
         Backing::Standalone(offline) => Engine::Standalone(offline),
         Backing::Cluster(mut config) => {
             anyhow::ensure!(
-                !(issues_own && config.is_scoped()),
+                !(issues_own && !config.namespaces.is_empty()),
                 "a scoped install can't publish its own CA, so it needs certs.dir"
             );
             let api = Api::connect_for_server()
                 .await
                 .context("can't find a cluster; to run without one, pass --standalone")?;
             if issues_own {
-                Reconciler::new(api.clone(), &config, state.resolver.clone()).start(&state.tasks);
+                state.tasks.spawn_all(Reconciler::new(api.clone(), &config, state.resolver.clone()).tasks());
             }
-            discover_platform(state, &api, &mut config).await;
+            discover_platform(state, &api, &mut config).await?;
             config.exempt(api.own_namespace());
-            Engine::live(api, *config, &state.metrics, &state.tasks)
+            Engine::live(api, Settings::resolve(*config, Origin::Cluster), &state.metrics, &state.tasks)
         }
     };
     state.engine.get_or_init(|| engine);
@@ -147,7 +150,7 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
     Ok(())
 }
 
-async fn discover_platform(state: &State, api: &Api, config: &mut Config) {
+async fn discover_platform(state: &State, api: &Api, config: &mut Config) -> anyhow::Result<()> {
     config.platform = loop {
         match api.platform(config.platform).await {
             Ok(platform) => break platform,
@@ -160,10 +163,17 @@ async fn discover_platform(state: &State, api: &Api, config: &mut Config) {
         }
     };
     tracing::info!(platform = ?config.platform, "connected");
-    // The chart names the platform, and takes it for Kubernetes if it was rendered without a cluster.
-    if !config.is_openshift() && api.platform(Platform::Auto).await.is_ok_and(|found| found == Platform::OpenShift) {
+    if config.platform == Platform::Kubernetes
+        && api.platform(Platform::Auto).await.is_ok_and(|found| found == Platform::OpenShift)
+    {
+        // Otherwise the signs came later than the install, and pod security must not go off for them.
+        anyhow::ensure!(
+            std::env::var_os(GUESSED_PLATFORM).is_none(),
+            "this cluster is OpenShift, but the chart was rendered without it; set config.platform"
+        );
         tracing::error!("this cluster looks like OpenShift, but the config says kubernetes; set config.platform");
     }
+    Ok(())
 }
 
 /// `:PORT` means every address, of IPv6 too where the pod has it.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde::Serialize;
 
-use crate::model::{Decision, Finding, Phase, field_name};
+use crate::model::{Class, Decision, Finding, Phase};
+use crate::object::field_name;
 use crate::rules::catalog;
 use crate::text::{count, printable, shorten};
 
@@ -108,12 +109,12 @@ pub fn rule_ids<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a str>
 fn status(decision: &Decision) -> Status {
     // Never Conflict or Invalid. On either, `kubectl apply --force`, Flux and some operators delete the object
     // and create it again.
-    let code = |finding: &Finding| match &*finding.rule {
-        catalog::INVALID => (400, "BadRequest"),
-        catalog::UNAVAILABLE => (503, "ServiceUnavailable"),
+    let code = |finding: &Finding| match finding.rule.class() {
+        Class::Input => (400, "BadRequest"),
+        Class::Unavailable => (503, "ServiceUnavailable"),
         // What the API server itself would say. It is for creations only, and no client deletes on it.
-        catalog::ALREADY_EXISTS => (409, "AlreadyExists"),
-        _ => (403, "Forbidden"),
+        Class::AlreadyExists => (409, "AlreadyExists"),
+        Class::PodSecurity | Class::Tenancy | Class::Ownership => (403, "Forbidden"),
     };
     let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));
     let lines = lines(decision.errors(), SHOWN_A_RULE);

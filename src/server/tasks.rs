@@ -18,6 +18,12 @@ impl Tasks {
         self.0.lock().push(Task { name: name.into(), handle: tokio::spawn(work) });
     }
 
+    pub fn spawn_all(&self, tasks: Vec<crate::k8s::Task>) {
+        for (name, work) in tasks {
+            self.spawn(name, work);
+        }
+    }
+
     /// The names of those that have ended.
     pub fn dead(&self) -> Vec<String> {
         self.0.lock().iter().filter(|task| task.handle.is_finished()).map(|task| task.name.clone()).collect()

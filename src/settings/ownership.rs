@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Resource;
+use crate::model::eck;
 use crate::model::formats::{
     ApiGroup, ApiVersion, DnsLabel, DnsSubdomain, DurationText, KeyTemplateText, KindName, ResourceName, RuleName,
     UserName,
 };
-use crate::model::{Action, KeyTemplate};
+use crate::model::{Action, KeyTemplate, RESERVED_RULE_NAMES};
 use crate::object::{Invalid, Kind};
-use crate::rules::ownership::{RESERVED_RULE_NAMES, eck};
 use crate::text::quote;
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -37,7 +37,7 @@ pub struct Ownership {
     pub rules: Vec<OwnershipRule>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OwnershipRule {
     #[schemars(with = "RuleName")]
@@ -51,7 +51,7 @@ pub struct OwnershipRule {
 }
 
 /// A resource whose objects hold keys.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
     #[serde(default)]
@@ -127,10 +127,6 @@ impl Ownership {
 
     pub fn sources(&self) -> impl Iterator<Item = (&OwnershipRule, &Source)> {
         self.rules.iter().flat_map(|rule| rule.sources.iter().map(move |source| (rule, source)))
-    }
-
-    pub fn sources_of(&self, kind: Kind) -> impl Iterator<Item = (&OwnershipRule, &Source)> {
-        self.sources().filter(move |(_, source)| source.kind() == kind)
     }
 
     /// What the schema can't say. The chart's `_checks.tpl` says it too.

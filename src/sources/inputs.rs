@@ -7,33 +7,12 @@ use globset::GlobSet;
 use rayon::prelude::*;
 
 use super::{Manifest, walk};
-use crate::engine::{KEPT_KINDS, Offline};
-use crate::facts::Feed;
-use crate::model::{Finding, Item};
-use crate::object::{Invalid, Kind, Object};
+use crate::engine::Offline;
+use crate::model::Finding;
+use crate::object::{Invalid, Item, Kind, Object};
 use crate::rules::catalog;
-use crate::rules::ownership::eck;
-use crate::settings::Config;
+use crate::settings::Settings;
 use crate::yaml::{self, Content, Document, Problem, SourceFile, secrets};
-
-/// The well-known kinds that live outside any namespace.
-const CLUSTER_SCOPED: [&str; 15] = [
-    "APIService",
-    "CSIDriver",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "CustomResourceDefinition",
-    "IngressClass",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "RuntimeClass",
-    "SecurityContextConstraints",
-    "StorageClass",
-    "ValidatingWebhookConfiguration",
-];
 
 pub struct File {
     pub source: SourceFile,
@@ -88,16 +67,16 @@ impl Read<'_> {
 
 pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<File>> {
     let read = |found: walk::Found| {
-        Ok(File { source: SourceFile::read(&found.path)?, path: found.path, is_named: found.is_named })
+        Ok(File { source: crate::sources::read_file(&found.path)?, path: found.path, is_named: found.is_named })
     };
     walk::find(paths, excluded)?.into_par_iter().map(read).collect()
 }
 
-pub fn parse<'a>(files: &'a [File], config: &Config, namespace: &str) -> Input<'a> {
+pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Input<'a> {
     let parse_file = |file: &'a File| {
         let (text, mut input) = (&file.source.text, Input::default());
         if file.is_named || !walk::is_tooling(&file.path, &file.source) {
-            let parse = |document: &Document<'a>| parse_document(file, *document, config, namespace);
+            let parse = |document: &Document<'a>| parse_document(file, *document, settings, namespace);
             input = match yaml::split(text) {
                 Ok(documents) => join(documents.par_iter().map(parse).collect()),
                 Err(problem) => broken(file, problem, walk::reads_like_object(text)),
@@ -131,7 +110,7 @@ fn broken(file: &File, mut problem: Problem, is_meant_as_object: bool) -> Input<
     Input { broken: vec![broken], ..Input::default() }
 }
 
-fn parse_document<'a>(file: &'a File, document: Document<'a>, config: &Config, namespace: &str) -> Input<'a> {
+fn parse_document<'a>(file: &'a File, document: Document<'a>, settings: &Settings, namespace: &str) -> Input<'a> {
     let parsed = match document.parse() {
         Ok(parsed) if !file.is_named && walk::is_kustomization(&parsed.root) => return Input::default(),
         Ok(parsed) => parsed,
@@ -143,7 +122,7 @@ fn parse_document<'a>(file: &'a File, document: Document<'a>, config: &Config, n
         Err(problem) => return broken(file, problem, is_meant_as_object),
     };
     let mut objects: Vec<Read> =
-        manifests.into_iter().map(|manifest| prepare(&file.source, document, manifest, config, namespace)).collect();
+        manifests.into_iter().map(|manifest| prepare(&file.source, document, manifest, settings, namespace)).collect();
     let duplicates = parsed.duplicates.into_iter().map(|problem| (catalog::DUPLICATE_KEY, problem));
     for (rule, Problem { offset, message }) in
         duplicates.chain(parsed.ignored.map(|problem| (catalog::IGNORED, problem)))
@@ -160,20 +139,14 @@ fn prepare<'a>(
     file: &'a SourceFile,
     document: Document<'a>,
     mut manifest: Manifest<'a>,
-    config: &Config,
+    settings: &Settings,
     namespace: &str,
 ) -> Read<'a> {
     let kind = manifest.kind();
-    let is_cluster_scoped = CLUSTER_SCOPED.contains(&kind.name)
-        || kind == Kind::CAPSULE_TENANT
-        || config.ownership.sources_of(kind).any(|(_, source)| source.cluster_scoped);
+    let is_cluster_scoped = settings.kinds.is_cluster_scoped(kind);
     let namespace = if is_cluster_scoped { "" } else { manifest.metadata("namespace").unwrap_or(namespace) }.to_owned();
-    let is_operators = manifest.node.get("data").is_some_and(|data| data.get(eck::CONFIG_FILE).is_some());
-    let is_read = kind == Kind::POD
-        || kind == Kind::CLUSTER_CLAIM
-        || config.workload(kind).is_some()
-        || KEPT_KINDS.contains(&kind)
-        || Feed::all_of(config, kind).into_iter().any(|feed| feed != Feed::EckConfigs || is_operators);
+    let has = |pointer: &str| manifest.node.descend(pointer).count() == pointer.matches('/').count();
+    let is_read = settings.kinds.get(kind).is_some_and(|row| row.is_read_whole() && row.matters_with.is_none_or(has));
     if let (Content::Mapping { entries, .. }, false) = (&mut manifest.node.content, is_read) {
         entries.retain(|entry| matches!(&*entry.key, "apiVersion" | "kind" | "metadata"));
     }
@@ -185,8 +158,8 @@ pub fn load_facts(paths: &[PathBuf], namespace: &str, offline: &mut Offline) -> 
     if paths.is_empty() {
         return Ok(0);
     }
-    let (files, config) = (read_files(paths, &GlobSet::empty())?, offline.facts.config.clone());
-    let input = parse(&files, &config, namespace);
+    let (files, settings) = (read_files(paths, &GlobSet::empty())?, offline.facts.settings.clone());
+    let input = parse(&files, &settings, namespace);
     if let Some(Broken { file, problem, .. }) = input.broken.first() {
         return Err(file.locate(problem).into());
     }

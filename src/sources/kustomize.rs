@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::walk;
-use crate::yaml::{Content, Node, SourceFile, split};
+use crate::rules::pod_security::scc::PERSISTENT_VOLUMES;
+use crate::yaml::{Content, Node, split};
 
 /// Why a manifest can't be edited alone, with the folder of the kustomization that says so.
 #[derive(Clone, Copy, Debug)]
@@ -168,7 +169,7 @@ impl Kustomizations {
 /// Whether a patch could make an edit of its base harmful: it allows root or asks for it, replaces
 /// what the edit writes, adds a persistent volume, or has a path to a field that may be removed.
 fn clashes(patch: &Node) -> bool {
-    const VOLUME_KEYS: [&str; 2] = ["persistentVolumeClaim", "volumeClaimTemplates"];
+    let is_volume = |key: &str| key == "volumeClaimTemplates" || PERSISTENT_VOLUMES.contains(&key);
     let is_path = |text: &str| {
         let has_step = |step| text.split(['/', '.']).skip(1).any(|other| other == step);
         has_step("securityContext") || has_step("volumeClaimTemplates")
@@ -181,7 +182,7 @@ fn clashes(patch: &Node) -> bool {
             ("runAsNonRoot", Content::Bool(is_required)) => !is_required,
             ("runAsNonRoot" | "supplementalGroups", _) | ("securityContext", Content::Null) => true,
             ("securityContext", _) if entry.value.get("$patch").is_some() => true,
-            (key, _) => VOLUME_KEYS.contains(&key) || clashes(&entry.value),
+            (key, _) => is_volume(key) || clashes(&entry.value),
         }),
         _ => false,
     }
@@ -211,7 +212,7 @@ fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
 /// Says whether all of the file could be read.
 fn read_documents(file: &Path, read: impl FnMut(&Node)) -> bool {
     // Opening a named pipe would block.
-    file.is_file() && SourceFile::read(file).is_ok_and(|source| parse_documents(&source.text, read))
+    file.is_file() && crate::sources::read_file(file).is_ok_and(|source| parse_documents(&source.text, read))
 }
 
 fn parse_documents(text: &str, mut read: impl FnMut(&Node)) -> bool {

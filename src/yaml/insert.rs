@@ -7,7 +7,15 @@ use serde_json::Value;
 
 use super::edit::{SHARED_BY_ANCHOR, Unsafe};
 use super::{Content, Entry, Node, SourceFile};
-use crate::engine::readiness::Addition;
+
+/// A value for a field of a mapping. A list extends the list that is there.
+#[derive(Debug)]
+pub struct Addition {
+    pub pointer: String,
+    pub value: Value,
+    /// The removed field that it makes up for. It takes that field's place, if they share a mapping.
+    pub replaces: &'static str,
+}
 
 /// New text for a range of a file. Where nothing is replaced, the range is empty.
 #[derive(Debug)]

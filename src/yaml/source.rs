@@ -1,15 +1,11 @@
 //! A file's text, and places in it.
 
 use std::fmt;
-use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Context, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::MAX_FILE_BYTES;
 use super::secrets::Secrets;
 
 #[derive(Debug)]
@@ -66,27 +62,6 @@ impl SourceFile {
             lines: OnceLock::new(),
             secrets: OnceLock::new(),
         }
-    }
-
-    /// Reads a file, or standard input for `-`.
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let name = path.to_string_lossy();
-        let read = || -> anyhow::Result<Vec<u8>> {
-            let too_large = || format!("it is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
-            let mut bytes = Vec::new();
-            if name == "-" {
-                std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-            } else {
-                let file = std::fs::File::open(path)?;
-                let size = file.metadata()?.len();
-                ensure!(size <= MAX_FILE_BYTES, too_large());
-                bytes.reserve_exact(usize::try_from(size)? + 1);
-                file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-            }
-            ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
-            Ok(bytes)
-        };
-        Ok(Self::decode(&name, &read().with_context(|| format!("can't read {name}"))?))
     }
 
     pub fn decode(name: &str, bytes: &[u8]) -> Self {

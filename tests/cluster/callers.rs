@@ -60,6 +60,22 @@ fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_loo
         assert_eq!(call.join().unwrap(), 403);
     });
 
+    // The same for the next pod to get that address.
+    api.delete(&early).ok();
+    api.create(&early).ok();
+    std::thread::scope(|scope| {
+        wire.take_calls();
+        let statuses = scope.spawn(|| {
+            wait_until("a new lookup", || {
+                assert_eq!(post_from(&tenure, "127.0.0.2", &nosy).status, 403);
+                !api.get(&early)["status"]["podIP"].is_null()
+            })
+        });
+        wait_until("the lookup", || wire.take_calls().iter().any(|call| call.contains("127.0.0.2")));
+        report_address(api, &early, "127.0.0.2");
+        statuses.join().unwrap();
+    });
+
     run_pod(api, &pod("default", "lucky", json!({})), "127.0.0.3");
     wire.answer(|call| call.contains("/pods?").then(|| (500, String::new())));
     assert_eq!(["127.0.0.2", "127.0.0.3"].map(|source| post_from(&tenure, source, &nosy).status), [403, 200]);

@@ -120,7 +120,7 @@ fn after_everything_has_expired_a_restart_recovers() {
     let (mut tenure, api) = (Install::running(&plane, config, 1), &plane.api);
     tenure.stop();
     let cas = Certificate::all_in(&published_bundle(api, VALIDATING)).unwrap();
-    wait_until("every CA to expire", || cas.iter().all(|ca| ca.expires < tenure::certs::now()));
+    wait_until("every CA to expire", || cas.iter().all(|ca| ca.expires < tenure::k8s::now()));
     tenure.start(3);
     tenure.wait_until_called();
 }

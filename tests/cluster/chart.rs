@@ -84,6 +84,8 @@ fn every_option_renders_the_same_twice_and_is_valid() {
     let render = |options: &str| plane.shell(&format!("{helm} {options}"), "");
     let options = [
         ("", "kind: PodDisruptionBudget"),
+        // As under --reuse-values from a release that had no such key.
+        ("--set flowControl=null", "kind: FlowSchema"),
         ("--set serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true", "alert: TenureDown"),
         (
             "--set networkPolicy.enabled=true,'networkPolicy.webhookFrom[0].ipBlock.cidr=192.0.2.0/24'",

@@ -51,6 +51,8 @@ fn a_creator_chooses_a_block_neither_by_annotation_nor_by_name() {
     for name in ["mine", "deleted"] {
         user.create(&merged(namespace(name), chosen.clone())).refused(403, &["may choose a namespace's block"]);
     }
+    user.create(&merged(namespace("mine"), annotations(json!({UID_RANGE: block.uids().annotation()}))))
+        .refused(403, GUARD);
     let range_of = |stored: Value| text(&stored["metadata"]["annotations"][UID_RANGE]).to_owned();
     let generated = merged(merged(namespace("x"), chosen), json!({"metadata": {"name": null, "generateName": "x-"}}));
     assert_ne!(range_of(user.create(&generated).ok()), block.uids().annotation());

@@ -113,7 +113,7 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
     let plane = control_plane!();
     let api = &plane.api;
     let rule = |name: &str| {
-        let file = tenure::yaml::SourceFile::read(&repository(&format!("docs/examples/{name}.yaml"))).unwrap();
+        let file = tenure::sources::read_file(&repository(&format!("docs/examples/{name}.yaml"))).unwrap();
         tenure::settings::read_settings(&file, |config: Value| Ok(config["ownership"]["rules"][0].clone())).unwrap()
     };
     for crd in [crd("cluster.x-k8s.io", "Cluster", "Namespaced", &["v1beta1"]), claim_crd(), tapms_crd()] {

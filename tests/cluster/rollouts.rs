@@ -29,6 +29,8 @@ fn changing_the_copied_labels_or_the_first_mode_fails_no_request_in_mid_rollout(
         let forged = [mode("off"), annotations(json!({"tenure.dev/stamped-mode": "off"}))]
             .into_iter()
             .fold(namespace(&name), merged);
+        let unmutated = tenure.endpoint(validator).post("/validate", review(&forged, None).to_string().as_bytes());
+        assert_eq!(unmutated.unwrap().json()["response"]["allowed"], false);
         assert_eq!(admit(mutator, validator, &forged).unwrap()["metadata"]["labels"]["tenure.dev/mode"], expected);
     }
 }
@@ -51,6 +53,12 @@ fn the_scc_crd_on_kubernetes_changes_nothing_and_neither_does_a_later_sign_of_op
     tenure.wait_until_called();
     api.create(&pod("shop", "p", privileged())).refused(403, &["scc/privileged"]);
     assert_contains(&tenure.replicas[0].process.log(), &["looks like OpenShift"]);
+    let guessed = "helm template tenure charts/tenure -s templates/deployment.yaml";
+    assert_contains(&plane.shell(guessed, "").exits(0).stdout, &["TENURE_PLATFORM_IS_GUESSED"]);
+    assert!(!api.get(&deployment("tenure", "tenure", json!({}))).to_string().contains("GUESSED"));
+    let mut serve = tenure.serve(process::command(process::TENURE));
+    serve.env("TENURE_PLATFORM_IS_GUESSED", "true").args(["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]);
+    assert_contains(&run(&mut serve, "").exits(2).stderr, &["set config.platform"]);
     tenure.upgrade(&plane, &json!({}));
     assert_contains(&tenure.config(), &["platform: openshift"]);
 }
@@ -94,6 +102,7 @@ fn creating_what_exists_is_always_told_so() {
         for (object, by_tenure) in [namespace("default"), claim("default", "a", "c2")].iter().zip(&mut by_tenure) {
             let reply = api.create(object);
             assert_eq!((reply.code, &reply.body["reason"]), (409, &json!("AlreadyExists")), "{reply:?}");
+            assert_contains(reply.message(), &[&format!("{} already exists", object["metadata"]["name"])]);
             *by_tenure |= reply.message().contains("tenure/already-exists");
         }
         by_tenure == [true; 2]

@@ -39,10 +39,26 @@ fn padding_hides_nothing_and_what_cant_be_read_is_an_error() {
     assert_contains(&plane.shell("tenure check --cluster -", input).exits(2).stderr, &["can't read ConfigMap other/"]);
     api.replace(&eck_config("other", "namespaces: [own]")).ok();
 
-    let ports =
-        json!({"containers": [{"name": "app", "image": "app", "ports": vec![json!({"containerPort": 1}); 10_001]}]});
-    api.create(&pod("other", "crowded", ports.clone())).refused(400, &["limit of 10000"]);
-    unjudged.create(&pod("other", "crowded", ports)).ok();
+    let crowded = container(json!({"capabilities": {"drop": vec!["ALL"; 10_001]}}));
+    api.create(&pod("other", "crowded", crowded.clone())).refused(400, &["limit of 10000"]);
+    unjudged.create(&pod("other", "crowded", crowded)).ok();
     assert_contains(&plane.shell("tenure audit -n other", "").exits(2).stdout, &["would block Pod crowded"]);
     api.dry().patch(&namespace("other"), mode("enforce")).warned(&["Pod other/crowded can't be read"]);
+}
+
+#[test]
+fn small_requests_cant_make_a_replica_read_or_keep_much() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    let repeated = vec!["default"; 9_999].join(",");
+    for index in 0..12 {
+        let padded = json!({"containers": [{"name": "app", "image": "app", "args": ["x".repeat(1 << 20)]}]});
+        api.create(&deployment("default", &format!("padded-{index}"), padded)).ok();
+        let name = json!({"metadata": {"name": format!("operator-{index}")}});
+        api.create(&merged(eck_operator_for("default", &repeated), name)).ok();
+    }
+    let tenure = Install::running(&plane, json!({}), 1);
+    let replies = at_once(16, |_| api.dry().create(&eck_config("default", "namespaces: [a]")));
+    assert!(replies.iter().any(Reply::is_ok));
+    assert!(tenure.replicas[0].process.memory("VmHWM") < 128.0);
 }

@@ -4,20 +4,19 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 use tenure::engine::Offline;
-use tenure::facts::{Facts, Origin};
 use tenure::model::Phase;
 use tenure::server::{envelope, reply};
-use tenure::settings::Config;
+use tenure::settings::{Config, Origin, Settings};
 use tenure::yaml::SourceFile;
 
-static CONFIGS: LazyLock<[Arc<Config>; 2]> = LazyLock::new(|| {
+fn both_platforms(origin: Origin) -> [Arc<Settings>; 2] {
     let wide = "strip: [fsGroup, runAsUser, seLinuxOptions]\ntenancy: {capsule: true, hncRoot: t}";
-    [wide, "platform: openshift"]
-        .map(|text| Arc::new(Config::parse(&SourceFile::new("config", text.to_owned())).unwrap()))
-});
+    let config = |text: &str| Config::parse(&SourceFile::new("config", text.to_owned())).unwrap();
+    [wide, "platform: openshift"].map(|text| Settings::resolve(config(text), origin))
+}
 
-static CLUSTERS: LazyLock<[Offline; 2]> =
-    LazyLock::new(|| CONFIGS.clone().map(|config| Offline::new(Facts::new(config, Origin::Standalone.into()))));
+static CONFIGS: LazyLock<[Arc<Settings>; 2]> = LazyLock::new(|| both_platforms(Origin::Files));
+static CLUSTERS: LazyLock<[Offline; 2]> = LazyLock::new(|| both_platforms(Origin::Standalone).map(Offline::new));
 
 /// Nothing panics, the answer is JSON, and its patch applies.
 pub fn review(bytes: &[u8]) {

@@ -5,9 +5,8 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use tenure::model::duration;
 use tenure::model::formats::NamespaceOrPrefix;
-use tenure::rules::ownership::RESERVED_RULE_NAMES;
+use tenure::model::{RESERVED_RULE_NAMES, duration};
 use tenure::settings::{Config, schema};
 
 use crate::support::{Value, json};

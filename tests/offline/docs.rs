@@ -38,7 +38,7 @@ fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
 #[test]
 fn the_rule_reference_is_current() {
     let config = config("");
-    let fixed = tenure::rules::catalog::all().map(|(id, summary)| format!("| `{id}` | {summary} |"));
+    let fixed = tenure::rules::catalog::all().map(|rule| format!("| `{}` | {} |", rule.id, rule.what));
     let keyed = config.ownership.sources().map(|(rule, source)| {
         let warns = if rule.action == tenure::model::Action::Warn { " (warning)" } else { "" };
         format!("| `ownership/{}` | A {} with a key that another holder has{warns} |", rule.name, source.kind().name)

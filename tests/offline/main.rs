@@ -12,6 +12,8 @@ mod conformance;
 mod docs;
 mod fix;
 mod fuzzed;
+mod kinds;
+mod layers;
 mod ledger_simulation;
 mod manifests;
 mod ownership;

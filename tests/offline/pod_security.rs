@@ -1,9 +1,8 @@
 //! Stripping, advice, workloads, and the pods that the conformance cases leave out.
 
 use tenure::engine::Offline;
-use tenure::facts::{Facts, Origin};
 use tenure::model::Phase;
-use tenure::settings::Config;
+use tenure::settings::Origin;
 
 use crate::support::*;
 use crate::webhook::{Webhook, with_request};
@@ -297,9 +296,9 @@ fn on_openshift_what_stripping_uncovers_in_an_old_violator_is_not_new() {
 #[test]
 fn a_pod_with_no_candidate_scc_is_refused() {
     let with_only = |name: &str| {
-        let mut config = Config::load(None).unwrap();
+        let mut config = crate::webhook::config("");
         config.sccs.retain(|scc| &*scc.name == name);
-        Webhook(Offline::new(Facts::new(config.into(), Origin::Standalone.into())))
+        Webhook(Offline::new(tenure::settings::Settings::resolve(config, Origin::Standalone)))
     };
     for object in [app_pod(json!({})), deployment("app", "d", json!({}))] {
         with_only("privileged").create(&object).denied(&["scc/none-usable"]);

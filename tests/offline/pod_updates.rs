@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use tenure::engine::decide;
 use tenure::facts::{Expected, Namespace};
 use tenure::model::{Block, Finding, Phase};
+use tenure::model::{Claim, eck};
 use tenure::object::ObjectRef;
-use tenure::rules::ownership::eck;
-use tenure::rules::{Access, Asked, Lookups, decide};
+use tenure::rules::{Access, Asked, Lookups};
 
 use crate::support::*;
 use crate::webhook::{Answer, Webhook, with_request};
@@ -133,7 +134,11 @@ impl Lookups for ClusterWith {
         unreachable!()
     }
 
-    fn was_offered(&self, _: Block, _: &ObjectRef) -> Asked<bool> {
+    fn offer(&self, _: &Claim) -> Asked<()> {
+        Ok(())
+    }
+
+    fn was_offered(&self, _: &Claim) -> Asked<bool> {
         Ok(false)
     }
 

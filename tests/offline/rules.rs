@@ -89,13 +89,15 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
 fn every_rule_has_a_pod_that_passes_and_one_that_fails() {
     let (webhook, fixtures) = (Webhook::new(STRICT, &[]), fixtures());
     for rule in SCC.iter().chain(BASELINE) {
-        let (_, passes, fails) =
-            fixtures.iter().find(|(id, ..)| *id == rule.id).unwrap_or_else(|| panic!("{} has no fixture", rule.id));
-        let scc = if rule.id == "scc/hostUsers" { "restricted-v3" } else { "strict" };
+        let (_, passes, fails) = fixtures
+            .iter()
+            .find(|(id, ..)| *id == rule.rule.id)
+            .unwrap_or_else(|| panic!("{} has no fixture", rule.rule.id));
+        let scc = if rule.rule.id == "scc/hostUsers" { "restricted-v3" } else { "strict" };
         let under = |changes: &Value| {
             merged(pod("app", "p", changes.clone()), annotations(json!({"openshift.io/required-scc": scc})))
         };
         webhook.create(&under(passes)).silently_admitted();
-        assert_contains(&webhook.create(&under(fails)).denied(&[rule.id]), &[scc, "Fix: "]);
+        assert_contains(&webhook.create(&under(fails)).denied(&[rule.rule.id]), &[scc, "Fix: "]);
     }
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use tenure::engine::Offline;
-use tenure::facts::{Facts, Origin};
-use tenure::model::{Item, Phase};
-use tenure::object::{Kind, Object};
+use tenure::model::Phase;
+use tenure::object::{Item, Kind, Object};
 use tenure::server::{envelope, reply};
-use tenure::settings::Config;
+use tenure::settings::Settings;
+use tenure::settings::{Config, Origin};
 use tenure::yaml::SourceFile;
 
 use crate::support::*;
@@ -25,14 +25,18 @@ pub struct Answer {
     pub rules: Vec<String>,
 }
 
-pub fn config(text: &str) -> Arc<Config> {
-    Arc::new(Config::parse(&SourceFile::new("tenure.yaml", text.to_owned())).unwrap())
+pub fn config(text: &str) -> Config {
+    Config::parse(&SourceFile::new("tenure.yaml", text.to_owned())).unwrap()
+}
+
+pub fn settings(config_text: &str, origin: Origin) -> Arc<Settings> {
+    Settings::resolve(config(config_text), origin)
 }
 
 impl Webhook {
     /// It knows the namespace `app`, and these facts.
     pub fn new(config_text: &str, facts: &[Value]) -> Self {
-        let mut offline = Offline::new(Facts::new(config(config_text), Origin::Standalone.into()));
+        let mut offline = Offline::new(settings(config_text, Origin::Standalone));
         for fact in [app_namespace()].iter().chain(facts) {
             let (kind, json) = (Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])), fact.to_string());
             offline.add(Item::new(kind, &Object::parse(kind, &json).unwrap())).unwrap();

@@ -25,7 +25,8 @@ A Binding's labels and annotations are added to its pod. OpenShift guards its po
 {{- $paths := $labels }}
 {{- range .workloads }}
 {{- $path := "" }}
-{{- range rest (splitList "/" .template) }}
+{{- /* Past a `*`, any change to what holds the templates counts. */}}
+{{- range rest (splitList "/" (regexReplaceAll "/\\*(/.*)?$" .template "")) }}
 {{- $step := . | replace "~1" "/" | replace "~0" "~" }}
 {{- $path = printf "%s[?%s]" $path (ternary $step (toJson $step) (regexMatch "^[0-9]+$" $step)) }}
 {{- end }}

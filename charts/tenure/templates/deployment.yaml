@@ -56,6 +56,11 @@ spec:
         - --listen=:{{ .Values.port }}
         - --admin-listen=:{{ .Values.adminPort }}
         - --log-level={{ .Values.logLevel }}
+        {{- /* With a cluster, Helm knows its kinds and not only its groups. */}}
+        {{- if and (eq ((.Values.config).platform | default "auto") "auto") (not (.Capabilities.APIVersions.Has "v1/Namespace")) }}
+        env:
+        - {name: TENURE_PLATFORM_IS_GUESSED, value: "true"}
+        {{- end }}
         ports:
         - {name: https, containerPort: {{ .Values.port }}}
         - {name: admin, containerPort: {{ .Values.adminPort }}}

@@ -4,7 +4,7 @@ for the same seats, a burst from one service account would starve them. These ar
 in a scoped install an administrator applies them with the webhooks.
 */}}
 {{- $isScoped := not (empty (.Values.config).namespaces) }}
-{{- if and .Values.flowControl.enabled (eq $isScoped .Values.webhooksOnly) }}
+{{- if and (dig "enabled" true (.Values.flowControl | default dict)) (eq $isScoped .Values.webhooksOnly) }}
 {{- $name := include "tenure.clusterName" . }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration

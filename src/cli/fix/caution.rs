@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::engine::readiness::Repair;
+use crate::engine::Repair;
 use crate::sources::inputs::{File, Read};
 use crate::sources::kustomize::{Kustomizations, Role};
 use crate::text::shell_word;

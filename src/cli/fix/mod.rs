@@ -12,11 +12,11 @@ use rayon::prelude::*;
 
 use super::{Status, assumptions, check, output, verdicts};
 use crate::engine::Offline;
-use crate::facts::{Facts, Origin};
-use crate::model::{Finding, Strip, field_name};
+use crate::model::{Finding, Strip};
+use crate::object::field_name;
 use crate::report::{self, Report, Reported};
 use crate::rules::catalog;
-use crate::settings::Config;
+use crate::settings::Settings;
 use crate::sources::inputs::{self, File};
 use crate::text::count;
 use crate::yaml::SourceFile;
@@ -69,7 +69,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let namespace = arguments.assumptions.default_namespace();
     let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
     let (plans, is_whole) = {
-        let input = inputs::parse(&files, &setting.config, namespace);
+        let input = inputs::parse(&files, &setting.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
             return pass_nothing_through(&files, arguments);
         }
@@ -99,7 +99,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         }
     }
 
-    let input = inputs::parse(&files, &setting.config, namespace);
+    let input = inputs::parse(&files, &setting.settings, namespace);
     let mut report = check::check(&setting, &input)?;
     for (index, Left { pointer, reason, help }) in left {
         if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
@@ -134,10 +134,10 @@ fn pass_nothing_through(files: &[File], arguments: &Arguments) -> anyhow::Result
 }
 
 /// Reports on one text and fixes it, with no file or terminal. The fuzzer enters here.
-pub fn check_and_fix(source: SourceFile, config: Arc<Config>) -> Option<String> {
+pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<String> {
     let files = [File { source, path: "-".into(), is_named: true }];
-    let input = inputs::parse(&files, &config, "default");
-    let mut offline = Offline::new(Facts::new(config, Origin::Files.into()));
+    let input = inputs::parse(&files, &settings, "default");
+    let mut offline = Offline::new(settings);
     let results = verdicts::judge(&input.objects, &mut offline);
     report::text(&Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None }, false);
     let caution = Caution::new(&files, KnownNamespaces::All);

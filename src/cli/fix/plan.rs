@@ -6,10 +6,9 @@ use rayon::prelude::*;
 
 use super::caution::{Caution, Left};
 use crate::cli::verdicts;
-use crate::engine::Offline;
-use crate::engine::readiness::{self, Repair};
+use crate::engine::{self, Offline, Repair};
 use crate::model::{Mode, Strip};
-use crate::object::Kind;
+use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::{self, Manifest};
 use crate::yaml::edit::{self, Edits, Unsafe};
@@ -55,16 +54,16 @@ impl<'a> Target<'a> {
     fn new(index: usize, read: &'a Read<'a>, offline: &Offline, strip: Strip) -> Self {
         let mut target = Self { index, read, repair: None, unused_uid: None };
         let (facts, kind) = (&offline.facts, read.manifest.kind());
-        if (kind != Kind::POD && facts.config.workload(kind).is_none()) || facts.is_exempt(&read.namespace) {
+        if !facts.settings.kinds.get(kind).is_some_and(KindRow::has_pods) || facts.is_exempt(&read.namespace) {
             return target;
         }
         let namespace = offline.namespace(&read.namespace);
         if namespace.mode != Mode::Off {
             // The report that follows the edits tells of an object that is invalid.
             let _ = read.view(&read.json, |item| {
-                target.repair = readiness::repair(item, &namespace, facts, strip)?;
+                target.repair = engine::repair(item, &namespace, facts, strip)?;
                 if target.repair.is_none() {
-                    target.unused_uid = readiness::unused_uid(item, facts)?;
+                    target.unused_uid = engine::unused_uid(item, facts)?;
                 }
                 Ok(())
             });

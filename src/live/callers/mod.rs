@@ -30,7 +30,6 @@ const LAG_POLL: Duration = Duration::from_millis(400);
 /// How long a verdict stands. A pod's address goes to another pod once it has gone.
 const RECHECK_POD: Duration = Duration::from_secs(2);
 const RECHECK_API_SERVER: Duration = Duration::from_secs(15);
-const SLOWEST_RECHECK: Duration = Duration::from_mins(1);
 /// Past this many, addresses that have gone quiet are forgotten.
 const MANY_ADDRESSES: usize = 4_096;
 
@@ -51,7 +50,8 @@ pub struct Callers {
 }
 
 struct Address {
-    first_seen: Instant,
+    /// Since when it may have had its present holder.
+    since: Mutex<Instant>,
     /// With when to ask again.
     verdict: Mutex<Option<(Caller, Instant)>>,
     /// Held while asking, so that many connections share one answer.
@@ -88,6 +88,10 @@ impl Callers {
         if let Some(caller) = address.current() {
             return caller;
         }
+        // The pod that had it may have gone, and the next one be starting.
+        if address.last() == Some(Caller::TenantPod) {
+            *address.since.lock() = Instant::now();
+        }
         let caller = Box::pin(self.investigate(ip, &address)).await.unwrap_or_else(|error| {
             tracing::warn!(%ip, problem = %error.root_cause(), "can't find out who is calling");
             // Making lookups fail must not be a way back in for a pod that was refused.
@@ -95,7 +99,7 @@ impl Callers {
         });
         let lifetime = match caller {
             Caller::Trusted => RECHECK_API_SERVER,
-            Caller::Unknown => (address.first_seen.elapsed() / 4).clamp(LAG_POLL, SLOWEST_RECHECK),
+            Caller::Unknown => (address.since.lock().elapsed() / 4).clamp(LAG_POLL, RECHECK_API_SERVER),
             Caller::TenantPod => RECHECK_POD,
         };
         if caller == Caller::TenantPod && address.last() != Some(caller) {
@@ -107,27 +111,22 @@ impl Callers {
 
     async fn investigate(&self, ip: IpAddr, address: &Address) -> anyhow::Result<Caller> {
         let api_servers = self.prober.addresses(ip).await;
-        if api_servers.contains(&ip) {
+        if api_servers.contains(&ip) || self.limited(pods::is_api_server_endpoint(&self.cluster, ip)).await? {
             return Ok(Caller::Trusted);
         }
         anyhow::ensure!(!api_servers.is_empty(), "no probe was answered, so this may be the API server");
         let is_second_family = api_servers.iter().all(|api_server| api_server.is_ipv4() != ip.is_ipv4());
         loop {
             // In this order, or a pod could get its address between the two lookups and escape both.
-            let is_new = address.first_seen.elapsed() < STATUS_LAG;
+            let is_new = address.since.lock().elapsed() < STATUS_LAG;
             let may_be_lagging = is_new && self.limited(pods::any_is_starting(&self.cluster)).await?;
             match self.limited(pods::holder_of(&self.cluster, ip, is_second_family)).await? {
                 Holder::Exempt => return Ok(Caller::Trusted),
-                Holder::Tenant => return self.confirm_pod(ip).await,
+                Holder::Tenant => return Ok(Caller::TenantPod),
                 Holder::Nobody if may_be_lagging => sleep(LAG_POLL).await,
                 Holder::Nobody => return Ok(Caller::Unknown),
             }
         }
-    }
-
-    async fn confirm_pod(&self, ip: IpAddr) -> anyhow::Result<Caller> {
-        let is_api_server = self.limited(pods::is_api_server_endpoint(&self.cluster, ip)).await?;
-        Ok(if is_api_server { Caller::Trusted } else { Caller::TenantPod })
     }
 
     async fn limited<T>(&self, lookup: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -140,8 +139,11 @@ impl Callers {
         if addresses.len() >= MANY_ADDRESSES && !addresses.contains_key(&ip) {
             addresses.retain(|_, address| address.current().is_some() || Arc::strong_count(address) > 1);
         }
-        let new =
-            || Address { first_seen: Instant::now(), verdict: Mutex::default(), turn: tokio::sync::Mutex::default() };
+        let new = || Address {
+            since: Mutex::new(Instant::now()),
+            verdict: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        };
         addresses.entry(ip).or_insert_with(|| Arc::new(new())).clone()
     }
 }

@@ -72,7 +72,7 @@ pub(super) async fn holder_of(cluster: &Cluster, ip: IpAddr, is_second_family: b
             return;
         }
         // A pod on the host's network has its node's address, which an API server may call from too.
-        if cluster.config.is_exempt(&pod.metadata.namespace) {
+        if cluster.settings.is_exempt(&pod.metadata.namespace) {
             holder = Holder::Exempt;
         } else if !pod.spec.host_network {
             holder = holder.max(Holder::Tenant);
@@ -86,7 +86,7 @@ pub(super) async fn holder_of(cluster: &Cluster, ip: IpAddr, is_second_family: b
 pub(super) async fn any_is_starting(cluster: &Cluster) -> anyhow::Result<bool> {
     let mut is_starting = false;
     each_pod(cluster, format!("status.podIP=,spec.nodeName!=,{LIVE}"), |pod| {
-        let is_tenants = !cluster.config.is_exempt(&pod.metadata.namespace) && !pod.spec.host_network;
+        let is_tenants = !cluster.settings.is_exempt(&pod.metadata.namespace) && !pod.spec.host_network;
         is_starting |= is_tenants && !pod.spec.node_name.is_empty();
     })
     .await?;
@@ -95,7 +95,7 @@ pub(super) async fn any_is_starting(cluster: &Cluster) -> anyhow::Result<bool> {
 
 /// Whether the Service `kubernetes` leads to this address. A scoped install may not look.
 pub(super) async fn is_api_server_endpoint(cluster: &Cluster, ip: IpAddr) -> anyhow::Result<bool> {
-    if cluster.config.is_scoped() {
+    if cluster.settings.profile.is_scoped() {
         return Ok(false);
     }
     let resource = Resource::builtin(Kind::new("discovery.k8s.io", "EndpointSlice"));
@@ -106,7 +106,7 @@ pub(super) async fn is_api_server_endpoint(cluster: &Cluster, ip: IpAddr) -> any
 
 async fn each_pod(cluster: &Cluster, fields: String, mut each: impl FnMut(&Pod)) -> anyhow::Result<()> {
     let everywhere = [String::new()];
-    let scopes = if cluster.config.is_scoped() { &cluster.config.namespaces[..] } else { &everywhere };
+    let scopes = if cluster.settings.profile.is_scoped() { &cluster.settings.namespaces[..] } else { &everywhere };
     let pods = Selection { fields: Some(fields), ..Selection::all(Resource::builtin(Kind::POD)) };
     let mut result = Ok(());
     for scope in scopes {

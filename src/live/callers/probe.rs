@@ -40,7 +40,7 @@ pub(super) struct Prober {
 
 impl Prober {
     pub fn new(cluster: &Cluster) -> Self {
-        let instance = &cluster.config.instance;
+        let instance = &cluster.settings.instance;
         let metadata = ObjectMeta {
             name: Some(format!("{instance}-probe")),
             labels: Some([(LABEL.to_owned(), instance.clone())].into()),

@@ -46,7 +46,7 @@ pub(super) fn is_restore(review: &Review) -> bool {
 }
 
 fn is_restore_user(review: &Review) -> bool {
-    review.config.restore_users.iter().any(|user| review.request.user.username == **user)
+    review.settings.restore_users.iter().any(|user| review.request.user.username == **user)
 }
 
 pub(super) fn is_provider(review: &Review) -> bool {

@@ -3,29 +3,28 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{GUARD_HELP, excused, range};
-use crate::facts::Namespace;
-use crate::model::{Decision, Finding, Item, Mode, NewClaim, Ranges, names};
-use crate::object::{Metadata, annotation_pointer, label_pointer};
-use crate::rules::tenancy::sources;
-use crate::rules::{Access, Asked, Review, catalog, ownership};
+use super::{GUARD_HELP, excused, range, stamp};
+use crate::facts::{Namespace, tenant};
+use crate::model::{Decision, Finding, Mode, NewClaim, Ranges, names};
+use crate::object::{Item, Metadata, annotation_pointer, label_pointer};
+use crate::rules::{Access, Asked, Review, catalog, ownership, tenancy};
 use crate::text::quote;
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
-    let is_guarded = |key: &&str| *key == names::MODE || sources::is_source(key, &review.config.tenancy);
+    let is_guarded = |key: &&str| *key == names::MODE || tenant::is_source(key, &review.settings.tenancy);
     let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);
     let mut labels: BTreeSet<&str> = labels.filter(|key| new.label(key) != old.label(key)).collect();
-    let is_guarded = |key: &&str| key.starts_with(names::RANGE_PREFIX) && !review.config.is_openshift();
+    let is_guarded = |key: &&str| key.starts_with(names::RANGE_PREFIX) && review.settings.profile.guards_ranges();
     let annotations = new.annotation_keys().chain(old.annotation_keys()).filter(is_guarded);
     let mut annotations: BTreeSet<&str> =
         annotations.filter(|key| new.annotation(key) != old.annotation(key)).collect();
 
-    let is_stamped = review.old.is_none() && !review.config.is_scoped();
+    let is_stamped = review.old.is_none() && !review.settings.profile.is_scoped();
     decision.findings.extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
     decision.findings.extend(bad_range(new).filter(|_| !annotations.is_empty()));
-    if let Some(problem) = sources::managed_values(new, &review.config.tenancy).err().filter(|_| !labels.is_empty()) {
-        decision.findings.push(sources::finding(&new.name, &problem).error_if(false));
+    if let Some(problem) = tenant::managed_values(new, &review.settings.tenancy).err().filter(|_| !labels.is_empty()) {
+        decision.findings.push(tenancy::unclear_tenant(&new.name, &problem).error_if(false));
     }
     if labels.is_empty() && annotations.is_empty() {
         return Ok(());
@@ -34,7 +33,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     let is_permitted = review.requester_may(Access::ManageNamespaces)?;
     if !is_permitted {
         if is_stamped {
-            excuse_stamp(review, &mut labels, &mut annotations);
+            excuse_stamp(review, &mut labels, &mut annotations)?;
             excused::remove_capsules(review, &mut labels)?;
         }
         excused::remove_ranchers(review, &mut labels);
@@ -47,8 +46,8 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
     }
 
     // An administrator's own range is respected, even where it is shared.
-    let held = review.old.map(|old| ownership::range_claims(review.config, old)).unwrap_or_default();
-    let added = ownership::range_claims(review.config, review.new).into_iter().filter(|claim| !held.contains(claim));
+    let held = review.old.map(|old| ownership::range_claims(review.settings, old)).unwrap_or_default();
+    let added = ownership::range_claims(review.settings, review.new).into_iter().filter(|claim| !held.contains(claim));
     let path: Arc<str> = annotation_pointer(names::UID_RANGE).into();
     decision.claims.extend(added.map(|claim| NewClaim {
         claim,
@@ -100,18 +99,17 @@ fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option
 }
 
 /// Our own stamp arrives under the creator's name, so exactly that much needs no permission.
-fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) {
+fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) -> Asked<()> {
     let new = review.new.meta();
-    let mode = new.label(names::MODE);
-    let is_enforced = mode == Some(Mode::Enforce.as_str());
-    if is_enforced || mode == Some(review.config.new_namespaces.as_str()) || mode == new.annotation(names::STAMPED_MODE)
-    {
+    let is_enforced = new.label(names::MODE) == Some(Mode::Enforce.as_str());
+    if stamp::is_mode_ours(review)? {
         labels.remove(names::MODE);
     }
     // `/mutate` has seen to it that the creator didn't choose the block.
     if range::written_block(new).is_some() {
         annotations.retain(|key| !range::ANNOTATIONS.contains(key));
-    } else if is_enforced && !review.config.is_openshift() {
+    } else if is_enforced && review.settings.profile.assigns_ranges() {
         annotations.insert(names::UID_RANGE);
     }
+    Ok(())
 }

@@ -7,21 +7,23 @@ mod range;
 mod reserved;
 mod stamp;
 
-use super::{Asked, Review, Stop};
-use crate::model::{Decision, Finding, Phase};
+use super::{Asked, Review, Stop, catalog};
+use crate::model::{Decision, Phase};
+use crate::object::Kind;
+use crate::settings::Resource;
 
 const GUARD_HELP: &str =
     "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+pub fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     // By `metadata.name` alone: with `generateName`, the name label can be forged.
-    let is_exempt = review.config.is_exempt(&review.new.meta().name);
+    let is_exempt = review.settings.is_exempt(&review.new.meta().name);
     let is_new = review.old.is_none();
-    if review.facts.assumptions.is_stock {
+    if !review.settings.profile.has_webhook() {
         return Ok(());
     }
     // A scoped install stamps no new namespace, and knows none outside its list.
-    if review.config.is_scoped() {
+    if review.settings.profile.is_scoped() {
         match review.phase {
             _ if is_exempt => {}
             Phase::Mutate if is_new => {}
@@ -34,7 +36,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
         return Ok(());
     }
     if is_new && exists_already(review)? {
-        decision.findings.push(Finding::already_exists(&review.new.reference()));
+        decision.findings.push(catalog::already_exists(&Resource::builtin(Kind::NAMESPACE), &review.new.meta().name));
         return Ok(());
     }
     if is_new && review.phase == Phase::Validate {
@@ -51,7 +53,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
 /// Tools create a namespace in case it is missing, again and again. That must reserve no block,
 /// and they must hear what they expect.
 fn exists_already(review: &Review) -> Asked<bool> {
-    if !review.facts.is_live() || review.facts.namespace(&review.new.meta().name).is_none() {
+    if !review.settings.profile.is_live() || review.facts.namespace(&review.new.meta().name).is_none() {
         return Ok(false);
     }
     Ok(review.lookups.object(&review.new.reference())?.is_some())

@@ -1,9 +1,9 @@
 //! Gives a namespace its block of IDs, and keeps its creator from choosing that.
 
 use super::GUARD_HELP;
-use crate::model::{Block, Decision, Finding, IdRange, NewClaim, Ranges, conflict_findings, names};
+use crate::model::{Block, Claim, Decision, Finding, IdRange, NewClaim, Ranges, names};
 use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer};
-use crate::rules::ownership::block_claim;
+use crate::rules::ownership::conflict_findings;
 use crate::rules::{Asked, Review, catalog};
 
 pub(super) const ANNOTATIONS: [&str; 3] = [names::UID_RANGE, names::GROUP_RANGE, names::LEVEL];
@@ -55,13 +55,13 @@ pub(super) fn refuse_if_chosen(review: &Review, block: Block, decision: &mut Dec
     }
     let namespace = review.new.reference();
     let is_ours = if is_stored(review) {
-        review.lookups.was_offered(block, &namespace)?
+        review.lookups.was_offered(&Claim::on_block(block, &namespace))?
     } else {
         free_block(review, true)? == Some(block)
     };
     if !is_ours {
         let path = annotation_pointer(names::UID_RANGE);
-        let claim = block_claim(block, &namespace);
+        let claim = Claim::on_block(block, &namespace);
         let wanted = NewClaim { claim, path: path.as_str().into(), is_recorded: false, denies: true };
         decision.findings.extend(conflict_findings(&review.facts.owners.conflicts([&wanted])));
         let message = "only a cluster administrator may choose a namespace's block of IDs";
@@ -80,6 +80,6 @@ fn free_block(review: &Review, is_for_tenant: bool) -> Asked<Option<Block>> {
     review.lookups.free_block(start, &ObjectRef::new(Kind::NAMESPACE, "", name))
 }
 
-fn is_stored(review: &Review) -> bool {
-    review.facts.is_live() && !review.request.is_dry_run
+pub(super) fn is_stored(review: &Review) -> bool {
+    review.settings.profile.is_live() && !review.request.is_dry_run
 }

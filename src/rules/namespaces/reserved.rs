@@ -1,7 +1,7 @@
 //! Some names give power to whoever has the namespace, so taking one needs the guard's permission.
 
 use super::{GUARD_HELP, creator};
-use crate::facts::{Account, Origin};
+use crate::facts::Account;
 use crate::model::{Action, Decision, Finding};
 use crate::rules::{Access, Asked, Review, catalog};
 use crate::text::quote;
@@ -22,19 +22,19 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
 }
 
 fn power_of(review: &Review, name: &str) -> Option<&'static str> {
-    let config = review.config;
+    let settings = review.settings;
     let has_account = |user: &String| Account::namespace_of(user) == Some(name);
     let mut trusted_users =
-        config.ownership.rules.iter().flat_map(|rule| &rule.warn_users).chain(&config.restore_users);
-    let is_tapms = config.ownership.tapms != Action::Off && name == config.ownership.tapms_namespace;
-    if config.is_exempt(name) {
+        settings.ownership.rules.iter().flat_map(|rule| &rule.warn_users).chain(&settings.restore_users);
+    let is_tapms = settings.ownership.tapms != Action::Off && name == settings.ownership.tapms_namespace;
+    if settings.is_exempt(name) {
         Some("is exempt from Tenure's rules")
-    } else if review.facts.assumptions.origin == Origin::Files {
+    } else if settings.profile.is_from_files() {
         // Files don't say what comes first, and their namespace may well be older than its grants.
         None
     } else if trusted_users.any(has_account) {
         Some("has a service account that Tenure's config trusts")
-    } else if is_tapms || config.tenancy.hnc_root.as_deref() == Some(name) {
+    } else if is_tapms || settings.tenancy.hnc_root.as_deref() == Some(name) {
         Some("is where tenants are defined")
     } else if review.facts.empowers(name) {
         Some("has been granted an SCC or the guard's permission")

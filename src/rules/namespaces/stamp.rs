@@ -2,8 +2,8 @@
 
 use super::{creator, range};
 use crate::facts::mode_of;
-use crate::model::{Decision, Finding, Mode, names};
-use crate::object::{Metadata, annotation_pointer, label_pointer};
+use crate::model::{Claim, Decision, Finding, MODE_RULE, Mode, names};
+use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer, label_pointer};
 use crate::rules::{Access, Asked, Review, catalog};
 use crate::text::quote;
 
@@ -23,19 +23,21 @@ fn stamp_new(review: &Review, decision: &mut Decision) -> Asked<()> {
         // A restored namespace's volumes belong to its old IDs, and a provider's pods are not ours to change.
         None if !is_for_tenant && (creator::is_restore(review) || creator::is_provider(review)) => Mode::Warn.as_str(),
         Some(written) if is_permitted || meta.annotation(names::STAMPED_MODE).is_none() => written,
-        _ => review.config.new_namespaces.as_str(),
+        _ => review.settings.new_namespaces.as_str(),
     };
     if written != Some(mode) {
         decision.patch.set_label(names::MODE, mode);
     }
     if !is_permitted {
-        vouch_for_mode(review, mode, decision);
+        vouch_for_mode(review, mode, decision)?;
     }
-    if review.config.is_openshift() {
+    if !review.settings.profile.guards_ranges() {
         return Ok(());
     }
     match range::written_block(meta) {
         Some(block) if !is_permitted => range::refuse_if_chosen(review, block, decision),
+        // Filling in the rest would make a part that the creator chose look like our own stamp.
+        _ if !is_permitted && range::ANNOTATIONS.iter().any(|key| meta.annotation(key).is_some()) => Ok(()),
         _ if is_enforced(Some(mode)) => {
             range::assign(review, range::ANNOTATIONS.map(|key| meta.annotation(key)), is_for_tenant, decision)
         }
@@ -44,14 +46,43 @@ fn stamp_new(review: &Review, decision: &mut Decision) -> Asked<()> {
 }
 
 /// In a rollout, the replica that validates may have another `newNamespaces`. The annotation tells it
-/// that a lax mode is ours and not the creator's, who can't forge it: `/mutate` always overwrites it.
-fn vouch_for_mode(review: &Review, mode: &str, decision: &mut Decision) {
-    let is_lax_default = mode == review.config.new_namespaces.as_str() && !is_enforced(Some(mode));
-    match review.new.meta().annotation(names::STAMPED_MODE) {
-        written if is_lax_default && written != Some(mode) => decision.patch.set_annotation(names::STAMPED_MODE, mode),
-        Some(_) if !is_lax_default => decision.patch.remove(annotation_pointer(names::STAMPED_MODE)),
-        _ => {}
+/// that a lax mode is ours and not the creator's, and an offer in the ledger proves that.
+fn vouch_for_mode(review: &Review, mode: &str, decision: &mut Decision) -> Asked<()> {
+    let written = review.new.meta().annotation(names::STAMPED_MODE);
+    if mode != review.settings.new_namespaces.as_str() || is_enforced(Some(mode)) {
+        if written.is_some() {
+            decision.patch.remove(annotation_pointer(names::STAMPED_MODE));
+        }
+        return Ok(());
     }
+    if written != Some(mode) {
+        decision.patch.set_annotation(names::STAMPED_MODE, mode);
+    }
+    if range::is_stored(review) {
+        review.lookups.offer(&mode_claim(review, mode))?;
+    }
+    Ok(())
+}
+
+/// Whether some replica gave the new namespace the mode that it has.
+pub(super) fn is_mode_ours(review: &Review) -> Asked<bool> {
+    let meta = review.new.meta();
+    let Some(mode) = meta.label(names::MODE) else { return Ok(false) };
+    if is_enforced(Some(mode)) || mode == review.settings.new_namespaces.as_str() {
+        return Ok(true);
+    }
+    if meta.annotation(names::STAMPED_MODE) != Some(mode) {
+        return Ok(false);
+    }
+    Ok(!range::is_stored(review) || review.lookups.was_offered(&mode_claim(review, mode))?)
+}
+
+/// A generated name isn't known yet when the namespace is mutated, so its prefix stands in.
+fn mode_claim(review: &Review, mode: &str) -> Claim {
+    let meta = review.new.meta();
+    let name = if meta.generate_name.is_empty() { &meta.name } else { &meta.generate_name };
+    let namespace = ObjectRef::new(Kind::NAMESPACE, "", name);
+    Claim::by_object(MODE_RULE, &format!("{}={mode}", namespace.name()), &namespace)
 }
 
 fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
@@ -61,7 +92,7 @@ fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
         let message = format!("the label {} stays {}: it can be changed, but not removed", names::MODE, quote(kept));
         decision.findings.push(Finding::warning(catalog::MODE, label_pointer(names::MODE), message));
     }
-    if review.config.is_openshift() {
+    if !review.settings.profile.guards_ranges() {
         return Ok(());
     }
     for key in range::ANNOTATIONS {
@@ -70,7 +101,7 @@ fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
         }
     }
     let becomes_enforced = is_enforced(new.label(names::MODE)) && !is_enforced(old.label(names::MODE));
-    if becomes_enforced && !review.config.is_scoped() {
+    if becomes_enforced && review.settings.profile.assigns_ranges() {
         let written = range::ANNOTATIONS.map(|key| new.annotation(key).or(old.annotation(key)));
         range::assign(review, written, false, decision)?;
     }

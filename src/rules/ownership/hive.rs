@@ -1,8 +1,7 @@
 //! A ClusterPool can say who may claim from it.
 
-use crate::facts::Origin;
-use crate::model::{Action, Decision, Finding, Item, names};
-use crate::object::{Invalid, Kind, ObjectRef, Text, annotation_pointer, json, view};
+use crate::model::{Action, Decision, Finding, names};
+use crate::object::{Invalid, Item, Kind, ObjectRef, Text, annotation_pointer, json, view};
 use crate::rules::{Review, Stop, catalog};
 use crate::text::quote;
 
@@ -17,12 +16,9 @@ fn pool_name(claim: Item<'_>) -> Result<Text<'_>, Invalid> {
 }
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
-    let action = review.config.ownership.hive;
+    let action = review.settings.ownership.hive;
     // Files have no requester, so theirs may do anything.
-    if review.new.kind != Kind::CLUSTER_CLAIM
-        || action == Action::Off
-        || review.facts.assumptions.origin == Origin::Files
-    {
+    if review.new.kind != Kind::CLUSTER_CLAIM || action == Action::Off || review.settings.profile.is_from_files() {
         return Ok(());
     }
     let name = pool_name(review.new)?;

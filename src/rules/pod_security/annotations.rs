@@ -15,6 +15,10 @@ fn is_profile(key: &str) -> bool {
     is_app_armor_annotation(key) || is_seccomp_annotation(key)
 }
 
+pub fn is_security_annotation(key: &str) -> bool {
+    is_profile(key) || [names::SCC, names::REQUIRED_SCC].contains(&key)
+}
+
 fn required_scc<'a>(meta: &'a Metadata) -> &'a str {
     meta.annotation(names::REQUIRED_SCC).unwrap_or_default()
 }
@@ -56,8 +60,7 @@ pub(super) fn check_update(new: &Metadata, old: &Metadata, namespace: &Namespace
 /// A Binding may only repeat what its pod has, as Volcano's do with all of a pod's annotations.
 pub(super) fn check_binding(review: &Review, namespace: &Namespace, decision: &mut Decision) -> Asked<()> {
     let binding = review.new.meta();
-    let is_guarded = |key: &&str| is_profile(key) || [names::SCC, names::REQUIRED_SCC].contains(key);
-    let mut keys = binding.annotation_keys().filter(is_guarded).peekable();
+    let mut keys = binding.annotation_keys().filter(|key| is_security_annotation(key)).peekable();
     if review.phase == Phase::Mutate || keys.peek().is_none() {
         return Ok(());
     }

@@ -8,30 +8,32 @@ pub mod scc;
 mod validate;
 mod warnings;
 
-pub use warnings::volume_owner_change;
+pub use annotations::is_security_annotation;
+pub use validate::{Verdict, predict};
+use warnings::volume_owner_change;
 
 use super::pod_security::scc::{Judge, Place, Subject};
 use super::{Asked, Review, Stop, Templates, catalog};
-use crate::facts::{Facts, Namespace, Origin};
-use crate::model::{Decision, Finding, Item, Mode, Phase, Strip, names};
-use crate::object::{Invalid, Kind, PodSpec, annotation_pointer};
+use crate::facts::{Facts, Namespace};
+use crate::model::{Decision, Finding, Mode, Phase, Strip, names};
+use crate::object::{Invalid, Item, Kind, PodSpec, annotation_pointer};
 
-pub(super) fn reads_template(review: &Review) -> bool {
+pub fn reads_template(review: &Review) -> bool {
     // Changing a managed ReplicaSet makes its Deployment create new ones without end.
     review.request.sub_resource.is_empty()
         && !review.new.is_managed_replica_set()
-        && (review.phase == Phase::Validate || review.config.is_openshift())
+        && (review.phase == Phase::Validate || review.settings.profile.strips_templates())
 }
 
-pub(super) fn review(
+pub fn review(
     review: &Review,
     namespace: &Namespace,
     templates: &Templates,
     decision: &mut Decision,
 ) -> Result<(), Stop> {
     // OpenShift's own plugin has judged a pod already; a second opinion could only get it rejected.
-    let judges_pods = !review.config.is_openshift()
-        || (review.facts.assumptions.origin == Origin::Files && review.phase == Phase::Validate);
+    let judges_pods = review.settings.profile.admits_pods()
+        || (review.settings.profile.is_from_files() && review.phase == Phase::Validate);
     match review.new.kind {
         Kind::BINDING if judges_pods => annotations::check_binding(review, namespace, decision)?,
         Kind::POD => {
@@ -39,7 +41,7 @@ pub(super) fn review(
             match review.old {
                 _ if !judges_pods => {}
                 Some(old) => review_update(review, namespace, pod, old, decision)?,
-                None if review.facts.assumptions.origin == Origin::Files => {
+                None if review.settings.profile.is_from_files() => {
                     evaluate(review, namespace, &pod.not_yet_created(), templates, decision)?;
                 }
                 None => evaluate(review, namespace, &pod, templates, decision)?,
@@ -118,33 +120,29 @@ fn evaluate(
     if review.phase == Phase::Mutate && !is_enforced {
         return Ok(());
     }
-    let mut findings = Vec::new();
-    let judge = judge_in(namespace, pod, review.facts, &mut findings);
     if review.phase == Phase::Mutate {
+        let judge = judge_in(namespace, pod, review.facts, &mut Vec::new());
         return judge.map_or(Ok(()), |judge| mutate::repair(review, judge, namespace, templates, decision));
     }
-    let mut is_truncated = false;
-    if let Some(judge) = judge {
-        let verdict = if templates.new.is_none() && is_enforced && !review.config.is_openshift() {
-            validate::as_stored(review, judge, decision)?
-        } else {
-            validate::foresee(review, judge, namespace, decision)?
-        };
-        findings.extend(verdict.findings);
-        is_truncated = verdict.is_truncated;
-    }
-    if let Some(new) = templates.new.as_ref().filter(|_| !findings.is_empty())
+    let mut verdict = if templates.new.is_none() && is_enforced && review.settings.profile.admits_pods() {
+        validate::check_pod(pod, namespace, review.facts, review.lookups)?
+    } else {
+        predict(pod, namespace, namespace.mode, review.facts, Some(review.lookups))?
+    };
+    decision.scc = verdict.scc.take().or(decision.scc.take());
+    if let Some(new) = templates.new.as_ref().filter(|_| !verdict.findings.is_empty())
         && let Some(old) = templates.old()
     {
         if new.json == old.json {
-            decision.advice = None;
             return Ok(());
         }
         // A violation that was left out of the list may be a new one.
-        if !is_truncated {
-            validate::excuse_old_violations(&mut findings, &old, namespace, review.facts);
+        if !verdict.is_truncated {
+            validate::excuse_old_violations(&mut verdict.findings, &old, namespace, review.facts);
         }
     }
+    decision.advice = decision.advice.take().or(verdict.advice);
+    let findings = verdict.findings;
     decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
     Ok(())
 }
@@ -158,19 +156,23 @@ pub fn judge_in<'a>(
     findings: &mut Vec<Finding>,
 ) -> Option<Judge<'a>> {
     // OpenShift's plugin ignores a pod whose `spec.os` is Windows.
-    if !namespace.has_sccs || (facts.config.is_openshift() && pod.spec.is_windows()) {
+    if !namespace.has_sccs || (!facts.settings.profile.admits_pods() && pod.spec.is_windows()) {
         return None;
     }
     let ranges = match &namespace.ranges {
         Ok(ranges) => ranges,
         Err(problem) => {
-            findings.push(Finding::error(catalog::SCC_RANGE, "", format!("namespace {}: {problem}", namespace.name)));
+            findings.push(
+                Finding::error(catalog::SCC_RANGE, "", format!("namespace {}: {problem}", namespace.name))
+                    .about(None, "", ""),
+            );
             return None;
         }
     };
     let annotations = [("pod", pod.meta.annotation(names::STRIP)), ("namespace", namespace.strip.as_deref())];
     let mut strip = None;
-    for (holder, written) in annotations.into_iter().filter(|_| facts.strips(!pod.path.is_empty())) {
+    for (holder, written) in annotations.into_iter().filter(|_| facts.settings.profile.can_strip(!pod.path.is_empty()))
+    {
         match written.filter(|_| strip.is_none()).map(str::parse) {
             Some(Ok(parsed)) => strip = Some(parsed),
             Some(Err(problem)) => {
@@ -181,6 +183,7 @@ pub fn judge_in<'a>(
             None => {}
         }
     }
-    let default = if facts.strips(!pod.path.is_empty()) { facts.config.strip } else { Strip::NONE };
+    let default =
+        if facts.settings.profile.can_strip(!pod.path.is_empty()) { facts.settings.strip } else { Strip::NONE };
     Some(Judge::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
 }

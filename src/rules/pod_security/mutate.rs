@@ -20,7 +20,7 @@ pub(super) fn repair(
 ) -> Asked<()> {
     // What a template loses is lost for good, so a grant made a moment ago must count.
     let is_template = templates.new.is_some();
-    let Some(Admission { scc, mut outcome }) = judge.admit_confirmed(review.lookups, is_template)? else {
+    let Some(Admission { scc, mut outcome }) = judge.admit_confirmed(Some(review.lookups), is_template)? else {
         return Ok(());
     };
     let pod = judge.pod;
@@ -43,7 +43,7 @@ pub(super) fn repair(
 
 pub(super) fn write(pod: &Subject, scc: &str, outcome: Outcome, decision: &mut Decision) {
     decision.findings.extend(warnings::of_changes(pod, scc, &outcome, Tense::Past));
-    decision.stripped = outcome.removals.len();
+    decision.stripped += outcome.removals.len();
     outcome.write_to(&mut decision.patch, pod);
 }
 

@@ -1,49 +1,68 @@
-//! Judges a pod as it will be stored, or foresees what becomes of a template's pods.
+//! Judges a pod as it will be stored, or predicts what becomes of a template's pods.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::scc::{Admission, Judge, Loss, Outcome, Quota, Subject};
 use super::warnings::{self, Tense};
 use super::{judge_in, volume_owner_change};
 use crate::facts::{Facts, Namespace};
-use crate::model::{Decision, Finding, Mode, Severity, Strip};
+use crate::model::{Advice, Finding, Mode, Severity, Strip, Violation};
 use crate::object::Template;
-use crate::rules::{Asked, Review};
+use crate::rules::{Asked, Lookups};
 
+/// What pod security says of one pod or template.
 #[derive(Default)]
-pub(super) struct Verdict {
+pub struct Verdict {
+    /// The SCC that admits it.
+    pub scc: Option<Arc<str>>,
     pub findings: Vec<Finding>,
+    pub advice: Option<Advice>,
     /// The pod has more violations than `findings` holds.
     pub is_truncated: bool,
 }
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { is_truncated: outcome.is_truncated(), findings: outcome.violations }
+        Self { is_truncated: outcome.is_truncated(), findings: outcome.violations, ..Self::default() }
     }
 }
 
 /// Judges a pod that has been through `/mutate`, and so must lack no default.
-pub(super) fn as_stored(review: &Review, mut judge: Judge, decision: &mut Decision) -> Asked<Verdict> {
-    let complete = |judge: &Judge| judge.admit_unchanged().map(|scc| scc.name.clone());
-    decision.scc = complete(&judge);
-    if decision.scc.is_none() && judge.confirm_grants(review.lookups, judge.strip)? {
-        decision.scc = complete(&judge);
-    }
-    if decision.scc.is_some() {
-        return Ok(Verdict::default());
-    }
-    Ok(match judge.admit(judge.strip) {
-        None => refuse(&judge, decision),
-        Some(Admission { scc, outcome }) if outcome.loss == Loss::Nothing => {
-            missing_defaults(judge.pod, &scc.name, &outcome)
+pub(super) fn check_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, lookups: &dyn Lookups) -> Asked<Verdict> {
+    evaluate(pod, namespace, facts, |mut judge| {
+        let mut scc = judge.admit_unchanged();
+        if scc.is_none() && judge.confirm_grants(lookups, judge.strip)? {
+            scc = judge.admit_unchanged();
         }
-        Some(Admission { scc, outcome }) => {
-            // A huge pod's defaults take megabytes, and the next trial makes its own.
-            drop(outcome);
-            judge.violations(scc).into()
+        if let Some(scc) = scc {
+            return Ok(Verdict { scc: Some(scc.name.clone()), ..Verdict::default() });
         }
+        Ok(match judge.admit(judge.strip) {
+            None => refuse(&judge),
+            Some(Admission { scc, outcome }) if outcome.loss == Loss::Nothing => {
+                missing_defaults(pod, &scc.name, &outcome)
+            }
+            Some(Admission { scc, outcome }) => {
+                // A huge pod's defaults take megabytes, and the next trial makes its own.
+                drop(outcome);
+                judge.violations(scc).into()
+            }
+        })
     })
+}
+
+/// Gives `decide`'s verdict, after what there is to say of the namespace.
+fn evaluate(
+    pod: &Subject,
+    namespace: &Namespace,
+    facts: &Facts,
+    decide: impl FnOnce(Judge) -> Asked<Verdict>,
+) -> Asked<Verdict> {
+    let mut of_namespace = Vec::new();
+    let mut verdict = judge_in(namespace, pod, facts, &mut of_namespace).map(decide).transpose()?.unwrap_or_default();
+    verdict.findings.splice(..0, of_namespace);
+    Ok(verdict)
 }
 
 fn missing_defaults(pod: &Subject, scc: &str, outcome: &Outcome) -> Verdict {
@@ -57,39 +76,42 @@ fn missing_defaults(pod: &Subject, scc: &str, outcome: &Outcome) -> Verdict {
         })
     });
     let findings: Vec<Finding> = missing.collect();
-    Verdict { is_truncated: findings.len() < outcome.defaults.len(), findings }
+    Verdict { is_truncated: findings.len() < outcome.defaults.len(), findings, ..Verdict::default() }
 }
 
-/// Says what will happen to pods that don't exist yet, or would happen to one under `enforce`.
-pub(super) fn foresee(
-    review: &Review,
-    mut judge: Judge,
+/// Says what will happen to pods that don't exist yet or, outside `enforce`, what would happen under it.
+/// Admission, `audit` and the switch to `enforce` all take their answer from here.
+pub fn predict(
+    pod: &Subject,
     namespace: &Namespace,
-    decision: &mut Decision,
+    mode: Mode,
+    facts: &Facts,
+    lookups: Option<&dyn Lookups>,
 ) -> Asked<Verdict> {
-    let (is_openshift, is_enforced) = (review.config.is_openshift(), namespace.mode == Mode::Enforce);
-    let Some(Admission { scc, outcome }) = judge.admit_confirmed(review.lookups, is_openshift)? else {
-        return Ok(refuse(&judge, decision));
-    };
-    if is_openshift && is_enforced && !outcome.removals.is_empty() {
-        // Nothing strips it after this point, so OpenShift would refuse its pods.
-        return Ok(judge.violations(scc).into());
-    }
-    decision.scc = Some(scc.name.clone());
-    let tense = if is_enforced { Tense::Future } else { Tense::Conditional };
-    let mut findings = warnings::of_changes(judge.pod, &scc.name, &outcome, tense);
-    if is_openshift {
-        findings.extend(warnings::unmappable_id(&judge, scc));
-    } else if !is_enforced && !judge.pod.is_running() {
-        findings.extend(volume_owner_change(judge.pod, &outcome));
-    }
-    Ok(Verdict { findings, is_truncated: false })
+    let admits_pods = facts.settings.profile.admits_pods();
+    let is_enforced = mode == Mode::Enforce;
+    evaluate(pod, namespace, facts, |mut judge| {
+        let Some(Admission { scc, outcome }) = judge.admit_confirmed(lookups, !admits_pods)? else {
+            return Ok(refuse(&judge));
+        };
+        if !admits_pods && is_enforced && !outcome.removals.is_empty() {
+            // Nothing strips it after this point, so OpenShift would refuse its pods.
+            return Ok(judge.violations(scc).into());
+        }
+        let tense = if is_enforced { Tense::Future } else { Tense::Conditional };
+        let mut findings = warnings::of_changes(pod, &scc.name, &outcome, tense);
+        if !admits_pods {
+            findings.extend(warnings::unmappable_id(&judge, scc));
+        } else if !is_enforced && !pod.is_running() {
+            findings.extend(volume_owner_change(pod, &outcome));
+        }
+        Ok(Verdict { scc: Some(scc.name.clone()), findings, ..Verdict::default() })
+    })
 }
 
-fn refuse(judge: &Judge, decision: &mut Decision) -> Verdict {
+fn refuse(judge: &Judge) -> Verdict {
     let refusal = judge.refusal();
-    decision.advice = refusal.advice;
-    refusal.outcome.into()
+    Verdict { advice: refusal.advice, ..refusal.outcome.into() }
 }
 
 /// An old violator stays editable. Its pods are still refused, so the warning remains.
@@ -98,14 +120,16 @@ pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, na
     let mut of_namespace = Vec::new();
     let judge = judge_in(namespace, &pod, facts, &mut of_namespace);
     // The old violations are dropped as they come, as each usable SCC may have thousands.
-    let mut new_messages: HashSet<&str> = findings.iter().map(|finding| finding.message.as_str()).collect();
+    let mut new: BTreeSet<&Violation> = findings.iter().filter_map(|finding| finding.violation.as_deref()).collect();
     let mut cross_off = |old: Finding| {
-        new_messages.remove(old.message.as_str());
+        if let Some(violation) = &old.violation {
+            new.remove(&**violation);
+        }
     };
     of_namespace.into_iter().for_each(&mut cross_off);
     if let Some(judge) = judge {
         // On OpenShift nothing strips a stored template, though this update would have.
-        let for_its_pods = if facts.config.is_openshift() { Strip::NONE } else { judge.strip };
+        let for_its_pods = if facts.settings.profile.admits_pods() { judge.strip } else { Strip::NONE };
         if judge.admit(for_its_pods).is_none() {
             judge.all_violations(for_its_pods).for_each(&mut cross_off);
             if judge.strip != for_its_pods {
@@ -113,7 +137,9 @@ pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, na
             }
         }
     }
-    let is_old = |finding: &Finding| finding.is_error() && !new_messages.contains(finding.message.as_str());
+    let is_old = |finding: &Finding| {
+        finding.is_error() && finding.violation.as_deref().is_some_and(|violation| !new.contains(violation))
+    };
     let are_old: Vec<bool> = findings.iter().map(is_old).collect();
     for (finding, _) in findings.iter_mut().zip(are_old).filter(|(_, is_old)| *is_old) {
         finding.severity = Severity::Warning;

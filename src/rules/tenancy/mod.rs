@@ -1,13 +1,12 @@
 //! Tenant labels: copied from the namespace onto objects, and kept from being forged.
 
 mod selector;
-pub mod sources;
 
 use super::{Review, Templates, catalog};
 use crate::facts::Namespace;
-use crate::model::{Decision, Finding, Item, Mode, Phase, names};
-use crate::object::{Kind, Template, label_pointer};
-use crate::settings::Config;
+use crate::model::{Decision, Finding, Mode, Phase, names};
+use crate::object::{Item, Kind, Template, label_pointer};
+use crate::settings::Settings;
 use crate::text::quote;
 
 /// A managed label, and the value that the namespace gives it.
@@ -30,18 +29,18 @@ impl Managed<'_> {
     }
 }
 
-fn managed<'a>(config: &'a Config, values: &'a [Option<Box<str>>]) -> impl Iterator<Item = Managed<'a>> {
-    config.tenancy.managed_labels().zip(values).map(|(key, value)| Managed { key, value: value.as_deref() })
+fn managed<'a>(settings: &'a Settings, values: &'a [Option<Box<str>>]) -> impl Iterator<Item = Managed<'a>> {
+    settings.tenancy.managed_labels().zip(values).map(|(key, value)| Managed { key, value: value.as_deref() })
 }
 
-pub(super) fn review(review: &Review, namespace: &Namespace, templates: &Templates, decision: &mut Decision) {
+pub fn review(review: &Review, namespace: &Namespace, decision: &mut Decision) {
     let values = match &namespace.labels {
         Ok(values) => values,
         Err(disagreement) => {
             return refuse_without_tenant(review, namespace, disagreement, decision);
         }
     };
-    for label in managed(review.config, values) {
+    for label in managed(review.settings, values) {
         let written = review.new.meta().label(label.key);
         match review.phase {
             Phase::Mutate if written != label.value => repair(review, namespace.mode, label, written, decision),
@@ -54,11 +53,9 @@ pub(super) fn review(review: &Review, namespace: &Namespace, templates: &Templat
                 let may_lack =
                     label.key != names::TENANT && written.is_none() && review.request.sub_resource.is_empty();
                 let is_wrong = written != label.value && is_new && (written.is_some() || must_have);
-                let findings = is_wrong
-                    .then(|| label.mismatch(written).error_if(!may_lack))
-                    .into_iter()
-                    .chain(selector::new_contradictions(templates, label));
-                decision.findings.extend(findings.map(|finding| finding.in_mode(namespace.mode)));
+                if is_wrong {
+                    decision.findings.push(label.mismatch(written).error_if(!may_lack).in_mode(namespace.mode));
+                }
             }
         }
     }
@@ -85,21 +82,38 @@ fn repair(review: &Review, mode: Mode, label: Managed, written: Option<&str>, de
 
 fn refuse_without_tenant(review: &Review, namespace: &Namespace, disagreement: &str, decision: &mut Decision) {
     let changes = |key| review.old.is_none_or(|old| old.meta().label(key) != review.new.meta().label(key));
-    if review.phase == Phase::Validate && review.config.tenancy.managed_labels().any(changes) {
-        decision.findings.push(sources::finding(&namespace.name, disagreement).in_mode(namespace.mode));
+    if review.phase == Phase::Validate && review.settings.tenancy.managed_labels().any(changes) {
+        decision.findings.push(unclear_tenant(&namespace.name, disagreement).in_mode(namespace.mode));
+    }
+}
+
+/// Refuses the contradictions that this write adds to a workload.
+pub fn check_selector(review: &Review, namespace: &Namespace, templates: &Templates, decision: &mut Decision) {
+    for label in managed(review.settings, namespace.labels.as_deref().unwrap_or_default()) {
+        let findings = selector::new_contradictions(templates, label);
+        decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
     }
 }
 
 /// Where a stored workload's selector or template contradicts a managed label.
-pub fn contradictions(template: &Template, namespace: &Namespace, config: &Config) -> Vec<Finding> {
-    let labels = managed(config, namespace.labels.as_deref().unwrap_or_default());
+pub fn contradictions(template: &Template, namespace: &Namespace, settings: &Settings) -> Vec<Finding> {
+    let labels = managed(settings, namespace.labels.as_deref().unwrap_or_default());
     labels.flat_map(|label| selector::contradictions(template, label)).collect()
 }
 
 /// The managed labels of a stored object that differ from its namespace's.
-pub fn drift(item: Item, namespace: &Namespace, config: &Config) -> Vec<Finding> {
-    let labels = managed(config, namespace.labels.as_deref().unwrap_or_default());
+pub fn drift(item: Item, namespace: &Namespace, settings: &Settings) -> Vec<Finding> {
+    let labels = managed(settings, namespace.labels.as_deref().unwrap_or_default());
     let differing = labels.filter(|label| item.meta().label(label.key) != label.value);
     let help = "recreate the object, or set the label to the namespace's";
     differing.map(|label| label.mismatch(item.meta().label(label.key)).error_if(false).help(help)).collect()
+}
+
+pub fn unclear_tenant(namespace: &str, disagreement: &str) -> Finding {
+    Finding::error(
+        catalog::SOURCES,
+        "/metadata/labels",
+        format!("the tenant of namespace {namespace} is unclear: {disagreement}"),
+    )
+    .help("have an administrator correct the namespace's labels")
 }

@@ -74,6 +74,7 @@ fn a_base_is_fixed_unless_an_overlay_clashes_with_the_edit() {
     let (pinned, fixed) = (web(json!({"runAsUser": 1000})), web(json!({"runAsNonRoot": true})));
     let allows_root = web(json!({"runAsNonRoot": false}));
     let claim = json!({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]});
+    let share = json!({"volumes": [{"name": "v", "nfs": {"server": "s", "path": "/"}}]});
     let by_path = "[{op: replace, path: /spec/template/spec/containers/0/securityContext/runAsUser, value: 7}]";
     let cases = [
         ("patches: [{path: p.yaml}]", web(json!({"runAsUser": 2000})), &fixed),
@@ -81,6 +82,7 @@ fn a_base_is_fixed_unless_an_overlay_clashes_with_the_edit() {
         ("patches: [{path: p.yaml}]", allows_root.clone(), &pinned),
         ("patches: [{path: p.yaml}]", web(json!({"runAsUser": 0})), &pinned),
         ("patches: [{path: p.yaml}]", deployment("app", "web", claim).to_string(), &pinned),
+        ("patches: [{path: p.yaml}]", deployment("app", "web", share).to_string(), &pinned),
         ("patches: [{path: p.yaml, target: {kind: Deployment}}]", allows_root.replace("web", "any"), &pinned),
         ("patchesJson6902: [{path: p.yaml, target: {name: web}}]", by_path.to_owned(), &pinned),
         (&format!("patches: [{{patch: '{by_path}', target: {{name: w.*}}}}]"), String::new(), &pinned),

@@ -1,12 +1,8 @@
 //! Reads the scope in an operator's `eck.yaml`, as ECK does with viper and go-yaml v3.
 
-use super::Scope;
-use crate::model::Item;
-use crate::object::{Fields, Invalid, Kind, Text, parse};
+use crate::model::eck::{CONFIG_FILE, CONFIG_POINTER, Scope};
+use crate::object::{Fields, Invalid, Item, Kind, Text, parse};
 use crate::yaml::{self, Content, Node};
-
-pub const FILE: &str = "eck.yaml";
-pub const POINTER: &str = "/data/eck.yaml";
 
 /// ECK's own is under 1 KiB. A YAML tree takes up to a hundred times its text.
 const MAX_FILE_BYTES: usize = 64 << 10;
@@ -17,10 +13,10 @@ pub fn scope_in(item: Item) -> Result<Option<Scope>, Invalid> {
     if item.kind != Kind::CONFIG_MAP {
         return Ok(None);
     }
-    let Some(file) = item.object.field::<Fields>("data")?.get(FILE).copied() else { return Ok(None) };
-    let text: Text = parse(file.get(), POINTER)?;
+    let Some(file) = item.object.field::<Fields>("data")?.get(CONFIG_FILE).copied() else { return Ok(None) };
+    let text: Text = parse(file.get(), CONFIG_POINTER)?;
     if text.len() > MAX_FILE_BYTES {
-        return Err(Invalid::new(POINTER, format!("it is past the limit of {} KiB", MAX_FILE_BYTES >> 10)));
+        return Err(Invalid::new(CONFIG_POINTER, format!("it is past the limit of {} KiB", MAX_FILE_BYTES >> 10)));
     }
     Ok(Some(read(&text).unwrap_or(Scope::Unknown("its eck.yaml is not YAML"))))
 }

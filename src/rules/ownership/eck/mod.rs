@@ -3,68 +3,17 @@
 mod config_file;
 mod scope;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use config_file::{FILE as CONFIG_FILE, scope_in};
-pub use scope::{Operator, Scope};
+pub use config_file::scope_in;
 
-use crate::model::{ANY_KEY, Action, Claim, Decision, Finding, Item, NewClaim};
-use crate::object::{Invalid, Kind, Metadata, ObjectRef, view};
+use super::conflicts::describe_key;
+use crate::model::eck::{CONFIG_POINTER, Install, OPERATOR_KINDS, OPERATOR_LABELS, OPERATOR_NAME, Operator, Scope};
+use crate::model::{Action, Claim, Decision, Finding, NewClaim};
+use crate::object::{Invalid, Item, Kind, Metadata, view};
 use crate::rules::{Access, Asked, Review, Stop, catalog};
 use crate::text::list;
-
-pub const RULE: &str = "eck-operator-scope";
-
-/// An operator and its ConfigMap are each judged by the other, so their writes take turns. Under
-/// this rule, the write whose turn it is reserves its namespace until it has landed.
-pub const TURN_RULE: &str = "eck-turn";
-
-/// The holder of a scope: all the operators of one namespace, together with their ConfigMap.
-pub const INSTALL: Kind = Kind::new("", "ECK");
-
-pub const OPERATOR_KINDS: [Kind; 2] = [Kind::STATEFUL_SET, Kind::DEPLOYMENT];
-pub const OPERATOR_LABELS: [&str; 2] = ["app.kubernetes.io/name", "control-plane"];
-pub const OPERATOR_NAME: &str = "elastic-operator";
-
-/// The label selectors that find operators. OLM has ECK's label only on the pod template, which no
-/// selector can see, so all of OLM's workloads are looked at.
-pub const OPERATOR_SELECTORS: [&str; 3] =
-    ["app.kubernetes.io/name=elastic-operator", "control-plane=elastic-operator", "olm.owner"];
-
-#[derive(Clone, Debug, Default)]
-pub struct Install {
-    /// By workload and by the selector that found it, as each selector has its own watch.
-    pub operators: BTreeMap<(ObjectRef, &'static str), Operator>,
-    /// What the `eck.yaml` of each ConfigMap says, by that ConfigMap's name.
-    pub configs: BTreeMap<String, Scope>,
-}
-
-impl Install {
-    fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        self.operators.values().map(|operator| match operator {
-            Operator::Own(scope) => scope,
-            Operator::FromConfigMap(names) => {
-                names.iter().find_map(|name| self.configs.get(name)).unwrap_or(&scope::NO_CONFIG_MAP)
-            }
-        })
-    }
-
-    /// The names of the ConfigMaps that its operators mount.
-    pub fn config_maps(&self) -> BTreeSet<String> {
-        self.operators.values().flat_map(Operator::config_maps).cloned().collect()
-    }
-
-    pub fn claims(&self, namespace: &str) -> BTreeSet<Claim> {
-        let install = ObjectRef::new(INSTALL, namespace, "");
-        let keys = self.scopes().flat_map(|scope| match scope {
-            Scope::Unknown(_) => Vec::new(),
-            Scope::Namespaces(names) if names.is_empty() => vec![ANY_KEY],
-            Scope::Namespaces(names) => names.iter().map(String::as_str).chain([namespace]).collect(),
-        });
-        keys.map(|key| Claim::by_object(RULE, key, &install)).collect()
-    }
-}
 
 view! {
     struct WorkloadSpec<'a> {
@@ -91,11 +40,11 @@ pub fn operator(item: Item) -> Result<Option<Operator>, Invalid> {
         let template = item.object.field::<WorkloadSpec>("spec")?.template;
         is_operator = template.and_then(|template| template.metadata).as_ref().is_some_and(has_label);
     }
-    is_operator.then(|| Operator::of_workload(item)).transpose()
+    is_operator.then(|| scope::of_workload(item)).transpose()
 }
 
 pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
-    if review.config.ownership.eck == Action::Off {
+    if review.settings.ownership.eck == Action::Off {
         return Ok(());
     }
     let change = if review.new.kind == Kind::CONFIG_MAP { config_change(review)? } else { operator_change(review)? };
@@ -111,7 +60,7 @@ pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Sto
     let added: Vec<Claim> = after.claims(namespace).difference(&held).cloned().collect();
     // Narrowing from all namespaces gains nothing, though the ledger must learn what is kept.
     let is_narrowed = held.iter().any(Claim::is_wildcard);
-    let is_recorded = review.config.ownership.eck == Action::Deny;
+    let is_recorded = review.settings.ownership.eck == Action::Deny;
     if !is_narrowed && !added.is_empty() {
         decision.findings.extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
     }
@@ -139,7 +88,7 @@ fn config_change(review: &Review) -> Result<Change, Stop> {
         install.configs.extend(scope.map(|scope| (name.clone(), scope)));
         install
     };
-    Ok(Some((with(old), with(new), config_file::POINTER)))
+    Ok(Some((with(old), with(new), CONFIG_POINTER)))
 }
 
 fn operator_change(review: &Review) -> Result<Change, Stop> {
@@ -168,7 +117,7 @@ fn squatting(review: &Review, added: &[Claim], path: &str) -> Asked<Option<Findi
     let access = |claim: &Claim| Access::UpdateElasticsearch((!claim.is_wildcard()).then(|| claim.key.to_string()));
     let answers = review.lookups.allowed(&added.iter().map(access).collect::<Vec<_>>())?;
     let refused: Vec<String> =
-        added.iter().zip(answers).filter(|(_, may)| !may).map(|(claim, _)| claim.describe_key()).collect();
+        added.iter().zip(answers).filter(|(_, may)| !may).map(|(claim, _)| describe_key(claim)).collect();
     Ok((!refused.is_empty()).then(|| {
         let message =
             format!("the operator would manage {}, where you may not update Elasticsearch resources", list(refused));

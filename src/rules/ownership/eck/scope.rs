@@ -2,101 +2,51 @@
 
 use serde_json::Value;
 
-use super::config_file::FILE;
-use crate::model::{ANY_KEY, Item};
+use crate::model::eck::{CONFIG_FILE, Operator, Scope};
 use crate::object::json::{items, text};
-use crate::object::{Invalid, MAX_LIST_LENGTH};
-use crate::text::shorten;
+use crate::object::{Invalid, Item};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// Empty means all.
-    Namespaces(Vec<String>),
-    Unknown(&'static str),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Operator {
-    /// A flag or an environment variable decides.
-    Own(Scope),
-    /// The first of these ConfigMaps that has an `eck.yaml` decides.
-    FromConfigMap(Vec<String>),
-}
-
-pub static NO_CONFIG_MAP: Scope = Scope::Unknown("no ConfigMap that it mounts has an eck.yaml");
 /// Each one is read from the API server.
 const MAX_CONFIG_MAPS: usize = 8;
 
-impl Scope {
-    pub(super) const ALL: Self = Self::Namespaces(Vec::new());
-    pub(super) const SELECTOR: Self = Self::Unknown("it is a namespace-selector");
-    pub(super) const NO_LIST: Self = Self::Unknown("it is not a plain list of namespaces");
+pub(super) fn of_workload(item: Item) -> Result<Operator, Invalid> {
+    let spec = item.object.tree("spec")?;
+    let containers = items(&spec, "/template/spec/containers");
+    let manager = containers.iter().find(|container| text(container, "/name") == Some("manager"));
+    let manager = manager.or(containers.first()).unwrap_or(&Value::Null);
+    let words: Vec<&str> =
+        items(manager, "/command").iter().chain(items(manager, "/args")).filter_map(Value::as_str).collect();
+    let variable = |name| items(manager, "/env").iter().rfind(|variable| text(variable, "/name") == Some(name));
 
-    pub(super) fn listed(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let lists: Vec<_> = lists.into_iter().collect();
-        let names =
-            lists.iter().flat_map(|list| list.as_ref().split(',')).map(str::trim).filter(|name| !name.is_empty());
-        let mut names: Vec<String> = names.take(MAX_LIST_LENGTH + 1).map(str::to_owned).collect();
-        if names.len() > MAX_LIST_LENGTH || names.iter().any(|name| name.contains("$(")) {
-            return Self::NO_LIST;
-        }
-        // What can't be a namespace matches none, but a list of only such is not an empty one.
-        for name in names.iter_mut().filter(|name| name.len() > 63 || *name == ANY_KEY) {
-            *name = format!("{:?}", shorten(name, 63));
-        }
-        names.sort_unstable();
-        Self::Namespaces(names)
+    let listed = flag_values(&words, "--namespaces");
+    if !listed.is_empty() {
+        return Ok(Operator::Own(Scope::listed(listed)));
     }
-}
-
-impl Operator {
-    pub fn of_workload(item: Item) -> Result<Self, Invalid> {
-        let spec = item.object.tree("spec")?;
-        let containers = items(&spec, "/template/spec/containers");
-        let manager = containers.iter().find(|container| text(container, "/name") == Some("manager"));
-        let manager = manager.or(containers.first()).unwrap_or(&Value::Null);
-        let words: Vec<&str> =
-            items(manager, "/command").iter().chain(items(manager, "/args")).filter_map(Value::as_str).collect();
-        let variable = |name| items(manager, "/env").iter().rfind(|variable| text(variable, "/name") == Some(name));
-
-        let listed = flag_values(&words, "--namespaces");
-        if !listed.is_empty() {
-            return Ok(Self::Own(Scope::listed(listed)));
-        }
-        let from_variable =
-            variable("NAMESPACE_SELECTOR").map(|variable| variable_value(variable, &spec, item.namespace));
-        let mut selectors = flag_values(&words, "--namespace-selector").into_iter().map(Some).chain(from_variable);
-        if selectors.any(|selector| selector != Some("")) {
-            return Ok(Self::Own(Scope::SELECTOR));
-        }
-        let from_variable = variable("NAMESPACES").map(|variable| variable_value(variable, &spec, item.namespace));
-        match from_variable {
-            Some(None) => return Ok(Self::Own(Scope::Unknown("NAMESPACES comes from elsewhere"))),
-            // An empty variable counts as unset.
-            None | Some(Some("")) => {}
-            Some(Some(names)) => return Ok(Self::Own(Scope::listed([names]))),
-        }
-        let file = flag_values(&words, "--config").pop();
-        let config_maps = config_maps_holding(file, manager, &spec);
-        let is_usual_file = file.is_none_or(|path| path.rsplit('/').next() == Some(FILE));
-        if is_usual_file && (1..=MAX_CONFIG_MAPS).contains(&config_maps.len()) {
-            return Ok(Self::FromConfigMap(config_maps));
-        }
-        // Under OLM the file is the image's own, which names no namespace.
-        let is_under_olm = from_variable.is_some();
-        let has_no_settings = file.is_none() && items(manager, "/envFrom").is_empty();
-        if config_maps.is_empty() && (is_under_olm || has_no_settings) {
-            return Ok(Self::Own(Scope::ALL));
-        }
-        Ok(Self::Own(Scope::Unknown("its settings are not in a ConfigMap's eck.yaml")))
+    let from_variable = variable("NAMESPACE_SELECTOR").map(|variable| variable_value(variable, &spec, item.namespace));
+    let mut selectors = flag_values(&words, "--namespace-selector").into_iter().map(Some).chain(from_variable);
+    if selectors.any(|selector| selector != Some("")) {
+        return Ok(Operator::Own(Scope::SELECTOR));
     }
-
-    pub fn config_maps(&self) -> &[String] {
-        match self {
-            Self::Own(_) => &[],
-            Self::FromConfigMap(names) => names,
-        }
+    let from_variable = variable("NAMESPACES").map(|variable| variable_value(variable, &spec, item.namespace));
+    match from_variable {
+        Some(None) => return Ok(Operator::Own(Scope::Unknown("NAMESPACES comes from elsewhere"))),
+        // An empty variable counts as unset.
+        None | Some(Some("")) => {}
+        Some(Some(names)) => return Ok(Operator::Own(Scope::listed([names]))),
     }
+    let file = flag_values(&words, "--config").pop();
+    let config_maps = config_maps_holding(file, manager, &spec);
+    let is_usual_file = file.is_none_or(|path| path.rsplit('/').next() == Some(CONFIG_FILE));
+    if is_usual_file && (1..=MAX_CONFIG_MAPS).contains(&config_maps.len()) {
+        return Ok(Operator::FromConfigMap(config_maps));
+    }
+    // Under OLM the file is the image's own, which names no namespace.
+    let is_under_olm = from_variable.is_some();
+    let has_no_settings = file.is_none() && items(manager, "/envFrom").is_empty();
+    if config_maps.is_empty() && (is_under_olm || has_no_settings) {
+        return Ok(Operator::Own(Scope::ALL));
+    }
+    Ok(Operator::Own(Scope::Unknown("its settings are not in a ConfigMap's eck.yaml")))
 }
 
 /// The ConfigMaps of the volume that is mounted over `file`, or of all where the mounts don't tell.

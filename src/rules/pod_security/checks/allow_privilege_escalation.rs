@@ -1,10 +1,17 @@
 //! Privilege escalation, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Rule, Trial, forbidden};
+use super::{Check, Trial, forbidden};
+use crate::model::{Class, Rule};
 
-pub const RULE: Rule =
-    Rule { id: "scc/allowPrivilegeEscalation", summary: "Privilege escalation, where the SCC forbids it", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/allowPrivilegeEscalation",
+        class: Class::PodSecurity,
+        what: "Privilege escalation, where the SCC forbids it",
+    },
+    apply,
+};
 
 fn apply(trial: &mut Trial) {
     let is_forbidden = trial.scc.allow_privilege_escalation == Some(false);

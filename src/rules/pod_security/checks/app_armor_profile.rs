@@ -1,7 +1,11 @@
-use super::{Breach, Place, Rule, Trial};
+use super::{Breach, Check, Place, Trial};
+use crate::model::{Class, Rule};
 use crate::object::annotation_pointer;
 
-pub const RULE: Rule = Rule { id: "baseline/appArmorProfile", summary: "An unconfined AppArmor profile", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule { id: "baseline/appArmorProfile", class: Class::PodSecurity, what: "An unconfined AppArmor profile" },
+    apply,
+};
 
 const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
@@ -13,7 +17,7 @@ fn apply(trial: &mut Trial) {
     let pod = trial.pod;
     let breach = |field: String| {
         let allows = "allows only RuntimeDefault and Localhost";
-        Breach::new(field, "sets appArmorProfile: Unconfined", allows, "remove the profile")
+        Breach::new(field, "Unconfined", "sets appArmorProfile: Unconfined", allows, "remove the profile")
     };
     let profile = |place| pod.context(place).and_then(|context| context.app_armor_profile.as_ref());
     let is_unconfined = |place| profile(place).is_some_and(|profile| profile.r#type == "Unconfined");

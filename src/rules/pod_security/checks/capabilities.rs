@@ -3,12 +3,19 @@
 
 use serde_json::{Map, Value};
 
-use super::{Breach, Place, Rule, Trial, only};
+use super::{Breach, Check, Place, Trial, only};
+use crate::model::{Class, Rule};
 use crate::object::Capabilities;
 use crate::text::quote;
 
-pub const RULE: Rule =
-    Rule { id: "scc/capabilities", summary: "An added capability that the SCC doesn't allow", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/capabilities",
+        class: Class::PodSecurity,
+        what: "An added capability that the SCC doesn't allow",
+    },
+    apply,
+};
 
 fn apply(trial: &mut Trial) {
     for &(place, container) in &trial.pod.containers {
@@ -61,6 +68,7 @@ fn judge(trial: &mut Trial, place: Place, written: &Capabilities) {
         trial.refuse(place, || {
             Breach::new(
                 format!("securityContext/capabilities/add/{index}"),
+                name.as_str(),
                 format!("adds the capability {}", quote(name)),
                 only(allowed.iter().chain(defaults.iter())),
                 "remove it from capabilities.add",

@@ -2,16 +2,22 @@
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go>.
 
 use super::user_namespace::MAX_MAPPED_ID;
-use super::{Breach, Place, Rule, Trial, only};
+use super::{Breach, Check, Place, Trial, only};
 use crate::model::scc::{GroupStrategy, Strategy};
-use crate::model::{IdRange, Strippable};
+use crate::model::{Class, IdRange, Rule, Strippable};
 use crate::text::list;
 
-pub const FS_GROUP: Rule = Rule { id: "scc/fsGroup", summary: "An `fsGroup` outside the ranges", apply: fs_group };
+pub const FS_GROUP: Check = Check {
+    rule: &Rule { id: "scc/fsGroup", class: Class::PodSecurity, what: "An `fsGroup` outside the ranges" },
+    apply: fs_group,
+};
 
-pub const SUPPLEMENTAL_GROUPS: Rule = Rule {
-    id: "scc/supplementalGroups",
-    summary: "A supplemental group outside the ranges",
+pub const SUPPLEMENTAL_GROUPS: Check = Check {
+    rule: &Rule {
+        id: "scc/supplementalGroups",
+        class: Class::PodSecurity,
+        what: "A supplemental group outside the ranges",
+    },
     apply: supplemental_groups,
 };
 
@@ -33,7 +39,7 @@ fn fs_group(trial: &mut Trial) {
     } else {
         return trial.refuse(Place::Pod, || {
             let fix = "remove fsGroup, and an allowed group is assigned";
-            Breach::new("securityContext/fsGroup", format!("sets fsGroup: {group}"), only(ranges), fix)
+            Breach::new("securityContext/fsGroup", group, format!("sets fsGroup: {group}"), only(ranges), fix)
         });
     }
     keep_as_supplemental_group(trial, group);
@@ -66,7 +72,7 @@ fn supplemental_groups(trial: &mut Trial) {
         }
         trial.refuse(Place::Pod, || {
             let field = format!("securityContext/supplementalGroups/{index}");
-            Breach::new(field, format!("has {group} in supplementalGroups"), only(ranges), "remove that group")
+            Breach::new(field, group, format!("has {group} in supplementalGroups"), only(ranges), "remove that group")
         });
     }
     if !old_groups.is_empty() {

@@ -1,9 +1,11 @@
 //! Host ports, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Breach, Rule, Trial};
+use super::{Breach, Check, Trial};
+use crate::model::{Class, Rule};
 
-pub const RULE: Rule = Rule { id: "scc/hostPort", summary: "A port opened on the node", apply };
+pub const CHECK: Check =
+    Check { rule: &Rule { id: "scc/hostPort", class: Class::PodSecurity, what: "A port opened on the node" }, apply };
 
 fn apply(trial: &mut Trial) {
     if *trial.scc.allow_host_ports {
@@ -24,7 +26,13 @@ fn apply(trial: &mut Trial) {
                 _ => continue,
             };
             trial.refuse(place, || {
-                Breach::new(format!("ports/{index}/{field}"), format!("opens host port {number}"), "allows none", fix)
+                Breach::new(
+                    format!("ports/{index}/{field}"),
+                    number,
+                    format!("opens host port {number}"),
+                    "allows none",
+                    fix,
+                )
             });
         }
     }

@@ -1,6 +1,10 @@
-use super::{Rule, Trial, forbidden};
+use super::{Check, Trial, forbidden};
+use crate::model::{Class, Rule};
 
-pub const RULE: Rule = Rule { id: "baseline/hostProcess", summary: "A Windows host process", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule { id: "baseline/hostProcess", class: Class::PodSecurity, what: "A Windows host process" },
+    apply,
+};
 
 fn apply(trial: &mut Trial) {
     for (place, context) in trial.pod.contexts() {

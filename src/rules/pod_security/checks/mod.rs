@@ -21,46 +21,45 @@ mod volumes;
 pub use app_armor_profile::is_annotation as is_app_armor_annotation;
 pub use run_as_user::refuses_uid;
 pub use seccomp_profile::is_annotation as is_seccomp_annotation;
-pub use user_namespace::RULE as MAPPABLE_IDS;
+pub use user_namespace::CHECK as MAPPABLE_IDS;
 pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
 
 use super::scc::Place;
 use super::scc::trial::{Breach, Trial};
+use crate::model::Rule;
 
-pub struct Rule {
-    pub id: &'static str,
-    /// What it refuses, for the reference and for SARIF.
-    pub summary: &'static str,
+pub struct Check {
+    pub rule: &'static Rule,
     pub apply: fn(&mut Trial),
 }
 
 /// OpenShift's rules. The cheap ones come first, as a trial can stop at its first violation.
-pub const SCC: &[Rule] = &[
-    privileged::RULE,
+pub const SCC: &[Check] = &[
+    privileged::CHECK,
     host_namespaces::NETWORK,
     host_namespaces::PID,
     host_namespaces::IPC,
     host_namespaces::USERS,
-    host_port::RULE,
-    run_as_user::RULE,
+    host_port::CHECK,
+    run_as_user::CHECK,
     groups::FS_GROUP,
     groups::SUPPLEMENTAL_GROUPS,
-    volumes::RULE,
-    sysctls::RULE,
-    allow_privilege_escalation::RULE,
-    read_only_root_filesystem::RULE,
-    capabilities::RULE,
-    se_linux_options::RULE,
-    seccomp_profile::RULE,
+    volumes::CHECK,
+    sysctls::CHECK,
+    allow_privilege_escalation::CHECK,
+    read_only_root_filesystem::CHECK,
+    capabilities::CHECK,
+    se_linux_options::CHECK,
+    seccomp_profile::CHECK,
 ];
 
 /// What SCCs overlook and Pod Security `baseline` forbids.
-pub const BASELINE: &[Rule] = &[app_armor_profile::RULE, proc_mount::RULE, host_process::RULE, probe_host::RULE];
+pub const BASELINE: &[Check] = &[app_armor_profile::CHECK, proc_mount::CHECK, host_process::CHECK, probe_host::CHECK];
 
 /// The wording for a switch that is on and may not be.
 fn forbidden(field: &str) -> Breach {
     let name = field.rsplit('/').next().unwrap_or(field);
-    Breach::new(field, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
+    Breach::new(field, true, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
 }
 
 /// The wording for a list of what is allowed.

@@ -1,9 +1,11 @@
 //! Privileged containers, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Rule, Trial, forbidden};
+use super::{Check, Trial, forbidden};
+use crate::model::{Class, Rule};
 
-pub const RULE: Rule = Rule { id: "scc/privileged", summary: "A privileged container", apply };
+pub const CHECK: Check =
+    Check { rule: &Rule { id: "scc/privileged", class: Class::PodSecurity, what: "A privileged container" }, apply };
 
 fn apply(trial: &mut Trial) {
     for (place, context) in trial.pod.container_contexts() {

@@ -1,9 +1,13 @@
-use super::{Breach, Rule, Trial};
+use super::{Breach, Check, Trial};
+use crate::model::{Class, Rule};
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: "baseline/probeHost",
-    summary: "A probe or lifecycle hook that sends the kubelet to another host",
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "baseline/probeHost",
+        class: Class::PodSecurity,
+        what: "A probe or lifecycle hook that sends the kubelet to another host",
+    },
     apply,
 };
 
@@ -27,6 +31,7 @@ fn apply(trial: &mut Trial) {
                     let does = format!("sets host: {} in {name}", quote(&endpoint.host));
                     Breach::new(
                         format!("{name}/{action}/host"),
+                        endpoint.host.as_str(),
                         does,
                         "allows only the pod's own address",
                         "remove host",

@@ -1,8 +1,15 @@
-use super::{Breach, Rule, Trial};
+use super::{Breach, Check, Trial};
+use crate::model::{Class, Rule};
 use crate::text::quote;
 
-pub const RULE: Rule =
-    Rule { id: "baseline/procMount", summary: "An unmasked `/proc` outside a user namespace", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "baseline/procMount",
+        class: Class::PodSecurity,
+        what: "An unmasked `/proc` outside a user namespace",
+    },
+    apply,
+};
 
 fn apply(trial: &mut Trial) {
     if trial.pod.spec.host_users == Some(false) {
@@ -13,6 +20,7 @@ fn apply(trial: &mut Trial) {
             trial.refuse(place, || {
                 Breach::new(
                     "securityContext/procMount",
+                    context.proc_mount.as_str(),
                     format!("sets procMount: {}", quote(&context.proc_mount)),
                     "allows only Default outside a user namespace",
                     "remove procMount, or set hostUsers to false",

@@ -1,11 +1,15 @@
 //! A read-only root filesystem, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Breach, Rule, Trial};
+use super::{Breach, Check, Trial};
+use crate::model::{Class, Rule};
 
-pub const RULE: Rule = Rule {
-    id: "scc/readOnlyRootFilesystem",
-    summary: "A writable root filesystem, where the SCC requires a read-only one",
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/readOnlyRootFilesystem",
+        class: Class::PodSecurity,
+        what: "A writable root filesystem, where the SCC requires a read-only one",
+    },
     apply,
 };
 
@@ -20,6 +24,7 @@ fn apply(trial: &mut Trial) {
             Some(false) => trial.refuse(place, || {
                 Breach::new(
                     "securityContext/readOnlyRootFilesystem",
+                    false,
                     "sets readOnlyRootFilesystem: false",
                     "allows only true",
                     "remove it, and mount an emptyDir where the container writes",

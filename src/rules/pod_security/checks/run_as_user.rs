@@ -1,7 +1,7 @@
 //! The user that each container runs as, after
 //! <https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user>.
 
-use super::{Breach, Place, Rule, Trial};
+use super::{Breach, Check, Place, Trial};
 use crate::model::scc::{Spec, Strategy};
 use crate::model::{IdRange, Ranges, Strippable};
 use crate::object::Container;
@@ -9,11 +9,7 @@ use crate::rules::catalog;
 use crate::rules::pod_security::scc::mesh;
 use crate::text::quote;
 
-pub const RULE: Rule = Rule {
-    id: catalog::RUN_AS_USER,
-    summary: "A UID outside the range, or root or a Windows administrator where the SCC forbids root",
-    apply,
-};
+pub const CHECK: Check = Check { rule: catalog::RUN_AS_USER, apply };
 
 /// Windows' counterparts of root. Its account names ignore case.
 const WINDOWS_ADMINISTRATORS: [&str; 3] = ["ContainerAdministrator", "Administrator", "SYSTEM"];
@@ -81,14 +77,14 @@ fn apply(trial: &mut Trial) {
                 has_refused_pod |= own.is_none();
                 trial.refuse(if own.is_some() { place } else { Place::Pod }, || {
                     let fix = "remove it, or set it to true";
-                    Breach::new("securityContext/runAsNonRoot", "sets runAsNonRoot: false", "forbids root", fix)
+                    Breach::new("securityContext/runAsNonRoot", false, "sets runAsNonRoot: false", "forbids root", fix)
                 });
             }
             _ => {}
         }
     }
     // OpenShift doesn't read the Windows user.
-    if allowed.refuses(0) && !trial.config.is_openshift() {
+    if allowed.refuses(0) && trial.settings.profile.extends_sccs() {
         refuse_windows_administrators(trial);
     }
 }
@@ -116,19 +112,19 @@ fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<
             }
             _ => ("forbids root".to_owned(), "run as another user"),
         };
-        Breach::new("securityContext/runAsUser", format!("sets runAsUser: {uid}"), allows, fix)
+        Breach::new("securityContext/runAsUser", uid, format!("sets runAsUser: {uid}"), allows, fix)
     });
     Some(uid)
 }
 
 /// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
 fn is_for_sidecars(trial: &mut Trial, place: Place, uid: i64) -> bool {
-    let (pod, config) = (trial.pod, trial.config);
-    if config.is_openshift() {
+    let (pod, settings) = (trial.pod, trial.settings);
+    if !settings.profile.extends_sccs() {
         return false;
     }
     let is_listed = |container: &Container| {
-        config.sidecars.iter().any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
+        settings.sidecars.iter().any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
     };
     if pod.container(place).map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed) {
         return true;
@@ -154,6 +150,7 @@ fn refuse_windows_administrators(trial: &mut Trial) {
             trial.refuse(place, || {
                 Breach::new(
                     "securityContext/windowsOptions/runAsUserName",
+                    name,
                     format!("sets runAsUserName: {}", quote(name)),
                     "forbids root and Windows administrators",
                     "run as another user, such as ContainerUser",

@@ -3,14 +3,20 @@
 
 use serde_json::Value;
 
-use super::{Breach, Place, Rule, Trial};
-use crate::model::Strippable;
+use super::{Breach, Check, Place, Trial};
 use crate::model::scc::Strategy;
+use crate::model::{Class, Rule, Strippable};
 use crate::object::SeLinuxOptions;
 use crate::text::quote;
 
-pub const RULE: Rule =
-    Rule { id: "scc/seLinuxOptions", summary: "An SELinux user, role, type or level other than the SCC's", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/seLinuxOptions",
+        class: Class::PodSecurity,
+        what: "An SELinux user, role, type or level other than the SCC's",
+    },
+    apply,
+};
 
 const PARTS: [&str; 4] = ["user", "role", "type", "level"];
 
@@ -52,6 +58,7 @@ fn keeps(trial: &mut Trial, place: Place, options: Option<&SeLinuxOptions>, requ
     trial.refuse(place, || {
         Breach::new(
             "securityContext/seLinuxOptions",
+            describe(label(options)),
             format!("sets seLinuxOptions: {}", describe(label(options))),
             format!("allows only {}", describe(required)),
             "remove seLinuxOptions, and the allowed ones are assigned",

@@ -3,11 +3,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Breach, Place, Rule, Trial, only};
+use super::{Breach, Check, Place, Trial, only};
+use crate::model::{Class, Rule};
 use crate::object::{Profile, annotation_pointer};
 use crate::text::quote;
 
-pub const RULE: Rule = Rule { id: "scc/seccompProfile", summary: "A seccomp profile that the SCC doesn't list", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/seccompProfile",
+        class: Class::PodSecurity,
+        what: "A seccomp profile that the SCC doesn't list",
+    },
+    apply,
+};
 
 const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
 const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
@@ -110,6 +118,12 @@ fn judge(
             annotation_pointer(&key())
         };
         let allows = only(listed.iter().map(|name| Seccomp::from_name(name).describe()));
-        Breach::new(path, format!("sets seccompProfile: {}", profile.describe()), allows, "remove the profile")
+        Breach::new(
+            path,
+            profile.describe(),
+            format!("sets seccompProfile: {}", profile.describe()),
+            allows,
+            "remove the profile",
+        )
     });
 }

@@ -1,11 +1,18 @@
 //! Sysctls, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sysctl/mustmatchpatterns.go>.
 
-use super::{Breach, Place, Rule, Trial};
+use super::{Breach, Check, Place, Trial};
+use crate::model::{Class, Rule};
 use crate::text::{list, matches_prefix_pattern, quote};
 
-pub const RULE: Rule =
-    Rule { id: "scc/sysctls", summary: "A sysctl that is forbidden, or neither safe nor allowed", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/sysctls",
+        class: Class::PodSecurity,
+        what: "A sysctl that is forbidden, or neither safe nor allowed",
+    },
+    apply,
+};
 
 const SAFE: [&str; 12] = [
     "kernel.shm_rmid_forced",
@@ -42,7 +49,7 @@ fn apply(trial: &mut Trial) {
                 format!("allows only the safe ones and {}", list(allowed.iter()))
             };
             let field = format!("securityContext/sysctls/{index}/name");
-            Breach::new(field, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
+            Breach::new(field, name, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
         });
     }
 }

@@ -5,13 +5,20 @@ use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Breach, Place, Rule, Trial, only};
+use super::{Breach, Check, Place, Trial, only};
 use crate::model::scc::Spec;
+use crate::model::{Class, Rule};
 use crate::object::{Text, json, parse};
 use crate::text::quote;
 
-pub const RULE: Rule =
-    Rule { id: "scc/volumes", summary: "A type of volume, or a flex driver, that the SCC doesn't list", apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/volumes",
+        class: Class::PodSecurity,
+        what: "A type of volume, or a flex driver, that the SCC doesn't list",
+    },
+    apply,
+};
 
 /// The fields of a volume that `*` stands for, where it excludes `hostPath`.
 const KNOWN_TYPES: [&str; 29] = [
@@ -69,21 +76,33 @@ fn apply(trial: &mut Trial) {
                 let driver = quote(&flex_driver(source).unwrap_or_default());
                 let does = format!("mounts volume {name} with the flex driver {driver}");
                 let drivers = only(scc.allowed_flex_volumes.iter().map(|flex| &flex.driver));
-                return Breach::new(path, does, drivers, "use an allowed driver");
+                return Breach::new(
+                    path,
+                    format!("{name} {:?}", flex_driver(source)),
+                    does,
+                    drivers,
+                    "use an allowed driver",
+                );
             }
             let does = format!("mounts volume {name} of type {}", quote(field));
-            Breach::new(path, does, allows(), "remove the volume, or use an allowed type")
+            Breach::new(path, &name, does, allows(), "remove the volume, or use an allowed type")
         });
     }
     if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
         trial.refuse(Place::Pod, || {
             let fix = "set automountServiceAccountToken to false";
-            Breach::new("automountServiceAccountToken", "gets a projected volume for its token", allows(), fix)
+            Breach::new("automountServiceAccountToken", true, "gets a projected volume for its token", allows(), fix)
         });
     }
     if pod.gets_claims && !allows_type(scc, "persistentVolumeClaim") {
         trial.refuse(Place::Pod, || {
-            Breach::new("volumes", "gets a persistentVolumeClaim volume", allows(), "remove volumeClaimTemplates")
+            Breach::new(
+                "volumes",
+                "volumeClaimTemplates",
+                "gets a persistentVolumeClaim volume",
+                allows(),
+                "remove volumeClaimTemplates",
+            )
         });
     }
 }

@@ -8,32 +8,36 @@ use serde_json::Value;
 use super::{Judge, Place, mesh};
 use crate::model::names::{self, RBAC_GROUP};
 use crate::model::{Advice, Scc, Strip};
-use crate::settings::Config;
+use crate::settings::Settings;
 use crate::text::{list, quote, shell_word};
 
 /// A service account that needs an SCC.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct GrantNeeded {
+struct GrantNeeded {
     pub scc: Arc<str>,
     pub namespace: String,
     pub account: String,
 }
 
 impl GrantNeeded {
-    fn role(&self, config: &Config) -> String {
-        format!("{}{}", if config.is_openshift() { "system:openshift:scc:" } else { "tenure:scc:" }, self.scc)
+    fn role(&self, settings: &Settings) -> String {
+        format!(
+            "{}{}",
+            if settings.profile.counts_role_bindings() { "system:openshift:scc:" } else { "tenure:scc:" },
+            self.scc
+        )
     }
 
-    fn binding_name(&self, config: &Config) -> String {
-        format!("{}:{}:{}", self.role(config), self.namespace, self.account)
+    fn binding_name(&self, settings: &Settings) -> String {
+        format!("{}:{}:{}", self.role(settings), self.namespace, self.account)
     }
 
     /// The RoleBinding or ClusterRoleBinding that makes the grant.
-    pub fn to_yaml(&self, config: &Config) -> String {
+    fn to_yaml(&self, settings: &Settings) -> String {
         let [name, role, namespace, account] =
-            [&self.binding_name(config), &self.role(config), &self.namespace, &self.account]
+            [&self.binding_name(settings), &self.role(settings), &self.namespace, &self.account]
                 .map(|text| Value::from(text.as_str()));
-        let (kind, scope) = if config.is_openshift() {
+        let (kind, scope) = if settings.profile.counts_role_bindings() {
             ("RoleBinding", format!(", namespace: {namespace}"))
         } else {
             ("ClusterRoleBinding", String::new())
@@ -48,14 +52,14 @@ impl GrantNeeded {
         )
     }
 
-    fn command(&self, config: &Config) -> String {
-        let (name, role) = (self.binding_name(config), format!("--clusterrole={}", self.role(config)));
+    fn command(&self, settings: &Settings) -> String {
+        let (name, role) = (self.binding_name(settings), format!("--clusterrole={}", self.role(settings)));
         let account = format!("--serviceaccount={}:{}", self.namespace, self.account);
         let namespace = format!("--namespace={}", self.namespace);
         let user = format!("--serviceaccount={}", self.account);
-        let words: &[&str] = if !config.is_openshift() {
+        let words: &[&str] = if !settings.profile.counts_role_bindings() {
             &["kubectl", "create", "clusterrolebinding", &name, &role, &account]
-        } else if config.sccs.iter().any(|standard| standard.name == self.scc) {
+        } else if settings.sccs.iter().any(|standard| standard.name == self.scc) {
             &["kubectl", "create", "rolebinding", &name, &role, &account, &namespace]
         } else {
             // A custom SCC has no ClusterRole until `oc` makes one.
@@ -96,7 +100,7 @@ impl Judge<'_> {
         if !self.pod.contexts().any(|(place, context)| context.run_as_user.is_some() && is_mesh(place)) {
             return None;
         }
-        if self.facts.config.is_openshift() {
+        if !self.facts.settings.profile.extends_sccs() {
             let text = "A service mesh's containers keep their UIDs, and `sidecars` don't apply on OpenShift. \
                         Have the mesh use a UID from the namespace's range other than the first, or use another SCC.";
             let closest = self.closest().map(|scc| self.explain(scc).violations).unwrap_or_default();
@@ -129,7 +133,7 @@ impl Judge<'_> {
         let wider = removals.iter().fold(self.strip, |strip, removal| strip.with(removal.field));
         let is_template = !self.pod.path.is_empty();
         let caution = "The image must then work under any UID.";
-        if !self.facts.strips(is_template) {
+        if !self.facts.settings.profile.can_strip(is_template) {
             let text = format!("It would be admitted without those fields, which `tenure fix` removes. {caution}");
             return Some(Advice { text, command: None, grant: None });
         }
@@ -160,10 +164,10 @@ impl Judge<'_> {
         if self.is_usable(scc) {
             return Some(Advice { text, command: None, grant: None });
         }
-        let (config, account) = (&self.facts.config, self.pod.spec.account());
+        let (settings, account) = (&self.facts.settings, self.pod.spec.account());
         let grant =
             GrantNeeded { scc: scc.name.clone(), namespace: self.namespace.to_owned(), account: account.to_owned() };
-        if config.is_scoped() && !config.is_openshift() {
+        if settings.profile.grants_by_config_only() {
             let entry = format!(
                 "{{scc: {}, namespace: {}, serviceAccount: {}}}",
                 scc.name,
@@ -177,7 +181,7 @@ impl Judge<'_> {
             });
         }
         let text = format!("{text} An administrator can grant it:");
-        Some(Advice { text, command: Some(grant.command(config)), grant: Some(grant) })
+        Some(Advice { text, command: Some(grant.command(settings)), grant: Some(grant.to_yaml(settings)) })
     }
 }
 

@@ -25,7 +25,7 @@ pub struct OldIds {
 impl OldIds {
     pub fn of(pod: &Subject, ranges: &Ranges, facts: &Facts) -> Option<Self> {
         // OpenShift refuses such a pod before Tenure sees it.
-        if facts.config.is_openshift() || pod.is_running() {
+        if !facts.settings.profile.extends_sccs() || pod.is_running() {
             return None;
         }
         // Of an SCC that this cluster lacks, assume that it took every ID from the namespace.

@@ -90,9 +90,14 @@ impl<'a> Judge<'a> {
     }
 
     /// [`Self::admit`], but it confirms the grants before a refusal, and with `before_stripping`
-    /// also before anything is removed.
-    pub fn admit_confirmed(&mut self, lookups: &dyn Lookups, before_stripping: bool) -> Asked<Option<Admission<'a>>> {
+    /// also before anything is removed. With no `lookups`, the facts are taken to be current.
+    pub fn admit_confirmed(
+        &mut self,
+        lookups: Option<&dyn Lookups>,
+        before_stripping: bool,
+    ) -> Asked<Option<Admission<'a>>> {
         let admission = self.admit(self.strip);
+        let Some(lookups) = lookups else { return Ok(admission) };
         let strip = match &admission {
             None => self.strip,
             Some(found) if before_stripping && !found.outcome.removals.is_empty() => Strip::NONE,
@@ -104,7 +109,7 @@ impl<'a> Judge<'a> {
     /// Asks about each other SCC that would admit the pod, as its grant may be too new for the
     /// watches to have brought. Says whether one became usable.
     pub fn confirm_grants(&mut self, lookups: &dyn Lookups, strip: Strip) -> Asked<bool> {
-        if !self.facts.is_live() {
+        if !self.facts.settings.profile.is_live() {
             return Ok(false);
         }
         let would_admit = |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
@@ -150,7 +155,11 @@ impl<'a> Judge<'a> {
         };
         if outcome.violations.is_empty() {
             let message = format!("service account {} may use no SCC that admits it", quote(self.pod.spec.account()));
-            outcome.refuse_outright(Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message));
+            outcome.refuse_outright(Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message).about(
+                None,
+                "serviceAccountName",
+                self.pod.spec.account(),
+            ));
         }
         Refusal { outcome, advice }
     }
@@ -162,7 +171,8 @@ impl<'a> Judge<'a> {
             if !has_user_namespace {
                 return &*scc.name == "restricted-v3";
             }
-            !self.facts.config.is_openshift() && checks::unmappable_id(self.pod, &scc.spec, self.ranges).is_some()
+            self.facts.settings.profile.extends_sccs()
+                && checks::unmappable_id(self.pod, &scc.spec, self.ranges).is_some()
         };
         self.usable.iter().copied().min_by_key(|scc| {
             // On a tie, the one that everyone knows.
@@ -183,7 +193,11 @@ impl<'a> Judge<'a> {
         };
         let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
         let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
-        outcome.refuse_outright(Finding::error(catalog::REQUIRED_SCC, path, message).help(help));
+        outcome.refuse_outright(Finding::error(catalog::REQUIRED_SCC, path, message).help(help).about(
+            None,
+            names::REQUIRED_SCC,
+            name,
+        ));
         outcome
     }
 }

@@ -10,8 +10,7 @@ mod subject;
 pub mod trial;
 mod windows;
 
-pub use advice::GrantNeeded;
 pub use judge::{Admission, Judge, Refusal};
 pub use quota::Quota;
-pub use subject::{Place, Subject};
+pub use subject::{PERSISTENT_VOLUMES, Place, Subject};
 pub use trial::{Loss, Outcome, Removal, Setting};

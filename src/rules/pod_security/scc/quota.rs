@@ -1,6 +1,6 @@
 //! Bounds the memory that the findings about one pod take.
 
-use crate::model::Finding;
+use crate::model::{Finding, Rule};
 
 const MAX_FINDINGS: usize = 10_000;
 const MAX_BYTES: usize = 2 << 20;
@@ -17,9 +17,9 @@ pub struct Quota {
 
 impl Quota {
     /// Words a finding if there is room for it. A rule's findings must come one after another.
-    pub fn word(&mut self, rule: &'static str, finding: impl FnOnce() -> Finding) -> Option<Finding> {
-        if rule != self.rule {
-            self.rule = rule;
+    pub fn word(&mut self, rule: &'static Rule, finding: impl FnOnce() -> Finding) -> Option<Finding> {
+        if rule.id != self.rule {
+            self.rule = rule.id;
             self.findings_of_rule = 0;
         }
         let is_used_up = self.findings >= MAX_FINDINGS || self.bytes >= MAX_BYTES;

@@ -7,7 +7,7 @@ use crate::object::{Container, Metadata, PodSpec, SecurityContext, Template};
 use crate::text::quote;
 
 /// The types of volume whose files outlive the pod.
-const PERSISTENT_VOLUMES: [&str; 22] = [
+pub const PERSISTENT_VOLUMES: [&str; 22] = [
     "awsElasticBlockStore",
     "azureDisk",
     "azureFile",
@@ -53,6 +53,7 @@ enum Stage {
 pub struct Subject<'a> {
     /// A JSON pointer to the pod: empty, or that of a workload's template.
     pub path: &'a str,
+    spec_path: &'a str,
     pub meta: &'a Metadata<'a>,
     pub spec: &'a PodSpec<'a>,
     /// The containers to judge.
@@ -79,6 +80,7 @@ impl<'a> Subject<'a> {
         let containers = containers.collect();
         Self {
             path: "",
+            spec_path: "/spec",
             meta,
             spec,
             containers,
@@ -92,10 +94,14 @@ impl<'a> Subject<'a> {
     /// The pods that a template will make.
     pub fn template(template: &'a Template<'a>) -> Option<Self> {
         let claims = template.siblings.get("volumeClaimTemplates");
+        let mut pod = Self::pod(template.meta(), template.pod.spec.as_deref()?).not_yet_created();
+        pod.containers
+            .extend(template.implied_container.iter().map(|implied| (Place::Container("containers", 0), implied)));
         Some(Self {
-            path: template.path,
+            path: &template.path,
+            spec_path: &template.spec_path,
             gets_claims: claims.is_some_and(|claims| claims.get().contains('{')),
-            ..Self::pod(template.meta(), template.pod.spec.as_deref()?).not_yet_created()
+            ..pod
         })
     }
 
@@ -183,8 +189,8 @@ impl<'a> Subject<'a> {
     pub fn pointer(&self, place: Place, field: &str) -> String {
         match place {
             _ if field.starts_with('/') => [self.path, field].concat(),
-            Place::Pod => [self.path, "/spec/", field].concat(),
-            Place::Container(list, index) => format!("{}/spec/{list}/{index}/{field}", self.path),
+            Place::Pod => [self.spec_path, "/", field].concat(),
+            Place::Container(list, index) => format!("{}/{list}/{index}/{field}", self.spec_path),
         }
     }
 

@@ -8,9 +8,10 @@ use super::copied::OldIds;
 use super::{Judge, Place, Quota, Subject, mesh};
 use crate::facts::Facts;
 use crate::model::scc::Spec;
-use crate::model::{Finding, Ranges, Scc, Strip, Strippable};
+use crate::model::{Finding, Ranges, Rule, Scc, Strip, Strippable};
+use crate::rules::catalog;
 use crate::rules::pod_security::checks;
-use crate::settings::Config;
+use crate::settings::Settings;
 use crate::text::shorten;
 
 /// Longer than any real value that a warning quotes.
@@ -21,7 +22,7 @@ pub struct Trial<'a> {
     pub scc: &'a Spec,
     pub pod: &'a Subject<'a>,
     pub ranges: &'a Ranges,
-    pub config: &'a Config,
+    pub settings: &'a Settings,
     facts: &'a Facts,
     strip: Strip,
     /// For advice: judge as if `sidecars` listed each container of a service mesh.
@@ -29,7 +30,7 @@ pub struct Trial<'a> {
     /// Worked out only when an ID is refused.
     old_ids: OnceCell<Option<OldIds>>,
     detail: Detail,
-    rule: &'static str,
+    rule: &'static Rule,
     quota: Quota,
     outcome: Outcome,
 }
@@ -74,7 +75,7 @@ pub struct Outcome {
 /// A refused value that is stripped instead.
 #[derive(Debug)]
 pub struct Removal {
-    pub rule: &'static str,
+    pub rule: &'static Rule,
     pub place: Place,
     pub field: Strippable,
     pub value: String,
@@ -83,7 +84,7 @@ pub struct Removal {
 /// A default for a security context. `field` is a relative JSON pointer.
 #[derive(Debug)]
 pub struct Setting {
-    pub rule: &'static str,
+    pub rule: &'static Rule,
     pub place: Place,
     pub field: &'static str,
     pub value: Value,
@@ -95,6 +96,8 @@ pub struct Setting {
 pub struct Breach {
     /// Relative to the place, or to the pod if it starts with `/`.
     pub field: String,
+    /// What the pod has there.
+    pub value: String,
     pub does: String,
     pub allows: String,
     pub fix: &'static str,
@@ -103,11 +106,12 @@ pub struct Breach {
 impl Breach {
     pub fn new(
         field: impl Into<String>,
+        value: impl ToString,
         does: impl Into<String>,
         allows: impl Into<String>,
         fix: &'static str,
     ) -> Self {
-        Self { field: field.into(), does: does.into(), allows: allows.into(), fix }
+        Self { field: field.into(), value: value.to_string(), does: does.into(), allows: allows.into(), fix }
     }
 }
 
@@ -132,13 +136,13 @@ impl<'a> Trial<'a> {
             scc: &scc.spec,
             pod: judge.pod,
             ranges: judge.ranges,
-            config: &judge.facts.config,
+            settings: &judge.facts.settings,
             facts: judge.facts,
             strip,
             assumes_sidecars: judge.assumes_sidecars,
             old_ids: OnceCell::new(),
             detail: Detail::Changes,
-            rule: "",
+            rule: catalog::NO_USABLE_SCC,
             quota: Quota::default(),
             outcome: Outcome::default(),
         }
@@ -174,17 +178,17 @@ impl<'a> Trial<'a> {
     /// Records the changes that the pod needs, and stops at the first rule that refuses it.
     pub fn run(mut self) -> Outcome {
         // OpenShift has no such extras, and an SCC that allows privileged containers allows anything.
-        let has_baseline = !self.config.is_openshift() && !*self.scc.allow_privileged_container;
-        for rule in checks::SCC.iter().chain(checks::BASELINE.iter().filter(|_| has_baseline)) {
-            self.rule = rule.id;
-            (rule.apply)(&mut self);
+        let has_baseline = self.settings.profile.extends_sccs() && !*self.scc.allow_privileged_container;
+        for check in checks::SCC.iter().chain(checks::BASELINE.iter().filter(|_| has_baseline)) {
+            self.rule = check.rule;
+            (check.apply)(&mut self);
             if self.outcome.is_refused && matches!(self.detail, Detail::Verdict | Detail::Changes) {
                 break;
             }
         }
         // Last and alone, so that a pod with other faults is told of the same ones as on OpenShift.
         if !self.outcome.is_refused {
-            self.rule = checks::MAPPABLE_IDS.id;
+            self.rule = checks::MAPPABLE_IDS.rule;
             (checks::MAPPABLE_IDS.apply)(&mut self);
         }
         self.outcome
@@ -195,9 +199,12 @@ impl<'a> Trial<'a> {
         self.outcome.violation_count += 1;
         if self.detail == Detail::Wording {
             self.outcome.violations.extend(self.quota.word(self.rule, || {
-                let Breach { field, does, allows, fix } = breach();
+                let Breach { field, value, does, allows, fix } = breach();
                 let message = format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
-                Finding::error(self.rule, self.pod.pointer(place, &field), message).help(fix)
+                let container = self.pod.container(place).map(|container| container.name.as_str());
+                Finding::error(self.rule, self.pod.pointer(place, &field), message)
+                    .help(fix)
+                    .about(container, &field, &value)
             }));
         }
     }
@@ -257,6 +264,7 @@ impl<'a> Trial<'a> {
                 let fix = "create the pod again, and it gets the default";
                 Breach::new(
                     ["securityContext/", field].concat(),
+                    "null",
                     format!("lacks the default for {field}"),
                     requires,
                     fix,
@@ -269,7 +277,7 @@ impl<'a> Trial<'a> {
 
     /// Every default is a Linux setting. OpenShift goes by `spec.os` alone, and such a pod has no trial there.
     pub fn has_linux_defaults(&self) -> bool {
-        !self.pod.is_windows || self.config.is_openshift()
+        !self.pod.is_windows || !self.settings.profile.extends_sccs()
     }
 
     fn records_changes(&self) -> bool {

@@ -1,8 +1,7 @@
 //! Where a namespace's tenant comes from: our own label, Capsule's, or an HNC tree.
 
-use crate::model::{Finding, names};
+use crate::model::names;
 use crate::object::Metadata;
-use crate::rules::catalog;
 use crate::settings::Tenancy;
 use crate::text::quote;
 
@@ -45,13 +44,4 @@ pub fn is_source(key: &str, tenancy: &Tenancy) -> bool {
     tenancy.managed_labels().any(|managed| managed == key)
         || (tenancy.capsule && key == names::CAPSULE_TENANT)
         || (tenancy.hnc_root.is_some() && key.ends_with(names::HNC_DEPTH_SUFFIX))
-}
-
-pub fn finding(namespace: &str, disagreement: &str) -> Finding {
-    Finding::error(
-        catalog::SOURCES,
-        "/metadata/labels",
-        format!("the tenant of namespace {namespace} is unclear: {disagreement}"),
-    )
-    .help("have an administrator correct the namespace's labels")
 }

@@ -1,0 +1,51 @@
+//! The flags that choose a report's format, and printing it.
+
+use std::io::IsTerminal;
+
+use super::output;
+use crate::report::{self, Report, Status};
+use crate::sources::inputs::Broken;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+    Junit,
+    Github,
+}
+
+#[derive(clap::Args)]
+#[group(id = "report")]
+pub struct Arguments {
+    /// The format of the report
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    deny_warnings: bool,
+}
+
+impl Arguments {
+    pub fn print(&self, report: &Report) -> anyhow::Result<Status> {
+        let rendered = match self.format {
+            Format::Text => report::text(report, output::has_colour(&std::io::stdout())),
+            Format::Json => report::json(report)?,
+            Format::Sarif => report::sarif(report)?,
+            Format::Junit => report::junit(report, self.deny_warnings)?,
+            Format::Github => report::github(report),
+        };
+        output::print(rendered.as_bytes())?;
+        // Standard output may be going to a file, and a person must still see why the run failed.
+        let is_text = self.format == Format::Text;
+        for Broken { file, problem, .. } in
+            report.broken.iter().filter(|_| !(is_text && std::io::stdout().is_terminal()))
+        {
+            output::tell(&format!("could not check {}", file.locate(problem)));
+        }
+        if !is_text {
+            output::print_aside(&report::closing(report));
+        }
+        Ok(report.status(self.deny_warnings))
+    }
+}

@@ -1,0 +1,134 @@
+//! Takes one request through the rules that apply to it.
+
+use std::sync::Arc;
+
+use crate::facts::{Expected, Facts, Namespace};
+use crate::model::{Decision, Finding, Mode, Operation, Phase, Request, Webhook, names};
+use crate::object::{Invalid, Item, Kind, Patch, Template, field_name, find_containers};
+use crate::rules::{Asked, Lookups, Review, Stop, Templates, catalog, namespaces, ownership, pod_security, tenancy};
+use crate::settings::KindRow;
+use crate::text::list;
+
+/// Each of a workload's templates may have thousands of findings, and an answer shows a few.
+const MAX_FINDINGS: usize = 20_000;
+
+/// Judges one admission request. Where that takes something that `facts` can't know, it asks
+/// `lookups`; if they have no answer yet, the caller finds one and decides again.
+pub fn decide(phase: Phase, request: &Request, facts: &Facts, lookups: &dyn Lookups) -> Asked<Decision> {
+    let mut decision = Decision::default();
+    match apply_rules(phase, request, facts, lookups, &mut decision) {
+        Ok(()) => Ok(decision),
+        Err(Stop::Ask(ask)) => Err(ask),
+        Err(Stop::Invalid(invalid)) => Ok(Decision::refusal(catalog::invalid(&invalid))),
+    }
+}
+
+fn apply_rules(
+    phase: Phase,
+    request: &Request,
+    facts: &Facts,
+    lookups: &dyn Lookups,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    if request.operation == Operation::Other || request.user.groups.has(names::BREAK_GLASS) {
+        return Ok(());
+    }
+    let new = request.item(request.object.as_ref(), "object")?;
+    let is_update = request.operation == Operation::Update;
+    let old = is_update.then(|| request.item(request.old_object.as_ref(), "oldObject")).transpose()?;
+    let review = Review { phase, request, new, old, facts, settings: &facts.settings, lookups };
+    decision.patch = Patch::to(new.object);
+
+    // A Binding's labels and annotations are added to its pod.
+    let row = facts.settings.kinds.get(if new.kind == Kind::BINDING { Kind::POD } else { new.kind });
+    if new.kind == Kind::NAMESPACE {
+        namespaces::review(&review, decision)?;
+    } else if facts.is_exempt(new.namespace) {
+        return Ok(());
+    } else if let Some(row) = row.filter(|row| row.is_labelled) {
+        apply_rules_of_mode(&review, row, decision)?;
+    }
+    // Whatever changes a key goes to a webhook that fails closed, so one that fails open reserves nothing.
+    if phase == Phase::Validate && facts.settings.profile.has_webhook() && request.webhook != Some(Webhook::Warning) {
+        ownership::review(&review, decision)?;
+    }
+    Ok(decision.patch.ensure_whole()?)
+}
+
+/// The rules that follow the namespace's mode.
+fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) -> Result<(), Stop> {
+    if review.new.namespace.is_empty() {
+        return Err(Invalid::new("/metadata/namespace", "the request names no namespace").into());
+    }
+    let namespace = namespace_of(review, row)?;
+    if namespace.mode == Mode::Off {
+        return Ok(());
+    }
+    let has_labels = review.settings.profile.has_webhook();
+    if !row.is_workload() {
+        pod_security::review(review, &namespace, &Templates::default(), decision)?;
+    } else if pod_security::reads_template(review) {
+        let (templates, problem) = match templates_of(review.new, row) {
+            Ok(found) => found,
+            Err(invalid) if namespace.mode == Mode::Enforce => return Err(invalid.into()),
+            Err(invalid) => (Vec::new(), Some(catalog::invalid(&invalid))),
+        };
+        if review.phase == Phase::Validate {
+            decision.findings.extend(problem.map(|finding| finding.in_mode(namespace.mode)));
+        }
+        for template in templates {
+            let templates = Templates { new: Some(template), stored: review.old.map(|old| old.object) };
+            pod_security::review(review, &namespace, &templates, decision)?;
+            if has_labels && review.phase == Phase::Validate {
+                tenancy::check_selector(review, &namespace, &templates, decision);
+            }
+            keep_within_limit(&mut decision.findings);
+        }
+    }
+    if has_labels {
+        tenancy::review(review, &namespace, decision);
+    }
+    Ok(())
+}
+
+/// A workload's templates, and a finding if a pointer in the config seems to miss them.
+pub(super) fn templates_of<'a>(item: Item<'a>, row: &KindRow) -> Result<(Vec<Template<'a>>, Option<Finding>), Invalid> {
+    let templates = Template::find_all(item.object, &row.pod_paths)?;
+    if !row.has_unproven_paths || templates.iter().any(|template| template.pod.spec.is_some()) {
+        return Ok((templates, None));
+    }
+    let message =
+        format!("`workloads` says that a {}'s pods are at {}, but none is there", item.kind.name, list(&row.pod_paths));
+    let finding = match find_containers(item.object)? {
+        Some(path) => {
+            let message = format!("{message}, while {} has containers", field_name(&path));
+            Finding::error(catalog::POD_PATH, path, message).help("correct the pointer in Tenure's config")
+        }
+        // Some kinds may leave their template out, as a Rollout with a `workloadRef` does.
+        None => Finding::warning(catalog::POD_PATH, "", message),
+    };
+    Ok((templates, Some(finding)))
+}
+
+pub(super) fn keep_within_limit(findings: &mut Vec<Finding>) {
+    if findings.len() > MAX_FINDINGS {
+        findings.sort_by_key(|finding| !finding.is_error());
+        findings.truncate(MAX_FINDINGS);
+    }
+}
+
+/// One that the watch has yet to bring, or that contradicts the call, is looked up.
+fn namespace_of(review: &Review, row: &KindRow) -> Asked<Arc<Namespace>> {
+    // An ownership webhook validates in every mode, and there is no telling its call from the one for `enforce`.
+    let may_ignore_mode = review.phase == Phase::Validate && !row.is_workload() && !row.claims.is_empty();
+    let mode = match review.request.webhook {
+        Some(Webhook::Enforcing) if !may_ignore_mode => Some(Mode::Enforce),
+        Some(Webhook::Warning) => Some(Mode::Warn),
+        _ => None,
+    };
+    let expected = Expected { range: row.is_workload(), mode };
+    match review.facts.namespace(review.new.namespace) {
+        Some(known) if known.has(expected) && !known.may_get_tenant => Ok(known.clone()),
+        _ => review.lookups.namespace(review.new.namespace, expected),
+    }
+}

@@ -1,0 +1,143 @@
+//! What `fix` should change in a manifest.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::facts::{Facts, Namespace};
+use crate::model::{Strip, Strippable};
+use crate::object::{Invalid, Item, Template};
+use crate::rules::pod_security::judge_in;
+use crate::rules::pod_security::scc::{Place, Subject};
+use crate::yaml::insert::Addition;
+
+/// The changes that rid a manifest of the values that its SCC refuses.
+#[derive(Debug)]
+pub struct Repair {
+    /// JSON pointers. There is at least one.
+    pub removals: Vec<String>,
+    /// What keeps the pod from gaining root, or losing a group, through the removals.
+    pub additions: Vec<Addition>,
+    pub has_persistent_volume: bool,
+}
+
+impl Repair {
+    /// `None` if the object lacks a place that the repair names.
+    pub fn apply(&self, object: &mut Value) -> Option<()> {
+        for pointer in &self.removals {
+            let (parent, key) = pointer.rsplit_once('/')?;
+            object.pointer_mut(parent)?.as_object_mut()?.remove(key)?;
+        }
+        for Addition { pointer, value, .. } in &self.additions {
+            let (parent, key) = pointer.rsplit_once('/')?;
+            match (object.pointer_mut(parent)?.as_object_mut()?.entry(key).or_insert(Value::Null), value) {
+                (Value::Array(items), Value::Array(added)) => items.extend(added.iter().cloned()),
+                (field, _) => *field = value.clone(),
+            }
+        }
+        Some(())
+    }
+}
+
+/// How to remove the fields of a manifest that its SCC refuses and that `strip` lists, if it has any.
+pub fn repair(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) -> Result<Option<Repair>, Invalid> {
+    if item.is_managed_replica_set() {
+        return Ok(None);
+    }
+    let templates = templates_of(item, facts)?;
+    let repairs =
+        pods_of(item, &templates).filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip));
+    Ok(repairs.reduce(|mut all, next| {
+        all.removals.extend(next.removals);
+        all.additions.extend(next.additions);
+        all.has_persistent_volume |= next.has_persistent_volume;
+        all
+    }))
+}
+
+fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip) -> Option<Repair> {
+    let mut judge = judge_in(namespace, pod, facts, &mut Vec::new())?;
+    judge.strip = strip;
+    let mut outcome = judge.admit(strip).map_or_else(|| judge.refusal().outcome, |admission| admission.outcome);
+    // Without its own UID, a container would run as the pod's root.
+    if pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0)) {
+        outcome.removals.retain(|removal| removal.field != Strippable::RunAsUser);
+    }
+    if outcome.removals.is_empty() {
+        return None;
+    }
+
+    let removed_uids = outcome.removals.iter().filter(|removal| removal.field == Strippable::RunAsUser);
+    let places = places_to_forbid_root(pod, &removed_uids.map(|removal| removal.place).collect());
+    let mut additions: Vec<Addition> = places.into_iter().map(|place| forbid_root(pod, place)).collect();
+    additions.extend(outcome.moved_group.map(|group| Addition {
+        pointer: pod.pointer(Place::Pod, "securityContext/supplementalGroups"),
+        value: json!([group]),
+        replaces: Strippable::FsGroup.field(),
+    }));
+    let removals = outcome.removals.iter().map(|removal| removal.pointer(pod)).collect();
+    Some(Repair { removals, additions, has_persistent_volume: pod.has_persistent_volume() })
+}
+
+/// The pointer to a pod's `runAsUser` if no container inherits it, so that no SCC has judged it.
+pub fn unused_uid(item: Item, facts: &Facts) -> Result<Option<String>, Invalid> {
+    let is_unused = |pod: &Subject| {
+        let has_uid = |place| pod.context(place).is_some_and(|context| context.run_as_user.is_some());
+        has_uid(Place::Pod) && pod.containers.iter().all(|(place, _)| has_uid(*place))
+    };
+    let templates = templates_of(item, facts)?;
+    Ok(pods_of(item, &templates).find(is_unused).map(|pod| pod.pointer(Place::Pod, "securityContext/runAsUser")))
+}
+
+/// Where `runAsNonRoot: true` must be written once the places in `removed` lose their `runAsUser`.
+///
+/// Outside `enforce` nothing assigns a UID, so a container with none runs as its image's user.
+fn places_to_forbid_root(pod: &Subject, removed: &BTreeSet<Place>) -> Vec<Place> {
+    // Windows ignores UIDs, so removing one doesn't change who the pod runs as.
+    if pod.is_windows {
+        return Vec::new();
+    }
+    let written_uid = |place| pod.context(place).and_then(|context| context.run_as_user);
+    let kept_uid = |place| if removed.contains(&place) { None } else { written_uid(place) };
+    let non_root = |place| pod.context(place).and_then(|context| context.run_as_non_root);
+    let containers = || pod.containers.iter().map(|(place, _)| *place);
+
+    let mut places = Vec::new();
+    let mut pod_forbids_root = non_root(Place::Pod) == Some(true);
+    // The kubelet won't start a container with UID 0 that inherits `runAsNonRoot: true`.
+    let has_root_heir = containers().any(|place| kept_uid(place) == Some(0) && non_root(place).is_none());
+    if removed.contains(&Place::Pod) && !pod_forbids_root && !has_root_heir {
+        places.push(Place::Pod);
+        pod_forbids_root = true;
+    }
+    for place in containers() {
+        let had_uid = written_uid(place).or(written_uid(Place::Pod)).is_some();
+        let keeps_uid = kept_uid(place).or(kept_uid(Place::Pod)).is_some();
+        if had_uid && !keeps_uid && !non_root(place).unwrap_or(pod_forbids_root) {
+            places.push(place);
+        }
+    }
+    places
+}
+
+fn forbid_root(pod: &Subject, place: Place) -> Addition {
+    let (field, value) = match pod.context(place) {
+        Some(_) => ("securityContext/runAsNonRoot", json!(true)),
+        None => ("securityContext", json!({"runAsNonRoot": true})),
+    };
+    Addition { pointer: pod.pointer(place, field), value, replaces: Strippable::RunAsUser.field() }
+}
+
+fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, Invalid> {
+    facts
+        .settings
+        .kinds
+        .workload(item.kind)
+        .map_or(Ok(Vec::new()), |row| Template::find_all(item.object, &row.pod_paths))
+}
+
+/// The object itself if it is a pod, and else those of its templates.
+pub(super) fn pods_of<'a>(item: Item<'a>, templates: &'a [Template<'a>]) -> impl Iterator<Item = Subject<'a>> {
+    let pod = item.object.pod_spec.as_deref().map(|spec| Subject::pod(item.meta(), spec));
+    pod.into_iter().chain(templates.iter().filter_map(Subject::template))
+}

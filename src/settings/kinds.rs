@@ -1,0 +1,248 @@
+//! The table of kinds: all that Tenure knows of each kind of object, in one row.
+//!
+//! Workloads, labelled kinds and holders of keys come from `builtin.yaml` and the config. The kinds
+//! that the code names are added here.
+
+use json_patch::jsonptr::PointerBuf;
+
+use super::{Config, OwnershipRule, Profile, Resource, Source};
+use crate::model::{Action, eck};
+use crate::object::Kind;
+
+/// The well-known kinds that live outside any namespace, for manifests that name none.
+const CLUSTER_SCOPED: [&str; 15] = [
+    "APIService",
+    "CSIDriver",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "CustomResourceDefinition",
+    "IngressClass",
+    "MutatingWebhookConfiguration",
+    "Namespace",
+    "Node",
+    "PersistentVolume",
+    "PriorityClass",
+    "RuntimeClass",
+    "SecurityContextConstraints",
+    "StorageClass",
+    "ValidatingWebhookConfiguration",
+];
+
+/// The index that a stream of objects goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feed {
+    Namespaces,
+    Sccs,
+    Roles,
+    Bindings,
+    Claims,
+    /// The ECK operators among the workloads that match this label selector. Empty matches all.
+    EckOperators(&'static str),
+    EckConfigs,
+}
+
+impl Feed {
+    /// Whether its objects hold keys.
+    pub fn is_ownership(self) -> bool {
+        matches!(self, Self::Claims | Self::EckOperators(_) | Self::EckConfigs)
+    }
+}
+
+/// The objects of a kind that the facts are kept current with.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    pub feeds: Vec<Feed>,
+    pub namespace: Option<String>,
+    pub labels: Option<&'static str>,
+    pub name: Option<String>,
+}
+
+#[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "these are the table's columns")]
+pub struct KindRow {
+    pub resource: Resource,
+    pub is_cluster_scoped: bool,
+    /// Where its pods are. Empty for a pod itself.
+    pub pod_paths: Vec<PointerBuf>,
+    /// The paths come from the config alone, and so may be mistyped.
+    pub has_unproven_paths: bool,
+    /// It takes the tenant label, and follows its namespace's mode.
+    pub is_labelled: bool,
+    /// The rules under which it holds keys, each with how it does.
+    pub claims: Vec<(OwnershipRule, Source)>,
+    /// The indexes that any object of the kind goes to.
+    pub feeds: Vec<Feed>,
+    pub watches: Vec<Watch>,
+    /// A rule looks it up by name, or needs it to tell an update from a creation.
+    pub is_looked_up: bool,
+    /// Only an object with a value at this pointer matters.
+    pub matters_with: Option<&'static str>,
+}
+
+impl KindRow {
+    pub fn is_workload(&self) -> bool {
+        !self.pod_paths.is_empty()
+    }
+
+    pub fn has_pods(&self) -> bool {
+        self.is_workload() || self.resource.kind() == Kind::POD
+    }
+
+    /// Whether any rule reads more of it than its metadata.
+    pub fn is_read_whole(&self) -> bool {
+        self.has_pods() || self.is_looked_up || !self.feeds.is_empty()
+    }
+
+    fn feed(&mut self, feed: Feed, is_watched: bool) -> &mut Self {
+        self.feeds.push(feed);
+        if is_watched {
+            self.watches.push(Watch { feeds: vec![feed], ..Watch::default() });
+        }
+        self
+    }
+}
+
+#[derive(Debug)]
+pub struct Kinds(Vec<KindRow>);
+
+impl Kinds {
+    pub(super) fn new(config: &Config, profile: &Profile) -> Self {
+        let mut kinds = Self(Vec::new());
+        // Pods are most of all requests, so theirs is the first row.
+        kinds.named(Kind::POD).is_labelled = true;
+        kinds.add_workloads(config);
+        for resource in config.tenancy.resources.iter().flatten() {
+            kinds.row(resource.clone()).is_labelled = true;
+        }
+        kinds.add_holders(config);
+        kinds.add_facts(profile);
+        if config.ownership.eck != Action::Off {
+            kinds.add_eck(config);
+        }
+        kinds
+    }
+
+    pub fn get(&self, kind: Kind) -> Option<&KindRow> {
+        self.0.iter().find(|row| row.resource.kind() == kind)
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &KindRow> + Clone {
+        self.0.iter()
+    }
+
+    pub fn workload(&self, kind: Kind) -> Option<&KindRow> {
+        self.get(kind).filter(|row| row.is_workload())
+    }
+
+    /// Every workload, and then pods, so that an owner is seen before what it owns.
+    pub fn with_pods(&self) -> impl Iterator<Item = &KindRow> {
+        self.rows().filter(|row| row.is_workload()).chain(self.get(Kind::POD))
+    }
+
+    pub fn feeds(&self, kind: Kind) -> &[Feed] {
+        self.get(kind).map_or(&[], |row| &row.feeds)
+    }
+
+    pub fn claims(&self, kind: Kind) -> &[(OwnershipRule, Source)] {
+        self.get(kind).map_or(&[], |row| &row.claims)
+    }
+
+    pub fn is_cluster_scoped(&self, kind: Kind) -> bool {
+        CLUSTER_SCOPED.contains(&kind.name) || self.get(kind).is_some_and(|row| row.is_cluster_scoped)
+    }
+
+    fn add_workloads(&mut self, config: &Config) {
+        let built_in = config.built_in_workloads.iter().map(|workload| (workload, true));
+        for (workload, is_built_in) in built_in.chain(config.workloads.iter().map(|workload| (workload, false))) {
+            let row = self.row(workload.resource());
+            row.has_unproven_paths |= !is_built_in && row.pod_paths.is_empty();
+            row.is_labelled = true;
+            if !row.pod_paths.contains(&workload.template) {
+                row.pod_paths.push(workload.template.clone());
+            }
+        }
+    }
+
+    fn add_holders(&mut self, config: &Config) {
+        for (rule, source) in config.ownership.sources() {
+            let row = self.row(source.resource());
+            // A source may name the version to read.
+            row.resource = source.resource();
+            row.is_cluster_scoped |= source.cluster_scoped;
+            row.claims.push((rule.clone(), source.clone()));
+            match row.watches.first_mut() {
+                None => {
+                    row.feeds.push(Feed::Claims);
+                    let namespace = source.namespace.clone();
+                    row.watches.push(Watch { feeds: vec![Feed::Claims], namespace, ..Watch::default() });
+                }
+                Some(watch) if watch.namespace != source.namespace => watch.namespace = None,
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn add_facts(&mut self, profile: &Profile) {
+        // A namespace holds its block of IDs as a key.
+        let namespaces = self.named(Kind::NAMESPACE);
+        namespaces.feeds = vec![Feed::Namespaces, Feed::Claims];
+        namespaces.watches = vec![Watch { feeds: namespaces.feeds.clone(), ..Watch::default() }];
+        namespaces.is_looked_up = true;
+        self.named(Kind::CLUSTER_ROLE).feed(Feed::Roles, true);
+        self.named(Kind::CLUSTER_ROLE_BINDING).feed(Feed::Bindings, true);
+        self.named(Kind::SCC).feed(Feed::Sccs, profile.watches_sccs());
+        if profile.counts_role_bindings() {
+            self.named(Kind::ROLE).feed(Feed::Roles, true);
+            self.named(Kind::ROLE_BINDING).feed(Feed::Bindings, true);
+        }
+        self.named(Kind::CLUSTER_POOL).is_looked_up = true;
+        let tenants = self.named(Kind::CAPSULE_TENANT);
+        tenants.is_looked_up = true;
+        tenants.is_cluster_scoped = true;
+    }
+
+    fn add_eck(&mut self, config: &Config) {
+        for kind in eck::OPERATOR_KINDS {
+            let watch = |selector| Watch {
+                feeds: vec![Feed::EckOperators(selector)],
+                labels: Some(selector),
+                ..Watch::default()
+            };
+            self.named(kind).feed(Feed::EckOperators(""), false).watches.extend(eck::OPERATOR_SELECTORS.map(watch));
+        }
+        let config_maps = self.named(Kind::CONFIG_MAP);
+        if !config_maps.is_read_whole() {
+            config_maps.matters_with = Some(eck::CONFIG_POINTER);
+        }
+        let name = Some(config.ownership.eck_config_map.clone());
+        config_maps.feed(Feed::EckConfigs, false).watches.push(Watch {
+            feeds: vec![Feed::EckConfigs],
+            name,
+            ..Watch::default()
+        });
+    }
+
+    fn named(&mut self, kind: Kind) -> &mut KindRow {
+        self.row(Resource::builtin(kind))
+    }
+
+    #[expect(clippy::indexing_slicing, reason = "the index is that of a row that was just found or added")]
+    fn row(&mut self, resource: Resource) -> &mut KindRow {
+        let index = self.0.iter().position(|row| row.resource.kind() == resource.kind()).unwrap_or(self.0.len());
+        if index == self.0.len() {
+            self.0.push(KindRow {
+                is_cluster_scoped: CLUSTER_SCOPED.contains(&resource.kind.as_str()),
+                resource,
+                pod_paths: Vec::new(),
+                has_unproven_paths: false,
+                is_labelled: false,
+                claims: Vec::new(),
+                feeds: Vec::new(),
+                watches: Vec::new(),
+                is_looked_up: false,
+                matters_with: None,
+            });
+        }
+        &mut self.0[index]
+    }
+}
