@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-const LONGEST_VALUE: usize = 253;
-const LONGEST_LIST: usize = 10;
+const MAX_VALUE_CHARACTERS: usize = 253;
+const MAX_LIST_ITEMS: usize = 10;
 
 /// A user's value, cut short, escaped and in quotes.
 pub fn quote(value: &str) -> String {
-    format!("{:?}", shorten(value, LONGEST_VALUE))
+    format!("{:?}", shorten(value, MAX_VALUE_CHARACTERS))
 }
 
 pub fn shorten(text: &str, characters: usize) -> Cow<'_, str> {
@@ -40,13 +40,13 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     if !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:/=,".contains(&b)) {
         return word.into();
     }
-    format!("'{}'", printable(&shorten(word, 4 * LONGEST_VALUE)).replace('\'', r"'\''")).into()
+    format!("'{}'", printable(&shorten(word, 4 * MAX_VALUE_CHARACTERS)).replace('\'', r"'\''")).into()
 }
 
 /// The first few items, and a count of the rest.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(LONGEST_LIST).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items.by_ref().take(MAX_LIST_ITEMS).map(|item| item.to_string()).collect();
     match items.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
@@ -84,5 +84,5 @@ pub fn stable_digest(text: &str) -> String {
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    shorten(&problem.replace("expected i64", "expected an integer"), 2 * LONGEST_VALUE).into_owned()
+    shorten(&problem.replace("expected i64", "expected an integer"), 2 * MAX_VALUE_CHARACTERS).into_owned()
 }

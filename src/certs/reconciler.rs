@@ -18,7 +18,7 @@ use crate::settings::{Config, Resource};
 /// How long a new replica lets running ones restore a wiped Secret, before it starts over.
 const RESTORE_GRACE: Duration = Duration::from_secs(2);
 /// So many in a row are no race, but something like an immutable Secret.
-const MOST_CONFLICTS: u64 = 10;
+const MAX_CONFLICTS: u64 = 10;
 const RETRY: Duration = Duration::from_millis(500);
 /// In case a watch has gone silent.
 const LONGEST_SLEEP: Duration = Duration::from_secs(20);
@@ -77,7 +77,7 @@ impl Reconciler {
             let pause = match result {
                 Ok(pause) => pause.min(LONGEST_SLEEP).min(self.rotation.settings.settle_time / 2),
                 // Another replica took the step first.
-                Err(_) if (1..MOST_CONFLICTS).contains(&conflicts) => Duration::from_millis(fastrand::u64(10..50)),
+                Err(_) if (1..MAX_CONFLICTS).contains(&conflicts) => Duration::from_millis(fastrand::u64(10..50)),
                 Err(error) => {
                     self.resolver.report(error.root_cause().to_string());
                     RETRY

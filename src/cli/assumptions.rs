@@ -47,7 +47,7 @@ pub struct Arguments {
 }
 
 /// The settings of one run, with the platform settled.
-pub struct Setting<'a> {
+pub struct Context<'a> {
     arguments: &'a Arguments,
     pub settings: Arc<Settings>,
     cluster: Option<(tokio::runtime::Runtime, Api)>,
@@ -63,7 +63,7 @@ impl Arguments {
         Ok(self.exclude.iter().fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone())).build()?)
     }
 
-    pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Setting<'_>> {
+    pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Context<'_>> {
         let reads_input =
             self.paths.iter().chain(&self.facts).chain(&self.config).filter(|path| path.as_os_str() == "-");
         anyhow::ensure!(reads_input.count() <= 1, "standard input can be read only once");
@@ -78,11 +78,11 @@ impl Arguments {
             cluster = Some((runtime, api));
         }
         let assumptions = Assumptions { origin: Origin::Files, uid_range: self.uid_range, is_stock: self.stock };
-        Ok(Setting { arguments: self, settings: Settings::resolve(config, assumptions), cluster })
+        Ok(Context { arguments: self, settings: Settings::resolve(config, assumptions), cluster })
     }
 }
 
-impl Setting<'_> {
+impl Context<'_> {
     /// What exists before the input is applied, and the notes that say what was assumed.
     pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
         let Arguments { facts, .. } = self.arguments;

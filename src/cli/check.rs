@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::assumptions::{self, Setting};
+use super::assumptions::{self, Context};
 use super::{Status, verdicts};
 use crate::model::{Mode, Strip};
 use crate::report::{Report, Verdict};
@@ -30,10 +30,10 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let setting = arguments.assumptions.settle(arguments.strip)?;
+    let context = arguments.assumptions.settle(arguments.strip)?;
     let files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
-    let input = inputs::parse(&files, &setting.settings, arguments.assumptions.default_namespace());
-    let report = check(&setting, &input)?;
+    let input = inputs::parse(&files, &context.settings, arguments.assumptions.default_namespace());
+    let report = check(&context, &input)?;
     let status = arguments.report.print(&report);
     // The process is about to end, and freeing every tree would only delay that.
     std::mem::forget(report);
@@ -41,9 +41,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     status
 }
 
-pub fn check<'a>(setting: &Setting, input: &'a Input<'a>) -> anyhow::Result<Report<'a>> {
+pub fn check<'a>(context: &Context, input: &'a Input<'a>) -> anyhow::Result<Report<'a>> {
     ensure_something(input)?;
-    let (mut offline, mut notes) = setting.existing(input)?;
+    let (mut offline, mut notes) = context.existing(input)?;
     let mut results = verdicts::judge(&input.objects, &mut offline);
     results.iter_mut().for_each(Verdict::hide_secrets);
     let namespaces: BTreeSet<&str> =

@@ -15,7 +15,7 @@ use crate::sources::inputs;
 
 /// One core serves tens of thousands of reviews a second, and each thread may be working on a
 /// huge one. The chart's memory limit has room for two.
-const MOST_THREADS: usize = 2;
+const MAX_THREADS: usize = 2;
 
 /// Run the admission webhook
 #[derive(clap::Args)]
@@ -82,7 +82,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         1 => tokio::runtime::Builder::new_current_thread(),
         cores => {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
-            builder.worker_threads(cores.min(MOST_THREADS));
+            builder.worker_threads(cores.min(MAX_THREADS));
             builder
         }
     };

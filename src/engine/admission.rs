@@ -42,7 +42,7 @@ fn apply_rules(
     // A Binding's labels and annotations are added to its pod.
     let row = facts.settings.kinds.get(if new.kind == Kind::BINDING { Kind::POD } else { new.kind });
     if new.kind == Kind::NAMESPACE {
-        namespaces::review(&review, decision)?;
+        namespaces::apply(&review, decision)?;
     } else if facts.is_exempt(new.namespace) {
         return Ok(());
     } else if let Some(row) = row.filter(|row| row.is_labelled) {
@@ -50,7 +50,7 @@ fn apply_rules(
     }
     // Whatever changes a key goes to a webhook that fails closed, so one that fails open reserves nothing.
     if phase == Phase::Validate && facts.settings.profile.has_webhook() && request.webhook != Some(Webhook::Warning) {
-        ownership::review(&review, decision)?;
+        ownership::check(&review, decision)?;
     }
     Ok(decision.patch.ensure_whole()?)
 }
@@ -66,7 +66,7 @@ fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) 
     }
     let has_labels = review.settings.profile.has_webhook();
     if !row.is_workload() {
-        pod_security::review(review, &namespace, &Templates::default(), decision)?;
+        pod_security::apply(review, &namespace, &Templates::default(), decision)?;
     } else if pod_security::reads_template(review) {
         let (templates, problem) = match templates_of(review.new, row) {
             Ok(found) => found,
@@ -78,7 +78,7 @@ fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) 
         }
         for template in templates {
             let templates = Templates { new: Some(template), stored: review.old.map(|old| old.object) };
-            pod_security::review(review, &namespace, &templates, decision)?;
+            pod_security::apply(review, &namespace, &templates, decision)?;
             if has_labels && review.phase == Phase::Validate {
                 tenancy::check_selector(review, &namespace, &templates, decision);
             }
@@ -86,7 +86,7 @@ fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) 
         }
     }
     if has_labels {
-        tenancy::review(review, &namespace, decision);
+        tenancy::apply_labels(review, &namespace, decision);
     }
     Ok(())
 }

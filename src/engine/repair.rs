@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Strip, Strippable};
 use crate::object::{Invalid, Item, Template};
-use crate::rules::pod_security::judge_in;
+use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Place, Subject};
 use crate::yaml::insert::Addition;
 
@@ -56,9 +56,9 @@ pub fn repair(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) ->
 }
 
 fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip) -> Option<Repair> {
-    let mut judge = judge_in(namespace, pod, facts, &mut Vec::new())?;
-    judge.strip = strip;
-    let mut outcome = judge.admit(strip).map_or_else(|| judge.refusal().outcome, |admission| admission.outcome);
+    let mut evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new())?;
+    evaluator.strip = strip;
+    let mut outcome = evaluator.admit(strip).map_or_else(|| evaluator.refusal().outcome, |admission| admission.outcome);
     // Without its own UID, a container would run as the pod's root.
     if pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0)) {
         outcome.removals.retain(|removal| removal.field != Strippable::RunAsUser);

@@ -102,7 +102,7 @@ impl<F: FnMut(Event)> Watch<'_, F> {
             | watcher::Error::WatchStartFailed(cause)
             | watcher::Error::WatchFailed(cause) => cause.into(),
             watcher::Error::WatchError(status) => kube::Error::Api(status).into(),
-            other => other.into(),
+            other @ watcher::Error::NoResourceVersion => other.into(),
         };
         self.health.failed(self.selection, &error);
         let status = status_code(&error);
@@ -110,10 +110,10 @@ impl<F: FnMut(Event)> Watch<'_, F> {
             self.api.forget(&self.selection.resource);
         }
         // The resource has gone, our version is too old, or it is too new as etcd was restored.
-        let is_lost = matches!(status, Some(404 | 410 | 504));
+        let must_start_over = matches!(status, Some(404 | 410 | 504));
         let is_costly = matches!(status, Some(410 | 504)) || (is_list && matches!(status, Some(429 | 500..)));
         self.pause(if is_costly { Duration::MAX } else { LONGEST_PAUSE_BEFORE_WATCH }).await;
-        !is_lost
+        !must_start_over
     }
 
     async fn pause(&mut self, longest: Duration) {

@@ -12,8 +12,8 @@ use crate::model::Claim;
 
 /// Each shard in flight takes a connection to the API server.
 const SHARDS_AT_ONCE: usize = 24;
-const MOST_TRIES: u32 = 40;
-const MOST_ERRORS: u32 = 3;
+const MAX_TRIES: u32 = 40;
+const MAX_ERRORS: u32 = 3;
 
 pub(super) struct Lanes {
     lanes: Vec<Lane>,
@@ -62,7 +62,7 @@ impl<W: World> Ledger<W> {
         let _connection = self.lanes.connections.acquire().await;
         let (mut jobs, mut errors) = (Vec::new(), 0);
         let mut failure = Failure::Unreachable("other replicas kept changing the shard".to_owned());
-        for tries in 1..=MOST_TRIES {
+        for tries in 1..=MAX_TRIES {
             jobs.append(&mut lane.waiting.lock());
             jobs.retain(|job| !job.reply.is_closed() || matches!(job.edit, Edit::Release { .. }));
             if jobs.is_empty() {
@@ -75,7 +75,7 @@ impl<W: World> Ledger<W> {
                 Ok(None) => drop(self.statistics.retries.inc()),
                 Err(error) => (failure, errors) = (error.into(), errors + 1),
             }
-            if errors == MOST_ERRORS {
+            if errors == MAX_ERRORS {
                 break;
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..2 * u64::from(tries)))).await;

@@ -19,7 +19,7 @@ const LEAST_PATIENCE: Duration = Duration::from_millis(250);
 const POLL: Duration = Duration::from_millis(20);
 const RELEASE_TIMEOUT: Duration = Duration::from_millis(500);
 /// Existing duplicates can be many, and one that stands is enough.
-const RIVALS_A_KEY: usize = 8;
+const MAX_RIVALS_PER_KEY: usize = 8;
 
 impl<W: World> Ledger<W> {
     /// Gives the conflicts. Unless one of them denies, the keys are now this write's.
@@ -123,7 +123,7 @@ impl<W: World> Attempt<'_, W> {
     fn indexed_rivals(&self) -> Vec<Entry> {
         self.ledger.world.with_owners(|owners| {
             let claims = self.wanted.values().flatten();
-            let most = |new: &NewClaim| if new.claim.is_wildcard() { usize::MAX } else { RIVALS_A_KEY };
+            let most = |new: &NewClaim| if new.claim.is_wildcard() { usize::MAX } else { MAX_RIVALS_PER_KEY };
             let rivals = claims.flat_map(|new| owners.rivals(&new.claim).take(most(new)));
             rivals.map(|claim| Entry { claim: claim.clone(), write: None }).collect()
         })

@@ -1,4 +1,4 @@
-//! What has been fetched for one request so far, in the form that policy asks for it.
+//! What has been fetched for one request so far, in the form that the rules ask for it.
 
 use std::collections::HashMap;
 use std::sync::Arc;

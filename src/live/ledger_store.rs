@@ -18,7 +18,7 @@ use crate::object::ObjectRef;
 const LABEL: &str = "tenure.dev/ledger";
 const KEY: &str = "ledger.json";
 const FORMAT: u32 = 1;
-const SHARDS_A_PAGE: u32 = 16;
+const SHARDS_PER_PAGE: u32 = 16;
 
 pub struct LedgerStore {
     cluster: Arc<Cluster>,
@@ -65,7 +65,7 @@ impl World for LedgerStore {
 
     async fn load_page(&self, cursor: Option<String>) -> anyhow::Result<Page> {
         let mut parameters =
-            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.settings.instance)).limit(SHARDS_A_PAGE);
+            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.settings.instance)).limit(SHARDS_PER_PAGE);
         parameters.continue_token = cursor;
         let page = Api::timed(self.config_maps.list(&parameters)).await?;
         let mut shards = Vec::new();

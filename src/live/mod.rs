@@ -6,7 +6,7 @@ pub mod callers;
 mod claims;
 mod eck;
 mod feeds;
-mod inquiry;
+mod fetcher;
 mod ledger_store;
 pub mod snapshot;
 mod survey;
@@ -23,7 +23,7 @@ pub use access::Requester;
 pub use answers::Answers;
 pub use claims::Reservation;
 pub use feeds::{Subscription, subscriptions};
-pub use inquiry::Inquiry;
+pub use fetcher::Fetcher;
 pub use ledger_store::LedgerStore;
 
 use crate::facts::Facts;

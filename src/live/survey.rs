@@ -9,7 +9,7 @@ use crate::k8s::{Listed, Selection, Unreadable};
 use crate::model::Finding;
 use crate::rules::catalog;
 
-const MOST_WARNINGS: usize = 12;
+const MAX_WARNINGS: usize = 12;
 
 impl Cluster {
     pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
@@ -24,7 +24,7 @@ impl Cluster {
                 Some(Finding::warning(catalog::ENFORCE, "", format!("{object} can't be read: {invalid}")))
             };
             match assessed.unwrap_or_else(unreadable) {
-                Some(warning) if warnings.len() < MOST_WARNINGS => warnings.push(warning),
+                Some(warning) if warnings.len() < MAX_WARNINGS => warnings.push(warning),
                 Some(_) => unshown += 1,
                 None => {}
             }

@@ -109,7 +109,7 @@ impl Ranges {
     /// The blocks of the pool that these IDs or this level take up.
     pub fn blocks(&self) -> Vec<Block> {
         // A range over most of the pool must not leave the other namespaces without a block.
-        const MOST: usize = 1_000;
+        const MAX_BLOCKS: usize = 1_000;
         let touched = |range: &IdRange| {
             let first = Block::containing(range.min.max(Block::POOL_START));
             let last = range.max;
@@ -118,7 +118,7 @@ impl Ranges {
                 .flat_map(|first| (first.0..Block::COUNT).map(Block))
                 .take_while(move |block| block.uids().min <= last)
         };
-        let ids = std::iter::once(&self.uids).chain(&self.groups).flat_map(touched).take(MOST);
+        let ids = std::iter::once(&self.uids).chain(&self.groups).flat_map(touched).take(MAX_BLOCKS);
         let mut blocks: Vec<Block> = ids.chain(Block::with_level(&self.level)).collect();
         blocks.sort_unstable();
         blocks.dedup();

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 
 use super::State;
-use super::engine::Engine;
+use super::backend::Backend;
 use super::tasks::Tasks;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
@@ -35,7 +35,7 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     if !pending.is_empty() {
         return (StatusCode::SERVICE_UNAVAILABLE, format!("not ready\n{}\n", pending.join("\n")));
     }
-    let watches = state.engine.get().map_or(&[][..], Engine::watches);
+    let watches = state.backend.get().map_or(&[][..], Backend::watches);
     let broken = watches
         .iter()
         .filter_map(|(feed, health)| Some(format!("degraded: {}: {}\n", feed.selection, health.problem()?)));
@@ -43,7 +43,7 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
 }
 
 async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
-    let text = state.metrics.render(&state.resolver, state.engine.get());
+    let text = state.metrics.render(&state.resolver, state.backend.get());
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
 }
 

@@ -12,8 +12,8 @@ use axum::routing::post;
 use axum::{Extension, Router};
 use tokio::time::Instant;
 
+use super::backend::{Backend, Call, Judged};
 use super::body::Reason;
-use super::engine::{Call, Engine, Judged};
 use super::peers::Connection;
 use super::{State, envelope, reply};
 use crate::live::callers::{Caller, answer_to_probe};
@@ -51,10 +51,10 @@ async fn probe(Extension(connection): Extension<Arc<Connection>>, body: Body) ->
 async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Request) -> Response {
     let started = Instant::now();
     let (parts, body) = request.into_parts();
-    let (Some(engine), Some(connection)) = (state.engine.get(), parts.extensions.get::<Arc<Connection>>()) else {
+    let (Some(backend), Some(connection)) = (state.backend.get(), parts.extensions.get::<Arc<Connection>>()) else {
         return (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response();
     };
-    let caller = identify(engine, connection).await;
+    let caller = identify(backend, connection).await;
     if caller == Caller::TenantPod {
         state.metrics.refused_callers.inc();
         return closing((StatusCode::FORBIDDEN, "only the API server may post reviews\n").into_response());
@@ -62,7 +62,7 @@ async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Reque
     let share = (caller != Caller::Trusted).then_some(&connection.body_bytes);
     let call = Call { phase, webhook, started, timeout: parts.uri.query().and_then(timeout) };
     let judged = match state.budget.read(body, share).await {
-        Ok(body) => engine.judge(call, &body.bytes).await.or_else(|invalid| {
+        Ok(body) => backend.judge(call, &body.bytes).await.or_else(|invalid| {
             let otherwise = (StatusCode::BAD_REQUEST, format!("not a JSON AdmissionReview: {invalid}"));
             refuse(&body.bytes, Decision::refusal(catalog::invalid(&invalid)), otherwise)
         }),
@@ -81,11 +81,11 @@ async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Reque
     if state.is_stopping() { closing(response) } else { response }
 }
 
-async fn identify(engine: &Engine, connection: &Connection) -> Caller {
+async fn identify(backend: &Backend, connection: &Connection) -> Caller {
     if connection.is_trusted.load(Ordering::Relaxed) {
         return Caller::Trusted;
     }
-    let Some(callers) = engine.callers() else { return Caller::Unknown };
+    let Some(callers) = backend.callers() else { return Caller::Unknown };
     let caller = callers.identify(connection.ip).await;
     connection.is_trusted.store(caller == Caller::Trusted, Ordering::Relaxed);
     caller

@@ -18,7 +18,7 @@ const SMALL_BYTES: usize = 64 << 10;
 const BUDGET_WAIT: Duration = Duration::from_secs(1);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that is still sending would not see our answer, so this much more is read and dropped.
-const MOST_DISCARDED_BYTES: usize = 64 << 20;
+const MAX_DISCARDED_BYTES: usize = 64 << 20;
 
 pub struct Budget(Arc<Semaphore>);
 
@@ -142,7 +142,7 @@ impl Budget {
 
 async fn discard(mut body: Body) {
     let mut discarded = 0;
-    while discarded < MOST_DISCARDED_BYTES
+    while discarded < MAX_DISCARDED_BYTES
         && let Some(Ok(frame)) = body.frame().await
     {
         discarded += frame.data_ref().map_or(0, Bytes::len);

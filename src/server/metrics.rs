@@ -9,7 +9,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::engine::Engine;
+use super::backend::Backend;
 use super::reply::rule_ids;
 use crate::certs::Resolver;
 use crate::facts::Facts;
@@ -138,13 +138,13 @@ impl Metrics {
         self.strips.inc_by(decision.stripped as u64);
     }
 
-    pub fn render(&self, resolver: &Resolver, engine: Option<&Engine>) -> String {
+    pub fn render(&self, resolver: &Resolver, backend: Option<&Backend>) -> String {
         let expiry = resolver.expires().and_then(|time| time.as_secs().try_into().ok());
         self.certificate_expiry.set(expiry.unwrap_or(0));
-        if let Some(engine) = engine {
-            set_all(&self.watches, "resource", watch_health(engine));
-            set_all(&self.duplicates, "rule", engine.with_facts(duplicate_owners));
-            self.unreadable.set(engine.with_facts(|facts| facts.unreadable().count()).try_into().unwrap_or(i64::MAX));
+        if let Some(backend) = backend {
+            set_all(&self.watches, "resource", watch_health(backend));
+            set_all(&self.duplicates, "rule", backend.with_facts(duplicate_owners));
+            self.unreadable.set(backend.with_facts(|facts| facts.unreadable().count()).try_into().unwrap_or(i64::MAX));
         }
         let mut text = String::new();
         // Writing to a String can't fail.
@@ -159,9 +159,9 @@ fn set_all(family: &Family<Label, Gauge>, label: &'static str, values: BTreeMap<
     }
 }
 
-fn watch_health(engine: &Engine) -> BTreeMap<String, i64> {
+fn watch_health(backend: &Backend) -> BTreeMap<String, i64> {
     let mut by_resource = BTreeMap::new();
-    for (feed, health) in engine.watches() {
+    for (feed, health) in backend.watches() {
         let is_healthy = health.has_listed() && health.problem().is_none();
         *by_resource.entry(feed.selection.resource.to_string()).or_insert(1) &= i64::from(is_healthy);
     }

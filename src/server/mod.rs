@@ -2,9 +2,9 @@
 
 mod admin;
 mod admission;
+mod backend;
 mod body;
 mod connections;
-mod engine;
 pub mod envelope;
 mod metrics;
 mod peers;
@@ -31,8 +31,8 @@ use crate::k8s::Api;
 use crate::model::Platform;
 use crate::server::tasks::Tasks;
 use crate::settings::{Config, Origin, Settings};
+use backend::Backend;
 use connections::Listener;
-use engine::Engine;
 
 /// The chart sets this variable where it had no cluster to ask for the platform.
 const GUESSED_PLATFORM: &str = "TENURE_PLATFORM_IS_GUESSED";
@@ -53,7 +53,7 @@ pub struct Options {
 /// What the handlers share.
 struct State {
     /// Set once the platform is known.
-    engine: OnceLock<Engine>,
+    backend: OnceLock<Backend>,
     /// Why it isn't yet.
     discovery: Mutex<String>,
     resolver: Arc<Resolver>,
@@ -67,7 +67,7 @@ impl State {
     /// Why this replica should get no requests.
     fn pending(&self) -> Vec<String> {
         let mut reasons =
-            self.engine.get().map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Engine::pending);
+            self.backend.get().map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Backend::pending);
         reasons.extend(self.resolver.pending());
         reasons.extend(self.is_stopping().then(|| "shutting down".to_owned()));
         reasons
@@ -85,7 +85,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
     };
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let state = Arc::new(State {
-        engine: OnceLock::new(),
+        backend: OnceLock::new(),
         discovery: Mutex::new("asking the API server".to_owned()),
         resolver: Arc::default(),
         metrics: metrics::Metrics::new(),
@@ -112,7 +112,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         () = &mut stop => return Ok(()),
     }
     tracing::info!("ready");
-    let callers = state.engine.get().and_then(Engine::callers);
+    let callers = state.backend.get().and_then(Backend::callers);
     let is_trusted = |ip| callers.is_some_and(|callers| callers.was_trusted(ip));
     https.serve(admission::routes(&state), is_trusted, stop).await;
     Ok(())
@@ -124,11 +124,11 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
     if let Some(directory) = cert_dir {
         state.tasks.spawn("the reader of the certificate files", files::follow(directory, state.resolver.clone()));
     }
-    let engine = match backing {
-        Backing::Standalone(offline) => Engine::Standalone(offline),
+    let backend = match backing {
+        Backing::Standalone(offline) => Backend::Standalone(offline),
         Backing::Cluster(mut config) => {
             anyhow::ensure!(
-                !(issues_own && !config.namespaces.is_empty()),
+                !issues_own || config.namespaces.is_empty(),
                 "a scoped install can't publish its own CA, so it needs certs.dir"
             );
             let api = Api::connect_for_server()
@@ -139,14 +139,15 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
             }
             discover_platform(state, &api, &mut config).await?;
             config.exempt(api.own_namespace());
-            Engine::live(api, Settings::resolve(*config, Origin::Cluster), &state.metrics, &state.tasks)
+            Backend::live(api, Settings::resolve(*config, Origin::Cluster), &state.metrics, &state.tasks)
         }
     };
-    state.engine.get_or_init(|| engine);
-    while state.engine.get().is_some_and(|engine| !engine.pending().is_empty()) || state.resolver.pending().is_some() {
+    state.backend.get_or_init(|| backend);
+    while state.backend.get().is_some_and(|backend| !backend.pending().is_empty()) || state.resolver.pending().is_some()
+    {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    state.engine.get().iter().for_each(|engine| engine.start_sweeping(&state.tasks));
+    state.backend.get().iter().for_each(|backend| backend.start_sweeping(&state.tasks));
     Ok(())
 }
 

@@ -11,9 +11,9 @@ use crate::rules::catalog;
 use crate::text::{count, printable, shorten};
 
 /// With these, a pod of a thousand containers still gets a message that can be read.
-const SHOWN_A_RULE: usize = 3;
-const MOST_WARNINGS: usize = 16;
-const LONGEST_LINE: usize = 1_500;
+const MAX_FINDINGS_PER_RULE: usize = 3;
+const MAX_WARNINGS: usize = 16;
+const MAX_LINE_CHARACTERS: usize = 1_500;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -117,7 +117,7 @@ fn status(decision: &Decision) -> Status {
         Class::PodSecurity | Class::Tenancy | Class::Ownership => (403, "Forbidden"),
     };
     let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));
-    let lines = lines(decision.errors(), SHOWN_A_RULE);
+    let lines = lines(decision.errors(), MAX_FINDINGS_PER_RULE);
     let mut message = match lines.as_slice() {
         [only] => only.clone(),
         _ => format!("{}:\n- {}", count(decision.errors().count(), "problem"), lines.join("\n- ")),
@@ -130,9 +130,9 @@ fn status(decision: &Decision) -> Status {
 }
 
 fn warnings(decision: &Decision) -> Vec<String> {
-    let mut warnings = lines(decision.warnings(), MOST_WARNINGS);
-    if warnings.len() > MOST_WARNINGS {
-        warnings = lines(decision.warnings(), SHOWN_A_RULE);
+    let mut warnings = lines(decision.warnings(), MAX_WARNINGS);
+    if warnings.len() > MAX_WARNINGS {
+        warnings = lines(decision.warnings(), MAX_FINDINGS_PER_RULE);
     }
     let advice = decision.advice.iter().filter(|_| decision.is_allowed());
     warnings.extend(advice.map(|advice| printable(&advice.to_string()).into_owned()));
@@ -161,7 +161,7 @@ fn line(finding: &Finding) -> String {
     if !finding.path.is_empty() && finding.rule != catalog::INVALID {
         line.extend([&field_name(&finding.path), ": "]);
     }
-    line.push_str(&printable(&shorten(&finding.message, LONGEST_LINE)));
+    line.push_str(&printable(&shorten(&finding.message, MAX_LINE_CHARACTERS)));
     line.extend(finding.help.iter().flat_map(|help| [". Fix: ", help]));
     line
 }

@@ -10,8 +10,8 @@ use crate::text::without_position;
 /// A file's aliases may take up this much memory, which its documents share by their sizes; or
 /// more in a large file, and less in a small one, as the two ratios to its size say.
 const EXPANSION_BYTES: usize = 64 << 20;
-const LEAST_EXPANSION_RATIO: usize = 30;
-const MOST_EXPANSION_RATIO: usize = 1_000;
+const MIN_EXPANSION_RATIO: usize = 30;
+const MAX_EXPANSION_RATIO: usize = 1_000;
 
 /// The text of one document. Each is parsed alone, so anchors don't carry over.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +108,7 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
 }
 
 fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
-    let ratio = (EXPANSION_BYTES / text.len().max(1)).clamp(LEAST_EXPANSION_RATIO, MOST_EXPANSION_RATIO);
+    let ratio = (EXPANSION_BYTES / text.len().max(1)).clamp(MIN_EXPANSION_RATIO, MAX_EXPANSION_RATIO);
     let document = |start: usize, end: usize| Document {
         text: text.get(start..end).unwrap_or_default(),
         start,

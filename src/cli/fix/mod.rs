@@ -65,17 +65,17 @@ impl Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
-    let setting = arguments.assumptions.settle(Some(Strip::NONE))?;
+    let context = arguments.assumptions.settle(Some(Strip::NONE))?;
     let namespace = arguments.assumptions.default_namespace();
     let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
     let (plans, is_whole) = {
-        let input = inputs::parse(&files, &setting.settings, namespace);
+        let input = inputs::parse(&files, &context.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
             return pass_nothing_through(&files, arguments);
         }
         check::ensure_something(&input)?;
         let caution = Caution::new(&files, arguments.known_namespaces());
-        (plan(&files, &input, &mut setting.existing(&input)?.0, arguments.strip, &caution), input.broken.is_empty())
+        (plan(&files, &input, &mut context.existing(&input)?.0, arguments.strip, &caution), input.broken.is_empty())
     };
     if arguments.diff {
         let diffs = files
@@ -99,8 +99,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         }
     }
 
-    let input = inputs::parse(&files, &setting.settings, namespace);
-    let mut report = check::check(&setting, &input)?;
+    let input = inputs::parse(&files, &context.settings, namespace);
+    let mut report = check::check(&context, &input)?;
     for (index, Left { pointer, reason, help }) in left {
         if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));

@@ -10,7 +10,7 @@ use crate::object::{Item, Metadata, annotation_pointer, label_pointer};
 use crate::rules::{Access, Asked, Review, catalog, ownership, tenancy};
 use crate::text::quote;
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
+pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
     let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
     let is_guarded = |key: &&str| *key == names::MODE || tenant::is_source(key, &review.settings.tenancy);
     let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);

@@ -15,7 +15,7 @@ use crate::settings::Resource;
 const GUARD_HELP: &str =
     "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
 
-pub fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+pub fn apply(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     // By `metadata.name` alone: with `generateName`, the name label can be forged.
     let is_exempt = review.settings.is_exempt(&review.new.meta().name);
     let is_new = review.old.is_none();
@@ -28,10 +28,10 @@ pub fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
             _ if is_exempt => {}
             Phase::Mutate if is_new => {}
             Phase::Mutate => {
-                stamp::review(review, decision)?;
+                stamp::apply(review, decision)?;
                 guard::advise_scoped(review, decision)?;
             }
-            Phase::Validate => guard::review(review, decision)?,
+            Phase::Validate => guard::check(review, decision)?,
         }
         return Ok(());
     }
@@ -40,12 +40,12 @@ pub fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
         return Ok(());
     }
     if is_new && review.phase == Phase::Validate {
-        reserved::review(review, decision)?;
+        reserved::check_name(review, decision)?;
     }
     match review.phase {
         _ if is_exempt => {}
-        Phase::Mutate => stamp::review(review, decision)?,
-        Phase::Validate => guard::review(review, decision)?,
+        Phase::Mutate => stamp::apply(review, decision)?,
+        Phase::Validate => guard::check(review, decision)?,
     }
     Ok(())
 }

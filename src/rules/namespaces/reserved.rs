@@ -6,7 +6,7 @@ use crate::model::{Action, Decision, Finding};
 use crate::rules::{Access, Asked, Review, catalog};
 use crate::text::quote;
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
+pub(super) fn check_name(review: &Review, decision: &mut Decision) -> Asked<()> {
     let name = &review.new.meta().name;
     let Some(power) = power_of(review, name) else { return Ok(()) };
     let mut message = format!("the name {} {power}, so only a cluster administrator may take it", quote(name));

@@ -7,7 +7,7 @@ use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer, label_pointer
 use crate::rules::{Access, Asked, Review, catalog};
 use crate::text::quote;
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Asked<()> {
+pub(super) fn apply(review: &Review, decision: &mut Decision) -> Asked<()> {
     match review.old {
         None => stamp_new(review, decision),
         Some(old) => keep(review, old.meta(), decision),

@@ -15,7 +15,7 @@ fn pool_name(claim: Item<'_>) -> Result<Text<'_>, Invalid> {
     Ok(claim.object.field::<ClaimSpec>("spec")?.cluster_pool_name)
 }
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+pub(super) fn check_pool_approval(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     let action = review.settings.ownership.hive;
     // Files have no requester, so theirs may do anything.
     if review.new.kind != Kind::CLUSTER_CLAIM || action == Action::Off || review.settings.profile.is_from_files() {

@@ -12,11 +12,11 @@ use super::{Review, Stop};
 use crate::model::Decision;
 use crate::object::Kind;
 
-pub fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+pub fn check(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     if review.new.kind == Kind::POD {
         return Ok(());
     }
-    hive::review(review, decision)?;
-    eck::review(review, decision)?;
+    hive::check_pool_approval(review, decision)?;
+    eck::check_scope(review, decision)?;
     Ok(keys::add_new_claims(review, decision)?)
 }

@@ -12,7 +12,7 @@ pub use annotations::is_security_annotation;
 pub use validate::{Verdict, predict};
 use warnings::volume_owner_change;
 
-use super::pod_security::scc::{Judge, Place, Subject};
+use super::pod_security::scc::{Evaluator, Place, Subject};
 use super::{Asked, Review, Stop, Templates, catalog};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Decision, Finding, Mode, Phase, Strip, names};
@@ -25,7 +25,7 @@ pub fn reads_template(review: &Review) -> bool {
         && (review.phase == Phase::Validate || review.settings.profile.strips_templates())
 }
 
-pub fn review(
+pub fn apply(
     review: &Review,
     namespace: &Namespace,
     templates: &Templates,
@@ -121,8 +121,8 @@ fn evaluate(
         return Ok(());
     }
     if review.phase == Phase::Mutate {
-        let judge = judge_in(namespace, pod, review.facts, &mut Vec::new());
-        return judge.map_or(Ok(()), |judge| mutate::repair(review, judge, namespace, templates, decision));
+        let evaluator = evaluator_for(namespace, pod, review.facts, &mut Vec::new());
+        return evaluator.map_or(Ok(()), |evaluator| mutate::repair(review, evaluator, namespace, templates, decision));
     }
     let mut verdict = if templates.new.is_none() && is_enforced && review.settings.profile.admits_pods() {
         validate::check_pod(pod, namespace, review.facts, review.lookups)?
@@ -149,12 +149,12 @@ fn evaluate(
 
 /// Prepares to judge a pod in a namespace. `None` if no SCC applies to it, or, with a finding, if the
 /// namespace's ranges aren't known.
-pub fn judge_in<'a>(
+pub fn evaluator_for<'a>(
     namespace: &'a Namespace,
     pod: &'a Subject<'a>,
     facts: &'a Facts,
     findings: &mut Vec<Finding>,
-) -> Option<Judge<'a>> {
+) -> Option<Evaluator<'a>> {
     // OpenShift's plugin ignores a pod whose `spec.os` is Windows.
     if !namespace.has_sccs || (!facts.settings.profile.admits_pods() && pod.spec.is_windows()) {
         return None;
@@ -185,5 +185,5 @@ pub fn judge_in<'a>(
     }
     let default =
         if facts.settings.profile.can_strip(!pod.path.is_empty()) { facts.settings.strip } else { Strip::NONE };
-    Some(Judge::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
+    Some(Evaluator::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
 }

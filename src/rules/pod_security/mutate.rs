@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::scc::{Admission, Judge, Outcome, Place, Removal, Setting, Subject};
+use super::scc::{Admission, Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
 use super::warnings::{self, Tense};
 use crate::facts::Namespace;
 use crate::model::{Decision, Finding, Strippable, names};
@@ -13,17 +13,17 @@ use crate::text::quote;
 /// Repairs what it can. It refuses nothing, since a later webhook may yet mend the pod.
 pub(super) fn repair(
     review: &Review,
-    mut judge: Judge,
+    mut evaluator: Evaluator,
     namespace: &Namespace,
     templates: &Templates,
     decision: &mut Decision,
 ) -> Asked<()> {
     // What a template loses is lost for good, so a grant made a moment ago must count.
     let is_template = templates.new.is_some();
-    let Some(Admission { scc, mut outcome }) = judge.admit_confirmed(Some(review.lookups), is_template)? else {
+    let Some(Admission { scc, mut outcome }) = evaluator.admit_confirmed(Some(review.lookups), is_template)? else {
         return Ok(());
     };
-    let pod = judge.pod;
+    let pod = evaluator.pod;
     if is_template {
         outcome.defaults.clear();
         keep_stored_template(review, pod, templates, &mut outcome);
@@ -50,7 +50,7 @@ pub(super) fn write(pod: &Subject, scc: &str, outcome: Outcome, decision: &mut D
 /// The namespace's default for `fsGroupChangePolicy`, whatever the SCC, after
 /// <https://github.com/openshift/kubernetes/tree/master/openshift-kube-apiserver/admission/storage/performantsecuritypolicy>.
 /// `OnRootMismatch` spares the kubelet from re-owning every file of a large volume at each start.
-pub(super) fn change_policy(pod: &Subject, namespace: &Namespace) -> Result<Option<Setting>, Finding> {
+pub(super) fn change_policy(pod: &Subject, namespace: &Namespace) -> Result<Option<FieldDefault>, Finding> {
     let Some(policy) = namespace.fs_group_change_policy.as_deref() else { return Ok(None) };
     if pod.is_windows || pod.context(Place::Pod).is_some_and(|context| context.fs_group_change_policy.is_some()) {
         return Ok(None);
@@ -61,7 +61,7 @@ pub(super) fn change_policy(pod: &Subject, namespace: &Namespace) -> Result<Opti
         return Err(Finding::warning(catalog::CHANGE_POLICY, "", message));
     }
     let (rule, field) = (catalog::CHANGE_POLICY, "fsGroupChangePolicy");
-    Ok(Some(Setting { rule, place: Place::Pod, field, value: policy.into(), replaces: None }))
+    Ok(Some(FieldDefault { rule, place: Place::Pod, field, value: policy.into(), replaces: None }))
 }
 
 /// An update must not start a rollout that it didn't ask for, nor change a Job's template, which is fixed.

@@ -6,8 +6,8 @@
 
 use serde_json::Value;
 
-use super::scc::{Judge, Outcome, Place, Removal, Setting, Subject};
-use super::{checks, judge_in, mutate};
+use super::scc::{Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
+use super::{checks, evaluator_for, mutate};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Decision, Scc, Strippable, names};
 use crate::rules::catalog;
@@ -21,11 +21,11 @@ pub(super) fn repeat_changes(
 ) {
     // Without the annotation, Tenure never changed the pod.
     let Some(name) = stored.meta.annotation(names::SCC) else { return };
-    let Some(judge) = judge_in(namespace, pod, facts, &mut Vec::new()) else { return };
+    let Some(evaluator) = evaluator_for(namespace, pod, facts, &mut Vec::new()) else { return };
     // The SCC of that day, as grants may have come or gone since.
-    let Some(scc) = facts.sccs.get(name).or_else(|| Some(judge.admit(judge.strip)?.scc)) else { return };
-    let mut outcome = judge.explain(scc);
-    strip_hidden_pod_uid(&judge, scc, stored, &mut outcome);
+    let Some(scc) = facts.sccs.get(name).or_else(|| Some(evaluator.admit(evaluator.strip)?.scc)) else { return };
+    let mut outcome = evaluator.explain(scc);
+    strip_hidden_pod_uid(&evaluator, scc, stored, &mut outcome);
     remove_replaced_values(&mut outcome);
     outcome.defaults.extend(mutate::change_policy(pod, namespace).ok().flatten());
     outcome.defaults.retain_mut(|setting| take_stored_value(setting, stored));
@@ -34,11 +34,12 @@ pub(super) fn repeat_changes(
 }
 
 /// The pod's `runAsUser` is judged only if a container inherits it, and by now each has its own default.
-fn strip_hidden_pod_uid(judge: &Judge, scc: &Scc, stored: &Subject, outcome: &mut Outcome) {
+fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outcome: &mut Outcome) {
     let uid_of = |pod: &Subject| pod.context(Place::Pod).and_then(|context| context.run_as_user);
-    let (Some(uid), None) = (uid_of(judge.pod), uid_of(stored)) else { return };
+    let (Some(uid), None) = (uid_of(evaluator.pod), uid_of(stored)) else { return };
     let field = Strippable::RunAsUser;
-    let is_stripped = uid != 0 && judge.strip.contains(field) && checks::refuses_uid(&scc.spec, judge.ranges, uid);
+    let is_stripped =
+        uid != 0 && evaluator.strip.contains(field) && checks::refuses_uid(&scc.spec, evaluator.ranges, uid);
     let is_removed = outcome.removals.iter().any(|removal| removal.place == Place::Pod && removal.field == field);
     let is_replaced =
         outcome.defaults.iter().any(|setting| setting.place == Place::Pod && setting.field == field.field());
@@ -61,7 +62,7 @@ fn remove_replaced_values(outcome: &mut Outcome) {
 
 /// What comes from the namespace may have changed since, so the stored value is used.
 /// Returns false if the stored pod has none.
-fn take_stored_value(setting: &mut Setting, stored: &Subject) -> bool {
+fn take_stored_value(setting: &mut FieldDefault, stored: &Subject) -> bool {
     let Some(context) = stored.context(setting.place) else { return false };
     let value = match setting.field {
         "runAsUser" => context.run_as_user.map(Value::from),

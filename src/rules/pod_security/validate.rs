@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::scc::{Admission, Judge, Loss, Outcome, Quota, Subject};
+use super::scc::{Admission, Evaluator, Loss, Outcome, Quota, Subject};
 use super::warnings::{self, Tense};
-use super::{judge_in, volume_owner_change};
+use super::{evaluator_for, volume_owner_change};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Advice, Finding, Mode, Severity, Strip, Violation};
 use crate::object::Template;
@@ -30,23 +30,23 @@ impl From<Outcome> for Verdict {
 
 /// Judges a pod that has been through `/mutate`, and so must lack no default.
 pub(super) fn check_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, lookups: &dyn Lookups) -> Asked<Verdict> {
-    evaluate(pod, namespace, facts, |mut judge| {
-        let mut scc = judge.admit_unchanged();
-        if scc.is_none() && judge.confirm_grants(lookups, judge.strip)? {
-            scc = judge.admit_unchanged();
+    evaluate(pod, namespace, facts, |mut evaluator| {
+        let mut scc = evaluator.admit_unchanged();
+        if scc.is_none() && evaluator.confirm_grants(lookups, evaluator.strip)? {
+            scc = evaluator.admit_unchanged();
         }
         if let Some(scc) = scc {
             return Ok(Verdict { scc: Some(scc.name.clone()), ..Verdict::default() });
         }
-        Ok(match judge.admit(judge.strip) {
-            None => refuse(&judge),
+        Ok(match evaluator.admit(evaluator.strip) {
+            None => refuse(&evaluator),
             Some(Admission { scc, outcome }) if outcome.loss == Loss::Nothing => {
                 missing_defaults(pod, &scc.name, &outcome)
             }
             Some(Admission { scc, outcome }) => {
-                // A huge pod's defaults take megabytes, and the next trial makes its own.
+                // A huge pod's defaults take megabytes, and the next evaluation makes its own.
                 drop(outcome);
-                judge.violations(scc).into()
+                evaluator.violations(scc).into()
             }
         })
     })
@@ -57,10 +57,11 @@ fn evaluate(
     pod: &Subject,
     namespace: &Namespace,
     facts: &Facts,
-    decide: impl FnOnce(Judge) -> Asked<Verdict>,
+    decide: impl FnOnce(Evaluator) -> Asked<Verdict>,
 ) -> Asked<Verdict> {
     let mut of_namespace = Vec::new();
-    let mut verdict = judge_in(namespace, pod, facts, &mut of_namespace).map(decide).transpose()?.unwrap_or_default();
+    let mut verdict =
+        evaluator_for(namespace, pod, facts, &mut of_namespace).map(decide).transpose()?.unwrap_or_default();
     verdict.findings.splice(..0, of_namespace);
     Ok(verdict)
 }
@@ -90,18 +91,18 @@ pub fn predict(
 ) -> Asked<Verdict> {
     let admits_pods = facts.settings.profile.admits_pods();
     let is_enforced = mode == Mode::Enforce;
-    evaluate(pod, namespace, facts, |mut judge| {
-        let Some(Admission { scc, outcome }) = judge.admit_confirmed(lookups, !admits_pods)? else {
-            return Ok(refuse(&judge));
+    evaluate(pod, namespace, facts, |mut evaluator| {
+        let Some(Admission { scc, outcome }) = evaluator.admit_confirmed(lookups, !admits_pods)? else {
+            return Ok(refuse(&evaluator));
         };
         if !admits_pods && is_enforced && !outcome.removals.is_empty() {
             // Nothing strips it after this point, so OpenShift would refuse its pods.
-            return Ok(judge.violations(scc).into());
+            return Ok(evaluator.violations(scc).into());
         }
         let tense = if is_enforced { Tense::Future } else { Tense::Conditional };
         let mut findings = warnings::of_changes(pod, &scc.name, &outcome, tense);
         if !admits_pods {
-            findings.extend(warnings::unmappable_id(&judge, scc));
+            findings.extend(warnings::unmappable_id(&evaluator, scc));
         } else if !is_enforced && !pod.is_running() {
             findings.extend(volume_owner_change(pod, &outcome));
         }
@@ -109,8 +110,8 @@ pub fn predict(
     })
 }
 
-fn refuse(judge: &Judge) -> Verdict {
-    let refusal = judge.refusal();
+fn refuse(evaluator: &Evaluator) -> Verdict {
+    let refusal = evaluator.refusal();
     Verdict { advice: refusal.advice, ..refusal.outcome.into() }
 }
 
@@ -118,7 +119,7 @@ fn refuse(judge: &Judge) -> Verdict {
 pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, namespace: &Namespace, facts: &Facts) {
     let Some(pod) = Subject::template(old) else { return };
     let mut of_namespace = Vec::new();
-    let judge = judge_in(namespace, &pod, facts, &mut of_namespace);
+    let evaluator = evaluator_for(namespace, &pod, facts, &mut of_namespace);
     // The old violations are dropped as they come, as each usable SCC may have thousands.
     let mut new: BTreeSet<&Violation> = findings.iter().filter_map(|finding| finding.violation.as_deref()).collect();
     let mut cross_off = |old: Finding| {
@@ -127,13 +128,13 @@ pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, na
         }
     };
     of_namespace.into_iter().for_each(&mut cross_off);
-    if let Some(judge) = judge {
+    if let Some(evaluator) = evaluator {
         // On OpenShift nothing strips a stored template, though this update would have.
-        let for_its_pods = if facts.settings.profile.admits_pods() { judge.strip } else { Strip::NONE };
-        if judge.admit(for_its_pods).is_none() {
-            judge.all_violations(for_its_pods).for_each(&mut cross_off);
-            if judge.strip != for_its_pods {
-                judge.all_violations(judge.strip).for_each(&mut cross_off);
+        let for_its_pods = if facts.settings.profile.admits_pods() { evaluator.strip } else { Strip::NONE };
+        if evaluator.admit(for_its_pods).is_none() {
+            evaluator.all_violations(for_its_pods).for_each(&mut cross_off);
+            if evaluator.strip != for_its_pods {
+                evaluator.all_violations(evaluator.strip).for_each(&mut cross_off);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! What an admitted pod's author is told.
 
 use super::checks;
-use super::scc::{Judge, Outcome, Place, Quota, Subject};
+use super::scc::{Evaluator, Outcome, Place, Quota, Subject};
 use crate::model::{Finding, Scc};
 use crate::rules::catalog;
 
@@ -96,8 +96,8 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
 }
 
 /// OpenShift admits a pod in a user namespace under an SCC with which it can't start.
-pub(super) fn unmappable_id(judge: &Judge, scc: &Scc) -> Option<Finding> {
-    let (field, id) = checks::unmappable_id(judge.pod, &scc.spec, judge.ranges)?;
+pub(super) fn unmappable_id(evaluator: &Evaluator, scc: &Scc) -> Option<Finding> {
+    let (field, id) = checks::unmappable_id(evaluator.pod, &scc.spec, evaluator.ranges)?;
     let message = format!(
         "OpenShift admits it under {}, with {field}: {id}, but its user namespace maps IDs only up to {}, \
          so it will never start",
@@ -105,5 +105,5 @@ pub(super) fn unmappable_id(judge: &Judge, scc: &Scc) -> Option<Finding> {
         checks::MAX_MAPPED_ID
     );
     let help = "annotate the pod with openshift.io/required-scc: restricted-v3";
-    Some(Finding::warning(catalog::HOST_USERS, judge.pod.pointer(Place::Pod, "hostUsers"), message).help(help))
+    Some(Finding::warning(catalog::HOST_USERS, evaluator.pod.pointer(Place::Pod, "hostUsers"), message).help(help))
 }

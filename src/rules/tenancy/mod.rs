@@ -33,7 +33,7 @@ fn managed<'a>(settings: &'a Settings, values: &'a [Option<Box<str>>]) -> impl I
     settings.tenancy.managed_labels().zip(values).map(|(key, value)| Managed { key, value: value.as_deref() })
 }
 
-pub fn review(review: &Review, namespace: &Namespace, decision: &mut Decision) {
+pub fn apply_labels(review: &Review, namespace: &Namespace, decision: &mut Decision) {
     let values = match &namespace.labels {
         Ok(values) => values,
         Err(disagreement) => {

@@ -43,7 +43,7 @@ pub fn operator(item: Item) -> Result<Option<Operator>, Invalid> {
     is_operator.then(|| scope::of_workload(item)).transpose()
 }
 
-pub(super) fn review(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
+pub(super) fn check_scope(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     if review.settings.ownership.eck == Action::Off {
         return Ok(());
     }

@@ -1,7 +1,7 @@
 //! Privilege escalation, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Check, Trial, forbidden};
+use super::{Check, Evaluation, forbidden};
 use crate::model::{Class, Rule};
 
 pub const CHECK: Check = Check {
@@ -13,9 +13,9 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    let is_forbidden = trial.scc.allow_privilege_escalation == Some(false);
-    for &(place, container) in &trial.pod.containers {
+fn apply(evaluation: &mut Evaluation) {
+    let is_forbidden = evaluation.scc.allow_privilege_escalation == Some(false);
+    for &(place, container) in &evaluation.pod.containers {
         let context = container.security_context.as_deref();
         let written = context.and_then(|context| context.allow_privilege_escalation);
         // The API server refuses `false` beside either of these.
@@ -23,13 +23,13 @@ fn apply(trial: &mut Trial) {
             context.privileged == Some(true)
                 || context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
         });
-        let preferred = trial.scc.default_allow_privilege_escalation.filter(|_| !always_escalates);
+        let preferred = evaluation.scc.default_allow_privilege_escalation.filter(|_| !always_escalates);
         let value = written.or(preferred).or(is_forbidden.then_some(false));
         if let (None, Some(default)) = (written, value) {
-            trial.set(place, "allowPrivilegeEscalation", default);
+            evaluation.set(place, "allowPrivilegeEscalation", default);
         }
         if is_forbidden && value == Some(true) {
-            trial.refuse(place, || forbidden("securityContext/allowPrivilegeEscalation"));
+            evaluation.refuse(place, || forbidden("securityContext/allowPrivilegeEscalation"));
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Breach, Check, Place, Trial, only};
+use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::{Class, Rule};
 use crate::object::Capabilities;
 use crate::text::quote;
@@ -17,30 +17,30 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    for &(place, container) in &trial.pod.containers {
+fn apply(evaluation: &mut Evaluation) {
+    for &(place, container) in &evaluation.pod.containers {
         let written = container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
-        fill(trial, place, written);
+        fill(evaluation, place, written);
         if let Some(written) = written {
-            judge(trial, place, written);
+            check(evaluation, place, written);
         }
     }
 }
 
-fn fill(trial: &mut Trial, place: Place, written: Option<&Capabilities>) {
+fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities>) {
     let adds = |name: &str| written.is_some_and(|written| written.add.has(name));
     let drops = |name: &str| written.is_some_and(|written| written.drop.has(name));
     let missing = |names: &[String], is_settled: &dyn Fn(&str) -> bool| -> Vec<Value> {
         names.iter().filter(|name| !is_settled(name)).map(|name| name.as_str().into()).collect()
     };
-    let add = missing(&trial.scc.default_add_capabilities, &|name| adds(name) || drops(name));
-    let drop = missing(&trial.scc.required_drop_capabilities, &drops);
+    let add = missing(&evaluation.scc.default_add_capabilities, &|name| adds(name) || drops(name));
+    let drop = missing(&evaluation.scc.required_drop_capabilities, &drops);
 
     let Some(written) = written else {
         let lists = [("add", add), ("drop", drop)].into_iter().filter(|(_, names)| !names.is_empty());
         let lists: Map<_, _> = lists.map(|(key, names)| (key.to_owned(), names.into())).collect();
         if !lists.is_empty() {
-            trial.set(place, "capabilities", lists);
+            evaluation.set(place, "capabilities", lists);
         }
         return;
     };
@@ -51,22 +51,22 @@ fn fill(trial: &mut Trial, place: Place, written: Option<&Capabilities>) {
     for (names, existing, whole, end) in lists {
         if !existing.is_empty() {
             for name in names {
-                trial.set(place, end, name);
+                evaluation.set(place, end, name);
             }
         } else if !names.is_empty() {
-            trial.set(place, whole, names);
+            evaluation.set(place, whole, names);
         }
     }
 }
 
-fn judge(trial: &mut Trial, place: Place, written: &Capabilities) {
-    let (allowed, defaults) = (&trial.scc.allowed_capabilities, &trial.scc.default_add_capabilities);
+fn check(evaluation: &mut Evaluation, place: Place, written: &Capabilities) {
+    let (allowed, defaults) = (&evaluation.scc.allowed_capabilities, &evaluation.scc.default_add_capabilities);
     if allowed.has("*") {
         return;
     }
     for (index, name) in written.add.iter().enumerate().filter(|(_, name)| !allowed.has(name) && !defaults.has(name)) {
-        trial.refuse(place, || {
-            Breach::new(
+        evaluation.refuse(place, || {
+            Explanation::new(
                 format!("securityContext/capabilities/add/{index}"),
                 name.as_str(),
                 format!("adds the capability {}", quote(name)),

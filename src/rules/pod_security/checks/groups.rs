@@ -2,7 +2,7 @@
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go>.
 
 use super::user_namespace::MAX_MAPPED_ID;
-use super::{Breach, Check, Place, Trial, only};
+use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::scc::{GroupStrategy, Strategy};
 use crate::model::{Class, IdRange, Rule, Strippable};
 use crate::text::list;
@@ -21,64 +21,70 @@ pub const SUPPLEMENTAL_GROUPS: Check = Check {
     apply: supplemental_groups,
 };
 
-fn fs_group(trial: &mut Trial) {
+fn fs_group(evaluation: &mut Evaluation) {
     // Of the namespace's groups, only the very first may own volumes.
-    let first = trial.ranges.groups.first().map(|range| IdRange::only(range.min));
-    let Some(ranges) = allowed(&trial.scc.fs_group, first.as_slice()) else { return };
+    let first = evaluation.ranges.groups.first().map(|range| IdRange::only(range.min));
+    let Some(ranges) = allowed(&evaluation.scc.fs_group, first.as_slice()) else { return };
     let Some(default) = ranges.first().map(|range| range.min) else { return };
-    let Some(group) = trial.pod.context(Place::Pod).and_then(|context| context.fs_group) else {
-        return trial.set(Place::Pod, "fsGroup", default);
+    let Some(group) = evaluation.pod.context(Place::Pod).and_then(|context| context.fs_group) else {
+        return evaluation.set(Place::Pod, "fsGroup", default);
     };
     if contains(ranges, group) {
         return;
     }
-    if trial.old_ids().is_some_and(|old| old.has_fs_group(group)) {
-        trial.replace(Place::Pod, "fsGroup", &group.to_string(), default);
-    } else if trial.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
-        trial.set(Place::Pod, "fsGroup", default);
+    if evaluation.old_ids().is_some_and(|old| old.has_fs_group(group)) {
+        evaluation.replace(Place::Pod, "fsGroup", &group.to_string(), default);
+    } else if evaluation.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
+        evaluation.set(Place::Pod, "fsGroup", default);
     } else {
-        return trial.refuse(Place::Pod, || {
+        return evaluation.refuse(Place::Pod, || {
             let fix = "remove fsGroup, and an allowed group is assigned";
-            Breach::new("securityContext/fsGroup", group, format!("sets fsGroup: {group}"), only(ranges), fix)
+            Explanation::new("securityContext/fsGroup", group, format!("sets fsGroup: {group}"), only(ranges), fix)
         });
     }
-    keep_as_supplemental_group(trial, group);
+    keep_as_supplemental_group(evaluation, group);
 }
 
 /// The group may be how the pod reaches a share, whose files no kubelet re-owns. Root's is not kept.
-fn keep_as_supplemental_group(trial: &mut Trial, group: i64) {
-    let pod = trial.pod;
+fn keep_as_supplemental_group(evaluation: &mut Evaluation, group: i64) {
+    let pod = evaluation.pod;
     let is_listed = pod.context(Place::Pod).is_some_and(|context| context.supplemental_groups.contains(&group));
-    let ranges = allowed(&trial.scc.supplemental_groups, &trial.ranges.groups);
+    let ranges = allowed(&evaluation.scc.supplemental_groups, &evaluation.ranges.groups);
     let is_allowed = ranges.is_none_or(|ranges| contains(ranges, group));
-    let is_usable = trial.has_linux_defaults() && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
+    let is_usable = evaluation.has_linux_defaults() && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
     if group > 0 && is_allowed && is_usable && !is_listed && pod.has_persistent_volume() {
-        trial.move_group(group);
+        evaluation.move_group(group);
     }
 }
 
-fn supplemental_groups(trial: &mut Trial) {
-    let Some(ranges) = allowed(&trial.scc.supplemental_groups, &trial.ranges.groups) else { return };
+fn supplemental_groups(evaluation: &mut Evaluation) {
+    let Some(ranges) = allowed(&evaluation.scc.supplemental_groups, &evaluation.ranges.groups) else { return };
     let Some(default) = ranges.first().map(|range| range.min) else { return };
-    let groups: &[i64] = trial.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
-    if groups.is_empty() && trial.moved_group().is_none() {
-        trial.set(Place::Pod, "supplementalGroups", [default]);
+    let groups: &[i64] = evaluation.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
+    if groups.is_empty() && evaluation.moved_group().is_none() {
+        evaluation.set(Place::Pod, "supplementalGroups", [default]);
     }
     let mut old_groups = Vec::new();
     for (index, &group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group)) {
-        if trial.old_ids().is_some_and(|old| old.has_supplemental_group(group)) {
+        if evaluation.old_ids().is_some_and(|old| old.has_supplemental_group(group)) {
             old_groups.push(group);
             continue;
         }
-        trial.refuse(Place::Pod, || {
+        evaluation.refuse(Place::Pod, || {
             let field = format!("securityContext/supplementalGroups/{index}");
-            Breach::new(field, group, format!("has {group} in supplementalGroups"), only(ranges), "remove that group")
+            Explanation::new(
+                field,
+                group,
+                format!("has {group} in supplementalGroups"),
+                only(ranges),
+                "remove that group",
+            )
         });
     }
     if !old_groups.is_empty() {
         let kept = groups.iter().copied().filter(|group| contains(ranges, *group) && *group != default);
         let new_groups: Vec<i64> = std::iter::once(default).chain(kept).collect();
-        trial.replace(Place::Pod, "supplementalGroups", &list(old_groups), new_groups);
+        evaluation.replace(Place::Pod, "supplementalGroups", &list(old_groups), new_groups);
     }
 }
 

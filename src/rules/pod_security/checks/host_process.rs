@@ -1,4 +1,4 @@
-use super::{Check, Trial, forbidden};
+use super::{Check, Evaluation, forbidden};
 use crate::model::{Class, Rule};
 
 pub const CHECK: Check = Check {
@@ -6,10 +6,10 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    for (place, context) in trial.pod.contexts() {
+fn apply(evaluation: &mut Evaluation) {
+    for (place, context) in evaluation.pod.contexts() {
         if context.windows_options.as_ref().is_some_and(|options| options.host_process == Some(true)) {
-            trial.refuse(place, || forbidden("securityContext/windowsOptions/hostProcess"));
+            evaluation.refuse(place, || forbidden("securityContext/windowsOptions/hostProcess"));
         }
     }
 }

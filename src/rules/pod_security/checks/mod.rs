@@ -25,15 +25,15 @@ pub use user_namespace::CHECK as MAPPABLE_IDS;
 pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
 
 use super::scc::Place;
-use super::scc::trial::{Breach, Trial};
+use super::scc::evaluation::{Evaluation, Explanation};
 use crate::model::Rule;
 
 pub struct Check {
     pub rule: &'static Rule,
-    pub apply: fn(&mut Trial),
+    pub apply: fn(&mut Evaluation),
 }
 
-/// OpenShift's rules. The cheap ones come first, as a trial can stop at its first violation.
+/// OpenShift's rules. The cheap ones come first, as an evaluation can stop at its first violation.
 pub const SCC: &[Check] = &[
     privileged::CHECK,
     host_namespaces::NETWORK,
@@ -57,9 +57,9 @@ pub const SCC: &[Check] = &[
 pub const BASELINE: &[Check] = &[app_armor_profile::CHECK, proc_mount::CHECK, host_process::CHECK, probe_host::CHECK];
 
 /// The wording for a switch that is on and may not be.
-fn forbidden(field: &str) -> Breach {
+fn forbidden(field: &str) -> Explanation {
     let name = field.rsplit('/').next().unwrap_or(field);
-    Breach::new(field, true, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
+    Explanation::new(field, true, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
 }
 
 /// The wording for a list of what is allowed.

@@ -1,4 +1,4 @@
-use super::{Breach, Check, Trial};
+use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Rule};
 use crate::text::quote;
 
@@ -11,8 +11,8 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    for &(place, container) in &trial.pod.containers {
+fn apply(evaluation: &mut Evaluation) {
+    for &(place, container) in &evaluation.pod.containers {
         let lifecycle = container.lifecycle.as_deref();
         let handlers = [
             ("livenessProbe", container.liveness_probe.as_ref()),
@@ -27,9 +27,9 @@ fn apply(trial: &mut Trial) {
                 let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !endpoint.host.is_empty()) else {
                     continue;
                 };
-                trial.refuse(place, || {
+                evaluation.refuse(place, || {
                     let does = format!("sets host: {} in {name}", quote(&endpoint.host));
-                    Breach::new(
+                    Explanation::new(
                         format!("{name}/{action}/host"),
                         endpoint.host.as_str(),
                         does,

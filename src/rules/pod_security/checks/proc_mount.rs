@@ -1,4 +1,4 @@
-use super::{Breach, Check, Trial};
+use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Rule};
 use crate::text::quote;
 
@@ -11,14 +11,14 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    if trial.pod.spec.host_users == Some(false) {
+fn apply(evaluation: &mut Evaluation) {
+    if evaluation.pod.spec.host_users == Some(false) {
         return;
     }
-    for (place, context) in trial.pod.container_contexts() {
+    for (place, context) in evaluation.pod.container_contexts() {
         if !matches!(context.proc_mount.as_str(), "" | "Default") {
-            trial.refuse(place, || {
-                Breach::new(
+            evaluation.refuse(place, || {
+                Explanation::new(
                     "securityContext/procMount",
                     context.proc_mount.as_str(),
                     format!("sets procMount: {}", quote(&context.proc_mount)),

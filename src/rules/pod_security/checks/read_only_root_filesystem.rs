@@ -1,7 +1,7 @@
 //! A read-only root filesystem, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
 
-use super::{Breach, Check, Trial};
+use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Rule};
 
 pub const CHECK: Check = Check {
@@ -13,16 +13,16 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-fn apply(trial: &mut Trial) {
-    if !*trial.scc.read_only_root_filesystem {
+fn apply(evaluation: &mut Evaluation) {
+    if !*evaluation.scc.read_only_root_filesystem {
         return;
     }
-    for &(place, container) in &trial.pod.containers {
+    for &(place, container) in &evaluation.pod.containers {
         match container.security_context.as_ref().and_then(|context| context.read_only_root_filesystem) {
-            None => trial.set(place, "readOnlyRootFilesystem", true),
+            None => evaluation.set(place, "readOnlyRootFilesystem", true),
             Some(true) => {}
-            Some(false) => trial.refuse(place, || {
-                Breach::new(
+            Some(false) => evaluation.refuse(place, || {
+                Explanation::new(
                     "securityContext/readOnlyRootFilesystem",
                     false,
                     "sets readOnlyRootFilesystem: false",

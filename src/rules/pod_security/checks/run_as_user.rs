@@ -1,7 +1,7 @@
 //! The user that each container runs as, after
 //! <https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user>.
 
-use super::{Breach, Check, Place, Trial};
+use super::{Check, Evaluation, Explanation, Place};
 use crate::model::scc::{Spec, Strategy};
 use crate::model::{IdRange, Ranges, Strippable};
 use crate::object::Container;
@@ -51,8 +51,8 @@ pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
     Allowed::of(scc, ranges).refuses(uid)
 }
 
-fn apply(trial: &mut Trial) {
-    let (pod, allowed) = (trial.pod, Allowed::of(trial.scc, trial.ranges));
+fn apply(evaluation: &mut Evaluation) {
+    let (pod, allowed) = (evaluation.pod, Allowed::of(evaluation.scc, evaluation.ranges));
     let pod_context = pod.context(Place::Pod);
     let written_on_pod = pod_context.and_then(|context| context.run_as_user);
     // The pod's value is judged once, and only if some container inherits it.
@@ -60,51 +60,60 @@ fn apply(trial: &mut Trial) {
     let mut has_refused_pod = false;
     for &(place, container) in &pod.containers {
         let context = container.security_context.as_deref();
-        let mut uid = context.and_then(|context| context.run_as_user).and_then(|uid| judge(trial, allowed, place, uid));
+        let mut uid =
+            context.and_then(|context| context.run_as_user).and_then(|uid| check(evaluation, allowed, place, uid));
         if uid.is_none() {
-            let judged = || written_on_pod.and_then(|uid| judge(trial, allowed, Place::Pod, uid));
+            let judged = || written_on_pod.and_then(|uid| check(evaluation, allowed, Place::Pod, uid));
             uid = *inherited.get_or_insert_with(judged);
         }
         if let (None, Allowed::Range(range)) = (uid, allowed) {
             uid = Some(range.min);
-            trial.set(place, "runAsUser", range.min);
+            evaluation.set(place, "runAsUser", range.min);
         }
 
         let own = context.and_then(|context| context.run_as_non_root);
         match own.or(pod_context.and_then(|context| context.run_as_non_root)) {
-            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => trial.set(place, "runAsNonRoot", true),
+            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => {
+                evaluation.set(place, "runAsNonRoot", true)
+            }
             Some(false) if allowed == Allowed::NonRoot && (own.is_some() || !has_refused_pod) => {
                 has_refused_pod |= own.is_none();
-                trial.refuse(if own.is_some() { place } else { Place::Pod }, || {
+                evaluation.refuse(if own.is_some() { place } else { Place::Pod }, || {
                     let fix = "remove it, or set it to true";
-                    Breach::new("securityContext/runAsNonRoot", false, "sets runAsNonRoot: false", "forbids root", fix)
+                    Explanation::new(
+                        "securityContext/runAsNonRoot",
+                        false,
+                        "sets runAsNonRoot: false",
+                        "forbids root",
+                        fix,
+                    )
                 });
             }
             _ => {}
         }
     }
     // OpenShift doesn't read the Windows user.
-    if allowed.refuses(0) && trial.settings.profile.extends_sccs() {
-        refuse_windows_administrators(trial);
+    if allowed.refuses(0) && evaluation.settings.profile.extends_sccs() {
+        refuse_windows_administrators(evaluation);
     }
 }
 
 /// Gives the UID that the place is left with. Root is never stripped: such a container needs it.
-fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<i64> {
-    if !allowed.refuses(uid) || is_for_sidecars(trial, place, uid) {
+fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) -> Option<i64> {
+    if !allowed.refuses(uid) || is_for_sidecars(evaluation, place, uid) {
         return Some(uid);
     }
     if let Allowed::Range(range) = allowed
-        && let Some(new_uid) = trial.old_ids().and_then(|old| old.new_uid(trial.pod, place, uid, range))
+        && let Some(new_uid) = evaluation.old_ids().and_then(|old| old.new_uid(evaluation.pod, place, uid, range))
     {
-        trial.replace(place, "runAsUser", &uid.to_string(), new_uid);
+        evaluation.replace(place, "runAsUser", &uid.to_string(), new_uid);
         return Some(new_uid);
     }
-    if uid != 0 && trial.strip(place, Strippable::RunAsUser, || uid.to_string()) {
+    if uid != 0 && evaluation.strip(place, Strippable::RunAsUser, || uid.to_string()) {
         return None;
     }
-    let pod = trial.pod;
-    trial.refuse(place, || {
+    let pod = evaluation.pod;
+    evaluation.refuse(place, || {
         let (allows, fix) = match allowed {
             Allowed::Range(range) if mesh::owns_uid_at(pod, place) => (format!("allows only {range}"), mesh::FIX),
             Allowed::Range(range) => {
@@ -112,14 +121,14 @@ fn judge(trial: &mut Trial, allowed: Allowed, place: Place, uid: i64) -> Option<
             }
             _ => ("forbids root".to_owned(), "run as another user"),
         };
-        Breach::new("securityContext/runAsUser", uid, format!("sets runAsUser: {uid}"), allows, fix)
+        Explanation::new("securityContext/runAsUser", uid, format!("sets runAsUser: {uid}"), allows, fix)
     });
     Some(uid)
 }
 
 /// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
-fn is_for_sidecars(trial: &mut Trial, place: Place, uid: i64) -> bool {
-    let (pod, settings) = (trial.pod, trial.settings);
+fn is_for_sidecars(evaluation: &mut Evaluation, place: Place, uid: i64) -> bool {
+    let (pod, settings) = (evaluation.pod, evaluation.settings);
     if !settings.profile.extends_sccs() {
         return false;
     }
@@ -129,15 +138,15 @@ fn is_for_sidecars(trial: &mut Trial, place: Place, uid: i64) -> bool {
     if pod.container(place).map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed) {
         return true;
     }
-    let is_assumed = trial.assumes_sidecars && uid > 0 && mesh::owns_uid_at(pod, place);
+    let is_assumed = evaluation.assumes_sidecars && uid > 0 && mesh::owns_uid_at(pod, place);
     if is_assumed {
-        trial.assume_sidecar(place, uid);
+        evaluation.assume_sidecar(place, uid);
     }
     is_assumed
 }
 
-fn refuse_windows_administrators(trial: &mut Trial) {
-    let pod = trial.pod;
+fn refuse_windows_administrators(evaluation: &mut Evaluation) {
+    let pod = evaluation.pod;
     for (place, context) in pod.contexts() {
         let Some(name) = context.windows_user() else { continue };
         // The name may have a domain, as in `NT AUTHORITY\SYSTEM`.
@@ -147,8 +156,8 @@ fn refuse_windows_administrators(trial: &mut Trial) {
         }
         let inherits = |place| pod.context(place).is_none_or(|context| context.windows_user().is_none());
         if place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place)) {
-            trial.refuse(place, || {
-                Breach::new(
+            evaluation.refuse(place, || {
+                Explanation::new(
                     "securityContext/windowsOptions/runAsUserName",
                     name,
                     format!("sets runAsUserName: {}", quote(name)),

@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{Breach, Check, Place, Trial};
+use super::{Check, Evaluation, Explanation, Place};
 use crate::model::scc::Strategy;
 use crate::model::{Class, Rule, Strippable};
 use crate::object::SeLinuxOptions;
@@ -23,40 +23,40 @@ const PARTS: [&str; 4] = ["user", "role", "type", "level"];
 /// The values of [`PARTS`].
 type Label<'a> = [&'a str; 4];
 
-fn apply(trial: &mut Trial) {
-    if trial.scc.se_linux_context.r#type != Some(Strategy::MustRunAs) {
+fn apply(evaluation: &mut Evaluation) {
+    if evaluation.scc.se_linux_context.r#type != Some(Strategy::MustRunAs) {
         return;
     }
-    let (pod, own) = (trial.pod, &trial.scc.se_linux_context.se_linux_options);
-    let level = if own.level.is_empty() { &trial.ranges.level } else { &own.level };
+    let (pod, own) = (evaluation.pod, &evaluation.scc.se_linux_context.se_linux_options);
+    let level = if own.level.is_empty() { &evaluation.ranges.level } else { &own.level };
     let required: Label = [&own.user, &own.role, &own.r#type, level];
     let options = |place| pod.context(place).and_then(|context| context.se_linux_options.as_ref());
 
-    if !keeps(trial, Place::Pod, options(Place::Pod), required) {
-        trial.set(Place::Pod, "seLinuxOptions", to_value(required));
+    if !keeps(evaluation, Place::Pod, options(Place::Pod), required) {
+        evaluation.set(Place::Pod, "seLinuxOptions", to_value(required));
     }
     for (place, context) in pod.container_contexts() {
-        keeps(trial, place, context.se_linux_options.as_ref(), required);
+        keeps(evaluation, place, context.se_linux_options.as_ref(), required);
     }
 }
 
 /// Judges the options at a place, and says whether it still has any.
-fn keeps(trial: &mut Trial, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
+fn keeps(evaluation: &mut Evaluation, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
     let Some(options) = options else { return false };
     if agrees(options, required) {
         return true;
     }
     let [user, role, r#type, _] = required;
     let differs_in_level = !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
-    if differs_in_level && trial.old_ids().is_some_and(|old| old.level) {
-        trial.replace(place, "seLinuxOptions", &describe(label(options)), to_value(required));
+    if differs_in_level && evaluation.old_ids().is_some_and(|old| old.level) {
+        evaluation.replace(place, "seLinuxOptions", &describe(label(options)), to_value(required));
         return true;
     }
-    if trial.strip(place, Strippable::SeLinuxOptions, || describe(label(options))) {
+    if evaluation.strip(place, Strippable::SeLinuxOptions, || describe(label(options))) {
         return false;
     }
-    trial.refuse(place, || {
-        Breach::new(
+    evaluation.refuse(place, || {
+        Explanation::new(
             "securityContext/seLinuxOptions",
             describe(label(options)),
             format!("sets seLinuxOptions: {}", describe(label(options))),

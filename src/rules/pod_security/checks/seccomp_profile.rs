@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Breach, Check, Place, Trial, only};
+use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::{Class, Rule};
 use crate::object::{Profile, annotation_pointer};
 use crate::text::quote;
@@ -70,55 +70,56 @@ impl<'a> Seccomp<'a> {
     }
 }
 
-fn apply(trial: &mut Trial) {
-    let (pod, scc) = (trial.pod, trial.scc);
+fn apply(evaluation: &mut Evaluation) {
+    let (pod, scc) = (evaluation.pod, evaluation.scc);
     let field = |place| pod.context(place).and_then(|c| c.seccomp_profile.as_ref()).map(Seccomp::from_field);
     let annotated = |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
     let default = scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
 
     let annotation = annotated(pod.meta.annotation(POD_ANNOTATION));
-    judge(trial, Place::Pod, field(Place::Pod), annotation, || POD_ANNOTATION.to_owned());
+    check(evaluation, Place::Pod, field(Place::Pod), annotation, || POD_ANNOTATION.to_owned());
     if field(Place::Pod).is_none() {
-        set(trial, Place::Pod, annotation.or(default));
+        set(evaluation, Place::Pod, annotation.or(default));
     }
     for &(place, container) in &pod.containers {
         let annotation = annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
-        judge(trial, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
+        check(evaluation, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
         if field(place).is_none() {
-            set(trial, place, annotation);
+            set(evaluation, place, annotation);
         }
     }
 }
 
-fn set(trial: &mut Trial, place: Place, profile: Option<Seccomp>) {
+fn set(evaluation: &mut Evaluation, place: Place, profile: Option<Seccomp>) {
     if let Some(value) = profile.and_then(Seccomp::to_field) {
-        trial.set(place, "seccompProfile", value);
+        evaluation.set(place, "seccompProfile", value);
     }
 }
 
-fn is_listed(trial: &Trial, profile: Seccomp) -> bool {
-    trial.scc.seccomp_profiles.iter().any(|name| name == "*" || Seccomp::from_name(name) == profile)
+fn is_listed(evaluation: &Evaluation, profile: Seccomp) -> bool {
+    evaluation.scc.seccomp_profiles.iter().any(|name| name == "*" || Seccomp::from_name(name) == profile)
 }
 
-fn judge(
-    trial: &mut Trial,
+fn check(
+    evaluation: &mut Evaluation,
     place: Place,
     field: Option<Seccomp>,
     annotation: Option<Seccomp>,
     key: impl FnOnce() -> String,
 ) {
-    let Some(profile) = [field, annotation].into_iter().flatten().find(|profile| !is_listed(trial, *profile)) else {
+    let Some(profile) = [field, annotation].into_iter().flatten().find(|profile| !is_listed(evaluation, *profile))
+    else {
         return;
     };
-    let listed = &trial.scc.seccomp_profiles;
-    trial.refuse(place, || {
+    let listed = &evaluation.scc.seccomp_profiles;
+    evaluation.refuse(place, || {
         let path = if Some(profile) == field {
             "securityContext/seccompProfile".to_owned()
         } else {
             annotation_pointer(&key())
         };
         let allows = only(listed.iter().map(|name| Seccomp::from_name(name).describe()));
-        Breach::new(
+        Explanation::new(
             path,
             profile.describe(),
             format!("sets seccompProfile: {}", profile.describe()),

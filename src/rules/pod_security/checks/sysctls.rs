@@ -1,7 +1,7 @@
 //! Sysctls, after
 //! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sysctl/mustmatchpatterns.go>.
 
-use super::{Breach, Check, Place, Trial};
+use super::{Check, Evaluation, Explanation, Place};
 use crate::model::{Class, Rule};
 use crate::text::{list, matches_prefix_pattern, quote};
 
@@ -29,18 +29,18 @@ const SAFE: [&str; 12] = [
     "net.ipv4.tcp_wmem",
 ];
 
-fn apply(trial: &mut Trial) {
-    let Some(context) = trial.pod.context(Place::Pod) else {
+fn apply(evaluation: &mut Evaluation) {
+    let Some(context) = evaluation.pod.context(Place::Pod) else {
         return;
     };
-    let (allowed, forbidden) = (&trial.scc.allowed_unsafe_sysctls, &trial.scc.forbidden_sysctls);
+    let (allowed, forbidden) = (&evaluation.scc.allowed_unsafe_sysctls, &evaluation.scc.forbidden_sysctls);
     for (index, sysctl) in context.sysctls.iter().enumerate() {
         let name = sysctl.name.as_str();
         let matches = |patterns: &[String]| patterns.iter().any(|pattern| matches_prefix_pattern(pattern, name));
         if !matches(forbidden) && (SAFE.contains(&name) || matches(allowed)) {
             continue;
         }
-        trial.refuse(Place::Pod, || {
+        evaluation.refuse(Place::Pod, || {
             let allows = if matches(forbidden) {
                 "forbids it".to_owned()
             } else if allowed.is_empty() {
@@ -49,7 +49,7 @@ fn apply(trial: &mut Trial) {
                 format!("allows only the safe ones and {}", list(allowed.iter()))
             };
             let field = format!("securityContext/sysctls/{index}/name");
-            Breach::new(field, name, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
+            Explanation::new(field, name, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
         });
     }
 }

@@ -3,7 +3,7 @@
 //! OpenShift overlooks that, and gives such a pod IDs from the namespace's range, with which it never
 //! starts. On Kubernetes that SCC is passed over, so the pod gets `restricted-v3`.
 
-use super::{Breach, Check, Place, Trial, groups, host_namespaces, run_as_user};
+use super::{Check, Evaluation, Explanation, Place, groups, host_namespaces, run_as_user};
 use crate::model::scc::Spec;
 use crate::model::{IdRange, Ranges};
 use crate::rules::pod_security::scc::Subject;
@@ -13,15 +13,15 @@ pub const MAX_MAPPED_ID: i64 = 65_535;
 
 pub const CHECK: Check = Check { apply, ..host_namespaces::USERS };
 
-fn apply(trial: &mut Trial) {
-    if !trial.settings.profile.extends_sccs() {
+fn apply(evaluation: &mut Evaluation) {
+    if !evaluation.settings.profile.extends_sccs() {
         return;
     }
-    if let Some((field, id)) = unmappable_id(trial.pod, trial.scc, trial.ranges) {
-        trial.refuse(Place::Pod, || {
+    if let Some((field, id)) = unmappable_id(evaluation.pod, evaluation.scc, evaluation.ranges) {
+        evaluation.refuse(Place::Pod, || {
             let does = format!("has a user namespace, which maps IDs up to {MAX_MAPPED_ID}");
             let fix = "use an SCC with low IDs, such as restricted-v3, or remove hostUsers";
-            Breach::new("hostUsers", false, does, format!("gives {field}: {id}"), fix)
+            Explanation::new("hostUsers", false, does, format!("gives {field}: {id}"), fix)
         });
     }
 }

@@ -5,7 +5,7 @@ use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Breach, Check, Place, Trial, only};
+use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::scc::Spec;
 use crate::model::{Class, Rule};
 use crate::object::{Text, json, parse};
@@ -53,8 +53,8 @@ const KNOWN_TYPES: [&str; 29] = [
     "vsphereVolume",
 ];
 
-fn apply(trial: &mut Trial) {
-    let (pod, scc) = (trial.pod, trial.scc);
+fn apply(evaluation: &mut Evaluation) {
+    let (pod, scc) = (evaluation.pod, evaluation.scc);
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
         // A key such as `$patch` is a directive of a merge, and never reaches a pod.
@@ -68,7 +68,7 @@ fn apply(trial: &mut Trial) {
         else {
             continue;
         };
-        trial.refuse(Place::Pod, || {
+        evaluation.refuse(Place::Pod, || {
             let name = volume.get("name").and_then(|name| parse::<Text>(name.get(), "").ok());
             let name = quote(&name.unwrap_or_default());
             let path = format!("volumes/{index}/{}", Token::new(field).encoded());
@@ -76,7 +76,7 @@ fn apply(trial: &mut Trial) {
                 let driver = quote(&flex_driver(source).unwrap_or_default());
                 let does = format!("mounts volume {name} with the flex driver {driver}");
                 let drivers = only(scc.allowed_flex_volumes.iter().map(|flex| &flex.driver));
-                return Breach::new(
+                return Explanation::new(
                     path,
                     format!("{name} {:?}", flex_driver(source)),
                     does,
@@ -85,18 +85,24 @@ fn apply(trial: &mut Trial) {
                 );
             }
             let does = format!("mounts volume {name} of type {}", quote(field));
-            Breach::new(path, &name, does, allows(), "remove the volume, or use an allowed type")
+            Explanation::new(path, &name, does, allows(), "remove the volume, or use an allowed type")
         });
     }
     if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
-        trial.refuse(Place::Pod, || {
+        evaluation.refuse(Place::Pod, || {
             let fix = "set automountServiceAccountToken to false";
-            Breach::new("automountServiceAccountToken", true, "gets a projected volume for its token", allows(), fix)
+            Explanation::new(
+                "automountServiceAccountToken",
+                true,
+                "gets a projected volume for its token",
+                allows(),
+                fix,
+            )
         });
     }
     if pod.gets_claims && !allows_type(scc, "persistentVolumeClaim") {
-        trial.refuse(Place::Pod, || {
-            Breach::new(
+        evaluation.refuse(Place::Pod, || {
+            Explanation::new(
                 "volumes",
                 "volumeClaimTemplates",
                 "gets a persistentVolumeClaim volume",

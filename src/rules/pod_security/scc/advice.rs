@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Judge, Place, mesh};
+use super::{Evaluator, Place, mesh};
 use crate::model::names::{self, RBAC_GROUP};
 use crate::model::{Advice, Scc, Strip};
 use crate::settings::Settings;
@@ -69,14 +69,14 @@ impl GrantNeeded {
     }
 }
 
-impl Judge<'_> {
+impl Evaluator<'_> {
     pub fn advice(&self) -> Option<Advice> {
         if !self.pod.is_running() {
             return self.way_out();
         }
         let rule = "A running pod takes a new image or container only if an SCC admits all of it as it is.";
         let recreated = self.pod.recreated();
-        let recreated = Judge { pod: &recreated, ..self.clone() };
+        let recreated = Evaluator { pod: &recreated, ..self.clone() };
         let way_out = self.wider_strip().or_else(|| {
             if recreated.is_admitted() {
                 return Some(only_text("It would be admitted if it were created again."));
@@ -107,7 +107,7 @@ impl Judge<'_> {
             let is_uid_refused = closest.iter().any(|finding| finding.help.as_deref() == Some(mesh::FIX));
             return is_uid_refused.then(|| preceded_by(text, self.grant()));
         }
-        let assuming = Judge { assumes_sidecars: true, ..self.clone() };
+        let assuming = Evaluator { assumes_sidecars: true, ..self.clone() };
         let admission = assuming.admit(self.strip).or_else(|| assuming.admit(Strip::ALL));
         let entries = self.sidecar_entries(&admission?.outcome.assumed_sidecars);
         let text = format!(

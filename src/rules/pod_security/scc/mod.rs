@@ -2,15 +2,15 @@
 
 mod advice;
 pub mod copied;
-mod judge;
+pub mod evaluation;
+mod evaluator;
 pub mod mesh;
 mod patch;
 mod quota;
 mod subject;
-pub mod trial;
 mod windows;
 
-pub use judge::{Admission, Judge, Refusal};
+pub use evaluation::{FieldDefault, Loss, Outcome, Removal};
+pub use evaluator::{Admission, Evaluator, Refusal};
 pub use quota::Quota;
 pub use subject::{PERSISTENT_VOLUMES, Place, Subject};
-pub use trial::{Loss, Outcome, Removal, Setting};

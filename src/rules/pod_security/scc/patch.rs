@@ -1,8 +1,8 @@
-//! Turns a trial's removals and defaults into patch operations.
+//! Turns an evaluation's removals and defaults into patch operations.
 
 use serde_json::Value;
 
-use super::{Place, Removal, Setting, Subject};
+use super::{FieldDefault, Place, Removal, Subject};
 use crate::object::Patch;
 
 impl Removal {
@@ -11,7 +11,7 @@ impl Removal {
     }
 }
 
-impl Setting {
+impl FieldDefault {
     pub fn pointer(&self, pod: &Subject) -> String {
         pod.pointer(self.place, &["securityContext/", self.field].concat())
     }

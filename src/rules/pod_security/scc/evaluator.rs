@@ -1,6 +1,6 @@
 //! Chooses a pod's SCC among those that its service account may use.
 
-use super::trial::Trial;
+use super::evaluation::Evaluation;
 use super::{Loss, Outcome, Subject};
 use crate::facts::Facts;
 use crate::model::{Advice, Finding, Ranges, Scc, Strip, names};
@@ -10,7 +10,7 @@ use crate::rules::{Access, Asked, Lookups, catalog};
 use crate::text::quote;
 
 #[derive(Clone)]
-pub struct Judge<'a> {
+pub struct Evaluator<'a> {
     pub pod: &'a Subject<'a>,
     pub namespace: &'a str,
     pub ranges: &'a Ranges,
@@ -35,7 +35,7 @@ pub struct Refusal {
     pub advice: Option<Advice>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Evaluator<'a> {
     pub fn new(pod: &'a Subject<'a>, namespace: &'a str, ranges: &'a Ranges, facts: &'a Facts, strip: Strip) -> Self {
         let usable = facts.usable_sccs(namespace, pod.spec.account());
         Self { pod, namespace, ranges, facts, strip, usable, assumes_sidecars: false }
@@ -53,8 +53,8 @@ impl<'a> Judge<'a> {
         self.required().is_none_or(|name| *name == *scc.name)
     }
 
-    pub fn trial(&self, scc: &'a Scc, strip: Strip) -> Trial<'a> {
-        Trial::new(self, scc, strip)
+    pub fn evaluation(&self, scc: &'a Scc, strip: Strip) -> Evaluation<'a> {
+        Evaluation::new(self, scc, strip)
     }
 
     fn candidates(&self) -> impl Iterator<Item = &'a Scc> {
@@ -63,7 +63,7 @@ impl<'a> Judge<'a> {
 
     /// The first candidate that admits the pod with no change at all.
     pub fn admit_unchanged(&self) -> Option<&'a Scc> {
-        self.candidates().find(|scc| self.trial(scc, Strip::NONE).admits_unchanged())
+        self.candidates().find(|scc| self.evaluation(scc, Strip::NONE).admits_unchanged())
     }
 
     /// Of the candidates that admit the pod, the first among those that cost it the least.
@@ -71,13 +71,13 @@ impl<'a> Judge<'a> {
         let mut best: Option<Admission> = None;
         for scc in self.candidates() {
             if let Some(found) = &best {
-                if self.trial(scc, Strip::NONE).verdict().is_none_or(|loss| loss >= found.outcome.loss) {
+                if self.evaluation(scc, Strip::NONE).verdict().is_none_or(|loss| loss >= found.outcome.loss) {
                     continue;
                 }
                 // A huge pod's defaults take megabytes, so only one set is held at a time.
                 best = None;
             }
-            let outcome = self.trial(scc, strip).run();
+            let outcome = self.evaluation(scc, strip).run();
             if outcome.is_refused {
                 continue;
             }
@@ -127,22 +127,22 @@ impl<'a> Judge<'a> {
     }
 
     pub fn passes(&self, scc: &'a Scc, strip: Strip) -> bool {
-        self.trial(scc, strip).verdict().is_some()
+        self.evaluation(scc, strip).verdict().is_some()
     }
 
     /// All that one SCC would change in the pod and hold against it, whether or not it is usable.
     pub fn explain(&self, scc: &'a Scc) -> Outcome {
-        self.trial(scc, self.strip).explain()
+        self.evaluation(scc, self.strip).explain()
     }
 
     /// What one SCC says of the pod as written.
     pub fn violations(&self, scc: &'a Scc) -> Outcome {
-        self.trial(scc, Strip::NONE).keeping_old_ids().explain()
+        self.evaluation(scc, Strip::NONE).keeping_old_ids().explain()
     }
 
     /// What every usable SCC holds against the pod, after stripping.
     pub fn all_violations(&self, strip: Strip) -> impl Iterator<Item = Finding> {
-        let by_usable = self.usable.iter().flat_map(move |scc| self.trial(scc, strip).explain().violations);
+        let by_usable = self.usable.iter().flat_map(move |scc| self.evaluation(scc, strip).explain().violations);
         by_usable.chain(self.required().into_iter().flat_map(|name| self.against_required(name).violations))
     }
 
@@ -176,7 +176,7 @@ impl<'a> Judge<'a> {
         };
         self.usable.iter().copied().min_by_key(|scc| {
             // On a tie, the one that everyone knows.
-            (is_dead_end(scc), self.trial(scc, self.strip).count_violations(), &*scc.name != "restricted-v2")
+            (is_dead_end(scc), self.evaluation(scc, self.strip).count_violations(), &*scc.name != "restricted-v2")
         })
     }
 

@@ -1,4 +1,4 @@
-//! Takes a review to its decision: asks policy, fetches what it asks for, and reserves its claims.
+//! Takes a review to its decision: asks the rules, fetches what it asks for, and reserves its claims.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::facts::Facts;
 use crate::k8s::{Api, Health};
 use crate::ledger::Ledger;
 use crate::live::callers::Callers;
-use crate::live::{Answers, Cluster, Inquiry, LedgerStore, Requester, Reservation, Subscription};
+use crate::live::{Answers, Cluster, Fetcher, LedgerStore, Requester, Reservation, Subscription};
 use crate::model::{Decision, Finding, Phase, Request, Webhook};
 use crate::object::Invalid;
 use crate::rules::{Ask, Asked, catalog};
@@ -21,10 +21,10 @@ use crate::settings::Settings;
 use crate::text::shorten;
 
 /// Far more rounds of questions than any rule needs.
-const MOST_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 8;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub enum Engine {
+pub enum Backend {
     Standalone(Box<Offline>),
     Live(Box<Live>),
 }
@@ -63,7 +63,7 @@ impl Call {
     }
 }
 
-impl Engine {
+impl Backend {
     pub fn live(api: Api, settings: Arc<Settings>, metrics: &Metrics, tasks: &Tasks) -> Self {
         let request_limit = settings.ownership.request_limit;
         let cluster = Cluster::new(api, settings, &metrics.lists);
@@ -116,10 +116,10 @@ impl Engine {
             }
         };
         let (Live { cluster, ledger, .. }, deadline) = (&**live, call.deadline());
-        let inquiry =
-            Inquiry { cluster, ledger, requester, reservation, deadline, answers: Answers::default(), turn: None };
+        let fetcher =
+            Fetcher { cluster, ledger, requester, reservation, deadline, answers: Answers::default(), turn: None };
         // Boxed, so that the common request doesn't carry this much state around.
-        let decision = Box::pin(live.finish(call, body, decided, inquiry)).await?;
+        let decision = Box::pin(live.finish(call, body, decided, fetcher)).await?;
         Ok(conclude(call.phase, &call.read(body)?, decision))
     }
 }
@@ -136,24 +136,24 @@ impl Live {
         call: Call,
         body: &[u8],
         mut decided: Asked<Decision>,
-        mut inquiry: Inquiry<'_>,
+        mut fetcher: Fetcher<'_>,
     ) -> Result<Decision, Invalid> {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let Err(ask) = &mut decided else { break };
-            if let Err(error) = inquiry.answer(Ask(std::mem::take(&mut ask.0))).await {
+            if let Err(error) = fetcher.answer(Ask(std::mem::take(&mut ask.0))).await {
                 tracing::warn!(error = format!("{error:#}"), "a lookup failed");
                 break;
             }
-            decided = self.decide(call.phase, &call.read(body)?, &inquiry.answers);
+            decided = self.decide(call.phase, &call.read(body)?, &fetcher.answers);
         }
         let message = "Tenure couldn't find out what it needs in time; retry in a moment";
         // A webhook that fails open does so here too.
         let unavailable =
             Finding::error(catalog::UNAVAILABLE, "", message).error_if(call.webhook == Webhook::Enforcing);
         let mut decision = decided.unwrap_or_else(|_| Decision::refusal(unavailable));
-        self.cluster.reserve(&self.ledger, &inquiry.reservation, &mut decision, inquiry.deadline).await;
+        self.cluster.reserve(&self.ledger, &fetcher.reservation, &mut decision, fetcher.deadline).await;
         if !decision.is_allowed() {
-            inquiry.withdraw().await;
+            fetcher.withdraw().await;
         }
         Ok(decision)
     }

@@ -1,4 +1,4 @@
-//! Fetches what policy has asked for.
+//! Fetches what the rules have asked for.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +27,7 @@ const CALLS_AT_ONCE: usize = 16;
 const BLOCK_TRIES: usize = 64;
 
 /// The questions of one admission request.
-pub struct Inquiry<'a> {
+pub struct Fetcher<'a> {
     pub cluster: &'a Cluster,
     pub ledger: &'a Arc<Ledger<LedgerStore>>,
     pub requester: Requester,
@@ -38,7 +38,7 @@ pub struct Inquiry<'a> {
     pub turn: Option<(Claim, Write)>,
 }
 
-impl Inquiry<'_> {
+impl Fetcher<'_> {
     pub async fn answer(&mut self, Ask(questions): Ask) -> anyhow::Result<()> {
         let (cluster, mut permissions) = (self.cluster, Vec::new());
         for question in questions {

@@ -1,11 +1,11 @@
-//! One pod against one SCC. Rules read the trial and record what they find in its outcome.
+//! One pod against one SCC. Rules read the evaluation and record what they find in its outcome.
 
 use std::cell::OnceCell;
 
 use serde_json::Value;
 
 use super::copied::OldIds;
-use super::{Judge, Place, Quota, Subject, mesh};
+use super::{Evaluator, Place, Quota, Subject, mesh};
 use crate::facts::Facts;
 use crate::model::scc::Spec;
 use crate::model::{Finding, Ranges, Rule, Scc, Strip, Strippable};
@@ -17,7 +17,7 @@ use crate::text::shorten;
 /// Longer than any real value that a warning quotes.
 const MAX_VALUE_CHARACTERS: usize = 200;
 
-pub struct Trial<'a> {
+pub struct Evaluation<'a> {
     pub name: &'a str,
     pub scc: &'a Spec,
     pub pod: &'a Subject<'a>,
@@ -35,7 +35,7 @@ pub struct Trial<'a> {
     outcome: Outcome,
 }
 
-/// How much a trial records. Most only need a yes or no, and wording is the dear part.
+/// How much an evaluation records. Most only need a yes or no, and wording is the dear part.
 #[derive(Clone, Copy, PartialEq)]
 enum Detail {
     Verdict,
@@ -57,7 +57,7 @@ pub enum Loss {
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub is_refused: bool,
-    /// Filled only when the trial explains itself.
+    /// Filled only when the evaluation explains itself.
     pub violations: Vec<Finding>,
     /// How many there are, which for a huge pod is more than were worded.
     pub violation_count: usize,
@@ -65,8 +65,8 @@ pub struct Outcome {
     pub removals: Vec<Removal>,
     /// A stripped `fsGroup` that the pod keeps, by adding it to its `supplementalGroups`.
     pub moved_group: Option<i64>,
-    pub defaults: Vec<Setting>,
-    /// Set even by a trial that doesn't record `defaults`.
+    pub defaults: Vec<FieldDefault>,
+    /// Set even by an evaluation that doesn't record `defaults`.
     lacks_defaults: bool,
     /// The containers, with their UIDs, that passed only as assumed sidecars.
     pub assumed_sidecars: Vec<(Place, i64)>,
@@ -83,7 +83,7 @@ pub struct Removal {
 
 /// A default for a security context. `field` is a relative JSON pointer.
 #[derive(Debug)]
-pub struct Setting {
+pub struct FieldDefault {
     pub rule: &'static Rule,
     pub place: Place,
     pub field: &'static str,
@@ -93,7 +93,7 @@ pub struct Setting {
 }
 
 /// The wording of a violation: "{place} {does}, but {SCC} {allows}", and then the fix.
-pub struct Breach {
+pub struct Explanation {
     /// Relative to the place, or to the pod if it starts with `/`.
     pub field: String,
     /// What the pod has there.
@@ -103,10 +103,10 @@ pub struct Breach {
     pub fix: &'static str,
 }
 
-impl Breach {
+impl Explanation {
     pub fn new(
         field: impl Into<String>,
-        value: impl ToString,
+        value: impl std::fmt::Display,
         does: impl Into<String>,
         allows: impl Into<String>,
         fix: &'static str,
@@ -129,17 +129,17 @@ impl Outcome {
     }
 }
 
-impl<'a> Trial<'a> {
-    pub fn new(judge: &Judge<'a>, scc: &'a Scc, strip: Strip) -> Self {
+impl<'a> Evaluation<'a> {
+    pub fn new(evaluator: &Evaluator<'a>, scc: &'a Scc, strip: Strip) -> Self {
         Self {
             name: &scc.name,
             scc: &scc.spec,
-            pod: judge.pod,
-            ranges: judge.ranges,
-            settings: &judge.facts.settings,
-            facts: judge.facts,
+            pod: evaluator.pod,
+            ranges: evaluator.ranges,
+            settings: &evaluator.facts.settings,
+            facts: evaluator.facts,
             strip,
-            assumes_sidecars: judge.assumes_sidecars,
+            assumes_sidecars: evaluator.assumes_sidecars,
             old_ids: OnceCell::new(),
             detail: Detail::Changes,
             rule: catalog::NO_USABLE_SCC,
@@ -194,12 +194,12 @@ impl<'a> Trial<'a> {
         self.outcome
     }
 
-    pub fn refuse(&mut self, place: Place, breach: impl FnOnce() -> Breach) {
+    pub fn refuse(&mut self, place: Place, explain: impl FnOnce() -> Explanation) {
         self.outcome.is_refused = true;
         self.outcome.violation_count += 1;
         if self.detail == Detail::Wording {
             self.outcome.violations.extend(self.quota.word(self.rule, || {
-                let Breach { field, value, does, allows, fix } = breach();
+                let Explanation { field, value, does, allows, fix } = explain();
                 let message = format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
                 let container = self.pod.container(place).map(|container| container.name.as_str());
                 Finding::error(self.rule, self.pod.pointer(place, &field), message)
@@ -235,7 +235,7 @@ impl<'a> Trial<'a> {
         self.outcome.loss = self.outcome.loss.max(Loss::OldIds);
         if self.records_changes() {
             let replaces = Some(shorten(old, MAX_VALUE_CHARACTERS).into());
-            self.outcome.defaults.push(Setting { rule: self.rule, place, field, value: value.into(), replaces });
+            self.outcome.defaults.push(FieldDefault { rule: self.rule, place, field, value: value.into(), replaces });
         }
     }
 
@@ -262,7 +262,7 @@ impl<'a> Trial<'a> {
                 let field = field.trim_end_matches("/-");
                 let requires = format!("requires {}", value.into());
                 let fix = "create the pod again, and it gets the default";
-                Breach::new(
+                Explanation::new(
                     ["securityContext/", field].concat(),
                     "null",
                     format!("lacks the default for {field}"),
@@ -271,11 +271,17 @@ impl<'a> Trial<'a> {
                 )
             });
         } else if self.records_changes() {
-            self.outcome.defaults.push(Setting { rule: self.rule, place, field, value: value.into(), replaces: None });
+            self.outcome.defaults.push(FieldDefault {
+                rule: self.rule,
+                place,
+                field,
+                value: value.into(),
+                replaces: None,
+            });
         }
     }
 
-    /// Every default is a Linux setting. OpenShift goes by `spec.os` alone, and such a pod has no trial there.
+    /// Every default is a Linux setting. OpenShift goes by `spec.os` alone, and such a pod has no evaluation there.
     pub fn has_linux_defaults(&self) -> bool {
         !self.pod.is_windows || !self.settings.profile.extends_sccs()
     }
