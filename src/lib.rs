@@ -1,7 +1,13 @@
 //! Tenure: an admission webhook and CI checker for clusters that many teams share.
 //!
 //! Every front door ends in [`engine::decide`]. `docs/architecture.md` has the map.
-#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+#![deny(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::string_slice
+)]
 
 pub mod certs;
 pub mod cli;

@@ -12,7 +12,11 @@ pub fn quote(value: &str) -> String {
 }
 
 pub fn shorten(text: &str, characters: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(characters).and_then(|(end, _)| text.get(..end)) {
+    match text
+        .char_indices()
+        .nth(characters)
+        .and_then(|(end, _)| text.get(..end))
+    {
         Some(start) => format!("{start}...").into(),
         None => text.into(),
     }
@@ -30,23 +34,39 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         return text.into();
     }
     let escape = |character: char| {
-        if is_invisible(character) { character.escape_default().to_string() } else { character.into() }
+        if is_invisible(character) {
+            character.escape_default().to_string()
+        } else {
+            character.into()
+        }
     };
     text.chars().map(escape).collect()
 }
 
 /// One word of a POSIX shell command.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.:/=,".contains(&b)) {
+    if !word.is_empty()
+        && word
+            .bytes()
+            .all(|b| b.is_ascii_alphanumeric() || b"-_.:/=,".contains(&b))
+    {
         return word.into();
     }
-    format!("'{}'", printable(&shorten(word, 4 * MAX_VALUE_CHARACTERS)).replace('\'', r"'\''")).into()
+    format!(
+        "'{}'",
+        printable(&shorten(word, 4 * MAX_VALUE_CHARACTERS)).replace('\'', r"'\''")
+    )
+    .into()
 }
 
 /// The first few items, and a count of the rest.
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(MAX_LIST_ITEMS).map(|item| item.to_string()).collect();
+    let shown: Vec<String> = items
+        .by_ref()
+        .take(MAX_LIST_ITEMS)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
@@ -60,13 +80,19 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// Matches a pattern that is either a name or a prefix followed by `*`.
 pub fn matches_prefix_pattern(pattern: &str, name: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
 
 /// A hash that is the same in every process and release, as stored data depends on it.
 pub fn stable_hash(text: &str) -> u32 {
     let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest.as_ref().first_chunk().copied().map_or(0, u32::from_be_bytes)
+    digest
+        .as_ref()
+        .first_chunk()
+        .copied()
+        .map_or(0, u32::from_be_bytes)
 }
 
 /// SHA-256, in hexadecimal.
@@ -83,6 +109,12 @@ pub fn stable_digest(text: &str) -> String {
 /// serde_json counts lines from the start of a fragment, which means nothing to the reader.
 pub fn without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    shorten(&problem.replace("expected i64", "expected an integer"), 2 * MAX_VALUE_CHARACTERS).into_owned()
+    let problem = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(problem, _)| problem);
+    shorten(
+        &problem.replace("expected i64", "expected an integer"),
+        2 * MAX_VALUE_CHARACTERS,
+    )
+    .into_owned()
 }

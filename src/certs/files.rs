@@ -16,7 +16,9 @@ pub const NAMES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 const POLL: Duration = Duration::from_millis(500);
 
 pub fn read(directory: &Path) -> anyhow::Result<Pair> {
-    let file = |name: &str| std::fs::read(directory.join(name)).with_context(|| format!("can't read {name}"));
+    let file = |name: &str| {
+        std::fs::read(directory.join(name)).with_context(|| format!("can't read {name}"))
+    };
     let pair = || Pair::from_pem(&file("tls.crt")?, &file("tls.key")?);
     pair().with_context(|| format!("in {}", directory.display()))
 }
@@ -41,9 +43,11 @@ pub fn create(directory: &Path, names: &[String], lifetime: Duration) -> anyhow:
     let leaf = ca.issue(names, now(), lifetime)?;
     let write = || {
         std::fs::create_dir_all(directory)?;
-        for (name, text) in
-            NAMES.into_iter().zip([&ca.certificate.to_pem(), &leaf.certificate.to_pem(), leaf.key_pem()])
-        {
+        for (name, text) in NAMES.into_iter().zip([
+            &ca.certificate.to_pem(),
+            &leaf.certificate.to_pem(),
+            leaf.key_pem(),
+        ]) {
             // A temporary file is readable by its owner alone.
             let mut file = tempfile::NamedTempFile::new_in(directory)?;
             file.write_all(text.as_bytes())?;

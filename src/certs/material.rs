@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PKCS_ECDSA_P256_SHA256,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -26,10 +26,20 @@ pub struct Certificate {
 impl Certificate {
     pub fn from_der(der: &[u8]) -> anyhow::Result<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(der)?;
-        let time = |time: x509_parser::time::ASN1Time| Duration::from_secs(time.timestamp().try_into().unwrap_or(0));
-        let names = parsed.subject_alternative_name()?.into_iter().flat_map(|names| &names.value.general_names);
-        let dns_names = names
-            .filter_map(|name| if let GeneralName::DNSName(name) = name { Some((*name).to_owned()) } else { None });
+        let time = |time: x509_parser::time::ASN1Time| {
+            Duration::from_secs(time.timestamp().try_into().unwrap_or(0))
+        };
+        let names = parsed
+            .subject_alternative_name()?
+            .into_iter()
+            .flat_map(|names| &names.value.general_names);
+        let dns_names = names.filter_map(|name| {
+            if let GeneralName::DNSName(name) = name {
+                Some((*name).to_owned())
+            } else {
+                None
+            }
+        });
         Ok(Self {
             der: der.to_vec(),
             issued: time(parsed.validity().not_before) + BACKDATING,
@@ -39,7 +49,9 @@ impl Certificate {
     }
 
     pub fn all_in(pem: &[u8]) -> anyhow::Result<Vec<Self>> {
-        CertificateDer::pem_slice_iter(pem).map(|der| Self::from_der(&der?)).collect()
+        CertificateDer::pem_slice_iter(pem)
+            .map(|der| Self::from_der(&der?))
+            .collect()
     }
 
     pub fn to_pem(&self) -> String {
@@ -64,7 +76,10 @@ pub struct Pair {
 impl std::fmt::Debug for Pair {
     // Never the key.
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Pair").field("expires", &self.certificate.expires).finish_non_exhaustive()
+        formatter
+            .debug_struct("Pair")
+            .field("expires", &self.certificate.expires)
+            .finish_non_exhaustive()
     }
 }
 
@@ -72,21 +87,35 @@ impl Pair {
     /// Fails unless both are whole and belong together.
     pub fn from_pem(certificates: &[u8], key: &[u8]) -> anyhow::Result<Self> {
         ensure!(
-            !certificates.trim_ascii_end().ends_with(b"BEGIN CERTIFICATE-----"),
+            !certificates
+                .trim_ascii_end()
+                .ends_with(b"BEGIN CERTIFICATE-----"),
             "the certificate file is cut short"
         );
-        let mut chain = Certificate::all_in(certificates).context("can't read the certificate")?.into_iter();
+        let mut chain = Certificate::all_in(certificates)
+            .context("can't read the certificate")?
+            .into_iter();
         let certificate = chain.next().context("there is no certificate")?;
-        let pair = Self { certificate, chain: chain.collect(), key_pem: String::from_utf8(key.to_vec())? };
-        pair.certified().context("the key is unreadable, or not the certificate's")?;
+        let pair = Self {
+            certificate,
+            chain: chain.collect(),
+            key_pem: String::from_utf8(key.to_vec())?,
+        };
+        pair.certified()
+            .context("the key is unreadable, or not the certificate's")?;
         Ok(pair)
     }
 
     pub fn certified(&self) -> anyhow::Result<CertifiedKey> {
-        let chain =
-            std::iter::once(&self.certificate).chain(&self.chain).map(|certificate| certificate.der.clone().into());
+        let chain = std::iter::once(&self.certificate)
+            .chain(&self.chain)
+            .map(|certificate| certificate.der.clone().into());
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.as_bytes())?;
-        Ok(CertifiedKey::from_der(chain.collect(), key, &super::provider())?)
+        Ok(CertifiedKey::from_der(
+            chain.collect(),
+            key,
+            &super::provider(),
+        )?)
     }
 
     pub fn key_pem(&self) -> &str {
@@ -95,7 +124,12 @@ impl Pair {
 
     pub fn new_ca(now: Duration, lifetime: Duration) -> anyhow::Result<Self> {
         // Two CAs stand in one bundle, and distinct names keep them apart.
-        let mut parameters = parameters(&format!("tenure-ca-{:08x}", fastrand::u32(..)), &[], now, now + lifetime)?;
+        let mut parameters = parameters(
+            &format!("tenure-ca-{:08x}", fastrand::u32(..)),
+            &[],
+            now,
+            now + lifetime,
+        )?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
@@ -103,13 +137,25 @@ impl Pair {
     }
 
     /// A serving certificate from this CA, which it never outlives.
-    pub fn issue(&self, names: &[String], now: Duration, lifetime: Duration) -> anyhow::Result<Self> {
-        let mut parameters = parameters("tenure", names, now, (now + lifetime).min(self.certificate.expires))?;
+    pub fn issue(
+        &self,
+        names: &[String],
+        now: Duration,
+        lifetime: Duration,
+    ) -> anyhow::Result<Self> {
+        let mut parameters = parameters(
+            "tenure",
+            names,
+            now,
+            (now + lifetime).min(self.certificate.expires),
+        )?;
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        let issuer =
-            Issuer::from_ca_cert_der(&self.certificate.der.as_slice().into(), KeyPair::from_pem(&self.key_pem)?)?;
+        let issuer = Issuer::from_ca_cert_der(
+            &self.certificate.der.as_slice().into(),
+            KeyPair::from_pem(&self.key_pem)?,
+        )?;
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         Self::new(&parameters.signed_by(&key, &issuer)?, &key)
     }
@@ -123,10 +169,21 @@ impl Pair {
     }
 }
 
-fn parameters(subject: &str, names: &[String], now: Duration, expires: Duration) -> anyhow::Result<CertificateParams> {
-    let date = |time: Duration| anyhow::Ok(time::OffsetDateTime::from_unix_timestamp(time.as_secs().try_into()?)?);
+fn parameters(
+    subject: &str,
+    names: &[String],
+    now: Duration,
+    expires: Duration,
+) -> anyhow::Result<CertificateParams> {
+    let date = |time: Duration| {
+        anyhow::Ok(time::OffsetDateTime::from_unix_timestamp(
+            time.as_secs().try_into()?,
+        )?)
+    };
     let mut parameters = CertificateParams::new(names)?;
-    parameters.distinguished_name.push(DnType::CommonName, subject);
+    parameters
+        .distinguished_name
+        .push(DnType::CommonName, subject);
     parameters.not_before = date(now.saturating_sub(BACKDATING))?;
     parameters.not_after = date(expires)?;
     Ok(parameters)

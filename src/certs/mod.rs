@@ -13,13 +13,25 @@ pub use resolver::Resolver;
 /// The names under which an API server calls a Service.
 pub fn service_names(service: &str, namespace: &str) -> Vec<String> {
     let short = format!("{service}.{namespace}");
-    vec![format!("{short}.svc"), format!("{short}.svc.cluster.local"), short, service.to_owned()]
+    vec![
+        format!("{short}.svc"),
+        format!("{short}.svc.cluster.local"),
+        short,
+        service.to_owned(),
+    ]
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it"
+)]
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     use rustls::crypto::ring::kx_group::{SECP256R1, X25519};
     // Given P-384, rustls always picks it, which is slow and costs most clients a second round trip.
     let kx_groups = vec![X25519, SECP256R1];
-    rustls::crypto::CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() }.into()
+    rustls::crypto::CryptoProvider {
+        kx_groups,
+        ..rustls::crypto::ring::default_provider()
+    }
+    .into()
 }

@@ -53,18 +53,26 @@ impl Reconciler {
     pub fn tasks(self) -> Vec<Task> {
         let mut tasks: Vec<Task> = Vec::new();
         let changed = Arc::new(Notify::new());
-        let secret =
-            Selection::all(Resource::builtin(Kind::SECRET)).within(self.api.own_namespace()).named(&self.secret_name);
-        for selection in WebhookConfiguration::selections(&self.instance).into_iter().chain([secret]) {
+        let secret = Selection::all(Resource::builtin(Kind::SECRET))
+            .within(self.api.own_namespace())
+            .named(&self.secret_name);
+        for selection in WebhookConfiguration::selections(&self.instance)
+            .into_iter()
+            .chain([secret])
+        {
             let (api, changed) = (self.api.clone(), changed.clone());
             tasks.push((
                 format!("the watch of {selection}"),
                 Box::pin(async move {
-                    watch::follow(&api, &selection, &Arc::default(), |_| changed.notify_one()).await;
+                    watch::follow(&api, &selection, &Arc::default(), |_| changed.notify_one())
+                        .await;
                 }),
             ));
         }
-        tasks.push(("the certificates' reconciler".to_owned(), Box::pin(self.run(changed))));
+        tasks.push((
+            "the certificates' reconciler".to_owned(),
+            Box::pin(self.run(changed)),
+        ));
         tasks
     }
 
@@ -72,12 +80,18 @@ impl Reconciler {
         let mut conflicts = 0;
         loop {
             let result = self.reconcile().await;
-            let is_conflict = result.as_ref().is_err_and(|error| matches!(status_code(error), Some(409 | 422)));
+            let is_conflict = result
+                .as_ref()
+                .is_err_and(|error| matches!(status_code(error), Some(409 | 422)));
             conflicts = if is_conflict { conflicts + 1 } else { 0 };
             let pause = match result {
-                Ok(pause) => pause.min(LONGEST_SLEEP).min(self.rotation.settings.settle_time / 2),
+                Ok(pause) => pause
+                    .min(LONGEST_SLEEP)
+                    .min(self.rotation.settings.settle_time / 2),
                 // Another replica took the step first.
-                Err(_) if (1..MAX_CONFLICTS).contains(&conflicts) => Duration::from_millis(fastrand::u64(10..50)),
+                Err(_) if (1..MAX_CONFLICTS).contains(&conflicts) => {
+                    Duration::from_millis(fastrand::u64(10..50))
+                }
                 Err(error) => {
                     self.resolver.report(error.root_cause().to_string());
                     RETRY
@@ -92,11 +106,19 @@ impl Reconciler {
         // The configurations come first. The other way round, a stale replica could write an old bundle back.
         let configurations = WebhookConfiguration::read_all(&self.api, &self.instance).await;
         if let Ok(configurations) = &configurations {
-            self.resolver.set_published(configurations.iter().map(cas_in).collect());
+            self.resolver
+                .set_published(configurations.iter().map(cas_in).collect());
         }
         let stored = Api::timed(self.secrets().get_opt(&self.secret_name)).await?;
-        let data = stored.as_ref().and_then(|stored| stored.data.clone()).unwrap_or_default();
-        anyhow::ensure!(!secret::is_from_newer_release(&data), "the Secret {} takes a newer Tenure", self.secret_name);
+        let data = stored
+            .as_ref()
+            .and_then(|stored| stored.data.clone())
+            .unwrap_or_default();
+        anyhow::ensure!(
+            !secret::is_from_newer_release(&data),
+            "the Secret {} takes a newer Tenure",
+            self.secret_name
+        );
         let state = match secret::decode(&data) {
             Ok(state) if self.is_foreign(&state).await? => {
                 return self.recover(stored, "API servers don't trust its CA").await;
@@ -105,10 +127,13 @@ impl Reconciler {
             Err(problem) => return self.recover(stored, &problem.to_string()).await,
         };
         self.wiped_since = None;
-        let is_published =
-            configurations.as_ref().is_ok_and(|all| all.iter().all(|one| one.has_bundle(&state.bundle())));
+        let is_published = configurations
+            .as_ref()
+            .is_ok_and(|all| all.iter().all(|one| one.has_bundle(&state.bundle())));
         // A new replica is not ready until API servers can trust it. One that is, stays so.
-        if (is_published || self.resolver.expires().is_some()) && state.leaf.certificate.expires > now() {
+        if (is_published || self.resolver.expires().is_some())
+            && state.leaf.certificate.expires > now()
+        {
             self.resolver.serve(&state.leaf)?;
         }
         self.remembered = Some(state.clone());
@@ -124,7 +149,8 @@ impl Reconciler {
                 tracing::info!(cas = state.trusted().count(), "published the CA bundle");
             }
             Step::Change(change) => {
-                self.store(stored, &self.rotation.apply(state, change, now())?).await?;
+                self.store(stored, &self.rotation.apply(state, change, now())?)
+                    .await?;
                 tracing::info!(?change, "took a step of the rotation");
             }
         }
@@ -134,7 +160,11 @@ impl Reconciler {
     /// Whether the Secret is from an old backup, say, so that switching to it would fail requests.
     async fn is_foreign(&self, state: &State) -> anyhow::Result<bool> {
         let ca = &state.ca.certificate;
-        if self.remembered.as_ref().is_none_or(|known| known.trusted().any(|trusted| trusted == ca)) {
+        if self
+            .remembered
+            .as_ref()
+            .is_none_or(|known| known.trusted().any(|trusted| trusted == ca))
+        {
             return Ok(false);
         }
         let published = self.published_cas().await?;
@@ -142,7 +172,9 @@ impl Reconciler {
     }
 
     fn can_carry_on(&self, published: &[Certificate]) -> bool {
-        self.remembered.as_ref().is_some_and(|state| Rotation::can_carry_on(state, published, now()))
+        self.remembered
+            .as_ref()
+            .is_some_and(|state| Rotation::can_carry_on(state, published, now()))
     }
 
     async fn published_cas(&self) -> anyhow::Result<Vec<Certificate>> {
@@ -160,10 +192,19 @@ impl Reconciler {
     async fn recover(&mut self, stored: Option<Secret>, reason: &str) -> anyhow::Result<Duration> {
         let published = self.published_cas().await?;
         let waited = self.wiped_since.get_or_insert_with(Instant::now).elapsed();
-        if !self.can_carry_on(&published) && waited < RESTORE_GRACE && published.iter().any(|ca| ca.expires > now()) {
+        if !self.can_carry_on(&published)
+            && waited < RESTORE_GRACE
+            && published.iter().any(|ca| ca.expires > now())
+        {
             return Ok(RESTORE_GRACE.saturating_sub(waited));
         }
-        self.store(stored, &self.rotation.recover(self.remembered.clone(), published, now())?).await?;
+        self.store(
+            stored,
+            &self
+                .rotation
+                .recover(self.remembered.clone(), published, now())?,
+        )
+        .await?;
         tracing::info!(reason, "wrote a new CA to the Secret");
         Ok(Duration::ZERO)
     }
@@ -171,11 +212,26 @@ impl Reconciler {
     async fn store(&self, stored: Option<Secret>, state: &State) -> anyhow::Result<Secret> {
         let (data, parameters) = (Some(secret::encode(state)), PostParams::default());
         if let Some(stored) = stored {
-            return Api::timed(self.secrets().replace(&self.secret_name, &parameters, &Secret { data, ..stored }))
-                .await;
+            return Api::timed(self.secrets().replace(
+                &self.secret_name,
+                &parameters,
+                &Secret { data, ..stored },
+            ))
+            .await;
         }
-        let metadata = ObjectMeta { name: Some(self.secret_name.clone()), ..ObjectMeta::default() };
-        Api::timed(self.secrets().create(&parameters, &Secret { metadata, data, ..Secret::default() })).await
+        let metadata = ObjectMeta {
+            name: Some(self.secret_name.clone()),
+            ..ObjectMeta::default()
+        };
+        Api::timed(self.secrets().create(
+            &parameters,
+            &Secret {
+                metadata,
+                data,
+                ..Secret::default()
+            },
+        ))
+        .await
     }
 
     fn secrets(&self) -> kube::Api<Secret> {
@@ -186,5 +242,8 @@ impl Reconciler {
 /// The CAs that any of its webhooks trusts.
 fn cas_in(configuration: &WebhookConfiguration) -> Vec<Certificate> {
     let bundles: BTreeSet<&[u8]> = configuration.bundles().collect();
-    bundles.into_iter().flat_map(|pem| Certificate::all_in(pem).unwrap_or_default()).collect()
+    bundles
+        .into_iter()
+        .flat_map(|pem| Certificate::all_in(pem).unwrap_or_default())
+        .collect()
 }

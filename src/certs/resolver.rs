@@ -24,7 +24,12 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn serve(&self, pair: &Pair) -> anyhow::Result<()> {
-        if self.current.read().as_ref().is_none_or(|(current, _)| current != pair) {
+        if self
+            .current
+            .read()
+            .as_ref()
+            .is_none_or(|(current, _)| current != pair)
+        {
             *self.current.write() = Some((pair.clone(), Arc::new(pair.certified()?)));
             let expires = std::time::UNIX_EPOCH + pair.certificate.expires;
             tracing::info!(expires = %humantime::format_rfc3339(expires), "serving a new certificate");
@@ -43,7 +48,10 @@ impl Resolver {
     }
 
     pub fn expires(&self) -> Option<Duration> {
-        self.current.read().as_ref().map(|(pair, _)| pair.certificate.expires)
+        self.current
+            .read()
+            .as_ref()
+            .map(|(pair, _)| pair.certificate.expires)
     }
 
     pub fn set_published(&self, cas_of_each_configuration: Vec<Vec<Certificate>>) {
@@ -53,8 +61,18 @@ impl Resolver {
     /// A fault in one configuration's bundle leaves the other's calls to be served.
     fn is_trusted(&self) -> bool {
         let published = self.published.lock();
-        let is_trusted = |pair: &Pair| published.iter().flatten().any(|ca| pair.certificate.is_signed_by(ca));
-        published.is_empty() || self.current.read().as_ref().is_some_and(|(pair, _)| is_trusted(pair))
+        let is_trusted = |pair: &Pair| {
+            published
+                .iter()
+                .flatten()
+                .any(|ca| pair.certificate.is_signed_by(ca))
+        };
+        published.is_empty()
+            || self
+                .current
+                .read()
+                .as_ref()
+                .is_some_and(|(pair, _)| is_trusted(pair))
     }
 
     /// Why no caller could complete a handshake.
@@ -67,11 +85,18 @@ impl Resolver {
         };
         Some(format!(
             "certificate: {state}{}",
-            self.problem.lock().as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+            self.problem
+                .lock()
+                .as_ref()
+                .map(|why| format!(": {why}"))
+                .unwrap_or_default()
         ))
     }
 
-    pub fn into_server_config(self: Arc<Self>, client_ca: Option<&Path>) -> anyhow::Result<rustls::ServerConfig> {
+    pub fn into_server_config(
+        self: Arc<Self>,
+        client_ca: Option<&Path>,
+    ) -> anyhow::Result<rustls::ServerConfig> {
         let verifier = match client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(path) => {
@@ -80,13 +105,19 @@ impl Resolver {
                     for certificate in CertificateDer::pem_file_iter(path)? {
                         roots.add(certificate?)?;
                     }
-                    anyhow::Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), provider()).build()?)
+                    anyhow::Ok(
+                        WebPkiClientVerifier::builder_with_provider(roots.into(), provider())
+                            .build()?,
+                    )
                 };
                 read().with_context(|| format!("can't read the client CA {}", path.display()))?
             }
         };
-        let builder = rustls::ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-        let mut config = builder.with_client_cert_verifier(verifier).with_cert_resolver(self);
+        let builder = rustls::ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
+        let mut config = builder
+            .with_client_cert_verifier(verifier)
+            .with_cert_resolver(self);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         // API servers never resume a session.
         config.send_tls13_tickets = 0;

@@ -52,7 +52,10 @@ pub struct Rotation {
 impl State {
     /// The CAs that API servers must trust.
     pub fn trusted(&self) -> impl Iterator<Item = &Certificate> {
-        std::iter::once(&self.ca).chain(&self.next).map(|pair| &pair.certificate).chain(&self.retired)
+        std::iter::once(&self.ca)
+            .chain(&self.next)
+            .map(|pair| &pair.certificate)
+            .chain(&self.retired)
     }
 
     pub fn bundle(&self) -> String {
@@ -62,7 +65,12 @@ impl State {
 
 /// Halfway through its life, or through the configured one if that has since been shortened.
 fn renewal_time(certificate: &Certificate, lifetime: Duration) -> Duration {
-    certificate.issued + certificate.expires.saturating_sub(certificate.issued).min(lifetime) / 2
+    certificate.issued
+        + certificate
+            .expires
+            .saturating_sub(certificate.issued)
+            .min(lifetime)
+            / 2
 }
 
 impl Rotation {
@@ -72,12 +80,22 @@ impl Rotation {
         let is_alive = |ca: &Certificate| ca.expires > now + LAST_MOMENT;
         // With no valid leaf to be had, waiting protects nobody.
         if !is_alive(ca) {
-            let has_successor = state.next.as_ref().is_some_and(|next| is_alive(&next.certificate));
-            return Step::Change(if has_successor { Change::SwitchCa } else { Change::StartOver });
+            let has_successor = state
+                .next
+                .as_ref()
+                .is_some_and(|next| is_alive(&next.certificate));
+            return Step::Change(if has_successor {
+                Change::SwitchCa
+            } else {
+                Change::StartOver
+            });
         }
         // A leaf that ends with its CA gains nothing from renewal.
-        let leaf_due =
-            if leaf.expires < ca.expires { renewal_time(leaf, self.settings.leaf_lifetime) } else { ca.expires };
+        let leaf_due = if leaf.expires < ca.expires {
+            renewal_time(leaf, self.settings.leaf_lifetime)
+        } else {
+            ca.expires
+        };
         if now >= leaf_due || leaf.dns_names != self.names {
             return Step::Change(Change::RenewLeaf);
         }
@@ -89,23 +107,33 @@ impl Rotation {
             (true, false) => return Step::Change(Change::StartWait),
             (true, true) => (Change::SwitchCa, settled),
             _ if !state.retired.is_empty() => (Change::DropRetired, settled),
-            _ => (Change::IntroduceCa, renewal_time(ca, self.settings.ca_lifetime)),
+            _ => (
+                Change::IntroduceCa,
+                renewal_time(ca, self.settings.ca_lifetime),
+            ),
         };
-        if now >= due { Step::Change(change) } else { Step::WaitUntil(due.min(leaf_due)) }
+        if now >= due {
+            Step::Change(change)
+        } else {
+            Step::WaitUntil(due.min(leaf_due))
+        }
     }
 
     pub fn apply(&self, mut state: State, change: Change, now: Duration) -> anyhow::Result<State> {
         match change {
             Change::RenewLeaf => state.leaf = self.leaf(&state.ca, now)?,
             Change::IntroduceCa => {
-                (state.next, state.since) = (Some(Pair::new_ca(now, self.settings.ca_lifetime)?), None)
+                (state.next, state.since) =
+                    (Some(Pair::new_ca(now, self.settings.ca_lifetime)?), None)
             }
             Change::StartWait => state.since = Some(now),
             Change::RestartWait => state.since = None,
             Change::SwitchCa => {
                 if let Some(next) = state.next.take() {
                     state.leaf = self.leaf(&next, now)?;
-                    state.retired.push(std::mem::replace(&mut state.ca, next).certificate);
+                    state
+                        .retired
+                        .push(std::mem::replace(&mut state.ca, next).certificate);
                 }
                 state.since = Some(now);
             }
@@ -124,16 +152,35 @@ impl Rotation {
         now: Duration,
     ) -> anyhow::Result<State> {
         let remembered = remembered.filter(|state| Self::can_carry_on(state, &published, now));
-        published.retain(|ca| ca.expires > now && remembered.as_ref().is_none_or(|state| state.ca.certificate != *ca));
+        published.retain(|ca| {
+            ca.expires > now
+                && remembered
+                    .as_ref()
+                    .is_none_or(|state| state.ca.certificate != *ca)
+        });
         if let Some(state) = remembered {
-            return self.apply(State { retired: published, ..state }, Change::IntroduceCa, now);
+            return self.apply(
+                State {
+                    retired: published,
+                    ..state
+                },
+                Change::IntroduceCa,
+                now,
+            );
         }
         let ca = Pair::new_ca(now, self.settings.ca_lifetime)?;
-        Ok(State { leaf: self.leaf(&ca, now)?, ca, next: None, retired: published, since: Some(now) })
+        Ok(State {
+            leaf: self.leaf(&ca, now)?,
+            ca,
+            next: None,
+            retired: published,
+            since: Some(now),
+        })
     }
 
     pub fn can_carry_on(state: &State, published: &[Certificate], now: Duration) -> bool {
-        state.leaf.certificate.expires > now && (published.is_empty() || published.contains(&state.ca.certificate))
+        state.leaf.certificate.expires > now
+            && (published.is_empty() || published.contains(&state.ca.certificate))
     }
 
     fn leaf(&self, ca: &Pair, now: Duration) -> anyhow::Result<Pair> {

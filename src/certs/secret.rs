@@ -14,8 +14,9 @@ pub type Data = BTreeMap<String, ByteString>;
 const FORMAT: u32 = 1;
 
 pub fn encode(state: &State) -> Data {
-    let pairs =
-        [("ca", &state.ca), ("tls", &state.leaf)].into_iter().chain(state.next.iter().map(|next| ("next", next)));
+    let pairs = [("ca", &state.ca), ("tls", &state.leaf)]
+        .into_iter()
+        .chain(state.next.iter().map(|next| ("next", next)));
     let mut data = vec![("format".to_owned(), FORMAT.to_string())];
     for (name, pair) in pairs {
         data.extend([
@@ -24,10 +25,19 @@ pub fn encode(state: &State) -> Data {
         ]);
     }
     if !state.retired.is_empty() {
-        data.push(("retired.crt".to_owned(), state.retired.iter().map(Certificate::to_pem).collect()));
+        data.push((
+            "retired.crt".to_owned(),
+            state.retired.iter().map(Certificate::to_pem).collect(),
+        ));
     }
-    data.extend(state.since.map(|since| ("since".to_owned(), since.as_millis().to_string())));
-    data.into_iter().map(|(key, value)| (key, ByteString(value.into_bytes()))).collect()
+    data.extend(
+        state
+            .since
+            .map(|since| ("since".to_owned(), since.as_millis().to_string())),
+    );
+    data.into_iter()
+        .map(|(key, value)| (key, ByteString(value.into_bytes())))
+        .collect()
 }
 
 /// Such a Secret is not corrupt, and must not be written over.
@@ -36,16 +46,30 @@ pub fn is_from_newer_release(data: &Data) -> bool {
 }
 
 pub fn decode(data: &Data) -> anyhow::Result<State> {
-    let bytes =
-        |key: String| data.get(&key).map(|value| value.0.as_slice()).with_context(|| format!("it has no {key}"));
-    let pair = |name: &str| Pair::from_pem(bytes(format!("{name}.crt"))?, bytes(format!("{name}.key"))?);
+    let bytes = |key: String| {
+        data.get(&key)
+            .map(|value| value.0.as_slice())
+            .with_context(|| format!("it has no {key}"))
+    };
+    let pair =
+        |name: &str| Pair::from_pem(bytes(format!("{name}.crt"))?, bytes(format!("{name}.key"))?);
     let (ca, leaf) = (pair("ca")?, pair("tls")?);
-    ensure!(leaf.certificate.is_signed_by(&ca.certificate), "tls.crt is not from ca.crt");
+    ensure!(
+        leaf.certificate.is_signed_by(&ca.certificate),
+        "tls.crt is not from ca.crt"
+    );
     Ok(State {
         ca,
         leaf,
-        next: data.contains_key("next.crt").then(|| pair("next")).transpose()?,
-        retired: data.get("retired.crt").map(|pem| Certificate::all_in(&pem.0)).transpose()?.unwrap_or_default(),
+        next: data
+            .contains_key("next.crt")
+            .then(|| pair("next"))
+            .transpose()?,
+        retired: data
+            .get("retired.crt")
+            .map(|pem| Certificate::all_in(&pem.0))
+            .transpose()?
+            .unwrap_or_default(),
         since: number(data, "since").map(Duration::from_millis),
     })
 }

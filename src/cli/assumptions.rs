@@ -60,16 +60,33 @@ impl Arguments {
     }
 
     pub fn excluded(&self) -> anyhow::Result<GlobSet> {
-        Ok(self.exclude.iter().fold(&mut GlobSetBuilder::new(), |set, glob| set.add(glob.clone())).build()?)
+        Ok(self
+            .exclude
+            .iter()
+            .fold(&mut GlobSetBuilder::new(), |set, glob| {
+                set.add(glob.clone())
+            })
+            .build()?)
     }
 
     pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Context<'_>> {
-        let reads_input =
-            self.paths.iter().chain(&self.facts).chain(&self.config).filter(|path| path.as_os_str() == "-");
-        anyhow::ensure!(reads_input.count() <= 1, "standard input can be read only once");
+        let reads_input = self
+            .paths
+            .iter()
+            .chain(&self.facts)
+            .chain(&self.config)
+            .filter(|path| path.as_os_str() == "-");
+        anyhow::ensure!(
+            reads_input.count() <= 1,
+            "standard input can be read only once"
+        );
         let mut config = super::load_config(self.config.as_deref())?;
         config.strip = strip.unwrap_or(config.strip);
-        config.platform = if self.stock { Platform::OpenShift } else { self.platform.unwrap_or(config.platform) };
+        config.platform = if self.stock {
+            Platform::OpenShift
+        } else {
+            self.platform.unwrap_or(config.platform)
+        };
         let mut cluster = None;
         if self.cluster {
             let runtime = super::runtime()?;
@@ -77,8 +94,16 @@ impl Arguments {
             config.platform = runtime.block_on(api.platform(config.platform))?;
             cluster = Some((runtime, api));
         }
-        let assumptions = Assumptions { origin: Origin::Files, uid_range: self.uid_range, is_stock: self.stock };
-        Ok(Context { arguments: self, settings: Settings::resolve(config, assumptions), cluster })
+        let assumptions = Assumptions {
+            origin: Origin::Files,
+            uid_range: self.uid_range,
+            is_stock: self.stock,
+        };
+        Ok(Context {
+            arguments: self,
+            settings: Settings::resolve(config, assumptions),
+            cluster,
+        })
     }
 }
 
@@ -89,40 +114,63 @@ impl Context<'_> {
         let mut offline = Offline::new(self.settings.clone());
         let mut notes = vec![self.describe()];
         if let Some((runtime, api)) = &self.cluster {
-            let namespaces: BTreeSet<String> =
-                input.objects.iter().map(|read| read.home().to_owned()).filter(|name| !name.is_empty()).collect();
+            let namespaces: BTreeSet<String> = input
+                .objects
+                .iter()
+                .map(|read| read.home().to_owned())
+                .filter(|name| !name.is_empty())
+                .collect();
             let progress = Progress::new();
-            let unseen = runtime.block_on(snapshot::load(api, &mut offline, &namespaces, |what| {
-                progress.show(&format!("reading {what}"))
-            }))?;
+            let unseen =
+                runtime.block_on(snapshot::load(api, &mut offline, &namespaces, |what| {
+                    progress.show(&format!("reading {what}"))
+                }))?;
             notes.extend(unseen_note(&unseen));
         }
         let known = inputs::load_facts(facts, self.arguments.default_namespace(), &mut offline)?;
-        notes.extend((!facts.is_empty()).then(|| format!("--facts held {}", crate::text::count(known, "object"))));
+        notes.extend(
+            (!facts.is_empty())
+                .then(|| format!("--facts held {}", crate::text::count(known, "object"))),
+        );
         Ok((offline, notes))
     }
 
     fn describe(&self) -> String {
-        let Arguments { stock, uid_range, .. } = self.arguments;
+        let Arguments {
+            stock, uid_range, ..
+        } = self.arguments;
         let namespace = self.arguments.default_namespace();
-        let range = uid_range
-            .map_or_else(|| "a stand-in UID range".to_owned(), |range| format!("UID range {}", range.annotation()));
+        let range = uid_range.map_or_else(
+            || "a stand-in UID range".to_owned(),
+            |range| format!("UID range {}", range.annotation()),
+        );
         let platform = self.settings.profile.platform().as_str();
         let cluster = if *stock {
             "OpenShift with no Tenure".to_owned()
         } else {
-            let strip =
-                if self.settings.strip == Strip::NONE { "nothing".to_owned() } else { self.settings.strip.to_string() };
-            format!("platform {platform}, a webhook that strips {strip}, a requester who may do anything")
+            let strip = if self.settings.strip == Strip::NONE {
+                "nothing".to_owned()
+            } else {
+                self.settings.strip.to_string()
+            };
+            format!(
+                "platform {platform}, a webhook that strips {strip}, a requester who may do anything"
+            )
         };
         let mode = if *stock { "" } else { ", mode enforce" };
-        format!("assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}")
+        format!(
+            "assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}"
+        )
     }
 }
 
 fn platform_parser() -> impl TypedValueParser<Value = Platform> {
-    let platform =
-        |word: String| Platform::ALL.into_iter().find(|platform| platform.as_str() == word).ok_or("no such platform");
+    let platform = |word: String| {
+        Platform::ALL
+            .into_iter()
+            .find(|platform| platform.as_str() == word)
+            .ok_or("no such platform")
+    };
     PossibleValuesParser::new(Platform::ALL.map(Platform::as_str)).try_map(platform)
 }
 

@@ -50,7 +50,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let status = arguments.report.print(&report)?;
     let mut findings = report.results.iter().flat_map(|result| &result.findings);
     let is_partial = findings.any(|reported| reported.finding.rule == catalog::INVALID);
-    Ok(if is_partial { Status::CouldNotCheck } else { status })
+    Ok(if is_partial {
+        Status::CouldNotCheck
+    } else {
+        status
+    })
 }
 
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
@@ -58,19 +62,31 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let mut config = super::load_config(arguments.config.as_deref())?;
     config.strip = arguments.strip.unwrap_or(config.strip);
     config.platform = api.platform(config.platform).await?;
-    let only: BTreeSet<String> = if arguments.namespace.is_empty() { &config.namespaces } else { &arguments.namespace }
-        .iter()
-        .cloned()
-        .collect();
+    let only: BTreeSet<String> = if arguments.namespace.is_empty() {
+        &config.namespaces
+    } else {
+        &arguments.namespace
+    }
+    .iter()
+    .cloned()
+    .collect();
     let settings = Settings::resolve(config, Origin::Cluster);
     let mut offline = Offline::new(settings.clone());
-    let mut unseen =
-        snapshot::load_readable(&api, &mut offline, &only, |what| progress.show(&format!("reading {what}"))).await?;
-    if let Some(missing) = only.iter().find(|name| offline.facts.namespace(name).is_none()) {
+    let mut unseen = snapshot::load_readable(&api, &mut offline, &only, |what| {
+        progress.show(&format!("reading {what}"))
+    })
+    .await?;
+    if let Some(missing) = only
+        .iter()
+        .find(|name| offline.facts.namespace(name).is_none())
+    {
         anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
     }
 
-    anyhow::ensure!(offline.facts.namespaces().next().is_some(), "you may not list namespaces; name yours with -n");
+    anyhow::ensure!(
+        offline.facts.namespaces().next().is_some(),
+        "you may not list namespaces; name yours with -n"
+    );
 
     let mut audit = Audit {
         facts: &offline.facts,
@@ -80,8 +96,15 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         outlooks: BTreeMap::new(),
         unreadable: BTreeSet::new(),
     };
-    let scopes = if only.is_empty() { vec![""] } else { only.iter().map(String::as_str).collect() };
-    let only_labelled = settings.kinds.rows().filter(|row| row.is_labelled && !row.has_pods());
+    let scopes = if only.is_empty() {
+        vec![""]
+    } else {
+        only.iter().map(String::as_str).collect()
+    };
+    let only_labelled = settings
+        .kinds
+        .rows()
+        .filter(|row| row.is_labelled && !row.has_pods());
     for row in settings.kinds.with_pods().chain(only_labelled) {
         let resource = &row.resource;
         let (api_version, mut read) = (api.api_version(resource).await?, 0_usize);
@@ -94,14 +117,18 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
                 read += 1;
                 match listed {
                     Ok(item) => audit.object(item, &api_version),
-                    Err(unreadable) => {
-                        audit.unreadable(&unreadable.object, &api_version, &unreadable.invalid.to_string())
-                    }
+                    Err(unreadable) => audit.unreadable(
+                        &unreadable.object,
+                        &api_version,
+                        &unreadable.invalid.to_string(),
+                    ),
                 }
             };
             match api.list(&selection, each).await {
                 // Without every workload, "safe" would be a guess.
-                Err(error) if status_code(&error) == Some(403) && !row.has_pods() => unseen.push(selection.to_string()),
+                Err(error) if status_code(&error) == Some(403) && !row.has_pods() => {
+                    unseen.push(selection.to_string())
+                }
                 listed => listed.with_context(|| format!("can't list {selection}"))?,
             }
         }
@@ -111,11 +138,20 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     }
     audit.duplicates(&api).await?;
     let namespaces = audit.namespaces();
-    audit.results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
+    audit
+        .results
+        .sort_by(|one, other| one.namespace.cmp(&other.namespace));
     let platform = settings.profile.platform().as_str();
-    let notes =
-        std::iter::once(format!("platform {platform}, strip {}", settings.strip)).chain(unseen_note(&unseen)).collect();
-    Ok(Report { results: audit.results, broken: &[], skipped: 0, notes, namespaces: Some(namespaces) })
+    let notes = std::iter::once(format!("platform {platform}, strip {}", settings.strip))
+        .chain(unseen_note(&unseen))
+        .collect();
+    Ok(Report {
+        results: audit.results,
+        broken: &[],
+        skipped: 0,
+        notes,
+        namespaces: Some(namespaces),
+    })
 }
 
 struct Audit<'a> {
@@ -143,7 +179,13 @@ fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Ver
         kind: object.kind().name.to_owned().into(),
         namespace: object.namespace().to_owned().into(),
         name: object.name().to_owned().into(),
-        findings: findings.into_iter().map(|finding| Reported { finding, span: 0..0 }).collect(),
+        findings: findings
+            .into_iter()
+            .map(|finding| Reported {
+                finding,
+                span: 0..0,
+            })
+            .collect(),
         ..Verdict::default()
     }
 }
@@ -157,35 +199,55 @@ impl Audit<'_> {
     fn unreadable(&mut self, object: &ObjectRef, api_version: &str, problem: &str) {
         let is_new = self.unreadable.insert(object.clone());
         if is_new && (object.home().is_empty() || self.covers(object.home())) {
-            let finding = Finding::error(catalog::INVALID, "", format!("it can't be read: {problem}"));
-            self.results.push(verdict(object, api_version, vec![finding]));
+            let finding =
+                Finding::error(catalog::INVALID, "", format!("it can't be read: {problem}"));
+            self.results
+                .push(verdict(object, api_version, vec![finding]));
             self.block(object);
         }
     }
 
     fn block(&mut self, object: &ObjectRef) {
         let name = format!("{} {}", object.kind().name, object.name());
-        self.outlooks.entry(object.home().to_owned()).or_default().blocked.push(name);
+        self.outlooks
+            .entry(object.home().to_owned())
+            .or_default()
+            .blocked
+            .push(name);
     }
 
     async fn api_version(&self, api: &Api, object: &ObjectRef) -> anyhow::Result<String> {
-        let source = self.facts.settings.kinds.get(object.kind()).map(|row| row.resource.clone());
-        api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind()))).await
+        let source = self
+            .facts
+            .settings
+            .kinds
+            .get(object.kind())
+            .map(|row| row.resource.clone());
+        api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind())))
+            .await
     }
 
     fn object(&mut self, item: Item, api_version: &str) {
-        let Some(namespace) = self.facts.namespace(item.namespace).filter(|_| !self.facts.is_exempt(item.namespace))
+        let Some(namespace) = self
+            .facts
+            .namespace(item.namespace)
+            .filter(|_| !self.facts.is_exempt(item.namespace))
         else {
             return;
         };
         let assessment = match self.survey.assess(item, namespace, self.facts) {
             Ok(assessment) => assessment,
-            Err(invalid) => return self.unreadable(&item.reference(), api_version, &invalid.to_string()),
+            Err(invalid) => {
+                return self.unreadable(&item.reference(), api_version, &invalid.to_string());
+            }
         };
         if assessment.is_blocked() {
             self.block(&item.reference());
         }
-        let grant = assessment.advice.as_ref().and_then(|advice| advice.grant.clone());
+        let grant = assessment
+            .advice
+            .as_ref()
+            .and_then(|advice| advice.grant.clone());
         let changes_uids = assessment.volume_owner_change().is_some();
         if changes_uids || grant.is_some() {
             let prospects = self.outlooks.entry(item.namespace.to_owned()).or_default();
@@ -194,7 +256,10 @@ impl Audit<'_> {
         }
         let mut findings = assessment.findings;
         if namespace.mode == Mode::Off {
-            findings = findings.into_iter().map(|finding| finding.in_mode(Mode::Off)).collect();
+            findings = findings
+                .into_iter()
+                .map(|finding| finding.in_mode(Mode::Off))
+                .collect();
         } else {
             findings.extend(tenancy::drift(item, namespace, &self.facts.settings));
         }
@@ -214,13 +279,23 @@ impl Audit<'_> {
             let object = &claim.object;
             if self.covers(object.home()) {
                 let denies = ownership.action_of(&claim.rule) == Some(Action::Deny);
-                let wanted = NewClaim { claim: claim.clone(), path: Arc::default(), is_recorded: denies, denies };
-                by_object.entry(object).or_default().push(Conflict { wanted, rival: rival.clone(), retry_in: None });
+                let wanted = NewClaim {
+                    claim: claim.clone(),
+                    path: Arc::default(),
+                    is_recorded: denies,
+                    denies,
+                };
+                by_object.entry(object).or_default().push(Conflict {
+                    wanted,
+                    rival: rival.clone(),
+                    retry_in: None,
+                });
             }
         }
         for (object, conflicts) in by_object {
             let api_version = self.api_version(api, object).await?;
-            self.results.push(verdict(object, &api_version, conflict_findings(&conflicts)));
+            self.results
+                .push(verdict(object, &api_version, conflict_findings(&conflicts)));
         }
         Ok(())
     }
@@ -235,18 +310,32 @@ impl Audit<'_> {
             let mut prospects = self.outlooks.remove(&name).unwrap_or_default();
             let is_exempt = self.facts.is_exempt(&name);
             if let (Err(disagreement), false) = (&namespace.labels, is_exempt) {
-                prospects.blocked.insert(0, "every new object, as its tenant is unclear".to_owned());
+                prospects
+                    .blocked
+                    .insert(0, "every new object, as its tenant is unclear".to_owned());
                 let finding = tenancy::unclear_tenant(&name, disagreement);
-                self.results.push(verdict(&ObjectRef::new(Kind::NAMESPACE, "", &name), "v1", vec![finding]));
+                self.results.push(verdict(
+                    &ObjectRef::new(Kind::NAMESPACE, "", &name),
+                    "v1",
+                    vec![finding],
+                ));
             }
             let outlook = match &prospects {
                 _ if is_exempt => Outlook::Exempt,
                 Prospects { blocked, .. } if !blocked.is_empty() => Outlook::Blocks,
-                Prospects { changes_uids: true, .. } => Outlook::ChangesUids,
+                Prospects {
+                    changes_uids: true, ..
+                } => Outlook::ChangesUids,
                 _ => Outlook::Safe,
             };
             let grants = prospects.grants.into_iter().collect();
-            namespaces.push(Readiness { name, mode: namespace.mode, outlook, blocked: prospects.blocked, grants });
+            namespaces.push(Readiness {
+                name,
+                mode: namespace.mode,
+                outlook,
+                blocked: prospects.blocked,
+                grants,
+            });
         }
         namespaces.sort_by(|one, other| one.name.cmp(&other.name));
         namespaces

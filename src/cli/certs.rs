@@ -38,7 +38,10 @@ pub struct Arguments {
 
 fn lifetime(text: &str) -> anyhow::Result<Duration> {
     let lifetime = humantime::parse_duration(text)?;
-    anyhow::ensure!((Duration::from_secs(1)..=10 * LOCAL_LIFETIME).contains(&lifetime), "must be from 1s to 100 years");
+    anyhow::ensure!(
+        (Duration::from_secs(1)..=10 * LOCAL_LIFETIME).contains(&lifetime),
+        "must be from 1s to 100 years"
+    );
     Ok(lifetime)
 }
 
@@ -53,7 +56,14 @@ pub fn names(service: &str, namespace: &str, hosts: &[String]) -> Vec<String> {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let Arguments { cert_dir, namespace, service, host, lifetime, force } = arguments;
+    let Arguments {
+        cert_dir,
+        namespace,
+        service,
+        host,
+        lifetime,
+        force,
+    } = arguments;
     anyhow::ensure!(
         *force || !files::any_exists(cert_dir),
         "{} has certificates already; --force replaces them",

@@ -31,8 +31,15 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let context = arguments.assumptions.settle(arguments.strip)?;
-    let files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
-    let input = inputs::parse(&files, &context.settings, arguments.assumptions.default_namespace());
+    let files = inputs::read_files(
+        &arguments.assumptions.paths,
+        &arguments.assumptions.excluded()?,
+    )?;
+    let input = inputs::parse(
+        &files,
+        &context.settings,
+        arguments.assumptions.default_namespace(),
+    );
     let report = check(&context, &input)?;
     let status = arguments.report.print(&report);
     // The process is about to end, and freeing every tree would only delay that.
@@ -46,23 +53,39 @@ pub fn check<'a>(context: &Context, input: &'a Input<'a>) -> anyhow::Result<Repo
     let (mut offline, mut notes) = context.existing(input)?;
     let mut results = verdicts::judge(&input.objects, &mut offline);
     results.iter_mut().for_each(Verdict::hide_secrets);
-    let namespaces: BTreeSet<&str> =
-        input.objects.iter().map(|read| read.namespace.as_str()).filter(|name| !name.is_empty()).collect();
+    let namespaces: BTreeSet<&str> = input
+        .objects
+        .iter()
+        .map(|read| read.namespace.as_str())
+        .filter(|name| !name.is_empty())
+        .collect();
     let unjudged: Vec<_> = namespaces
         .into_iter()
         .filter(|name| offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
         .collect();
     if !unjudged.is_empty() {
-        notes.push(format!("pods were not judged in these namespaces, which are exempt or off: {}", list(unjudged)));
+        notes.push(format!(
+            "pods were not judged in these namespaces, which are exempt or off: {}",
+            list(unjudged)
+        ));
     }
-    Ok(Report { results, broken: &input.broken, skipped: input.skipped, notes, namespaces: None })
+    Ok(Report {
+        results,
+        broken: &input.broken,
+        skipped: input.skipped,
+        notes,
+        namespaces: None,
+    })
 }
 
 /// A failed `helm template |` must not pass.
 pub fn ensure_something(input: &Input) -> anyhow::Result<()> {
     let skipped = match input.skipped {
         0 => String::new(),
-        files => format!(" (skipped {} that held none; render charts first)", crate::text::count(files, "file")),
+        files => format!(
+            " (skipped {} that held none; render charts first)",
+            crate::text::count(files, "file")
+        ),
     };
     anyhow::ensure!(
         !input.objects.is_empty() || !input.broken.is_empty(),

@@ -62,7 +62,10 @@ pub fn main() -> ExitCode {
     };
     let status = result.unwrap_or_else(|error| {
         match error.downcast_ref::<crate::settings::Mistakes>() {
-            Some(mistakes) => mistakes.0.iter().for_each(|mistake| output::tell(&format!("error: {mistake}"))),
+            Some(mistakes) => mistakes
+                .0
+                .iter()
+                .for_each(|mistake| output::tell(&format!("error: {mistake}"))),
             None => output::tell(&format!("error: {error:#}")),
         }
         Status::CouldNotCheck
@@ -86,5 +89,7 @@ fn load_config(path: Option<&Path>) -> anyhow::Result<Config> {
 
 /// For the commands that make a few calls to a cluster and end.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }

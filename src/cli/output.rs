@@ -35,7 +35,9 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        Self { is_shown: std::io::stderr().is_terminal() }
+        Self {
+            is_shown: std::io::stderr().is_terminal(),
+        }
     }
 
     pub fn show(&self, line: &str) {

@@ -49,8 +49,11 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     // Libraries stay silent, as some of them log the bodies of objects.
-    let json =
-        tracing_subscriber::fmt::layer().json().flatten_event(true).with_target(false).with_writer(std::io::stderr);
+    let json = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .with_writer(std::io::stderr);
     tracing_subscriber::registry()
         .with(json.log_internal_errors(false))
         .with(Targets::new().with_target("tenure", arguments.log_level))
@@ -61,7 +64,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
     let (backing, listen, admin_listen) = if arguments.standalone {
         let directory = cert_dir.get_or_insert_with(|| "certs".into());
         if !files::any_exists(directory) {
-            files::create(directory, &certs::names(&config.instance, "tenure", &[]), certs::LOCAL_LIFETIME)?;
+            files::create(
+                directory,
+                &certs::names(&config.instance, "tenure", &[]),
+                certs::LOCAL_LIFETIME,
+            )?;
         }
         let is_valid = files::read(directory)?.certificate.expires > crate::k8s::now();
         anyhow::ensure!(
@@ -71,12 +78,18 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         );
         let mut offline = Offline::new(Settings::resolve(config, Origin::Standalone));
         inputs::load_facts(&arguments.facts, "default", &mut offline)?;
-        (Backing::Standalone(Box::new(offline)), "127.0.0.1:8443", "127.0.0.1:8080")
+        (
+            Backing::Standalone(Box::new(offline)),
+            "127.0.0.1:8443",
+            "127.0.0.1:8080",
+        )
     } else {
         (Backing::Cluster(Box::new(config)), ":10250", ":8080")
     };
     let listen = arguments.listen.unwrap_or_else(|| listen.to_owned());
-    let admin_listen = arguments.admin_listen.unwrap_or_else(|| admin_listen.to_owned());
+    let admin_listen = arguments
+        .admin_listen
+        .unwrap_or_else(|| admin_listen.to_owned());
 
     let mut runtime = match std::thread::available_parallelism().map_or(1, usize::from) {
         1 => tokio::runtime::Builder::new_current_thread(),
@@ -86,6 +99,14 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
             builder
         }
     };
-    runtime.enable_all().build()?.block_on(server::serve(Options { backing, listen, admin_listen, cert_dir }))?;
+    runtime
+        .enable_all()
+        .build()?
+        .block_on(server::serve(Options {
+            backing,
+            listen,
+            admin_listen,
+            cert_dir,
+        }))?;
     Ok(Status::Admitted)
 }

@@ -21,14 +21,21 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
         let feeds = offline.facts.settings.kinds.feeds(read.manifest.kind());
         // An operator's ConfigMap may follow it. Where an operator exists, the ConfigMap changes its scope in turn.
         let is_early = |feed: Feed| {
-            !feed.is_ownership() || (feed == Feed::EckConfigs && !offline.facts.has_eck_operator(&read.namespace))
+            !feed.is_ownership()
+                || (feed == Feed::EckConfigs && !offline.facts.has_eck_operator(&read.namespace))
         };
-        let early: Vec<Feed> = feeds.iter().copied().filter(|feed| is_early(*feed)).collect();
+        let early: Vec<Feed> = feeds
+            .iter()
+            .copied()
+            .filter(|feed| is_early(*feed))
+            .collect();
         if early.is_empty() {
             return Ok(());
         }
         let (json, _) = as_applied(read, offline);
-        read.view(&json, |item| offline.feed(item, |feed| early.contains(&feed)))
+        read.view(&json, |item| {
+            offline.feed(item, |feed| early.contains(&feed))
+        })
     };
     objects.iter().map(|read| learn_one(read).err()).collect()
 }
@@ -39,11 +46,11 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
     let problems = learn(objects, offline);
     let independent = |(read, problem): (&'a Read<'a>, Option<Invalid>)| match problem {
         Some(invalid) => Some(verdict(read, Err(invalid))),
-        None => {
-            (!bears_on_keys(read, offline)).then(|| verdict(read, admit(read, offline).map(|applied| applied.decision)))
-        }
+        None => (!bears_on_keys(read, offline))
+            .then(|| verdict(read, admit(read, offline).map(|applied| applied.decision))),
     };
-    let verdicts: Vec<Option<Verdict>> = objects.par_iter().zip(problems).map(independent).collect();
+    let verdicts: Vec<Option<Verdict>> =
+        objects.par_iter().zip(problems).map(independent).collect();
     let mut in_turn = |read: &'a Read<'a>| {
         let Applied { decision, patched } = admit(read, offline)?;
         if decision.is_allowed() {
@@ -52,44 +59,69 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
         }
         Ok(decision)
     };
-    objects.iter().zip(verdicts).map(|(read, known)| known.unwrap_or_else(|| verdict(read, in_turn(read)))).collect()
+    objects
+        .iter()
+        .zip(verdicts)
+        .map(|(read, known)| known.unwrap_or_else(|| verdict(read, in_turn(read))))
+        .collect()
 }
 
 fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
-    offline.facts.settings.kinds.feeds(read.manifest.kind()).iter().any(|feed| match feed {
-        Feed::EckConfigs => read.json.contains(eck::CONFIG_FILE),
-        // Without the label, it can only replace an operator that exists.
-        Feed::EckOperators(_) => {
-            read.json.contains(eck::OPERATOR_NAME) || offline.facts.has_eck_operator(&read.namespace)
-        }
-        other => other.is_ownership(),
-    })
+    offline
+        .facts
+        .settings
+        .kinds
+        .feeds(read.manifest.kind())
+        .iter()
+        .any(|feed| match feed {
+            Feed::EckConfigs => read.json.contains(eck::CONFIG_FILE),
+            // Without the label, it can only replace an operator that exists.
+            Feed::EckOperators(_) => {
+                read.json.contains(eck::OPERATOR_NAME)
+                    || offline.facts.has_eck_operator(&read.namespace)
+            }
+            other => other.is_ownership(),
+        })
 }
 
 /// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
 fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<String>) {
-    if let (None, Some(prefix)) = (read.manifest.metadata("name"), read.manifest.metadata("generateName")) {
+    if let (None, Some(prefix)) = (
+        read.manifest.metadata("name"),
+        read.manifest.metadata("generateName"),
+    ) {
         // The API server would give each a name of its own, and so make it a holder of its own.
         let mut named = serde_json::to_value(&read.manifest.node).unwrap_or_default();
         let place = format!("{}:{}", read.file.name, read.manifest.node.span.start);
-        json_patch::merge(&mut named, &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}));
+        json_patch::merge(
+            &mut named,
+            &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}),
+        );
         return (named.to_string().into(), None);
     }
     let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
-    let Some(stored) =
-        is_namespace.then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home()))).flatten()
+    let Some(stored) = is_namespace
+        .then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home())))
+        .flatten()
     else {
         return (read.json.as_str().into(), None);
     };
     let mut merged = Value::clone(stored);
-    json_patch::merge(&mut merged, &serde_json::to_value(&read.manifest.node).unwrap_or_default());
+    json_patch::merge(
+        &mut merged,
+        &serde_json::to_value(&read.manifest.node).unwrap_or_default(),
+    );
     (merged.to_string().into(), Some(stored.to_string()))
 }
 
 fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
     let (json, stored) = as_applied(read, offline);
-    let manifest =
-        Manifest { kind: read.manifest.kind(), namespace: &read.namespace, json: &json, stored: stored.as_deref() };
+    let manifest = Manifest {
+        kind: read.manifest.kind(),
+        namespace: &read.namespace,
+        json: &json,
+        stored: stored.as_deref(),
+    };
     offline.apply(&manifest, || match &json {
         Cow::Borrowed(_) => serde_json::to_value(&read.manifest.node),
         Cow::Owned(changed) => serde_json::from_str(changed),
@@ -99,9 +131,14 @@ fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
 fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdict<'a> {
     let decision = decision.unwrap_or_else(|invalid| Decision::refusal(catalog::invalid(&invalid)));
     let (manifest, is_allowed) = (&read.manifest, decision.is_allowed());
-    let of_text = read.warnings.iter().map(|(finding, span)| Reported { finding: finding.clone(), span: span.clone() });
-    let of_rules =
-        decision.findings.into_iter().map(|finding| Reported { span: manifest.node.locate(&finding.path), finding });
+    let of_text = read.warnings.iter().map(|(finding, span)| Reported {
+        finding: finding.clone(),
+        span: span.clone(),
+    });
+    let of_rules = decision.findings.into_iter().map(|finding| Reported {
+        span: manifest.node.locate(&finding.path),
+        finding,
+    });
     let mut findings: Vec<Reported> = of_text.chain(of_rules).collect();
     findings.sort_by_key(|reported| reported.span.start);
     Verdict {
@@ -113,7 +150,11 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
         api_version: manifest.api_version.as_ref().into(),
         kind: manifest.kind_name.as_ref().into(),
         namespace: read.namespace.as_str().into(),
-        name: manifest.metadata("name").or(manifest.metadata("generateName")).unwrap_or_default().into(),
+        name: manifest
+            .metadata("name")
+            .or(manifest.metadata("generateName"))
+            .unwrap_or_default()
+            .into(),
         scc: decision.scc.filter(|_| is_allowed),
         patch: decision.patch.operations().to_vec(),
         findings,

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use crate::facts::{Expected, Facts, Namespace};
 use crate::model::{Decision, Finding, Mode, Operation, Phase, Request, Webhook, names};
 use crate::object::{Invalid, Item, Kind, Patch, Template, field_name, find_containers};
-use crate::rules::{Asked, Lookups, Review, Stop, Templates, catalog, namespaces, ownership, pod_security, tenancy};
+use crate::rules::{
+    Asked, Lookups, Review, Stop, Templates, catalog, namespaces, ownership, pod_security, tenancy,
+};
 use crate::settings::KindRow;
 use crate::text::list;
 
@@ -14,7 +16,12 @@ const MAX_FINDINGS: usize = 20_000;
 
 /// Judges one admission request. Where that takes something that `facts` can't know, it asks
 /// `lookups`; if they have no answer yet, the caller finds one and decides again.
-pub fn decide(phase: Phase, request: &Request, facts: &Facts, lookups: &dyn Lookups) -> Asked<Decision> {
+pub fn decide(
+    phase: Phase,
+    request: &Request,
+    facts: &Facts,
+    lookups: &dyn Lookups,
+) -> Asked<Decision> {
     let mut decision = Decision::default();
     match apply_rules(phase, request, facts, lookups, &mut decision) {
         Ok(()) => Ok(decision),
@@ -35,12 +42,26 @@ fn apply_rules(
     }
     let new = request.item(request.object.as_ref(), "object")?;
     let is_update = request.operation == Operation::Update;
-    let old = is_update.then(|| request.item(request.old_object.as_ref(), "oldObject")).transpose()?;
-    let review = Review { phase, request, new, old, facts, settings: &facts.settings, lookups };
+    let old = is_update
+        .then(|| request.item(request.old_object.as_ref(), "oldObject"))
+        .transpose()?;
+    let review = Review {
+        phase,
+        request,
+        new,
+        old,
+        facts,
+        settings: &facts.settings,
+        lookups,
+    };
     decision.patch = Patch::to(new.object);
 
     // A Binding's labels and annotations are added to its pod.
-    let row = facts.settings.kinds.get(if new.kind == Kind::BINDING { Kind::POD } else { new.kind });
+    let row = facts.settings.kinds.get(if new.kind == Kind::BINDING {
+        Kind::POD
+    } else {
+        new.kind
+    });
     if new.kind == Kind::NAMESPACE {
         namespaces::apply(&review, decision)?;
     } else if facts.is_exempt(new.namespace) {
@@ -49,14 +70,21 @@ fn apply_rules(
         apply_rules_of_mode(&review, row, decision)?;
     }
     // Whatever changes a key goes to a webhook that fails closed, so one that fails open reserves nothing.
-    if phase == Phase::Validate && facts.settings.profile.has_webhook() && request.webhook != Some(Webhook::Warning) {
+    if phase == Phase::Validate
+        && facts.settings.profile.has_webhook()
+        && request.webhook != Some(Webhook::Warning)
+    {
         ownership::check(&review, decision)?;
     }
     Ok(decision.patch.ensure_whole()?)
 }
 
 /// The rules that follow the namespace's mode.
-fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) -> Result<(), Stop> {
+fn apply_rules_of_mode(
+    review: &Review,
+    row: &KindRow,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
     if review.new.namespace.is_empty() {
         return Err(Invalid::new("/metadata/namespace", "the request names no namespace").into());
     }
@@ -74,10 +102,15 @@ fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) 
             Err(invalid) => (Vec::new(), Some(catalog::invalid(&invalid))),
         };
         if review.phase == Phase::Validate {
-            decision.findings.extend(problem.map(|finding| finding.in_mode(namespace.mode)));
+            decision
+                .findings
+                .extend(problem.map(|finding| finding.in_mode(namespace.mode)));
         }
         for template in templates {
-            let templates = Templates { new: Some(template), stored: review.old.map(|old| old.object) };
+            let templates = Templates {
+                new: Some(template),
+                stored: review.old.map(|old| old.object),
+            };
             pod_security::apply(review, &namespace, &templates, decision)?;
             if has_labels && review.phase == Phase::Validate {
                 tenancy::check_selector(review, &namespace, &templates, decision);
@@ -92,17 +125,24 @@ fn apply_rules_of_mode(review: &Review, row: &KindRow, decision: &mut Decision) 
 }
 
 /// A workload's templates, and a finding if a pointer in the config seems to miss them.
-pub(super) fn templates_of<'a>(item: Item<'a>, row: &KindRow) -> Result<(Vec<Template<'a>>, Option<Finding>), Invalid> {
+pub(super) fn templates_of<'a>(
+    item: Item<'a>,
+    row: &KindRow,
+) -> Result<(Vec<Template<'a>>, Option<Finding>), Invalid> {
     let templates = Template::find_all(item.object, &row.pod_paths)?;
     if !row.has_unproven_paths || templates.iter().any(|template| template.pod.spec.is_some()) {
         return Ok((templates, None));
     }
-    let message =
-        format!("`workloads` says that a {}'s pods are at {}, but none is there", item.kind.name, list(&row.pod_paths));
+    let message = format!(
+        "`workloads` says that a {}'s pods are at {}, but none is there",
+        item.kind.name,
+        list(&row.pod_paths)
+    );
     let finding = match find_containers(item.object)? {
         Some(path) => {
             let message = format!("{message}, while {} has containers", field_name(&path));
-            Finding::error(catalog::POD_PATH, path, message).help("correct the pointer in Tenure's config")
+            Finding::error(catalog::POD_PATH, path, message)
+                .help("correct the pointer in Tenure's config")
         }
         // Some kinds may leave their template out, as a Rollout with a `workloadRef` does.
         None => Finding::warning(catalog::POD_PATH, "", message),
@@ -120,13 +160,17 @@ pub(super) fn keep_within_limit(findings: &mut Vec<Finding>) {
 /// One that the watch has yet to bring, or that contradicts the call, is looked up.
 fn namespace_of(review: &Review, row: &KindRow) -> Asked<Arc<Namespace>> {
     // An ownership webhook validates in every mode, and there is no telling its call from the one for `enforce`.
-    let may_ignore_mode = review.phase == Phase::Validate && !row.is_workload() && !row.claims.is_empty();
+    let may_ignore_mode =
+        review.phase == Phase::Validate && !row.is_workload() && !row.claims.is_empty();
     let mode = match review.request.webhook {
         Some(Webhook::Enforcing) if !may_ignore_mode => Some(Mode::Enforce),
         Some(Webhook::Warning) => Some(Mode::Warn),
         _ => None,
     };
-    let expected = Expected { range: row.is_workload(), mode };
+    let expected = Expected {
+        range: row.is_workload(),
+        mode,
+    };
     match review.facts.namespace(review.new.namespace) {
         Some(known) if known.has(expected) && !known.may_get_tenant => Ok(known.clone()),
         _ => review.lookups.namespace(review.new.namespace, expected),

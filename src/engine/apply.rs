@@ -34,7 +34,10 @@ impl Offline {
         let sent = manifest.request(manifest.json)?;
         let mutation = self.decide(Phase::Mutate, &sent);
         if !mutation.is_allowed() {
-            return Ok(Applied { decision: mutation, patched: None });
+            return Ok(Applied {
+                decision: mutation,
+                patched: None,
+            });
         }
         let mut patched = None;
         if !mutation.patch.operations().is_empty() {
@@ -62,9 +65,16 @@ impl Manifest<'_> {
             group: self.kind.group.into(),
             kind: self.kind.name.into(),
             namespace: self.namespace.into(),
-            operation: if self.stored.is_some() { Operation::Update } else { Operation::Create },
+            operation: if self.stored.is_some() {
+                Operation::Update
+            } else {
+                Operation::Create
+            },
             object: Some(Object::parse(self.kind, json)?),
-            old_object: self.stored.map(|json| Object::parse(self.kind, json)).transpose()?,
+            old_object: self
+                .stored
+                .map(|json| Object::parse(self.kind, json))
+                .transpose()?,
             ..Request::default()
         })
     }
@@ -72,17 +82,41 @@ impl Manifest<'_> {
 
 /// No cluster has a misspelt kind, and it must not pass as one that no rule is about.
 fn check_kind(kind: Kind, settings: &Settings) -> Result<(), Invalid> {
-    if !kind.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        return Err(Invalid::new("/kind", format!("{} is no kind", quote(kind.name))));
+    if !kind
+        .name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    {
+        return Err(Invalid::new(
+            "/kind",
+            format!("{} is no kind", quote(kind.name)),
+        ));
     }
     // The group of a custom kind has a dot, and may use any name.
-    let mut known =
-        settings.kinds.rows().filter(|row| row.has_pods()).map(|row| row.resource.kind()).chain([Kind::NAMESPACE]);
-    let is_near = |known: &Kind| !kind.group.contains('.') && known.name.eq_ignore_ascii_case(kind.name);
-    match known.clone().find(is_near).filter(|_| !known.any(|known| known == kind)) {
+    let mut known = settings
+        .kinds
+        .rows()
+        .filter(|row| row.has_pods())
+        .map(|row| row.resource.kind())
+        .chain([Kind::NAMESPACE]);
+    let is_near =
+        |known: &Kind| !kind.group.contains('.') && known.name.eq_ignore_ascii_case(kind.name);
+    match known
+        .clone()
+        .find(is_near)
+        .filter(|_| !known.any(|known| known == kind))
+    {
         None => Ok(()),
-        Some(meant) if meant.name != kind.name => Err(Invalid::new("/kind", format!("expected {}", meant.name))),
-        Some(Kind { group: "", name }) => Err(Invalid::new("/apiVersion", format!("a {name} has the apiVersion v1"))),
-        Some(Kind { group, name }) => Err(Invalid::new("/apiVersion", format!("a {name} is in the API group {group}"))),
+        Some(meant) if meant.name != kind.name => {
+            Err(Invalid::new("/kind", format!("expected {}", meant.name)))
+        }
+        Some(Kind { group: "", name }) => Err(Invalid::new(
+            "/apiVersion",
+            format!("a {name} has the apiVersion v1"),
+        )),
+        Some(Kind { group, name }) => Err(Invalid::new(
+            "/apiVersion",
+            format!("a {name} is in the API group {group}"),
+        )),
     }
 }

@@ -13,9 +13,9 @@ pub fn read_fact<'a>(settings: &Settings, feed: Feed, item: Item<'a>) -> Result<
         Feed::Roles => Fact::Role(Role::read(item)?),
         Feed::Bindings => Fact::Binding(Binding::read(item)?),
         Feed::Claims => Fact::Claims(ownership::claims(settings, item)?),
-        Feed::EckOperators(selector) => {
-            eck::operator(item)?.map_or(Fact::Nothing, |operator| Fact::EckOperator(selector, operator))
-        }
+        Feed::EckOperators(selector) => eck::operator(item)?.map_or(Fact::Nothing, |operator| {
+            Fact::EckOperator(selector, operator)
+        }),
         Feed::EckConfigs => eck::scope_in(item)?.map_or(Fact::Nothing, Fact::EckConfig),
     })
 }
@@ -23,7 +23,8 @@ pub fn read_fact<'a>(settings: &Settings, feed: Feed, item: Item<'a>) -> Result<
 /// Adds or replaces an object.
 pub(super) fn learn(facts: &mut Facts, feed: Feed, item: Item) -> Result<(), Invalid> {
     let fact = read_fact(&facts.settings, feed, item);
-    let fact = fact.inspect_err(|invalid| facts.mark_unreadable(feed, item.reference(), invalid))?;
+    let fact =
+        fact.inspect_err(|invalid| facts.mark_unreadable(feed, item.reference(), invalid))?;
     facts.insert(feed, item.reference(), fact);
     Ok(())
 }

@@ -22,13 +22,25 @@ pub struct Offline {
 
 impl Offline {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { facts: Facts::new(settings), objects: HashMap::new() }
+        Self {
+            facts: Facts::new(settings),
+            objects: HashMap::new(),
+        }
     }
 
     /// Records an object that exists already.
     pub fn add(&mut self, item: Item) -> Result<(), Invalid> {
-        if self.facts.settings.kinds.get(item.kind).is_some_and(|row| row.is_looked_up) {
-            self.objects.insert(item.reference(), Arc::new(json::tree(&item.object.to_json(), "")?));
+        if self
+            .facts
+            .settings
+            .kinds
+            .get(item.kind)
+            .is_some_and(|row| row.is_looked_up)
+        {
+            self.objects.insert(
+                item.reference(),
+                Arc::new(json::tree(&item.object.to_json(), "")?),
+            );
         }
         self.feed(item, |_| true)
     }
@@ -36,7 +48,10 @@ impl Offline {
     /// Feeds an object to those of its indexes that `is_wanted` picks.
     pub fn feed(&mut self, item: Item, is_wanted: impl Fn(Feed) -> bool) -> Result<(), Invalid> {
         let feeds = self.facts.settings.kinds.feeds(item.kind).to_vec();
-        feeds.into_iter().filter(|feed| is_wanted(*feed)).try_for_each(|feed| learn(&mut self.facts, feed, item))
+        feeds
+            .into_iter()
+            .filter(|feed| is_wanted(*feed))
+            .try_for_each(|feed| learn(&mut self.facts, feed, item))
     }
 
     pub fn existing(&self, object: &ObjectRef) -> Option<&Arc<Value>> {
@@ -44,18 +59,35 @@ impl Offline {
     }
 
     pub fn namespace(&self, name: &str) -> Arc<Namespace> {
-        self.facts.namespace(name).cloned().unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
+        self.facts
+            .namespace(name)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
     }
 
     /// Decides, and holds the request's claims against the known owners.
     pub fn decide(&self, phase: Phase, request: &Request) -> Decision {
-        let is_administrator = self.facts.settings.profile.is_from_files() || request.user.is_superuser();
-        let lookups = OfflineLookups { offline: self, is_administrator };
-        let mut decision = decide(phase, request, &self.facts, &lookups)
-            .unwrap_or_else(|_| Decision::refusal(Finding::error(catalog::UNAVAILABLE, "", "this takes a cluster")));
+        let is_administrator =
+            self.facts.settings.profile.is_from_files() || request.user.is_superuser();
+        let lookups = OfflineLookups {
+            offline: self,
+            is_administrator,
+        };
+        let mut decision = decide(phase, request, &self.facts, &lookups).unwrap_or_else(|_| {
+            Decision::refusal(Finding::error(
+                catalog::UNAVAILABLE,
+                "",
+                "this takes a cluster",
+            ))
+        });
         let owners = &self.facts.owners;
-        let added = decision.claims.iter().filter(|new| !owners.holds(&new.claim));
-        decision.findings.extend(conflict_findings(&owners.conflicts(added)));
+        let added = decision
+            .claims
+            .iter()
+            .filter(|new| !owners.holds(&new.claim));
+        decision
+            .findings
+            .extend(conflict_findings(&owners.conflicts(added)));
         decision
     }
 }
@@ -71,7 +103,10 @@ impl Lookups for OfflineLookups<'_> {
     }
 
     fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>> {
-        Ok(permissions.iter().map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. })).collect())
+        Ok(permissions
+            .iter()
+            .map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. }))
+            .collect())
     }
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {
@@ -83,7 +118,12 @@ impl Lookups for OfflineLookups<'_> {
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
-        Ok(self.offline.facts.owners.free_blocks(start, namespace).next())
+        Ok(self
+            .offline
+            .facts
+            .owners
+            .free_blocks(start, namespace)
+            .next())
     }
 
     fn offer(&self, _: &Claim) -> Asked<()> {

@@ -30,7 +30,14 @@ impl Repair {
         }
         for Addition { pointer, value, .. } in &self.additions {
             let (parent, key) = pointer.rsplit_once('/')?;
-            match (object.pointer_mut(parent)?.as_object_mut()?.entry(key).or_insert(Value::Null), value) {
+            match (
+                object
+                    .pointer_mut(parent)?
+                    .as_object_mut()?
+                    .entry(key)
+                    .or_insert(Value::Null),
+                value,
+            ) {
                 (Value::Array(items), Value::Array(added)) => items.extend(added.iter().cloned()),
                 (field, _) => *field = value.clone(),
             }
@@ -40,13 +47,18 @@ impl Repair {
 }
 
 /// How to remove the fields of a manifest that its SCC refuses and that `strip` lists, if it has any.
-pub fn repair(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) -> Result<Option<Repair>, Invalid> {
+pub fn repair(
+    item: Item,
+    namespace: &Namespace,
+    facts: &Facts,
+    strip: Strip,
+) -> Result<Option<Repair>, Invalid> {
     if item.is_managed_replica_set() {
         return Ok(None);
     }
     let templates = templates_of(item, facts)?;
-    let repairs =
-        pods_of(item, &templates).filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip));
+    let repairs = pods_of(item, &templates)
+        .filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip));
     Ok(repairs.reduce(|mut all, next| {
         all.removals.extend(next.removals);
         all.additions.extend(next.additions);
@@ -58,35 +70,62 @@ pub fn repair(item: Item, namespace: &Namespace, facts: &Facts, strip: Strip) ->
 fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip) -> Option<Repair> {
     let mut evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new())?;
     evaluator.strip = strip;
-    let mut outcome = evaluator.admit(strip).map_or_else(|| evaluator.refusal().outcome, |admission| admission.outcome);
+    let mut outcome = evaluator.admit(strip).map_or_else(
+        || evaluator.refusal().outcome,
+        |admission| admission.outcome,
+    );
     // Without its own UID, a container would run as the pod's root.
-    if pod.context(Place::Pod).is_some_and(|context| context.run_as_user == Some(0)) {
-        outcome.removals.retain(|removal| removal.field != Strippable::RunAsUser);
+    if pod
+        .context(Place::Pod)
+        .is_some_and(|context| context.run_as_user == Some(0))
+    {
+        outcome
+            .removals
+            .retain(|removal| removal.field != Strippable::RunAsUser);
     }
     if outcome.removals.is_empty() {
         return None;
     }
 
-    let removed_uids = outcome.removals.iter().filter(|removal| removal.field == Strippable::RunAsUser);
+    let removed_uids = outcome
+        .removals
+        .iter()
+        .filter(|removal| removal.field == Strippable::RunAsUser);
     let places = places_to_forbid_root(pod, &removed_uids.map(|removal| removal.place).collect());
-    let mut additions: Vec<Addition> = places.into_iter().map(|place| forbid_root(pod, place)).collect();
+    let mut additions: Vec<Addition> = places
+        .into_iter()
+        .map(|place| forbid_root(pod, place))
+        .collect();
     additions.extend(outcome.moved_group.map(|group| Addition {
         pointer: pod.pointer(Place::Pod, "securityContext/supplementalGroups"),
         value: json!([group]),
         replaces: Strippable::FsGroup.field(),
     }));
-    let removals = outcome.removals.iter().map(|removal| removal.pointer(pod)).collect();
-    Some(Repair { removals, additions, has_persistent_volume: pod.has_persistent_volume() })
+    let removals = outcome
+        .removals
+        .iter()
+        .map(|removal| removal.pointer(pod))
+        .collect();
+    Some(Repair {
+        removals,
+        additions,
+        has_persistent_volume: pod.has_persistent_volume(),
+    })
 }
 
 /// The pointer to a pod's `runAsUser` if no container inherits it, so that no SCC has judged it.
 pub fn unused_uid(item: Item, facts: &Facts) -> Result<Option<String>, Invalid> {
     let is_unused = |pod: &Subject| {
-        let has_uid = |place| pod.context(place).is_some_and(|context| context.run_as_user.is_some());
+        let has_uid = |place| {
+            pod.context(place)
+                .is_some_and(|context| context.run_as_user.is_some())
+        };
         has_uid(Place::Pod) && pod.containers.iter().all(|(place, _)| has_uid(*place))
     };
     let templates = templates_of(item, facts)?;
-    Ok(pods_of(item, &templates).find(is_unused).map(|pod| pod.pointer(Place::Pod, "securityContext/runAsUser")))
+    Ok(pods_of(item, &templates)
+        .find(is_unused)
+        .map(|pod| pod.pointer(Place::Pod, "securityContext/runAsUser")))
 }
 
 /// Where `runAsNonRoot: true` must be written once the places in `removed` lose their `runAsUser`.
@@ -98,14 +137,24 @@ fn places_to_forbid_root(pod: &Subject, removed: &BTreeSet<Place>) -> Vec<Place>
         return Vec::new();
     }
     let written_uid = |place| pod.context(place).and_then(|context| context.run_as_user);
-    let kept_uid = |place| if removed.contains(&place) { None } else { written_uid(place) };
-    let non_root = |place| pod.context(place).and_then(|context| context.run_as_non_root);
+    let kept_uid = |place| {
+        if removed.contains(&place) {
+            None
+        } else {
+            written_uid(place)
+        }
+    };
+    let non_root = |place| {
+        pod.context(place)
+            .and_then(|context| context.run_as_non_root)
+    };
     let containers = || pod.containers.iter().map(|(place, _)| *place);
 
     let mut places = Vec::new();
     let mut pod_forbids_root = non_root(Place::Pod) == Some(true);
     // The kubelet won't start a container with UID 0 that inherits `runAsNonRoot: true`.
-    let has_root_heir = containers().any(|place| kept_uid(place) == Some(0) && non_root(place).is_none());
+    let has_root_heir =
+        containers().any(|place| kept_uid(place) == Some(0) && non_root(place).is_none());
     if removed.contains(&Place::Pod) && !pod_forbids_root && !has_root_heir {
         places.push(Place::Pod);
         pod_forbids_root = true;
@@ -125,7 +174,11 @@ fn forbid_root(pod: &Subject, place: Place) -> Addition {
         Some(_) => ("securityContext/runAsNonRoot", json!(true)),
         None => ("securityContext", json!({"runAsNonRoot": true})),
     };
-    Addition { pointer: pod.pointer(place, field), value, replaces: Strippable::RunAsUser.field() }
+    Addition {
+        pointer: pod.pointer(place, field),
+        value,
+        replaces: Strippable::RunAsUser.field(),
+    }
 }
 
 fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, Invalid> {
@@ -133,11 +186,21 @@ fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, 
         .settings
         .kinds
         .workload(item.kind)
-        .map_or(Ok(Vec::new()), |row| Template::find_all(item.object, &row.pod_paths))
+        .map_or(Ok(Vec::new()), |row| {
+            Template::find_all(item.object, &row.pod_paths)
+        })
 }
 
 /// The object itself if it is a pod, and else those of its templates.
-pub(super) fn pods_of<'a>(item: Item<'a>, templates: &'a [Template<'a>]) -> impl Iterator<Item = Subject<'a>> {
-    let pod = item.object.pod_spec.as_deref().map(|spec| Subject::pod(item.meta(), spec));
-    pod.into_iter().chain(templates.iter().filter_map(Subject::template))
+pub(super) fn pods_of<'a>(
+    item: Item<'a>,
+    templates: &'a [Template<'a>],
+) -> impl Iterator<Item = Subject<'a>> {
+    let pod = item
+        .object
+        .pod_spec
+        .as_deref()
+        .map(|spec| Subject::pod(item.meta(), spec));
+    pod.into_iter()
+        .chain(templates.iter().filter_map(Subject::template))
 }

@@ -58,62 +58,123 @@ struct Scale {
 }
 
 impl Survey {
-    pub fn assess(&mut self, item: Item, namespace: &Namespace, facts: &Facts) -> Result<Assessment, Invalid> {
+    pub fn assess(
+        &mut self,
+        item: Item,
+        namespace: &Namespace,
+        facts: &Facts,
+    ) -> Result<Assessment, Invalid> {
         let workload = facts.settings.kinds.workload(item.kind);
-        let (templates, missed) = workload.map(|row| templates_of(item, row)).transpose()?.unwrap_or_default();
-        let mut assessment = Assessment { findings: missed.into_iter().collect(), ..Assessment::default() };
+        let (templates, missed) = workload
+            .map(|row| templates_of(item, row))
+            .transpose()?
+            .unwrap_or_default();
+        let mut assessment = Assessment {
+            findings: missed.into_iter().collect(),
+            ..Assessment::default()
+        };
         for template in &templates {
-            assessment.findings.extend(tenancy::contradictions(template, namespace, &facts.settings));
+            assessment.findings.extend(tenancy::contradictions(
+                template,
+                namespace,
+                &facts.settings,
+            ));
         }
         let mut containers = BTreeSet::new();
         let mut is_refused = false;
         for pod in pods_of(item, &templates) {
             let pod = pod.restarted();
             if workload.is_some() {
-                containers.extend(pod.containers.iter().map(|(_, container)| container.name.as_str().into()));
+                containers.extend(
+                    pod.containers
+                        .iter()
+                        .map(|(_, container)| container.name.as_str().into()),
+                );
             }
             // This is what admission says in a `warn` namespace. With no lookups, it asks nothing.
             let verdict = predict(&pod, namespace, Mode::Warn, facts, None)
                 .map_err(|_| Invalid::new("", "this takes a cluster"))?;
             // That a field would be stripped stops nothing.
             let matters = |finding: &Finding| {
-                finding.is_error() || finding.rule == catalog::VOLUME_OWNER || finding.rule == catalog::STRIP
+                finding.is_error()
+                    || finding.rule == catalog::VOLUME_OWNER
+                    || finding.rule == catalog::STRIP
             };
             is_refused |= verdict.findings.iter().any(Finding::is_error);
-            assessment.findings.extend(verdict.findings.into_iter().filter(matters));
+            assessment
+                .findings
+                .extend(verdict.findings.into_iter().filter(matters));
             keep_within_limit(&mut assessment.findings);
             assessment.scc = verdict.scc.or(assessment.scc).filter(|_| !is_refused);
             assessment.advice = assessment.advice.or(verdict.advice);
         }
         if workload.is_some() {
-            let violations =
-                assessment.findings.iter().filter_map(|finding| finding.violation.as_deref().cloned()).collect();
-            self.owners.insert(item.reference(), Owner { containers, violations, revision: Revision::of(item)? });
+            let violations = assessment
+                .findings
+                .iter()
+                .filter_map(|finding| finding.violation.as_deref().cloned())
+                .collect();
+            self.owners.insert(
+                item.reference(),
+                Owner {
+                    containers,
+                    violations,
+                    revision: Revision::of(item)?,
+                },
+            );
         }
         self.leave_to_owner(item, facts, &mut assessment)?;
         Ok(assessment)
     }
 
-    fn leave_to_owner(&self, item: Item, facts: &Facts, assessment: &mut Assessment) -> Result<(), Invalid> {
+    fn leave_to_owner(
+        &self,
+        item: Item,
+        facts: &Facts,
+        assessment: &mut Assessment,
+    ) -> Result<(), Invalid> {
         let meta = item.meta();
-        let Some(kind) = meta.controller().filter(|kind| facts.settings.kinds.workload(*kind).is_some()) else {
+        let Some(kind) = meta
+            .controller()
+            .filter(|kind| facts.settings.kinds.workload(*kind).is_some())
+        else {
             // Under a controller that we don't know, a ReplicaSet answers for its pods, unless it is an old one.
-            if item.is_managed_replica_set() && item.object.field::<Scale>("spec")?.replicas == Some(0) {
+            if item.is_managed_replica_set()
+                && item.object.field::<Scale>("spec")?.replicas == Some(0)
+            {
                 *assessment = Assessment::default();
             }
             return Ok(());
         };
         if item.kind != Kind::POD {
             // Its workload answers for it, and may have been mended since.
-            let scc = assessment.scc.take().filter(|_| !item.is_managed_replica_set());
-            *assessment = Assessment { scc, ..Assessment::default() };
+            let scc = assessment
+                .scc
+                .take()
+                .filter(|_| !item.is_managed_replica_set());
+            *assessment = Assessment {
+                scc,
+                ..Assessment::default()
+            };
             return Ok(());
         }
-        let name = ObjectRef::new(kind, item.namespace, meta.controller_name().unwrap_or_default());
+        let name = ObjectRef::new(
+            kind,
+            item.namespace,
+            meta.controller_name().unwrap_or_default(),
+        );
         // With its owner unseen, nothing shows that the pod's next start will go better.
-        let Some(owner) = self.owners.get(&name) else { return Ok(()) };
-        assessment.findings.retain(|finding| !finding.is_error() || owner.is_added_to_pod(finding, meta));
-        for finding in assessment.findings.iter_mut().filter(|finding| finding.is_error()) {
+        let Some(owner) = self.owners.get(&name) else {
+            return Ok(());
+        };
+        assessment
+            .findings
+            .retain(|finding| !finding.is_error() || owner.is_added_to_pod(finding, meta));
+        for finding in assessment
+            .findings
+            .iter_mut()
+            .filter(|finding| finding.is_error())
+        {
             finding.message = format!(
                 "{}; {} {}'s template lacks that, so something adds it to each pod",
                 finding.message,
@@ -131,14 +192,19 @@ impl Survey {
 impl Owner {
     /// Whether a pod has this from something other than its template, such as an injector.
     fn is_added_to_pod(&self, finding: &Finding, pod: &Metadata) -> bool {
-        let Some(violation) = finding.violation.as_deref() else { return true };
+        let Some(violation) = finding.violation.as_deref() else {
+            return true;
+        };
         let is_current = match &self.revision {
             Revision::Only => true,
             Revision::Labelled(label, value) => pod.label(label) == Some(value),
             Revision::Unknown => false,
         };
         // An older pod may have what its template has since lost, but only in the template's own containers.
-        let is_in_added_container = violation.container.as_ref().is_some_and(|name| !self.containers.contains(name));
+        let is_in_added_container = violation
+            .container
+            .as_ref()
+            .is_some_and(|name| !self.containers.contains(name));
         (is_current || is_in_added_container) && !self.violations.contains(violation)
     }
 }
@@ -149,10 +215,18 @@ impl Revision {
             Kind::REPLICA_SET | Kind::REPLICATION_CONTROLLER | Kind::JOB => Self::Only,
             Kind::STATEFUL_SET => {
                 let status: StatefulSetStatus = workload.object.field("status")?;
-                Self::Labelled("controller-revision-hash", status.update_revision.to_string())
+                Self::Labelled(
+                    "controller-revision-hash",
+                    status.update_revision.to_string(),
+                )
             }
-            _ => match workload.meta().annotation("deprecated.daemonset.template.generation") {
-                Some(generation) => Self::Labelled("pod-template-generation", generation.to_owned()),
+            _ => match workload
+                .meta()
+                .annotation("deprecated.daemonset.template.generation")
+            {
+                Some(generation) => {
+                    Self::Labelled("pod-template-generation", generation.to_owned())
+                }
                 None => Self::Unknown,
             },
         })
@@ -166,7 +240,9 @@ impl Assessment {
     }
 
     pub fn volume_owner_change(&self) -> Option<&Finding> {
-        self.findings.iter().find(|finding| finding.rule == catalog::VOLUME_OWNER)
+        self.findings
+            .iter()
+            .find(|finding| finding.rule == catalog::VOLUME_OWNER)
     }
 
     /// The short form, for whoever switches the namespace to `enforce`.
@@ -174,14 +250,19 @@ impl Assessment {
         let name = format!("{} {}", item.kind.name, item.meta().name.as_str());
         if !self.is_blocked() {
             let change = self.volume_owner_change()?;
-            return Some(Finding::warning(catalog::VOLUME_OWNER, "", format!("{name}: {}", change.message)));
+            return Some(Finding::warning(
+                catalog::VOLUME_OWNER,
+                "",
+                format!("{name}: {}", change.message),
+            ));
         }
         let errors = || self.findings.iter().filter(|finding| finding.is_error());
         let mut rules: Vec<&str> = errors().map(|finding| &*finding.rule).collect();
         rules.dedup();
         let mut message = format!("{name} would not restart: it breaks {}", list(rules));
-        let containers: BTreeSet<&str> =
-            errors().filter_map(|finding| finding.violation.as_ref()?.container.as_deref()).collect();
+        let containers: BTreeSet<&str> = errors()
+            .filter_map(|finding| finding.violation.as_ref()?.container.as_deref())
+            .collect();
         if item.kind == Kind::POD && !containers.is_empty() {
             message = format!("{message}, in container {}", list(containers));
         }

@@ -20,9 +20,16 @@ pub struct Account<'a> {
 
 impl<'a> Account<'a> {
     pub fn new(namespace: &'a str, name: &'a str) -> Self {
-        let (user, namespace_group) =
-            ([USER_PREFIX, namespace, ":", name].concat(), [ALL_ACCOUNTS, ":", namespace].concat());
-        Self { namespace, name, user, namespace_group }
+        let (user, namespace_group) = (
+            [USER_PREFIX, namespace, ":", name].concat(),
+            [ALL_ACCOUNTS, ":", namespace].concat(),
+        );
+        Self {
+            namespace,
+            name,
+            user,
+            namespace_group,
+        }
     }
 
     /// The namespace of a service account's user name, or of the group of a namespace's accounts.
@@ -38,7 +45,8 @@ impl<'a> Account<'a> {
     }
 
     pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
-        scc.spec.users.has(&self.user) || self.groups().iter().any(|group| scc.spec.groups.has(group))
+        scc.spec.users.has(&self.user)
+            || self.groups().iter().any(|group| scc.spec.groups.has(group))
     }
 }
 
@@ -101,14 +109,21 @@ view! {
 impl Role {
     pub fn read(role: Item) -> Result<Self, Invalid> {
         let rules: List<Rule> = role.object.field("rules")?;
-        let granting: Vec<&Rule> =
-            rules.iter().filter(|rule| rule.allows("use", names::SECURITY_GROUP, names::SCC_RESOURCE)).collect();
+        let granting: Vec<&Rule> = rules
+            .iter()
+            .filter(|rule| rule.allows("use", names::SECURITY_GROUP, names::SCC_RESOURCE))
+            .collect();
         if granting.iter().any(|rule| rule.resource_names.is_empty()) {
             return Ok(Self(Some(Granted::All)));
         }
-        let sccs = granting.iter().flat_map(|rule| rule.resource_names.iter()).map(|name| name.to_string());
-        let matters =
-            !granting.is_empty() || rules.iter().any(|rule| rule.allows("manage", "tenure.dev", "namespaces"));
+        let sccs = granting
+            .iter()
+            .flat_map(|rule| rule.resource_names.iter())
+            .map(|name| name.to_string());
+        let matters = !granting.is_empty()
+            || rules
+                .iter()
+                .any(|rule| rule.allows("manage", "tenure.dev", "namespaces"));
         Ok(Self(matters.then(|| Granted::Named(sccs.collect()))))
     }
 }
@@ -116,7 +131,9 @@ impl Role {
 impl Rule<'_> {
     fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
         let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
-        covers(&self.verbs, verb) && covers(&self.api_groups, group) && covers(&self.resources, resource)
+        covers(&self.verbs, verb)
+            && covers(&self.api_groups, group)
+            && covers(&self.resources, resource)
     }
 }
 
@@ -128,8 +145,15 @@ impl Binding {
             _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
         };
         let subjects: List<Reference> = binding.object.field("subjects")?;
-        let names = subjects.iter().filter_map(|subject| subject_name(subject, binding.namespace));
-        Ok(Self { role, subjects: names.map(|name| [binding.namespace, "/", &name].concat().into()).collect() })
+        let names = subjects
+            .iter()
+            .filter_map(|subject| subject_name(subject, binding.namespace));
+        Ok(Self {
+            role,
+            subjects: names
+                .map(|name| [binding.namespace, "/", &name].concat().into())
+                .collect(),
+        })
     }
 }
 
@@ -150,7 +174,13 @@ impl Grants {
             for subject in account.groups().into_iter().chain([account.user.as_str()]) {
                 key.clear();
                 key.extend([scope, "/", subject]);
-                granted.extend(self.effective.get(key.as_str()).into_iter().flatten().map(|(_, sccs)| &**sccs));
+                granted.extend(
+                    self.effective
+                        .get(key.as_str())
+                        .into_iter()
+                        .flatten()
+                        .map(|(_, sccs)| &**sccs),
+                );
             }
         }
         granted
@@ -158,7 +188,10 @@ impl Grants {
 
     /// Whether a ClusterRoleBinding of one of those roles names this namespace or one of its accounts.
     pub fn empowers(&self, namespace: &str) -> bool {
-        let mut cluster_wide = self.effective.keys().filter_map(|subject| subject.strip_prefix('/'));
+        let mut cluster_wide = self
+            .effective
+            .keys()
+            .filter_map(|subject| subject.strip_prefix('/'));
         cluster_wide.any(|subject| Account::namespace_of(subject) == Some(namespace))
     }
 
@@ -180,7 +213,10 @@ impl Grants {
             Some(granted) => self.roles.insert(role.clone(), Arc::new(granted)),
             None => self.roles.remove(role),
         };
-        let affected: Vec<ObjectRef> = self.bindings_of(role).map(|(_, name)| name.clone()).collect();
+        let affected: Vec<ObjectRef> = self
+            .bindings_of(role)
+            .map(|(_, name)| name.clone())
+            .collect();
         for name in affected {
             if let Some(binding) = self.unlink(&name) {
                 self.link(name, binding);
@@ -189,21 +225,29 @@ impl Grants {
     }
 
     fn bindings_of(&self, role: &ObjectRef) -> impl Iterator<Item = &(ObjectRef, ObjectRef)> {
-        self.by_role.range((role.clone(), ObjectRef::default())..).take_while(move |(other, _)| other == role)
+        self.by_role
+            .range((role.clone(), ObjectRef::default())..)
+            .take_while(move |(other, _)| other == role)
     }
 
     fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
-        let name = Some(role.name()).filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
+        let name = Some(role.name())
+            .filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
         if name == "cluster-admin" {
             return Some(Granted::All);
         }
-        let scc = name.strip_prefix("system:openshift:scc:").or(name.strip_prefix("tenure:scc:"))?;
+        let scc = name
+            .strip_prefix("system:openshift:scc:")
+            .or(name.strip_prefix("tenure:scc:"))?;
         Some(Granted::Named(vec![scc.to_owned()]))
     }
 
     pub fn apply_binding(&mut self, name: ObjectRef, mut binding: Binding) {
         // Most bindings share a few roles, and can share their names too.
-        let known = self.bindings_of(&binding.role).next().map(|(known, _)| known.clone());
+        let known = self
+            .bindings_of(&binding.role)
+            .next()
+            .map(|(known, _)| known.clone());
         binding.role = known.unwrap_or(binding.role);
         self.delete_binding(&name);
         if !binding.subjects.is_empty() {
@@ -216,11 +260,17 @@ impl Grants {
     }
 
     fn link(&mut self, name: ObjectRef, binding: Binding) {
-        if let Some(granted) =
-            self.roles.get(&binding.role).cloned().or_else(|| self.assumed(&binding.role).map(Arc::new))
+        if let Some(granted) = self
+            .roles
+            .get(&binding.role)
+            .cloned()
+            .or_else(|| self.assumed(&binding.role).map(Arc::new))
         {
             for subject in &binding.subjects {
-                let links = self.effective.entry(subject.clone()).or_insert_with(|| Vec::with_capacity(1));
+                let links = self
+                    .effective
+                    .entry(subject.clone())
+                    .or_insert_with(|| Vec::with_capacity(1));
                 links.push((name.clone(), granted.clone()));
             }
         }
@@ -232,7 +282,9 @@ impl Grants {
         let binding = self.bindings.remove(name)?;
         self.by_role.remove(&(binding.role.clone(), name.clone()));
         for subject in &binding.subjects {
-            let Some(links) = self.effective.get_mut(subject) else { continue };
+            let Some(links) = self.effective.get_mut(subject) else {
+                continue;
+            };
             links.retain(|(other, _)| other != name);
             if links.is_empty() {
                 self.effective.remove(subject);
@@ -246,7 +298,11 @@ fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> 
     let name = subject.name.as_str();
     match subject.kind.as_str() {
         "ServiceAccount" => {
-            let namespace = if subject.namespace.is_empty() { binding_namespace } else { &subject.namespace };
+            let namespace = if subject.namespace.is_empty() {
+                binding_namespace
+            } else {
+                &subject.namespace
+            };
             Some(Account::new(namespace, name).user)
         }
         "User" if name.starts_with(USER_PREFIX) => Some(name.to_owned()),

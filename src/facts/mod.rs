@@ -49,15 +49,20 @@ impl Facts {
         match fact {
             Fact::Namespace(meta) => {
                 let namespace = Namespace::new(meta, self);
-                self.namespaces.insert(namespace.name.clone(), Arc::new(namespace));
+                self.namespaces
+                    .insert(namespace.name.clone(), Arc::new(namespace));
             }
             Fact::Scc(scc) => self.sccs.apply(*scc),
             Fact::Role(role) => self.grants.apply_role(&object, role),
             Fact::Binding(binding) => self.grants.apply_binding(object, binding),
             Fact::Claims(claims) => self.owners.set(object, claims),
-            Fact::EckOperator(selector, operator) => self.change_eck(object.namespace(), |install| {
-                install.operators.insert((object.clone(), selector), operator);
-            }),
+            Fact::EckOperator(selector, operator) => {
+                self.change_eck(object.namespace(), |install| {
+                    install
+                        .operators
+                        .insert((object.clone(), selector), operator);
+                })
+            }
             Fact::EckConfig(scope) => self.change_eck(object.namespace(), |install| {
                 install.configs.insert(object.name().to_owned(), scope);
             }),
@@ -74,7 +79,9 @@ impl Facts {
     }
 
     pub fn unreadable(&self) -> impl Iterator<Item = (&ObjectRef, &str)> {
-        self.unreadable.iter().map(|((object, _), problem)| (object, problem.as_str()))
+        self.unreadable
+            .iter()
+            .map(|((object, _), problem)| (object, problem.as_str()))
     }
 
     pub fn delete(&mut self, feed: Feed, object: &ObjectRef) {
@@ -86,18 +93,23 @@ impl Facts {
             Feed::Bindings => self.grants.delete_binding(object),
             Feed::Claims => self.owners.set(object.clone(), []),
             Feed::EckOperators(label) => {
-                self.change_eck(object.namespace(), |install| drop(install.operators.remove(&(object.clone(), label))));
+                self.change_eck(object.namespace(), |install| {
+                    drop(install.operators.remove(&(object.clone(), label)))
+                });
             }
-            Feed::EckConfigs => {
-                self.change_eck(object.namespace(), |install| drop(install.configs.remove(object.name())))
-            }
+            Feed::EckConfigs => self.change_eck(object.namespace(), |install| {
+                drop(install.configs.remove(object.name()))
+            }),
         }
     }
 
     fn change_eck(&mut self, namespace: &str, change: impl FnOnce(&mut eck::Install)) {
         let mut install = self.eck.remove(namespace).unwrap_or_default();
         change(&mut install);
-        self.owners.set(ObjectRef::new(eck::INSTALL, namespace, ""), install.claims(namespace));
+        self.owners.set(
+            ObjectRef::new(eck::INSTALL, namespace, ""),
+            install.claims(namespace),
+        );
         if !install.configs.is_empty() || !install.operators.is_empty() {
             self.eck.insert(namespace.to_owned(), install);
         }
@@ -116,13 +128,18 @@ impl Facts {
     }
 
     pub fn has_eck_operator(&self, namespace: &str) -> bool {
-        self.eck.get(namespace).is_some_and(|install| !install.operators.is_empty())
+        self.eck
+            .get(namespace)
+            .is_some_and(|install| !install.operators.is_empty())
     }
 
     /// The ConfigMaps that ECK operators mount.
     pub fn eck_config_maps(&self) -> impl Iterator<Item = ObjectRef> {
         self.eck.iter().flat_map(|(namespace, install)| {
-            install.config_maps().into_iter().map(|name| ObjectRef::new(Kind::CONFIG_MAP, namespace, &name))
+            install
+                .config_maps()
+                .into_iter()
+                .map(|name| ObjectRef::new(Kind::CONFIG_MAP, namespace, &name))
         })
     }
 
@@ -130,8 +147,17 @@ impl Facts {
     /// permission. That outlives the namespace, and would go to whoever takes its name next.
     pub fn empowers(&self, namespace: &str) -> bool {
         let is_its = |subject: &String| Account::namespace_of(subject) == Some(namespace);
-        self.settings.grants.iter().any(|grant| grant.namespace == namespace)
-            || self.sccs.ordered().any(|scc| scc.spec.users.iter().chain(scc.spec.groups.iter()).any(is_its))
+        self.settings
+            .grants
+            .iter()
+            .any(|grant| grant.namespace == namespace)
+            || self.sccs.ordered().any(|scc| {
+                scc.spec
+                    .users
+                    .iter()
+                    .chain(scc.spec.groups.iter())
+                    .any(is_its)
+            })
             || self.grants.empowers(namespace)
     }
 
@@ -144,7 +170,10 @@ impl Facts {
             self.settings.grants.iter().any(|grant| {
                 *grant.scc == *scc.name
                     && grant.namespace == namespace
-                    && grant.service_account.as_deref().is_none_or(|name| name == account.name)
+                    && grant
+                        .service_account
+                        .as_deref()
+                        .is_none_or(|name| name == account.name)
             })
         };
         let is_usable = |scc: &&Scc| {
@@ -158,6 +187,8 @@ impl Facts {
 
     /// Objects outside any namespace are never exempt.
     pub fn is_exempt(&self, namespace: &str) -> bool {
-        self.settings.profile.has_webhook() && !namespace.is_empty() && self.settings.is_exempt(namespace)
+        self.settings.profile.has_webhook()
+            && !namespace.is_empty()
+            && self.settings.is_exempt(namespace)
     }
 }

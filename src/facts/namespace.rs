@@ -10,8 +10,13 @@ use crate::object::Metadata;
 use crate::settings::Profile;
 
 /// Beside `default`, the namespaces that OpenShift starts from, by name.
-const RUN_LEVEL_NAMESPACES: [&str; 5] =
-    ["kube-system", "kube-public", "openshift", "openshift-infra", "openshift-node"];
+const RUN_LEVEL_NAMESPACES: [&str; 5] = [
+    "kube-system",
+    "kube-public",
+    "openshift",
+    "openshift-infra",
+    "openshift-node",
+];
 
 #[derive(Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "these are independent facts")]
@@ -38,7 +43,9 @@ pub struct Namespace {
 
 /// A value that is no mode is never a way out of the rules.
 pub fn mode_of(label: Option<&str>, unlabelled: Mode) -> Mode {
-    label.map_or(unlabelled, |word| Mode::parse(word).unwrap_or(Mode::Enforce))
+    label.map_or(unlabelled, |word| {
+        Mode::parse(word).unwrap_or(Mode::Enforce)
+    })
 }
 
 /// Whether OpenShift skips SCC admission in a namespace, after
@@ -55,15 +62,22 @@ impl Namespace {
         let settings = &facts.settings;
         let profile = &settings.profile;
         let mode = mode_of(meta.label(names::MODE), profile.mode_when_unlabelled());
-        let has_range = meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
+        let has_range =
+            meta.annotation(names::UID_RANGE).is_some() && meta.annotation(names::LEVEL).is_some();
         let has_sccs = !(profile.skips_run_levels() && is_run_level(meta, profile));
         let awaits_range = profile.awaits_ranges() && has_sccs && !has_range;
         let labels = tenant::managed_values(meta, &settings.tenancy);
-        let has_tenant = labels.as_ref().is_ok_and(|values| values.first().is_some_and(Option::is_some));
+        let has_tenant = labels
+            .as_ref()
+            .is_ok_and(|values| values.first().is_some_and(Option::is_some));
         let has_hnc = settings.tenancy.hnc_root.is_some();
         Self {
             name: meta.name.as_str().into(),
-            mode: if profile.has_webhook() { mode } else { Mode::Enforce },
+            mode: if profile.has_webhook() {
+                mode
+            } else {
+                Mode::Enforce
+            },
             has_sccs,
             ranges: if awaits_range {
                 Err("OpenShift has yet to give it a range; retry in a moment".to_owned())
@@ -80,14 +94,19 @@ impl Namespace {
             may_get_tenant: !has_tenant && (has_hnc || settings.tenancy.capsule),
             awaits_tree: has_hnc
                 && meta.annotation(names::HNC_PARENT).is_some()
-                && !meta.label_keys().any(|key| key.ends_with(names::HNC_DEPTH_SUFFIX)),
+                && !meta
+                    .label_keys()
+                    .any(|key| key.ends_with(names::HNC_DEPTH_SUFFIX)),
         }
     }
 
     /// A namespace of which only the name is known. Unknown never means exempt.
     pub fn unknown(name: &str, facts: &Facts) -> Self {
         let meta = Metadata::named(name);
-        Self { mode: Mode::Enforce, ..Self::new(&meta, facts) }
+        Self {
+            mode: Mode::Enforce,
+            ..Self::new(&meta, facts)
+        }
     }
 
     /// If not, this copy may be out of date.

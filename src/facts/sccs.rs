@@ -14,7 +14,11 @@ pub struct Sccs {
 
 impl Sccs {
     pub(super) fn new(configured: &[Scc], is_live: bool) -> Self {
-        let mut sccs = Self { ordered: Vec::new(), is_live, hides_configured: false };
+        let mut sccs = Self {
+            ordered: Vec::new(),
+            is_live,
+            hides_configured: false,
+        };
         for scc in configured {
             sccs.insert(scc.clone(), false);
         }
@@ -40,12 +44,17 @@ impl Sccs {
             (Reverse(scc.priority), scc.score, &scc.name)
         }
         self.ordered.retain(|(other, _)| other.name != scc.name);
-        let position = self.ordered.partition_point(|(other, _)| rank(other) < rank(&scc));
+        let position = self
+            .ordered
+            .partition_point(|(other, _)| rank(other) < rank(&scc));
         self.ordered.insert(position, (scc, is_object));
     }
 
     pub fn ordered(&self) -> impl Iterator<Item = &Scc> {
-        self.ordered.iter().filter(|(_, is_object)| *is_object || !self.hides_configured).map(|(scc, _)| scc)
+        self.ordered
+            .iter()
+            .filter(|(_, is_object)| *is_object || !self.hides_configured)
+            .map(|(scc, _)| scc)
     }
 
     pub fn get(&self, name: &str) -> Option<&Scc> {

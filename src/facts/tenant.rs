@@ -6,37 +6,67 @@ use crate::settings::Tenancy;
 use crate::text::quote;
 
 /// The value of each managed label, in the config's order, or how the sources disagree.
-pub fn managed_values(namespace: &Metadata, tenancy: &Tenancy) -> Result<Vec<Option<Box<str>>>, String> {
+pub fn managed_values(
+    namespace: &Metadata,
+    tenancy: &Tenancy,
+) -> Result<Vec<Option<Box<str>>>, String> {
     let copied = tenancy.copy_labels.iter().map(|key| namespace.label(key));
-    Ok(std::iter::once(tenant(namespace, tenancy)?).chain(copied).map(|value| value.map(Box::from)).collect())
+    Ok(std::iter::once(tenant(namespace, tenancy)?)
+        .chain(copied)
+        .map(|value| value.map(Box::from))
+        .collect())
 }
 
 fn tenant<'a>(namespace: &'a Metadata, tenancy: &Tenancy) -> Result<Option<&'a str>, String> {
     let sources = [
         (names::TENANT, namespace.label(names::TENANT)),
-        (names::CAPSULE_TENANT, namespace.label(names::CAPSULE_TENANT).filter(|_| tenancy.capsule)),
-        ("the HNC tree", tenancy.hnc_root.as_deref().and_then(|root| hnc_tenant(namespace, root))),
+        (
+            names::CAPSULE_TENANT,
+            namespace
+                .label(names::CAPSULE_TENANT)
+                .filter(|_| tenancy.capsule),
+        ),
+        (
+            "the HNC tree",
+            tenancy
+                .hnc_root
+                .as_deref()
+                .and_then(|root| hnc_tenant(namespace, root)),
+        ),
     ];
-    let mut named =
-        sources.into_iter().filter_map(|(source, tenant)| Some((source, tenant.filter(|t| !t.is_empty())?)));
-    let Some((first_source, first)) = named.next() else { return Ok(None) };
+    let mut named = sources
+        .into_iter()
+        .filter_map(|(source, tenant)| Some((source, tenant.filter(|t| !t.is_empty())?)));
+    let Some((first_source, first)) = named.next() else {
+        return Ok(None);
+    };
     match named.find(|(_, tenant)| *tenant != first) {
         None => Ok(Some(first)),
-        Some((source, other)) => {
-            Err(format!("{first_source} says {}, but {source} says {}", quote(first), quote(other)))
-        }
+        Some((source, other)) => Err(format!(
+            "{first_source} says {}, but {source} says {}",
+            quote(first),
+            quote(other)
+        )),
     }
 }
 
 /// The ancestor one step below the root. Names are never split: a dash means nothing.
 fn hnc_tenant<'a>(namespace: &'a Metadata, root: &str) -> Option<&'a str> {
     let ancestors = || {
-        namespace
-            .label_entries()
-            .filter_map(|(key, depth)| Some((key.strip_suffix(names::HNC_DEPTH_SUFFIX)?, depth.parse::<u32>().ok()?)))
+        namespace.label_entries().filter_map(|(key, depth)| {
+            Some((
+                key.strip_suffix(names::HNC_DEPTH_SUFFIX)?,
+                depth.parse::<u32>().ok()?,
+            ))
+        })
     };
-    let wanted = ancestors().find(|(name, _)| *name == root)?.1.checked_sub(1)?;
-    ancestors().find(|(_, depth)| *depth == wanted).map(|(name, _)| name)
+    let wanted = ancestors()
+        .find(|(name, _)| *name == root)?
+        .1
+        .checked_sub(1)?;
+    ancestors()
+        .find(|(_, depth)| *depth == wanted)
+        .map(|(name, _)| name)
 }
 
 /// Whether a label decides the tenant or is copied, so that the namespace guard protects it.

@@ -90,7 +90,8 @@ impl Api {
 
     async fn new(is_for_command: bool) -> anyhow::Result<Self> {
         let mut config = kube::Config::infer().await.map_err(|error| {
-            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            let cause = std::error::Error::source(&error)
+                .map_or_else(|| error.to_string(), ToString::to_string);
             anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
         })?;
         config.default_retry = is_for_command;
@@ -111,41 +112,66 @@ impl Api {
 
     /// Gives a call of the client a time limit, which it otherwise lacks.
     pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-        Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.context("the API server didn't answer")??)
+        Ok(tokio::time::timeout(CALL_TIMEOUT, call)
+            .await
+            .context("the API server didn't answer")??)
     }
 
     /// Builds requests for a resource. `None` if the cluster doesn't serve it.
-    pub async fn requests(&self, resource: &Resource, namespace: Option<&str>) -> anyhow::Result<Option<Request>> {
+    pub async fn requests(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+    ) -> anyhow::Result<Option<Request>> {
         let namespace = namespace.map(segment);
         let served = self.served(resource).await?;
-        Ok(served.map(|served| Request::new(DynamicObject::url_path(&served, namespace.as_deref()))))
+        Ok(served
+            .map(|served| Request::new(DynamicObject::url_path(&served, namespace.as_deref()))))
     }
 
     /// The `apiVersion` under which a resource is read. Empty if the cluster doesn't serve it.
     pub async fn api_version(&self, resource: &Resource) -> anyhow::Result<String> {
-        Ok(self.served(resource).await?.map(|served| served.api_version).unwrap_or_default())
+        Ok(self
+            .served(resource)
+            .await?
+            .map(|served| served.api_version)
+            .unwrap_or_default())
     }
 
     /// A consistent read of one object. `None` only if it surely doesn't exist.
-    pub async fn get(&self, resource: &Resource, namespace: &str, name: &str) -> anyhow::Result<Option<String>> {
+    pub async fn get(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<Option<String>> {
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
             return Ok(None);
         }
         let _turn = self.gets.acquire().await?;
         for is_last_try in [false, true] {
-            let Some(requests) = self.requests(resource, Some(namespace).filter(|name| !name.is_empty())).await? else {
+            let Some(requests) = self
+                .requests(resource, Some(namespace).filter(|name| !name.is_empty()))
+                .await?
+            else {
                 break;
             };
-            let error =
-                match Self::timed(self.client.request_text(requests.get(&segment(name), &GetParams::default())?)).await
-                {
-                    Ok(json) => return Ok(Some(json)),
-                    Err(error) => error,
-                };
+            let error = match Self::timed(
+                self.client
+                    .request_text(requests.get(&segment(name), &GetParams::default())?),
+            )
+            .await
+            {
+                Ok(json) => return Ok(Some(json)),
+                Err(error) => error,
+            };
             match error.downcast_ref() {
                 // Without the object's name, it is the path that was not found.
                 Some(kube::Error::Api(status))
-                    if status.details.as_ref().is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
+                    if status
+                        .details
+                        .as_ref()
+                        .is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
                 {
                     break;
                 }
@@ -157,18 +183,36 @@ impl Api {
     }
 
     /// Lists page by page. A resource that the cluster doesn't serve has no objects.
-    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Listed)) -> anyhow::Result<()> {
-        self.list_json(selection, |json| with_item(&selection.resource, json, &mut each)).await
+    pub async fn list(
+        &self,
+        selection: &Selection,
+        mut each: impl FnMut(Listed),
+    ) -> anyhow::Result<()> {
+        self.list_json(selection, |json| {
+            with_item(&selection.resource, json, &mut each)
+        })
+        .await
     }
 
-    pub async fn list_json(&self, selection: &Selection, mut each: impl FnMut(&str)) -> anyhow::Result<()> {
-        let Some(requests) = self.requests(&selection.resource, selection.namespace.as_deref()).await? else {
+    pub async fn list_json(
+        &self,
+        selection: &Selection,
+        mut each: impl FnMut(&str),
+    ) -> anyhow::Result<()> {
+        let Some(requests) = self
+            .requests(&selection.resource, selection.namespace.as_deref())
+            .await?
+        else {
             return Ok(());
         };
         let mut parameters = ListParams {
             label_selector: selection.labels.clone(),
             field_selector: selection.field_selector(),
-            limit: Some(if self.is_for_command { COMMAND_PAGE_SIZE } else { SERVER_PAGE_SIZE }),
+            limit: Some(if self.is_for_command {
+                COMMAND_PAGE_SIZE
+            } else {
+                SERVER_PAGE_SIZE
+            }),
             ..ListParams::default()
         };
         loop {
@@ -200,13 +244,32 @@ pub fn with_item(resource: &Resource, json: &str, each: impl FnOnce(Listed)) {
 
 /// Go takes a proxy with no scheme for an HTTP one, and never uses `HTTPS_PROXY` for this machine.
 fn choose_proxy_as_kubectl(config: &mut kube::Config) -> anyhow::Result<()> {
-    let Some(proxy) = config.proxy_url.take() else { return Ok(()) };
-    let mut variables = ["HTTPS_PROXY", "https_proxy"].into_iter().filter_map(|name| std::env::var(name).ok());
-    let is_from_variable = variables.any(|value| value.parse::<hyper::Uri>().is_ok_and(|value| value == proxy));
-    let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let Some(proxy) = config.proxy_url.take() else {
+        return Ok(());
+    };
+    let mut variables = ["HTTPS_PROXY", "https_proxy"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok());
+    let is_from_variable = variables.any(|value| {
+        value
+            .parse::<hyper::Uri>()
+            .is_ok_and(|value| value == proxy)
+    });
+    let host = config
+        .cluster_url
+        .host()
+        .unwrap_or_default()
+        .trim_matches(['[', ']']);
+    let is_local = host == "localhost"
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|address| address.is_loopback());
     if !(is_from_variable && is_local) {
-        config.proxy_url = Some(if proxy.scheme().is_some() { proxy } else { format!("http://{proxy}").parse()? });
+        config.proxy_url = Some(if proxy.scheme().is_some() {
+            proxy
+        } else {
+            format!("http://{proxy}").parse()?
+        });
     }
     Ok(())
 }

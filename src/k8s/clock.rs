@@ -2,5 +2,7 @@
 
 /// The time since the Unix epoch.
 pub fn now() -> std::time::Duration {
-    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    std::time::SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
 }

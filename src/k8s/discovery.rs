@@ -40,7 +40,12 @@ impl Api {
             return Ok(configured);
         }
         for sign in SIGNS_OF_OPENSHIFT {
-            if self.discover(&Resource::builtin(sign)).await.context("can't reach the cluster")?.is_some() {
+            if self
+                .discover(&Resource::builtin(sign))
+                .await
+                .context("can't reach the cluster")?
+                .is_some()
+            {
                 return Ok(Platform::OpenShift);
             }
         }
@@ -53,7 +58,10 @@ impl Api {
             return Ok(Some(known));
         }
         let found = self.discover(resource).await?;
-        self.discovery.known.lock().insert(resource.clone(), found.clone());
+        self.discovery
+            .known
+            .lock()
+            .insert(resource.clone(), found.clone());
         if found.is_some() {
             self.discovery.appeared.notify_waiters();
         }
@@ -89,7 +97,10 @@ impl Api {
         }
         let groups = Self::timed(self.client.list_api_groups()).await?.groups;
         let mut result = Ok(());
-        for resource in absent.keys().filter(|resource| groups.iter().any(|group| group.name == resource.group)) {
+        for resource in absent
+            .keys()
+            .filter(|resource| groups.iter().any(|group| group.name == resource.group))
+        {
             // One broken group must not hide the others.
             result = self.served(resource).await.and(result);
         }
@@ -113,20 +124,43 @@ impl Api {
         if resource.group.is_empty() {
             return Ok(Some(at("v1")));
         }
-        let group: APIGroup = self.optional("/apis", &resource.group).await?.unwrap_or_default();
-        let versions = group.preferred_version.into_iter().chain(group.versions).map(|version| version.version);
+        let group: APIGroup = self
+            .optional("/apis", &resource.group)
+            .await?
+            .unwrap_or_default();
+        let versions = group
+            .preferred_version
+            .into_iter()
+            .chain(group.versions)
+            .map(|version| version.version);
         let parent = format!("/apis/{}", resource.group);
-        for version in versions.filter(|version| resource.version.as_ref().is_none_or(|only| only == version)) {
-            let listed: APIResourceList = self.optional(&parent, &version).await?.unwrap_or_default();
-            if listed.resources.iter().any(|listed| listed.name == resource.plural) {
+        for version in
+            versions.filter(|version| resource.version.as_ref().is_none_or(|only| only == version))
+        {
+            let listed: APIResourceList =
+                self.optional(&parent, &version).await?.unwrap_or_default();
+            if listed
+                .resources
+                .iter()
+                .any(|listed| listed.name == resource.plural)
+            {
                 return Ok(Some(at(&version)));
             }
         }
         Ok(None)
     }
 
-    async fn optional<T: serde::de::DeserializeOwned>(&self, parent: &str, name: &str) -> anyhow::Result<Option<T>> {
-        match Self::timed(self.client.request(Request::new(parent).get(name, &GetParams::default())?)).await {
+    async fn optional<T: serde::de::DeserializeOwned>(
+        &self,
+        parent: &str,
+        name: &str,
+    ) -> anyhow::Result<Option<T>> {
+        match Self::timed(
+            self.client
+                .request(Request::new(parent).get(name, &GetParams::default())?),
+        )
+        .await
+        {
             Err(error) if status_code(&error) == Some(404) => Ok(None),
             other => other.map(Some),
         }

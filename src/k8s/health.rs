@@ -18,7 +18,10 @@ pub struct Health {
 
 impl Health {
     pub fn counting(lists: Counter) -> Self {
-        Self { lists, ..Self::default() }
+        Self {
+            lists,
+            ..Self::default()
+        }
     }
 
     pub fn has_listed(&self) -> bool {

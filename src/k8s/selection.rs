@@ -18,35 +18,59 @@ pub struct Selection {
 
 impl Selection {
     pub fn all(resource: Resource) -> Self {
-        Self { resource, namespace: None, labels: None, name: None, fields: None }
+        Self {
+            resource,
+            namespace: None,
+            labels: None,
+            name: None,
+            fields: None,
+        }
     }
 
     #[must_use]
     pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()), ..self }
+        Self {
+            namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.to_owned()), ..self }
+        Self {
+            name: Some(name.to_owned()),
+            ..self
+        }
     }
 
     pub fn field_selector(&self) -> Option<String> {
-        self.name.as_ref().map(|name| format!("metadata.name={name}")).or_else(|| self.fields.clone())
+        self.name
+            .as_ref()
+            .map(|name| format!("metadata.name={name}"))
+            .or_else(|| self.fields.clone())
     }
 
     /// For a watch. A page is in memory whole, and a tenant's objects may be 1.5 MiB each. The kinds that
     /// clusters have tens of thousands of would take too long in pages that small.
     pub fn page_size(&self) -> u32 {
         let kind = self.resource.kind();
-        if kind == Kind::NAMESPACE || kind.group == names::RBAC_GROUP { 250 } else { 20 }
+        if kind == Kind::NAMESPACE || kind.group == names::RBAC_GROUP {
+            250
+        } else {
+            20
+        }
     }
 }
 
 impl fmt::Display for Selection {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}", self.resource)?;
-        self.name.iter().chain(&self.labels).try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
-        self.namespace.iter().try_for_each(|namespace| write!(formatter, " in {namespace}"))
+        self.name
+            .iter()
+            .chain(&self.labels)
+            .try_for_each(|narrowing| write!(formatter, " ({narrowing})"))?;
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(formatter, " in {namespace}"))
     }
 }

@@ -32,8 +32,20 @@ pub enum Event<'a> {
     },
 }
 
-pub async fn follow(api: &Api, selection: &Selection, health: &Arc<Health>, sink: impl FnMut(Event)) {
-    let mut watch = Watch { api, selection, health, sink, known: HashSet::new(), backoff: DefaultBackoff::default() };
+pub async fn follow(
+    api: &Api,
+    selection: &Selection,
+    health: &Arc<Health>,
+    sink: impl FnMut(Event),
+) {
+    let mut watch = Watch {
+        api,
+        selection,
+        health,
+        sink,
+        known: HashSet::new(),
+        backoff: DefaultBackoff::default(),
+    };
     loop {
         match api.served(&selection.resource).await {
             Ok(Some(resource)) => watch.run(&resource).await,
@@ -73,7 +85,9 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     let object = self.reference(&raw);
                     unseen.remove(&object);
                     self.known.insert(object);
-                    with_item(&self.selection.resource, raw.json.get(), |item| (self.sink)(Event::Applied(&item)));
+                    with_item(&self.selection.resource, raw.json.get(), |item| {
+                        (self.sink)(Event::Applied(&item))
+                    });
                 }
                 Ok(watcher::Event::InitDone) => {
                     self.forget(std::mem::take(&mut unseen));
@@ -83,7 +97,10 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                 Ok(watcher::Event::Delete(raw)) => {
                     let object = self.reference(&raw);
                     self.known.remove(&object);
-                    (self.sink)(Event::Deleted { object: &object, uid: raw.meta.uid.as_deref().unwrap_or_default() });
+                    (self.sink)(Event::Deleted {
+                        object: &object,
+                        uid: raw.meta.uid.as_deref().unwrap_or_default(),
+                    });
                 }
                 Err(error) => {
                     if !self.can_resume_after(error).await {
@@ -111,29 +128,47 @@ impl<F: FnMut(Event)> Watch<'_, F> {
         }
         // The resource has gone, our version is too old, or it is too new as etcd was restored.
         let must_start_over = matches!(status, Some(404 | 410 | 504));
-        let is_costly = matches!(status, Some(410 | 504)) || (is_list && matches!(status, Some(429 | 500..)));
-        self.pause(if is_costly { Duration::MAX } else { LONGEST_PAUSE_BEFORE_WATCH }).await;
+        let is_costly =
+            matches!(status, Some(410 | 504)) || (is_list && matches!(status, Some(429 | 500..)));
+        self.pause(if is_costly {
+            Duration::MAX
+        } else {
+            LONGEST_PAUSE_BEFORE_WATCH
+        })
+        .await;
         !must_start_over
     }
 
     async fn pause(&mut self, longest: Duration) {
-        sleep(self.backoff.next().unwrap_or(LONGEST_PAUSE_BEFORE_WATCH).min(longest)).await;
+        sleep(
+            self.backoff
+                .next()
+                .unwrap_or(LONGEST_PAUSE_BEFORE_WATCH)
+                .min(longest),
+        )
+        .await;
     }
 
     fn forget(&mut self, objects: HashSet<ObjectRef>) {
         for object in objects {
             self.known.remove(&object);
-            (self.sink)(Event::Deleted { object: &object, uid: "" });
+            (self.sink)(Event::Deleted {
+                object: &object,
+                uid: "",
+            });
         }
     }
 
     fn reference(&self, raw: &Raw) -> ObjectRef {
-        let [namespace, name] = [&raw.meta.namespace, &raw.meta.name].map(|text| text.as_deref().unwrap_or_default());
+        let [namespace, name] =
+            [&raw.meta.namespace, &raw.meta.name].map(|text| text.as_deref().unwrap_or_default());
         ObjectRef::new(self.selection.resource.kind(), namespace, name)
     }
 
     fn settings(&self) -> watcher::Config {
-        let mut settings = watcher::Config::default().timeout(WATCH_SECONDS).page_size(self.selection.page_size());
+        let mut settings = watcher::Config::default()
+            .timeout(WATCH_SECONDS)
+            .page_size(self.selection.page_size());
         settings.label_selector.clone_from(&self.selection.labels);
         settings.field_selector = self.selection.field_selector();
         settings
@@ -146,7 +181,10 @@ impl<F: FnMut(Event)> Watch<'_, F> {
         let mut next_watch = Instant::now();
         let service = tower::service_fn(move |request: hyper::Request<kube::client::Body>| {
             let (client, health) = (client.clone(), health.clone());
-            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+            let is_watch = request
+                .uri()
+                .query()
+                .is_some_and(|query| query.contains("watch=true"));
             let mut start = Instant::now();
             if is_watch {
                 start = start.max(next_watch);
@@ -181,7 +219,8 @@ struct Raw {
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Identified { metadata } = serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+        let Identified { metadata } =
+            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
         let meta = ObjectMeta {
             name: Some(metadata.name.to_string()),
             namespace: Some(metadata.namespace.to_string()),

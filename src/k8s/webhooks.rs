@@ -39,7 +39,10 @@ impl WebhookConfiguration {
         let mut found = Vec::new();
         for Selection { resource, .. } in Self::selections(name) {
             if let Some(json) = api.get(&resource, "", name).await? {
-                found.push(Self { resource, stored: serde_json::from_str(&json)? });
+                found.push(Self {
+                    resource,
+                    stored: serde_json::from_str(&json)?,
+                });
             }
         }
         Ok(found)
@@ -48,7 +51,13 @@ impl WebhookConfiguration {
     /// Each webhook's bundle, which may be empty.
     pub fn bundles(&self) -> impl Iterator<Item = &[u8]> {
         let webhooks = self.stored.webhooks.iter().flatten();
-        webhooks.map(|webhook| webhook.client_config.ca_bundle.as_ref().map_or(&[][..], |bundle| &bundle.0))
+        webhooks.map(|webhook| {
+            webhook
+                .client_config
+                .ca_bundle
+                .as_ref()
+                .map_or(&[][..], |bundle| &bundle.0)
+        })
     }
 
     pub fn has_bundle(&self, bundle: &str) -> bool {
@@ -61,11 +70,22 @@ impl WebhookConfiguration {
         let (metadata, encoded) = (&self.stored.metadata, BASE64_STANDARD.encode(bundle));
         let test = json!({"op": "test", "path": "/metadata/resourceVersion", "value": metadata.resource_version});
         let add = |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": encoded});
-        let operations: Value = std::iter::once(test).chain(self.bundles().enumerate().map(add)).collect();
-        let Some(requests) = api.requests(&self.resource, None).await? else { return Ok(()) };
+        let operations: Value = std::iter::once(test)
+            .chain(self.bundles().enumerate().map(add))
+            .collect();
+        let Some(requests) = api.requests(&self.resource, None).await? else {
+            return Ok(());
+        };
         let patch = kube::api::Patch::<()>::Json(serde_json::from_value(operations)?);
-        let parameters = PatchParams { field_manager: Some("tenure".to_owned()), ..PatchParams::default() };
-        let request = requests.patch(metadata.name.as_deref().unwrap_or_default(), &parameters, &patch)?;
+        let parameters = PatchParams {
+            field_manager: Some("tenure".to_owned()),
+            ..PatchParams::default()
+        };
+        let request = requests.patch(
+            metadata.name.as_deref().unwrap_or_default(),
+            &parameters,
+            &patch,
+        )?;
         Api::timed(api.client.request_text(request)).await.map(drop)
     }
 }

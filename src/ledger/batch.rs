@@ -33,7 +33,10 @@ struct Job {
 
 impl Lanes {
     pub fn new() -> Self {
-        Self { lanes: (0..SHARDS).map(|_| Lane::default()).collect(), connections: Semaphore::new(SHARDS_AT_ONCE) }
+        Self {
+            lanes: (0..SHARDS).map(|_| Lane::default()).collect(),
+            connections: Semaphore::new(SHARDS_AT_ONCE),
+        }
     }
 }
 
@@ -50,11 +53,17 @@ impl<W: World> Ledger<W> {
             lane.waiting.lock().push(Job { edit, reply });
             tokio::spawn(self.clone().flush(index));
         }
-        async { outcome.await.unwrap_or_else(|_| Err(Failure::Unreachable("the edit was dropped".to_owned()))) }
+        async {
+            outcome
+                .await
+                .unwrap_or_else(|_| Err(Failure::Unreachable("the edit was dropped".to_owned())))
+        }
     }
 
     async fn flush(self: Arc<Self>, index: usize) {
-        let Some(lane) = self.lanes.lanes.get(index) else { return };
+        let Some(lane) = self.lanes.lanes.get(index) else {
+            return;
+        };
         let _turn = lane.turn.lock().await;
         if lane.waiting.lock().is_empty() {
             return;
@@ -70,7 +79,10 @@ impl<W: World> Ledger<W> {
             }
             match self.commit(index, &jobs).await {
                 Ok(Some(outcomes)) => {
-                    return jobs.into_iter().zip(outcomes).for_each(|(job, outcome)| drop(job.reply.send(outcome)));
+                    return jobs
+                        .into_iter()
+                        .zip(outcomes)
+                        .for_each(|(job, outcome)| drop(job.reply.send(outcome)));
                 }
                 Ok(None) => drop(self.statistics.retries.inc()),
                 Err(error) => (failure, errors) = (error.into(), errors + 1),
@@ -87,7 +99,11 @@ impl<W: World> Ledger<W> {
     }
 
     /// `None` if another replica changed the shard first.
-    async fn commit(&self, index: usize, jobs: &[Job]) -> anyhow::Result<Option<Vec<Result<Outcome, Failure>>>> {
+    async fn commit(
+        &self,
+        index: usize,
+        jobs: &[Job],
+    ) -> anyhow::Result<Option<Vec<Result<Outcome, Failure>>>> {
         let mut shard = self.world.load(index).await?;
         let before = shard.entries.clone();
         let outcomes = {
@@ -100,7 +116,9 @@ impl<W: World> Ledger<W> {
                 is_held: &is_held,
                 is_gone: &is_gone,
             };
-            jobs.iter().map(|job| shard.apply(&job.edit, &context)).collect()
+            jobs.iter()
+                .map(|job| shard.apply(&job.edit, &context))
+                .collect()
         };
         if shard.entries == before {
             return Ok(Some(outcomes));

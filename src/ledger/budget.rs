@@ -29,7 +29,11 @@ impl Budget {
 
     /// Whether a write with this many keys may add entries now.
     pub fn allows(&self, keys: usize, now: Duration) -> bool {
-        let kept = if keys > MAX_KEYS_OF_SMALL_WRITE { KEPT_FOR_SMALL_WRITES } else { 0 };
+        let kept = if keys > MAX_KEYS_OF_SMALL_WRITE {
+            KEPT_FOR_SMALL_WRITES
+        } else {
+            0
+        };
         self.paid_off_at.lock().saturating_sub(now) < time_to_pay(BURST_BYTES - kept)
     }
 }

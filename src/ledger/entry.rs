@@ -66,7 +66,9 @@ impl Write {
         match &self.base {
             None => target.is_some_and(|target| target.uid == self.uid),
             // An update lands only on its base. On any other, the API server admits it afresh.
-            Some(base) => target.is_none_or(|target| target.uid != self.uid || target.version != *base),
+            Some(base) => {
+                target.is_none_or(|target| target.uid != self.uid || target.version != *base)
+            }
         }
     }
 }
@@ -82,9 +84,20 @@ impl Entry {
 
     /// A little more than it takes up when stored.
     pub(super) fn bytes(&self) -> usize {
-        let Claim { rule, key, object, holder } = &self.claim;
+        let Claim {
+            rule,
+            key,
+            object,
+            holder,
+        } = &self.claim;
         let object = object.as_holder();
-        let own = 60 + rule.len() + key.len() + object.len() + if *holder == object { 0 } else { holder.len() };
-        own + self.write.as_ref().map_or(0, |write| 140 + write.target.as_holder().len() + write.uid.len())
+        let own = 60
+            + rule.len()
+            + key.len()
+            + object.len()
+            + if *holder == object { 0 } else { holder.len() };
+        own + self.write.as_ref().map_or(0, |write| {
+            140 + write.target.as_holder().len() + write.uid.len()
+        })
     }
 }

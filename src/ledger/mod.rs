@@ -34,10 +34,17 @@ pub const SHARDS: usize = 256;
 pub trait World: Send + Sync + 'static {
     fn load(&self, index: usize) -> impl Future<Output = anyhow::Result<Shard>> + Send;
 
-    fn load_page(&self, cursor: Option<String>) -> impl Future<Output = anyhow::Result<Page>> + Send;
+    fn load_page(
+        &self,
+        cursor: Option<String>,
+    ) -> impl Future<Output = anyhow::Result<Page>> + Send;
 
     /// False if the shard is no longer at the version that was loaded.
-    fn store(&self, index: usize, shard: &Shard) -> impl Future<Output = anyhow::Result<bool>> + Send;
+    fn store(
+        &self,
+        index: usize,
+        shard: &Shard,
+    ) -> impl Future<Output = anyhow::Result<bool>> + Send;
 
     /// A consistent read of what an object is and holds.
     fn read(&self, object: &ObjectRef) -> impl Future<Output = anyhow::Result<Truth>> + Send;
@@ -94,13 +101,25 @@ impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Unreachable(_) => {
-                write!(formatter, "Tenure couldn't record the claim with the API server in time; retry in a moment")
+                write!(
+                    formatter,
+                    "Tenure couldn't record the claim with the API server in time; retry in a moment"
+                )
             }
             Self::Unlisted(resource) => {
-                write!(formatter, "Tenure can't list {resource}, and its /readyz says why; retry once it can")
+                write!(
+                    formatter,
+                    "Tenure can't list {resource}, and its /readyz says why; retry once it can"
+                )
             }
-            Self::Absent(what) => write!(formatter, "Tenure can't find {what} in this cluster; retry once it exists"),
-            Self::Full => write!(formatter, "too many claims are in flight; retry in a minute"),
+            Self::Absent(what) => write!(
+                formatter,
+                "Tenure can't find {what} in this cluster; retry once it exists"
+            ),
+            Self::Full => write!(
+                formatter,
+                "too many claims are in flight; retry in a minute"
+            ),
             Self::Overheld(wait) => {
                 write!(
                     formatter,
@@ -159,7 +178,9 @@ impl<W: World> Ledger<W> {
     pub fn new(world: W, request_limit: Duration, statistics: Statistics) -> Arc<Self> {
         Arc::new(Self {
             world,
-            timing: Timing { limit: request_limit },
+            timing: Timing {
+                limit: request_limit,
+            },
             lanes: batch::Lanes::new(),
             budget: budget::Budget::default(),
             statistics,
@@ -180,6 +201,10 @@ impl<W: World> Ledger<W> {
 
 /// Keys that can conflict share a shard.
 pub fn shard_of(claim: &Claim) -> usize {
-    let key = if claim.rule.has_wildcards() { "" } else { &claim.key };
+    let key = if claim.rule.has_wildcards() {
+        ""
+    } else {
+        &claim.key
+    };
     crate::text::stable_hash(&[&*claim.rule, "/", key].concat()) as usize % SHARDS
 }

@@ -32,7 +32,10 @@ impl<W: World> Ledger<W> {
     ) -> Result<Vec<Conflict>, Failure> {
         let mut wanted: BTreeMap<usize, Vec<NewClaim>> = BTreeMap::new();
         for new in claims {
-            wanted.entry(shard_of(&new.claim)).or_default().push(new.clone());
+            wanted
+                .entry(shard_of(&new.claim))
+                .or_default()
+                .push(new.clone());
         }
         let mut attempt = Attempt {
             ledger: self,
@@ -54,20 +57,40 @@ impl<W: World> Ledger<W> {
 
     /// Gives up a key of a write that is denied after all. An entry that isn't released lapses by itself.
     pub async fn release(self: &Arc<Self>, claim: &Claim, write: &Write) {
-        let _ = timeout(RELEASE_TIMEOUT, self.submit(shard_of(claim), Edit::Release { id: write.id })).await;
+        let _ = timeout(
+            RELEASE_TIMEOUT,
+            self.submit(shard_of(claim), Edit::Release { id: write.id }),
+        )
+        .await;
     }
 
     /// Sets a key aside for a request that has yet to claim it. False if it is spoken for.
     pub async fn offer(self: &Arc<Self>, claim: Claim, is_dry_run: bool) -> Result<bool, Failure> {
-        let write = Write { offer: true, ..Write::new(claim.object.clone(), "", None) };
-        Ok(self.submit(shard_of(&claim), Edit::Offer { claim, write, is_dry_run }).await?.is_granted)
+        let write = Write {
+            offer: true,
+            ..Write::new(claim.object.clone(), "", None)
+        };
+        Ok(self
+            .submit(
+                shard_of(&claim),
+                Edit::Offer {
+                    claim,
+                    write,
+                    is_dry_run,
+                },
+            )
+            .await?
+            .is_granted)
     }
 
     /// Whether some replica has set this key aside for this holder, and that still stands.
     pub async fn was_offered(&self, claim: &Claim) -> anyhow::Result<bool> {
         let shard = self.world.load(shard_of(claim)).await?;
         let is_live = |write: &Write| write.age(self.world.now()) < self.timing.hold();
-        Ok(shard.entries.iter().any(|entry| entry.claim == *claim && entry.write.as_ref().is_some_and(is_live)))
+        Ok(shard
+            .entries
+            .iter()
+            .any(|entry| entry.claim == *claim && entry.write.as_ref().is_some_and(is_live)))
     }
 }
 
@@ -90,21 +113,37 @@ impl<W: World> Attempt<'_, W> {
         let mut missing: BTreeSet<usize> = self.wanted.keys().copied().collect();
         let mut awaited: Option<(usize, Instant)> = None;
         while !self.is_denied() && !missing.is_empty() {
-            let shards: Vec<usize> =
-                awaited.map_or_else(|| missing.iter().copied().collect(), |(index, _)| vec![index]);
+            let shards: Vec<usize> = awaited.map_or_else(
+                || missing.iter().copied().collect(),
+                |(index, _)| vec![index],
+            );
             let rivals = self.try_shards(&shards, &mut missing).await?;
             let in_flight = self.judge(rivals).await?;
-            let Some(first) =
-                in_flight.iter().map(|conflict| shard_of(&conflict.rival)).min().filter(|_| !self.is_denied())
+            let Some(first) = in_flight
+                .iter()
+                .map(|conflict| shard_of(&conflict.rival))
+                .min()
+                .filter(|_| !self.is_denied())
             else {
                 awaited = None;
                 continue;
             };
-            let since = awaited.filter(|(index, _)| *index == first).map_or_else(Instant::now, |(_, since)| since);
+            let since = awaited
+                .filter(|(index, _)| *index == first)
+                .map_or_else(Instant::now, |(_, since)| since);
             let hold = self.ledger.timing.hold();
-            let is_fresh =
-                |conflict: &Conflict| conflict.retry_in.is_some_and(|left| hold.saturating_sub(left) < PATIENCE);
-            if since.elapsed() > if in_flight.iter().any(is_fresh) { PATIENCE } else { LEAST_PATIENCE } {
+            let is_fresh = |conflict: &Conflict| {
+                conflict
+                    .retry_in
+                    .is_some_and(|left| hold.saturating_sub(left) < PATIENCE)
+            };
+            if since.elapsed()
+                > if in_flight.iter().any(is_fresh) {
+                    PATIENCE
+                } else {
+                    LEAST_PATIENCE
+                }
+            {
                 for conflict in in_flight {
                     self.note(conflict);
                 }
@@ -123,20 +162,42 @@ impl<W: World> Attempt<'_, W> {
     fn indexed_rivals(&self) -> Vec<Entry> {
         self.ledger.world.with_owners(|owners| {
             let claims = self.wanted.values().flatten();
-            let most = |new: &NewClaim| if new.claim.is_wildcard() { usize::MAX } else { MAX_RIVALS_PER_KEY };
+            let most = |new: &NewClaim| {
+                if new.claim.is_wildcard() {
+                    usize::MAX
+                } else {
+                    MAX_RIVALS_PER_KEY
+                }
+            };
             let rivals = claims.flat_map(|new| owners.rivals(&new.claim).take(most(new)));
-            rivals.map(|claim| Entry { claim: claim.clone(), write: None }).collect()
+            rivals
+                .map(|claim| Entry {
+                    claim: claim.clone(),
+                    write: None,
+                })
+                .collect()
         })
     }
 
-    async fn try_shards(&mut self, shards: &[usize], missing: &mut BTreeSet<usize>) -> Result<Vec<Entry>, Failure> {
+    async fn try_shards(
+        &mut self,
+        shards: &[usize],
+        missing: &mut BTreeSet<usize>,
+    ) -> Result<Vec<Entry>, Failure> {
         let total_keys = self.wanted.values().map(Vec::len).sum();
         let mut edits = Vec::new();
-        for (index, claims) in shards.iter().filter_map(|index| self.wanted.get_key_value(index)) {
+        for (index, claims) in shards
+            .iter()
+            .filter_map(|index| self.wanted.get_key_value(index))
+        {
             let dead = self
                 .dead
                 .iter()
-                .filter(|entry| claims.iter().any(|new| new.claim.conflicts_with(&entry.claim)))
+                .filter(|entry| {
+                    claims
+                        .iter()
+                        .any(|new| new.claim.conflicts_with(&entry.claim))
+                })
                 .cloned()
                 .collect();
             let edit = Edit::Reserve(Reserve {
@@ -172,10 +233,21 @@ impl<W: World> Attempt<'_, W> {
                     continue;
                 }
             };
-            let claims = self.wanted.get(&shard_of(&rival.claim)).into_iter().flatten();
-            let lost: Vec<NewClaim> = claims.filter(|new| new.claim.conflicts_with(&rival.claim)).cloned().collect();
+            let claims = self
+                .wanted
+                .get(&shard_of(&rival.claim))
+                .into_iter()
+                .flatten();
+            let lost: Vec<NewClaim> = claims
+                .filter(|new| new.claim.conflicts_with(&rival.claim))
+                .cloned()
+                .collect();
             for wanted in lost {
-                let conflict = Conflict { wanted, rival: rival.claim.clone(), retry_in };
+                let conflict = Conflict {
+                    wanted,
+                    rival: rival.claim.clone(),
+                    retry_in,
+                };
                 if retry_in.is_some() && conflict.wanted.denies {
                     in_flight.push(conflict)
                 } else {
@@ -189,17 +261,27 @@ impl<W: World> Attempt<'_, W> {
     /// Keeps one conflict for each key: the one that lasts longest.
     fn note(&mut self, conflict: Conflict) {
         let lasts = |conflict: &Conflict| conflict.retry_in.unwrap_or(Duration::MAX);
-        if self.conflicts.get(&conflict.wanted.claim).is_none_or(|known| lasts(known) < lasts(&conflict)) {
-            self.conflicts.insert(conflict.wanted.claim.clone(), conflict);
+        if self
+            .conflicts
+            .get(&conflict.wanted.claim)
+            .is_none_or(|known| lasts(known) < lasts(&conflict))
+        {
+            self.conflicts
+                .insert(conflict.wanted.claim.clone(), conflict);
         }
     }
 
     fn is_denied(&self) -> bool {
-        self.conflicts.values().any(|conflict| conflict.wanted.denies)
+        self.conflicts
+            .values()
+            .any(|conflict| conflict.wanted.denies)
     }
 
     async fn release_from(&mut self, first: usize) -> Result<(), Failure> {
-        let release = |index: &usize| self.ledger.submit(*index, Edit::Release { id: self.write.id });
+        let release = |index: &usize| {
+            self.ledger
+                .submit(*index, Edit::Release { id: self.write.id })
+        };
         try_join_all(self.touched.range(first..).map(release).collect::<Vec<_>>()).await?;
         self.touched.retain(|index| *index < first);
         Ok(())

@@ -26,8 +26,13 @@ impl<W: World> Ledger<W> {
     /// Drops dead entries, and adds those that a lost or restored ledger lacks.
     pub async fn sweep(&self) -> anyhow::Result<()> {
         let mut held: Vec<Option<Vec<Arc<Claim>>>> = vec![Some(Vec::new()); SHARDS];
-        let all: Vec<Arc<Claim>> = self.world.with_owners(|owners| owners.all().cloned().collect());
-        for claim in all.into_iter().filter(|claim| self.world.is_recorded(&claim.rule)) {
+        let all: Vec<Arc<Claim>> = self
+            .world
+            .with_owners(|owners| owners.all().cloned().collect());
+        for claim in all
+            .into_iter()
+            .filter(|claim| self.world.is_recorded(&claim.rule))
+        {
             if let Some(Some(claims)) = held.get_mut(shard_of(&claim)) {
                 claims.push(claim);
             }
@@ -61,9 +66,16 @@ impl<W: World> Ledger<W> {
     }
 
     /// Gives the number of entries.
-    async fn sweep_shard(&self, index: usize, mut shard: Shard, held: &[Arc<Claim>]) -> anyhow::Result<usize> {
+    async fn sweep_shard(
+        &self,
+        index: usize,
+        mut shard: Shard,
+        held: &[Arc<Claim>],
+    ) -> anyhow::Result<usize> {
         for _ in 0..TRIES {
-            let Some(entries) = self.tidied(&shard, held).await else { break };
+            let Some(entries) = self.tidied(&shard, held).await else {
+                break;
+            };
             anyhow::ensure!(
                 entries.iter().map(Entry::bytes).sum::<usize>() <= MAX_SHARD_BYTES,
                 "shard {index} is full"
@@ -80,26 +92,50 @@ impl<W: World> Ledger<W> {
     /// `None` if the shard is as it should be.
     async fn tidied(&self, shard: &Shard, held: &[Arc<Claim>]) -> Option<Vec<Entry>> {
         let now = self.world.now();
-        let is_recent =
-            |entry: &&Entry| entry.write.as_ref().is_some_and(|write| write.age(now) < self.timing.memory());
+        let is_recent = |entry: &&Entry| {
+            entry
+                .write
+                .as_ref()
+                .is_some_and(|write| write.age(now) < self.timing.memory())
+        };
         let (recent, old): (Vec<&Entry>, Vec<&Entry>) = shard.entries.iter().partition(is_recent);
-        let settled = |claim: &Claim| Entry { claim: claim.clone(), write: None };
+        let settled = |claim: &Claim| Entry {
+            claim: claim.clone(),
+            write: None,
+        };
 
         let mut claims: BTreeSet<&Claim> = held.iter().map(|claim| &**claim).collect();
-        let doubted: BTreeSet<&Claim> =
-            old.iter().filter(|entry| !entry.is_offer()).map(|entry| &entry.claim).collect();
+        let doubted: BTreeSet<&Claim> = old
+            .iter()
+            .filter(|entry| !entry.is_offer())
+            .map(|entry| &entry.claim)
+            .collect();
         // The entries of a rule that was switched off just go: we may no longer read their objects.
-        let unseen = doubted.difference(&claims).copied().filter(|claim| self.world.is_recorded(&claim.rule));
+        let unseen = doubted
+            .difference(&claims)
+            .copied()
+            .filter(|claim| self.world.is_recorded(&claim.rule));
         let still_held = self.still_held(unseen.collect()).await;
         // A recent entry speaks for its claim, so adding that again would be a needless write.
-        for entry in recent.iter().filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim)) {
+        for entry in recent
+            .iter()
+            .filter(|entry| !entry.is_offer() && !doubted.contains(&entry.claim))
+        {
             claims.remove(&entry.claim);
         }
         claims.extend(still_held);
 
-        let is_tidy =
-            old.len() == claims.len() && old.iter().all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
-        (!is_tidy).then(|| claims.into_iter().map(settled).chain(recent.into_iter().cloned()).collect())
+        let is_tidy = old.len() == claims.len()
+            && old
+                .iter()
+                .all(|entry| entry.write.is_none() && claims.contains(&entry.claim));
+        (!is_tidy).then(|| {
+            claims
+                .into_iter()
+                .map(settled)
+                .chain(recent.into_iter().cloned())
+                .collect()
+        })
     }
 
     /// Reads each object alone. One that can't be read keeps its keys, and holds up no other's.

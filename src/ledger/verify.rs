@@ -24,25 +24,43 @@ impl<W: World> Ledger<W> {
     /// A write must be known to be over before its object is read, or it could land in between.
     pub(super) async fn verify(&self, entries: &[Entry]) -> anyhow::Result<Vec<Standing>> {
         let now = self.world.now();
-        let may_land = |write: &&Write| write.age(now) < self.timing.hold() && !self.saw_come_and_go(write);
-        let open: Vec<Option<&Write>> = entries.iter().map(|entry| entry.write.as_ref().filter(may_land)).collect();
-
-        let other_targets = entries
+        let may_land =
+            |write: &&Write| write.age(now) < self.timing.hold() && !self.saw_come_and_go(write);
+        let open: Vec<Option<&Write>> = entries
             .iter()
-            .zip(&open)
-            .filter_map(|(entry, write)| Some(&(*write)?.target).filter(|target| **target != entry.claim.object));
+            .map(|entry| entry.write.as_ref().filter(may_land))
+            .collect();
+
+        let other_targets = entries.iter().zip(&open).filter_map(|(entry, write)| {
+            Some(&(*write)?.target).filter(|target| **target != entry.claim.object)
+        });
         let targets = self.read_all(other_targets.cloned().collect()).await?;
-        let objects = self.read_all(entries.iter().map(|entry| entry.claim.object.clone()).collect()).await?;
+        let objects = self
+            .read_all(
+                entries
+                    .iter()
+                    .map(|entry| entry.claim.object.clone())
+                    .collect(),
+            )
+            .await?;
 
         let standing = |(entry, write): (&Entry, Option<&Write>)| {
             let object = objects.get(&entry.claim.object);
             let is_over = |write: &&Write| {
-                let target = if write.target == entry.claim.object { object } else { targets.get(&write.target) };
+                let target = if write.target == entry.claim.object {
+                    object
+                } else {
+                    targets.get(&write.target)
+                };
                 write.is_over(target.and_then(|target| target.revision.as_ref()))
             };
             match write.filter(|write| !is_over(write)) {
-                _ if object.is_some_and(|object| object.claims.contains(&entry.claim)) => Standing::Held,
-                Some(write) => Standing::InFlight { age: write.age(now) },
+                _ if object.is_some_and(|object| object.claims.contains(&entry.claim)) => {
+                    Standing::Held
+                }
+                Some(write) => Standing::InFlight {
+                    age: write.age(now),
+                },
                 None => Standing::Dead,
             }
         };
@@ -54,9 +72,12 @@ impl<W: World> Ledger<W> {
         write.base.is_none() && self.world.saw_deleted(&write.uid)
     }
 
-    async fn read_all(&self, objects: BTreeSet<ObjectRef>) -> anyhow::Result<HashMap<ObjectRef, Truth>> {
-        let reads =
-            stream::iter(objects).map(|object| async { self.world.read(&object).await.map(|truth| (object, truth)) });
+    async fn read_all(
+        &self,
+        objects: BTreeSet<ObjectRef>,
+    ) -> anyhow::Result<HashMap<ObjectRef, Truth>> {
+        let reads = stream::iter(objects)
+            .map(|object| async { self.world.read(&object).await.map(|truth| (object, truth)) });
         reads.buffer_unordered(READS_AT_ONCE).try_collect().await
     }
 }

@@ -22,8 +22,9 @@ pub struct Requester {
 
 impl From<&User<'_>> for Requester {
     fn from(user: &User) -> Self {
-        let extra: Option<BTreeMap<String, Vec<String>>> =
-            user.extra.and_then(|extra| serde_json::from_str(extra.get()).ok());
+        let extra: Option<BTreeMap<String, Vec<String>>> = user
+            .extra
+            .and_then(|extra| serde_json::from_str(extra.get()).ok());
         let identity = SubjectAccessReviewSpec {
             user: Some(user.username.to_string()),
             uid: Some(user.uid.to_string()),
@@ -31,26 +32,47 @@ impl From<&User<'_>> for Requester {
             extra,
             ..SubjectAccessReviewSpec::default()
         };
-        Self { identity, is_superuser: user.is_superuser() }
+        Self {
+            identity,
+            is_superuser: user.is_superuser(),
+        }
     }
 }
 
 fn action(verb: &str, group: &str, resource: &str) -> ResourceAttributes {
     let [verb, group, resource] = [verb, group, resource].map(|word| Some(word.to_owned()));
-    ResourceAttributes { verb, group, resource, ..ResourceAttributes::default() }
+    ResourceAttributes {
+        verb,
+        group,
+        resource,
+        ..ResourceAttributes::default()
+    }
 }
 
 impl Cluster {
-    pub(super) async fn is_allowed(&self, access: &Access, requester: &Requester) -> anyhow::Result<bool> {
+    pub(super) async fn is_allowed(
+        &self,
+        access: &Access,
+        requester: &Requester,
+    ) -> anyhow::Result<bool> {
         match access {
-            Access::UseScc { scc, namespace, account } => self.may_use(scc, &Account::new(namespace, account)).await,
+            Access::UseScc {
+                scc,
+                namespace,
+                account,
+            } => self.may_use(scc, &Account::new(namespace, account)).await,
             _ if requester.is_superuser => Ok(true),
             // With a namespace here, someone bound to cluster-admin inside their own would pass.
             Access::ManageNamespaces => {
-                self.review(requester.identity.clone(), action("manage", "tenure.dev", "namespaces")).await
+                self.review(
+                    requester.identity.clone(),
+                    action("manage", "tenure.dev", "namespaces"),
+                )
+                .await
             }
             Access::UpdateElasticsearch(namespace) => {
-                self.may_update_elasticsearch(namespace.as_ref(), requester).await
+                self.may_update_elasticsearch(namespace.as_ref(), requester)
+                    .await
             }
         }
     }
@@ -62,7 +84,11 @@ impl Cluster {
             ..SubjectAccessReviewSpec::default()
         };
         // RoleBindings count on OpenShift only.
-        let namespace = self.settings.profile.counts_role_bindings().then(|| account.namespace.to_owned());
+        let namespace = self
+            .settings
+            .profile
+            .counts_role_bindings()
+            .then(|| account.namespace.to_owned());
         let action = ResourceAttributes {
             name: Some(scc.to_owned()),
             namespace,
@@ -79,7 +105,12 @@ impl Cluster {
         // A scoped install can ask only about its own namespaces, and answers only for those.
         let is_at_stake = |listed: &&String| namespace.is_none_or(|wanted| wanted == *listed);
         let scopes = if self.settings.profile.is_scoped() {
-            self.settings.namespaces.iter().filter(is_at_stake).map(Some).collect()
+            self.settings
+                .namespaces
+                .iter()
+                .filter(is_at_stake)
+                .map(Some)
+                .collect()
         } else {
             vec![namespace]
         };
@@ -95,18 +126,38 @@ impl Cluster {
         Ok(true)
     }
 
-    async fn review(&self, identity: SubjectAccessReviewSpec, action: ResourceAttributes) -> anyhow::Result<bool> {
-        let (client, namespace, parameters) =
-            (self.api.client.clone(), action.namespace.clone(), PostParams::default());
-        let spec = SubjectAccessReviewSpec { resource_attributes: Some(action), ..identity };
+    async fn review(
+        &self,
+        identity: SubjectAccessReviewSpec,
+        action: ResourceAttributes,
+    ) -> anyhow::Result<bool> {
+        let (client, namespace, parameters) = (
+            self.api.client.clone(),
+            action.namespace.clone(),
+            PostParams::default(),
+        );
+        let spec = SubjectAccessReviewSpec {
+            resource_attributes: Some(action),
+            ..identity
+        };
         let status = match (self.settings.profile.is_scoped(), namespace) {
             (false, _) => {
-                let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-                Api::timed(kube::Api::all(client).create(&parameters, &review)).await?.status
+                let review = SubjectAccessReview {
+                    spec,
+                    ..SubjectAccessReview::default()
+                };
+                Api::timed(kube::Api::all(client).create(&parameters, &review))
+                    .await?
+                    .status
             }
             (true, Some(namespace)) => {
-                let review = LocalSubjectAccessReview { spec, ..LocalSubjectAccessReview::default() };
-                Api::timed(kube::Api::namespaced(client, &namespace).create(&parameters, &review)).await?.status
+                let review = LocalSubjectAccessReview {
+                    spec,
+                    ..LocalSubjectAccessReview::default()
+                };
+                Api::timed(kube::Api::namespaced(client, &namespace).create(&parameters, &review))
+                    .await?
+                    .status
             }
             // Roles can't allow a question about the whole cluster.
             (true, None) => None,

@@ -29,7 +29,10 @@ pub struct Answers {
 
 impl Answers {
     pub fn with<'a>(&'a self, facts: &'a Facts) -> impl Lookups {
-        Fetched { answers: self, facts }
+        Fetched {
+            answers: self,
+            facts,
+        }
     }
 }
 
@@ -43,51 +46,82 @@ fn or_ask<T>(answer: Option<T>, question: impl FnOnce() -> Question) -> Asked<T>
 }
 
 pub(super) fn is_young(namespace: &Namespace) -> bool {
-    namespace.created.is_some_and(|created| Timestamp::now().as_second() - created.as_second() < YOUTH_SECONDS)
+    namespace
+        .created
+        .is_some_and(|created| Timestamp::now().as_second() - created.as_second() < YOUTH_SECONDS)
 }
 
 impl Lookups for Fetched<'_> {
     fn namespace(&self, name: &str, expected: Expected) -> Asked<Arc<Namespace>> {
         let is_settled = |known: &&Arc<Namespace>| known.has(expected) && !is_young(known);
-        let known = self.answers.namespace.as_ref().or_else(|| self.facts.namespace(name).filter(is_settled));
-        or_ask(known.cloned(), || Question::Namespace { name: name.to_owned(), expected })
+        let known = self
+            .answers
+            .namespace
+            .as_ref()
+            .or_else(|| self.facts.namespace(name).filter(is_settled));
+        or_ask(known.cloned(), || Question::Namespace {
+            name: name.to_owned(),
+            expected,
+        })
     }
 
     fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>> {
         let known = &self.answers.access;
-        permissions.iter().map(|access| known.get(access).copied()).collect::<Option<_>>().ok_or_else(|| {
-            Ask(permissions
-                .iter()
-                .filter(|access| !known.contains_key(access))
-                .cloned()
-                .map(Question::Access)
-                .collect())
-        })
+        permissions
+            .iter()
+            .map(|access| known.get(access).copied())
+            .collect::<Option<_>>()
+            .ok_or_else(|| {
+                Ask(permissions
+                    .iter()
+                    .filter(|access| !known.contains_key(access))
+                    .cloned()
+                    .map(Question::Access)
+                    .collect())
+            })
     }
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {
-        or_ask(self.answers.objects.get(object).cloned(), || Question::Object(object.clone()))
+        or_ask(self.answers.objects.get(object).cloned(), || {
+            Question::Object(object.clone())
+        })
     }
 
     fn eck(&self, namespace: &str, config_maps: &[String]) -> Asked<eck::Install> {
-        let question = || Question::Eck { namespace: namespace.to_owned(), config_maps: config_maps.to_vec() };
+        let question = || Question::Eck {
+            namespace: namespace.to_owned(),
+            config_maps: config_maps.to_vec(),
+        };
         or_ask(self.answers.eck.clone(), question)
     }
 
     fn offer(&self, claim: &Claim) -> Asked<()> {
-        or_ask(self.answers.offers.get(claim).map(drop), || Question::Offer(claim.clone()))
+        or_ask(self.answers.offers.get(claim).map(drop), || {
+            Question::Offer(claim.clone())
+        })
     }
 
     fn was_offered(&self, claim: &Claim) -> Asked<bool> {
-        or_ask(self.answers.offers.get(claim).copied(), || Question::Offered(claim.clone()))
+        or_ask(self.answers.offers.get(claim).copied(), || {
+            Question::Offered(claim.clone())
+        })
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
-        let block = self.answers.block.as_ref().map(|found| found.first().copied());
-        or_ask(block, || Question::FreeBlock { start, namespace: namespace.clone() })
+        let block = self
+            .answers
+            .block
+            .as_ref()
+            .map(|found| found.first().copied());
+        or_ask(block, || Question::FreeBlock {
+            start,
+            namespace: namespace.clone(),
+        })
     }
 
     fn survey(&self, namespace: &Arc<Namespace>) -> Asked<Vec<Finding>> {
-        or_ask(self.answers.survey.clone(), || Question::Survey(namespace.clone()))
+        or_ask(self.answers.survey.clone(), || {
+            Question::Survey(namespace.clone())
+        })
     }
 }

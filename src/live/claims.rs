@@ -26,7 +26,10 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn of(request: &Request) -> Result<Self, Invalid> {
-        let (new, old) = (request.item(request.object.as_ref(), "object")?, request.old_object.as_ref());
+        let (new, old) = (
+            request.item(request.object.as_ref(), "object")?,
+            request.old_object.as_ref(),
+        );
         Ok(Self {
             target: new.reference(),
             uid: old.unwrap_or(new.object).meta().uid.to_string(),
@@ -51,23 +54,34 @@ impl Cluster {
         deadline: Instant,
     ) {
         let stands = decision.is_allowed();
-        let (recorded, others): (Vec<NewClaim>, _) =
-            decision.claims.drain(..).partition(|new| new.is_recorded && stands);
+        let (recorded, others): (Vec<NewClaim>, _) = decision
+            .claims
+            .drain(..)
+            .partition(|new| new.is_recorded && stands);
         let mut conflicts = self.facts.read().owners.conflicts(&others);
-        match self.record_claims(ledger, reservation, &recorded, deadline).await {
+        match self
+            .record_claims(ledger, reservation, &recorded, deadline)
+            .await
+        {
             // Whoever keeps creating an object that exists must go on being told so.
             Err(Failure::Overheld(_)) if self.is_taken(reservation, deadline).await => {
                 let resource = self.resource_of(reservation.target.kind());
-                decision
-                    .findings
-                    .extend(resource.map(|resource| catalog::already_exists(&resource, reservation.target.name())));
+                decision.findings.extend(
+                    resource.map(|resource| {
+                        catalog::already_exists(&resource, reservation.target.name())
+                    }),
+                );
             }
             Ok(found) => conflicts.extend(found),
             Err(failure) => {
                 tracing::warn!(?failure, "can't reserve a key");
                 // Those who are only warned of a conflict are only warned of this too.
-                let denies = recorded.iter().any(|new| new.denies || &*new.claim.rule == RANGE_RULE);
-                decision.findings.push(Finding::error(catalog::UNAVAILABLE, "", failure.to_string()).error_if(denies));
+                let denies = recorded
+                    .iter()
+                    .any(|new| new.denies || &*new.claim.rule == RANGE_RULE);
+                decision.findings.push(
+                    Finding::error(catalog::UNAVAILABLE, "", failure.to_string()).error_if(denies),
+                );
             }
         }
         decision.findings.extend(conflict_findings(&conflicts));
@@ -87,17 +101,33 @@ impl Cluster {
             return Err(failure);
         }
         let count = u32::try_from(claims.len()).map_err(|_| Failure::Full)?;
-        let _in_flight = self.claims_in_flight.try_acquire_many(count).map_err(|_| Failure::Full)?;
+        let _in_flight = self
+            .claims_in_flight
+            .try_acquire_many(count)
+            .map_err(|_| Failure::Full)?;
         self.ensure_can_land(reservation, deadline).await?;
-        ledger.reserve(claims, reservation.write(), reservation.is_dry_run, deadline).await
+        ledger
+            .reserve(
+                claims,
+                reservation.write(),
+                reservation.is_dry_run,
+                deadline,
+            )
+            .await
     }
 
     /// An API server sends no review for a resource that it doesn't serve, or a namespace that
     /// doesn't exist. Whoever does must not get anything into the ledger.
-    pub(super) async fn ensure_can_land(&self, reservation: &Reservation, deadline: Instant) -> Result<(), Failure> {
+    pub(super) async fn ensure_can_land(
+        &self,
+        reservation: &Reservation,
+        deadline: Instant,
+    ) -> Result<(), Failure> {
         let target = &reservation.target;
         let check = async {
-            let Some(resource) = self.resource_of(target.kind()) else { return Ok(()) };
+            let Some(resource) = self.resource_of(target.kind()) else {
+                return Ok(());
+            };
             if self.api.served(&resource).await?.is_none() {
                 return Err(Failure::Absent(format!("the resource {resource}")));
             }
@@ -110,18 +140,31 @@ impl Cluster {
                 _ => target.namespace(),
             };
             let is_known = self.facts.read().namespace(home).is_some();
-            if is_known || self.get(&ObjectRef::new(Kind::NAMESPACE, "", home)).await?.is_some() {
+            if is_known
+                || self
+                    .get(&ObjectRef::new(Kind::NAMESPACE, "", home))
+                    .await?
+                    .is_some()
+            {
                 return Ok(());
             }
-            Err(Failure::Absent(format!("the namespace {}", crate::text::quote(home))))
+            Err(Failure::Absent(format!(
+                "the namespace {}",
+                crate::text::quote(home)
+            )))
         };
-        timeout_at(deadline, check).await.unwrap_or_else(|_| Err(Failure::Unreachable("out of time".to_owned())))
+        timeout_at(deadline, check)
+            .await
+            .unwrap_or_else(|_| Err(Failure::Unreachable("out of time".to_owned())))
     }
 
     /// Whether this creates an object whose name another has.
     async fn is_taken(&self, reservation: &Reservation, deadline: Instant) -> bool {
         reservation.base.is_none()
-            && matches!(timeout_at(deadline, self.get(&reservation.target)).await, Ok(Ok(Some(_))))
+            && matches!(
+                timeout_at(deadline, self.get(&reservation.target)).await,
+                Ok(Ok(Some(_)))
+            )
     }
 
     /// A list that is forbidden, or has never worked, is not an empty one.
@@ -137,22 +180,35 @@ impl Cluster {
             claims.iter().any(|NewClaim { claim, .. }| {
                 claim.object.kind() == kind
                     || (is_eck && *claim.rule == *eck::RULE)
-                    || self.settings.kinds.claims(kind).iter().any(|(rule, _)| *rule.name == *claim.rule)
+                    || self
+                        .settings
+                        .kinds
+                        .claims(kind)
+                        .iter()
+                        .any(|(rule, _)| *rule.name == *claim.rule)
             })
         });
-        at_stake.next().map(|resource| Failure::Unlisted(resource.to_string()))
+        at_stake
+            .next()
+            .map(|resource| Failure::Unlisted(resource.to_string()))
     }
 
     /// `None` for a kind that no rule reads any longer.
     fn resource_of(&self, kind: Kind) -> Option<Resource> {
-        self.settings.kinds.get(kind).filter(|row| row.is_read_whole()).map(|row| row.resource.clone())
+        self.settings
+            .kinds
+            .get(kind)
+            .filter(|row| row.is_read_whole())
+            .map(|row| row.resource.clone())
     }
 
     /// A consistent read. `None` also for a kind that no rule reads any longer.
     pub(super) async fn get(&self, object: &ObjectRef) -> anyhow::Result<Option<String>> {
         match self.resource_of(object.kind()) {
             Some(resource) if self.can_reach(object.home()) => {
-                self.api.get(&resource, object.namespace(), object.name()).await
+                self.api
+                    .get(&resource, object.namespace(), object.name())
+                    .await
             }
             _ => Ok(None),
         }
@@ -165,13 +221,27 @@ impl Cluster {
 
     pub(super) async fn read_truth(&self, object: &ObjectRef) -> anyhow::Result<Truth> {
         if object.kind() == eck::INSTALL {
-            let claims = self.read_eck(object.namespace(), &[], None).await?.claims(object.namespace());
-            return Ok(Truth { revision: None, claims });
+            let claims = self
+                .read_eck(object.namespace(), &[], None)
+                .await?
+                .claims(object.namespace());
+            return Ok(Truth {
+                revision: None,
+                claims,
+            });
         }
-        let Some(json) = self.get(object).await? else { return Ok(Truth::default()) };
+        let Some(json) = self.get(object).await? else {
+            return Ok(Truth::default());
+        };
         let parsed = Object::parse(object.kind(), &json)?;
         let (item, meta) = (Item::new(object.kind(), &parsed), parsed.meta());
-        let revision = Revision { uid: meta.uid.to_string(), version: meta.resource_version.to_string() };
-        Ok(Truth { revision: Some(revision), claims: ownership::claims(&self.settings, item)? })
+        let revision = Revision {
+            uid: meta.uid.to_string(),
+            version: meta.resource_version.to_string(),
+        };
+        Ok(Truth {
+            revision: Some(revision),
+            claims: ownership::claims(&self.settings, item)?,
+        })
     }
 }

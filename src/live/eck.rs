@@ -33,17 +33,27 @@ impl Cluster {
         let mut problem: Option<Invalid> = None;
         let mut each = |listed: Listed| {
             let (object, operator) = match listed {
-                Ok(item) => (item.reference(), crate::rules::ownership::eck::operator(item)),
+                Ok(item) => (
+                    item.reference(),
+                    crate::rules::ownership::eck::operator(item),
+                ),
                 Err(unreadable) => (unreadable.object, Err(unreadable.invalid)),
             };
             match operator {
                 _ if Some(&object) == replaced => {}
-                Ok(operator) => install.operators.extend(operator.map(|operator| ((object, ""), operator))),
+                Ok(operator) => install
+                    .operators
+                    .extend(operator.map(|operator| ((object, ""), operator))),
                 Err(invalid) => problem = Some(invalid),
             }
         };
         for kind in eck::OPERATOR_KINDS {
-            self.api.list(&Selection::all(Resource::builtin(kind)).within(namespace), &mut each).await?;
+            self.api
+                .list(
+                    &Selection::all(Resource::builtin(kind)).within(namespace),
+                    &mut each,
+                )
+                .await?;
         }
         if let Some(invalid) = problem {
             return Err(invalid.into());
@@ -73,11 +83,15 @@ impl Cluster {
             let _ = timeout_at(next_reread, self.eck_changed.notified()).await;
             let is_reread = Instant::now() >= next_reread;
             let mut mounted: BTreeSet<ObjectRef> = self.facts.read().eck_config_maps().collect();
-            mounted.retain(|config_map| config_map.name() != self.settings.ownership.eck_config_map);
+            mounted
+                .retain(|config_map| config_map.name() != self.settings.ownership.eck_config_map);
             for unmounted in followed.difference(&mounted) {
                 self.facts.write().delete(Feed::EckConfigs, unmounted);
             }
-            for config_map in mounted.iter().filter(|config_map| is_reread || !followed.contains(*config_map)) {
+            for config_map in mounted
+                .iter()
+                .filter(|config_map| is_reread || !followed.contains(*config_map))
+            {
                 if let Err(error) = self.refresh(config_map, &[Feed::EckConfigs]).await {
                     tracing::warn!(%config_map, problem = %error.root_cause(), "can't read an ECK operator's settings");
                 }

@@ -26,38 +26,72 @@ impl Subscription {
     pub fn within(&self, namespace: &str) -> Option<Self> {
         let selection = if self.selection.resource.kind() == Kind::NAMESPACE {
             self.selection.clone().named(namespace)
-        } else if self.is_namespaced && self.selection.namespace.as_ref().is_none_or(|only| only == namespace) {
+        } else if self.is_namespaced
+            && self
+                .selection
+                .namespace
+                .as_ref()
+                .is_none_or(|only| only == namespace)
+        {
             self.selection.clone().within(namespace)
         } else {
             return None;
         };
-        Some(Self { selection, ..self.clone() })
+        Some(Self {
+            selection,
+            ..self.clone()
+        })
     }
 
     /// The name of the one namespace that this stands for, which has to be read with a GET.
     pub fn single_namespace(&self) -> Option<&str> {
-        self.selection.name.as_deref().filter(|_| self.selection.resource.kind() == Kind::NAMESPACE)
+        self.selection
+            .name
+            .as_deref()
+            .filter(|_| self.selection.resource.kind() == Kind::NAMESPACE)
     }
 }
 
 pub fn subscriptions(settings: &Settings) -> Vec<Subscription> {
     let mut wanted = Vec::new();
     for row in settings.kinds.rows() {
-        wanted.extend(row.watches.iter().cloned().map(|Watch { feeds, namespace, labels, name }| {
-            let labels = labels.map(str::to_owned);
-            let selection = Selection { namespace, labels, name, ..Selection::all(row.resource.clone()) };
-            Subscription { selection, feeds, is_namespaced: !row.is_cluster_scoped }
-        }));
+        wanted.extend(row.watches.iter().cloned().map(
+            |Watch {
+                 feeds,
+                 namespace,
+                 labels,
+                 name,
+             }| {
+                let labels = labels.map(str::to_owned);
+                let selection = Selection {
+                    namespace,
+                    labels,
+                    name,
+                    ..Selection::all(row.resource.clone())
+                };
+                Subscription {
+                    selection,
+                    feeds,
+                    is_namespaced: !row.is_cluster_scoped,
+                }
+            },
+        ));
     }
     if !settings.profile.is_scoped() {
         return wanted;
     }
-    settings.namespaces.iter().flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace))).collect()
+    settings
+        .namespaces
+        .iter()
+        .flat_map(|namespace| wanted.iter().filter_map(|whole| whole.within(namespace)))
+        .collect()
 }
 
 impl Cluster {
     pub(super) async fn follow(self: Arc<Self>, index: usize) {
-        let Some((subscription, health)) = self.watches.get(index) else { return };
+        let Some((subscription, health)) = self.watches.get(index) else {
+            return;
+        };
         match subscription.single_namespace() {
             Some(name) => self.poll_namespace(name, subscription, health).await,
             None => {
@@ -83,8 +117,14 @@ impl Cluster {
     /// Reads one object of a built-in kind into the facts, where no watch can.
     pub(super) async fn refresh(&self, object: &ObjectRef, feeds: &[Feed]) -> anyhow::Result<()> {
         let resource = Resource::builtin(object.kind());
-        match self.api.get(&resource, object.namespace(), object.name()).await? {
-            Some(json) => with_item(&resource, &json, |item| self.record(feeds, &Event::Applied(&item))),
+        match self
+            .api
+            .get(&resource, object.namespace(), object.name())
+            .await?
+        {
+            Some(json) => with_item(&resource, &json, |item| {
+                self.record(feeds, &Event::Applied(&item))
+            }),
             None => self.record(feeds, &Event::Deleted { object, uid: "" }),
         }
         Ok(())
@@ -102,7 +142,13 @@ impl Cluster {
                             self.eck_changed.notify_one();
                         }
                     }
-                    Err(invalid) => self.record_unreadable(feed, &Unreadable { object: item.reference(), invalid }),
+                    Err(invalid) => self.record_unreadable(
+                        feed,
+                        &Unreadable {
+                            object: item.reference(),
+                            invalid,
+                        },
+                    ),
                 },
                 Event::Applied(Err(unreadable)) => self.record_unreadable(feed, unreadable),
                 Event::Deleted { object, uid } => {
@@ -117,6 +163,8 @@ impl Cluster {
 
     fn record_unreadable(&self, feed: Feed, Unreadable { object, invalid }: &Unreadable) {
         tracing::warn!(%object, field = invalid.path, "can't read an object");
-        self.facts.write().mark_unreadable(feed, object.clone(), invalid);
+        self.facts
+            .write()
+            .mark_unreadable(feed, object.clone(), invalid);
     }
 }

@@ -49,16 +49,24 @@ impl Fetcher<'_> {
                 }
                 Question::Object(object) => {
                     let json = self.in_time(cluster.get(&object)).await?;
-                    let value = json.map(|json| what_rules_read(object.kind(), &json)).transpose()?;
+                    let value = json
+                        .map(|json| what_rules_read(object.kind(), &json))
+                        .transpose()?;
                     self.answers.objects.insert(object, value.map(Arc::new));
                 }
-                Question::Eck { namespace, config_maps } => {
+                Question::Eck {
+                    namespace,
+                    config_maps,
+                } => {
                     self.take_turn(&namespace).await?;
-                    let install = cluster.read_eck(&namespace, &config_maps, Some(&self.reservation.target));
+                    let install =
+                        cluster.read_eck(&namespace, &config_maps, Some(&self.reservation.target));
                     self.answers.eck = Some(self.in_time(install).await?);
                 }
                 Question::Offer(claim) => {
-                    let is_made = self.in_time(async { Ok(self.ledger.offer(claim.clone(), false).await?) }).await?;
+                    let is_made = self
+                        .in_time(async { Ok(self.ledger.offer(claim.clone(), false).await?) })
+                        .await?;
                     self.answers.offers.insert(claim, is_made);
                 }
                 Question::Offered(claim) => {
@@ -91,18 +99,36 @@ impl Fetcher<'_> {
         if self.reservation.is_dry_run || self.cluster.settings.ownership.eck != Action::Deny {
             return Ok(());
         }
-        self.cluster.ensure_can_land(&self.reservation, self.deadline).await?;
-        let (claim, write) =
-            (Claim::by_object(eck::TURN_RULE, namespace, &self.reservation.target), self.reservation.write());
-        let wanted = [NewClaim { claim: claim.clone(), path: Arc::default(), is_recorded: true, denies: true }];
-        let conflicts = self.ledger.reserve(&wanted, write.clone(), false, self.deadline).await?;
-        anyhow::ensure!(conflicts.is_empty(), "another write to the ECK install is in flight");
+        self.cluster
+            .ensure_can_land(&self.reservation, self.deadline)
+            .await?;
+        let (claim, write) = (
+            Claim::by_object(eck::TURN_RULE, namespace, &self.reservation.target),
+            self.reservation.write(),
+        );
+        let wanted = [NewClaim {
+            claim: claim.clone(),
+            path: Arc::default(),
+            is_recorded: true,
+            denies: true,
+        }];
+        let conflicts = self
+            .ledger
+            .reserve(&wanted, write.clone(), false, self.deadline)
+            .await?;
+        anyhow::ensure!(
+            conflicts.is_empty(),
+            "another write to the ECK install is in flight"
+        );
         self.turn = Some((claim, write));
         Ok(())
     }
 
     async fn permission(&self, access: Access) -> anyhow::Result<(Access, bool)> {
-        match self.in_time(self.cluster.is_allowed(&access, &self.requester)).await {
+        match self
+            .in_time(self.cluster.is_allowed(&access, &self.requester))
+            .await
+        {
             // If the access review fails, use the cached grants. The pod is then refused.
             Err(error) if matches!(access, Access::UseScc { .. }) => {
                 tracing::warn!(error = format!("{error:#}"), "can't confirm a grant");
@@ -123,14 +149,23 @@ impl Fetcher<'_> {
     }
 
     async fn namespace(&self, name: &str, expected: Expected) -> anyhow::Result<Arc<Namespace>> {
-        let patience = self.half_time().min(Instant::now() + LONGEST_NAMESPACE_WAIT);
+        let patience = self
+            .half_time()
+            .min(Instant::now() + LONGEST_NAMESPACE_WAIT);
         loop {
             let namespace = match self.in_time(self.read_namespace(name)).await {
                 Ok(namespace) => namespace,
                 Err(error) => {
                     // The cached copy will do, unless the call shows that its mode is out of date.
                     let cached = self.cluster.facts.read().namespace(name).cloned();
-                    return cached.filter(|cached| cached.has(Expected { range: false, ..expected })).ok_or(error);
+                    return cached
+                        .filter(|cached| {
+                            cached.has(Expected {
+                                range: false,
+                                ..expected
+                            })
+                        })
+                        .ok_or(error);
                 }
             };
             let is_awaited = namespace.awaits_tree || (expected.range && namespace.awaits_range);
@@ -142,19 +177,48 @@ impl Fetcher<'_> {
     }
 
     async fn read_namespace(&self, name: &str) -> anyhow::Result<Namespace> {
-        let json = self.cluster.api.get(&Resource::builtin(Kind::NAMESPACE), "", name).await?;
-        let object = json.as_deref().map(|json| Object::parse(Kind::NAMESPACE, json)).transpose()?;
+        let json = self
+            .cluster
+            .api
+            .get(&Resource::builtin(Kind::NAMESPACE), "", name)
+            .await?;
+        let object = json
+            .as_deref()
+            .map(|json| Object::parse(Kind::NAMESPACE, json))
+            .transpose()?;
         let facts = self.cluster.facts.read();
-        Ok(object.map_or_else(|| Namespace::unknown(name, &facts), |object| Namespace::new(object.meta(), &facts)))
+        Ok(object.map_or_else(
+            || Namespace::unknown(name, &facts),
+            |object| Namespace::new(object.meta(), &facts),
+        ))
     }
 
     /// An offer in the ledger keeps two namespaces from starting out with the same block.
-    async fn free_block(&self, start: Block, namespace: &ObjectRef) -> anyhow::Result<Option<Block>> {
-        self.cluster.ensure_can_land(&self.reservation, self.deadline).await?;
-        let candidates: Vec<Block> =
-            self.cluster.facts.read().owners.free_blocks(start, namespace).take(BLOCK_TRIES).collect();
+    async fn free_block(
+        &self,
+        start: Block,
+        namespace: &ObjectRef,
+    ) -> anyhow::Result<Option<Block>> {
+        self.cluster
+            .ensure_can_land(&self.reservation, self.deadline)
+            .await?;
+        let candidates: Vec<Block> = self
+            .cluster
+            .facts
+            .read()
+            .owners
+            .free_blocks(start, namespace)
+            .take(BLOCK_TRIES)
+            .collect();
         for block in candidates {
-            if self.ledger.offer(Claim::on_block(block, namespace), self.reservation.is_dry_run).await? {
+            if self
+                .ledger
+                .offer(
+                    Claim::on_block(block, namespace),
+                    self.reservation.is_dry_run,
+                )
+                .await?
+            {
                 return Ok(Some(block));
             }
         }
@@ -169,7 +233,13 @@ fn what_rules_read(kind: Kind, json: &str) -> anyhow::Result<Value> {
     }
     let object = Object::parse(kind, json)?;
     let meta = object.meta();
-    let of_pod = meta.annotation_keys().filter(|key| is_security_annotation(key)).take(MAX_ANNOTATIONS);
-    let annotations: Value = of_pod.chain([names::CLAIMABLE_BY]).map(|key| (key, meta.annotation(key))).collect();
+    let of_pod = meta
+        .annotation_keys()
+        .filter(|key| is_security_annotation(key))
+        .take(MAX_ANNOTATIONS);
+    let annotations: Value = of_pod
+        .chain([names::CLAIMABLE_BY])
+        .map(|key| (key, meta.annotation(key)))
+        .collect();
     Ok(json!({"metadata": {"annotations": annotations}}))
 }

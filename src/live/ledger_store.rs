@@ -33,7 +33,10 @@ struct Stored<Entries> {
 
 impl LedgerStore {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { config_maps: kube::Api::default_namespaced(cluster.api.client.clone()), cluster }
+        Self {
+            config_maps: kube::Api::default_namespaced(cluster.api.client.clone()),
+            cluster,
+        }
     }
 
     fn prefix(&self) -> String {
@@ -47,35 +50,61 @@ impl LedgerStore {
 
 /// An entry or a shard that can't be read is as good as lost, and heals the same way.
 fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
-    let text = config_map.data.as_ref().and_then(|data| data.get(KEY)).map_or("", String::as_str);
+    let text = config_map
+        .data
+        .as_ref()
+        .and_then(|data| data.get(KEY))
+        .map_or("", String::as_str);
     let mut entries = Vec::new();
     if let Ok(stored) = serde_json::from_str::<Stored<Option<&RawValue>>>(text) {
-        anyhow::ensure!(stored.format <= FORMAT, "the ledger has format {}, which takes a newer Tenure", stored.format);
-        let listed = stored.entries.and_then(|entries| serde_json::from_str::<Vec<&RawValue>>(entries.get()).ok());
-        entries
-            .extend(listed.into_iter().flatten().filter_map(|entry| serde_json::from_str::<Entry>(entry.get()).ok()));
+        anyhow::ensure!(
+            stored.format <= FORMAT,
+            "the ledger has format {}, which takes a newer Tenure",
+            stored.format
+        );
+        let listed = stored
+            .entries
+            .and_then(|entries| serde_json::from_str::<Vec<&RawValue>>(entries.get()).ok());
+        entries.extend(
+            listed
+                .into_iter()
+                .flatten()
+                .filter_map(|entry| serde_json::from_str::<Entry>(entry.get()).ok()),
+        );
     }
-    Ok(Shard { entries, version: config_map.metadata.resource_version })
+    Ok(Shard {
+        entries,
+        version: config_map.metadata.resource_version,
+    })
 }
 
 impl World for LedgerStore {
     async fn load(&self, index: usize) -> anyhow::Result<Shard> {
-        Api::timed(self.config_maps.get_opt(&self.name(index))).await?.map_or(Ok(Shard::default()), decode)
+        Api::timed(self.config_maps.get_opt(&self.name(index)))
+            .await?
+            .map_or(Ok(Shard::default()), decode)
     }
 
     async fn load_page(&self, cursor: Option<String>) -> anyhow::Result<Page> {
-        let mut parameters =
-            ListParams::default().labels(&format!("{LABEL}={}", self.cluster.settings.instance)).limit(SHARDS_PER_PAGE);
+        let mut parameters = ListParams::default()
+            .labels(&format!("{LABEL}={}", self.cluster.settings.instance))
+            .limit(SHARDS_PER_PAGE);
         parameters.continue_token = cursor;
         let page = Api::timed(self.config_maps.list(&parameters)).await?;
         let mut shards = Vec::new();
         for config_map in page.items {
-            let index =
-                config_map.metadata.name.as_ref().and_then(|name| name.strip_prefix(&self.prefix())?.parse().ok());
+            let index = config_map
+                .metadata
+                .name
+                .as_ref()
+                .and_then(|name| name.strip_prefix(&self.prefix())?.parse().ok());
             // One of a newer format is left out here, and fails alone when the sweep comes to write it.
             shards.extend(index.zip(decode(config_map).ok()));
         }
-        Ok(Page { shards, next: page.metadata.continue_.filter(|cursor| !cursor.is_empty()) })
+        Ok(Page {
+            shards,
+            next: page.metadata.continue_.filter(|cursor| !cursor.is_empty()),
+        })
     }
 
     async fn store(&self, index: usize, shard: &Shard) -> anyhow::Result<bool> {
@@ -88,7 +117,14 @@ impl World for LedgerStore {
                 ..ObjectMeta::default()
             },
             data: Some(
-                [(KEY.to_owned(), serde_json::to_string(&Stored { format: FORMAT, entries: &shard.entries })?)].into(),
+                [(
+                    KEY.to_owned(),
+                    serde_json::to_string(&Stored {
+                        format: FORMAT,
+                        entries: &shard.entries,
+                    })?,
+                )]
+                .into(),
             ),
             ..ConfigMap::default()
         };

@@ -68,11 +68,20 @@ impl Cluster {
     /// The watches. Once they run, the facts are whole as soon as [`Self::pending`] is empty.
     pub fn tasks(self: &Arc<Self>) -> Vec<Task> {
         let mut tasks: Vec<Task> = vec![
-            ("discovery".to_owned(), Box::pin(self.api.clone().refresh_discovery())),
-            ("the reader of ECK's ConfigMaps".to_owned(), Box::pin(self.clone().follow_mounted_config_maps())),
+            (
+                "discovery".to_owned(),
+                Box::pin(self.api.clone().refresh_discovery()),
+            ),
+            (
+                "the reader of ECK's ConfigMaps".to_owned(),
+                Box::pin(self.clone().follow_mounted_config_maps()),
+            ),
         ];
         for (index, (subscription, _)) in self.watches.iter().enumerate() {
-            tasks.push((format!("the watch of {}", subscription.selection), Box::pin(self.clone().follow(index))));
+            tasks.push((
+                format!("the watch of {}", subscription.selection),
+                Box::pin(self.clone().follow(index)),
+            ));
         }
         tasks
     }
@@ -82,11 +91,21 @@ impl Cluster {
         // A CRD can be broken by a conversion webhook whose pod can't start without us. Then only its keys are refused.
         let is_excused = |feed: &Subscription, health: &Health| {
             let has_waited = health.is_forbidden() && self.started.elapsed() > PATIENCE_FOR_RIGHTS;
-            feed.feeds.iter().all(|feed| feed.is_ownership()) && (health.is_broken_upstream() || has_waited)
+            feed.feeds.iter().all(|feed| feed.is_ownership())
+                && (health.is_broken_upstream() || has_waited)
         };
-        let waiting = self.watches.iter().filter(|(feed, health)| !health.has_listed() && !is_excused(feed, health));
+        let waiting = self
+            .watches
+            .iter()
+            .filter(|(feed, health)| !health.has_listed() && !is_excused(feed, health));
         waiting
-            .map(|(feed, health)| format!("{}: {}", feed.selection, health.problem().as_deref().unwrap_or("listing")))
+            .map(|(feed, health)| {
+                format!(
+                    "{}: {}",
+                    feed.selection,
+                    health.problem().as_deref().unwrap_or("listing")
+                )
+            })
             .collect()
     }
 }

@@ -47,7 +47,10 @@ pub async fn load_readable(
             continue;
         }
         let mut seen = Vec::new();
-        for (namespace, part) in namespaces.iter().filter_map(|namespace| Some((namespace, whole.within(namespace)?))) {
+        for (namespace, part) in namespaces
+            .iter()
+            .filter_map(|namespace| Some((namespace, whole.within(namespace)?)))
+        {
             if read(api, &part, offline).await? {
                 seen.push(namespace);
             }
@@ -71,18 +74,43 @@ pub async fn load_readable(
 }
 
 /// False if it is forbidden.
-async fn read(api: &Api, subscription: &Subscription, offline: &mut Offline) -> anyhow::Result<bool> {
-    let Subscription { selection, feeds, .. } = subscription;
+async fn read(
+    api: &Api,
+    subscription: &Subscription,
+    offline: &mut Offline,
+) -> anyhow::Result<bool> {
+    let Subscription {
+        selection, feeds, ..
+    } = subscription;
     let read = match subscription.single_namespace() {
-        Some(name) => read_one(api, &ObjectRef::new(selection.resource.kind(), "", name), feeds, offline).await,
-        None => api.list(selection, |listed| add(listed, feeds, offline)).await,
+        Some(name) => {
+            read_one(
+                api,
+                &ObjectRef::new(selection.resource.kind(), "", name),
+                feeds,
+                offline,
+            )
+            .await
+        }
+        None => {
+            api.list(selection, |listed| add(listed, feeds, offline))
+                .await
+        }
     };
     is_permitted(read).with_context(|| format!("can't list {selection}"))
 }
 
-async fn read_one(api: &Api, object: &ObjectRef, feeds: &[Feed], offline: &mut Offline) -> anyhow::Result<()> {
+async fn read_one(
+    api: &Api,
+    object: &ObjectRef,
+    feeds: &[Feed],
+    offline: &mut Offline,
+) -> anyhow::Result<()> {
     let resource = Resource::builtin(object.kind());
-    if let Some(json) = api.get(&resource, object.namespace(), object.name()).await? {
+    if let Some(json) = api
+        .get(&resource, object.namespace(), object.name())
+        .await?
+    {
         with_item(&resource, &json, |listed| add(listed, feeds, offline));
     }
     Ok(())
@@ -90,10 +118,15 @@ async fn read_one(api: &Api, object: &ObjectRef, feeds: &[Feed], offline: &mut O
 
 fn add(listed: Listed, feeds: &[Feed], offline: &mut Offline) {
     let added = listed.and_then(|item| {
-        offline.add(item).map_err(|invalid| crate::k8s::Unreadable { object: item.reference(), invalid })
+        offline.add(item).map_err(|invalid| crate::k8s::Unreadable {
+            object: item.reference(),
+            invalid,
+        })
     });
     if let (Err(unreadable), Some(feed)) = (added, feeds.first()) {
-        offline.facts.mark_unreadable(*feed, unreadable.object, &unreadable.invalid);
+        offline
+            .facts
+            .mark_unreadable(*feed, unreadable.object, &unreadable.invalid);
     }
 }
 

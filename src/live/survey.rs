@@ -16,12 +16,22 @@ impl Cluster {
         let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
         let mut survey = Survey::default();
         let mut each = |listed: Listed| {
-            let assessed = listed.and_then(|item| match survey.assess(item, namespace, &self.facts.read()) {
-                Ok(assessment) => Ok(assessment.warning(item)),
-                Err(invalid) => Err(Unreadable { object: item.reference(), invalid }),
-            });
+            let assessed =
+                listed.and_then(
+                    |item| match survey.assess(item, namespace, &self.facts.read()) {
+                        Ok(assessment) => Ok(assessment.warning(item)),
+                        Err(invalid) => Err(Unreadable {
+                            object: item.reference(),
+                            invalid,
+                        }),
+                    },
+                );
             let unreadable = |Unreadable { object, invalid }| {
-                Some(Finding::warning(catalog::ENFORCE, "", format!("{object} can't be read: {invalid}")))
+                Some(Finding::warning(
+                    catalog::ENFORCE,
+                    "",
+                    format!("{object} can't be read: {invalid}"),
+                ))
             };
             match assessed.unwrap_or_else(unreadable) {
                 Some(warning) if warnings.len() < MAX_WARNINGS => warnings.push(warning),
@@ -31,18 +41,29 @@ impl Cluster {
         };
         let list_all = async {
             for row in self.settings.kinds.with_pods() {
-                self.api.list(&Selection::all(row.resource.clone()).within(&namespace.name), &mut each).await?;
+                self.api
+                    .list(
+                        &Selection::all(row.resource.clone()).within(&namespace.name),
+                        &mut each,
+                    )
+                    .await?;
             }
             anyhow::Ok(())
         };
-        let is_whole = matches!(tokio::time::timeout_at(deadline, list_all).await, Ok(Ok(())));
+        let is_whole = matches!(
+            tokio::time::timeout_at(deadline, list_all).await,
+            Ok(Ok(()))
+        );
         if unshown > 0 || !is_whole {
             let lack = if is_whole {
                 format!("{unshown} more are affected")
             } else {
                 "not all of its workloads could be read".to_owned()
             };
-            let help = format!("run: tenure audit -n {}", crate::text::shell_word(&namespace.name));
+            let help = format!(
+                "run: tenure audit -n {}",
+                crate::text::shell_word(&namespace.name)
+            );
             warnings.push(Finding::warning(catalog::ENFORCE, "", lack).help(help));
         }
         warnings

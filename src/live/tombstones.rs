@@ -19,12 +19,18 @@ struct Seen {
 
 impl Tombstones {
     pub fn new(lifetime: Duration) -> Self {
-        Self { lifetime, seen: Mutex::default() }
+        Self {
+            lifetime,
+            seen: Mutex::default(),
+        }
     }
 
     pub fn insert(&self, uid: &str) {
         let mut seen = self.seen.lock();
-        while let Some((_, old)) = seen.oldest_first.pop_front_if(|(when, _)| when.elapsed() > self.lifetime) {
+        while let Some((_, old)) = seen
+            .oldest_first
+            .pop_front_if(|(when, _)| when.elapsed() > self.lifetime)
+        {
             seen.uids.remove(&old);
         }
         let uid: Arc<str> = uid.into();

@@ -54,7 +54,9 @@ pub enum Mode {
 
 impl Mode {
     pub fn parse(word: &str) -> Option<Self> {
-        [Self::Enforce, Self::Warn, Self::Off].into_iter().find(|mode| mode.as_str() == word)
+        [Self::Enforce, Self::Warn, Self::Off]
+            .into_iter()
+            .find(|mode| mode.as_str() == word)
     }
 
     pub fn as_str(self) -> &'static str {
@@ -68,7 +70,8 @@ impl Mode {
 
 impl<'de> Deserialize<'de> for Mode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&word(deserializer)?).ok_or_else(|| Error::custom("expected enforce, warn or off"))
+        Self::parse(&word(deserializer)?)
+            .ok_or_else(|| Error::custom("expected enforce, warn or off"))
     }
 }
 
@@ -159,7 +162,10 @@ impl Strip {
     }
 
     fn fields(self) -> impl Iterator<Item = &'static str> {
-        Strippable::ALL.into_iter().filter(move |field| self.contains(*field)).map(Strippable::field)
+        Strippable::ALL
+            .into_iter()
+            .filter(move |field| self.contains(*field))
+            .map(Strippable::field)
     }
 }
 
@@ -170,12 +176,20 @@ impl FromStr for Strip {
         if list.trim() == "none" {
             return Ok(Self::NONE);
         }
-        let mut words = list.split(',').map(str::trim).filter(|word| !word.is_empty());
+        let mut words = list
+            .split(',')
+            .map(str::trim)
+            .filter(|word| !word.is_empty());
         words.try_fold(Self::NONE, |strip, word| {
-            let field = Strippable::ALL.into_iter().find(|field| field.field() == word);
-            field
-                .map(|field| strip.with(field))
-                .ok_or_else(|| format!("{} is not fsGroup, runAsUser, seLinuxOptions or none", quote(word)))
+            let field = Strippable::ALL
+                .into_iter()
+                .find(|field| field.field() == word);
+            field.map(|field| strip.with(field)).ok_or_else(|| {
+                format!(
+                    "{} is not fsGroup, runAsUser, seLinuxOptions or none",
+                    quote(word)
+                )
+            })
         })
     }
 }
@@ -219,7 +233,10 @@ impl JsonSchema for Strip {
             "not": {"type": "array", "minItems": 2, "contains": {"pattern": "none"}},
         });
         for (keyword, value) in text.as_object().into_iter().flatten() {
-            schema.ensure_object().entry(keyword).or_insert_with(|| value.clone());
+            schema
+                .ensure_object()
+                .entry(keyword)
+                .or_insert_with(|| value.clone());
         }
         schema
     }

@@ -21,7 +21,13 @@ pub const ANY_KEY: &str = "*";
 pub const RANGE_RULE: &str = "namespace-range";
 /// The rule under which `/mutate` notes the mode that it gave a new namespace.
 pub const MODE_RULE: &str = "namespace-mode";
-pub const RESERVED_RULE_NAMES: [&str; 5] = [RANGE_RULE, MODE_RULE, eck::RULE, eck::TURN_RULE, "hive-pool-approval"];
+pub const RESERVED_RULE_NAMES: [&str; 5] = [
+    RANGE_RULE,
+    MODE_RULE,
+    eck::RULE,
+    eck::TURN_RULE,
+    "hive-pool-approval",
+];
 /// Part of the ledger's format, as all the keys of such a rule share one shard.
 const RULES_WITH_WILDCARDS: [&str; 1] = [eck::RULE];
 
@@ -71,20 +77,49 @@ struct Stored {
 }
 
 impl From<Stored> for Claim {
-    fn from(Stored { rule, key, object, holder }: Stored) -> Self {
-        Self { rule, key, holder: holder.unwrap_or_else(|| object.as_holder()), object }
+    fn from(
+        Stored {
+            rule,
+            key,
+            object,
+            holder,
+        }: Stored,
+    ) -> Self {
+        Self {
+            rule,
+            key,
+            holder: holder.unwrap_or_else(|| object.as_holder()),
+            object,
+        }
     }
 }
 
 impl From<Claim> for Stored {
-    fn from(Claim { rule, key, object, holder }: Claim) -> Self {
-        Self { rule, key, holder: (holder != object.as_holder()).then_some(holder), object }
+    fn from(
+        Claim {
+            rule,
+            key,
+            object,
+            holder,
+        }: Claim,
+    ) -> Self {
+        Self {
+            rule,
+            key,
+            holder: (holder != object.as_holder()).then_some(holder),
+            object,
+        }
     }
 }
 
 impl Claim {
     pub fn by_object(rule: &str, key: &str, object: &ObjectRef) -> Self {
-        Self { rule: rule.into(), key: key.into(), object: object.clone(), holder: object.as_holder() }
+        Self {
+            rule: rule.into(),
+            key: key.into(),
+            object: object.clone(),
+            holder: object.as_holder(),
+        }
     }
 
     pub fn on_block(block: Block, namespace: &ObjectRef) -> Self {

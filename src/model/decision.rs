@@ -21,7 +21,10 @@ pub struct Decision {
 
 impl Decision {
     pub fn refusal(finding: Finding) -> Self {
-        Self { findings: vec![finding], ..Self::default() }
+        Self {
+            findings: vec![finding],
+            ..Self::default()
+        }
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -57,7 +60,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub fn error(rule: impl Into<RuleId>, path: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn error(
+        rule: impl Into<RuleId>,
+        path: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
         Self {
             rule: rule.into(),
             severity: Severity::Error,
@@ -68,24 +75,46 @@ impl Finding {
         }
     }
 
-    pub fn warning(rule: impl Into<RuleId>, path: impl Into<String>, message: impl Into<String>) -> Self {
+    pub fn warning(
+        rule: impl Into<RuleId>,
+        path: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
         Self::error(rule, path, message).error_if(false)
     }
 
     #[must_use]
     pub fn help(self, help: impl Into<Cow<'static, str>>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 
     /// Says which value the finding is about.
     #[must_use]
     pub fn about(self, container: Option<&str>, field: &str, value: &str) -> Self {
-        Self { violation: Some(Box::new(Violation::new(self.rule.clone(), container, field, value))), ..self }
+        Self {
+            violation: Some(Box::new(Violation::new(
+                self.rule.clone(),
+                container,
+                field,
+                value,
+            ))),
+            ..self
+        }
     }
 
     #[must_use]
     pub fn error_if(self, is_error: bool) -> Self {
-        Self { severity: if is_error { Severity::Error } else { Severity::Warning }, ..self }
+        Self {
+            severity: if is_error {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            ..self
+        }
     }
 
     /// Outside `enforce`, an error is only a warning of what would happen there.
@@ -94,7 +123,10 @@ impl Finding {
         if mode == Mode::Enforce || !self.is_error() {
             return self;
         }
-        Self { message: format!("enforce mode would refuse this: {}", self.message), ..self.error_if(false) }
+        Self {
+            message: format!("enforce mode would refuse this: {}", self.message),
+            ..self.error_if(false)
+        }
     }
 
     pub fn is_error(&self) -> bool {
@@ -114,6 +146,8 @@ pub struct Advice {
 impl std::fmt::Display for Advice {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(&self.text)?;
-        self.command.iter().try_for_each(|command| write!(formatter, " {command}"))
+        self.command
+            .iter()
+            .try_for_each(|command| write!(formatter, " {command}"))
     }
 }

@@ -20,11 +20,16 @@ pub fn pattern() -> String {
 }
 
 pub fn is_valid(text: &str) -> bool {
-    let is_digits = |text: &str, most: usize| text.len() <= most && text.bytes().all(|b| b.is_ascii_digit());
+    let is_digits =
+        |text: &str, most: usize| text.len() <= most && text.bytes().all(|b| b.is_ascii_digit());
     let is_number = |number: &str| {
         let (whole, decimals) = number.split_once('.').unwrap_or((number, ""));
         is_digits(whole, MAX_DIGITS) && is_digits(decimals, MAX_DECIMALS)
     };
-    let mut numbers = text.split(char::is_alphabetic).map(|number| number.trim_matches(' '));
-    text.chars().count() <= MAX_LENGTH && numbers.all(is_number) && humantime::parse_duration(text).is_ok()
+    let mut numbers = text
+        .split(char::is_alphabetic)
+        .map(|number| number.trim_matches(' '));
+    text.chars().count() <= MAX_LENGTH
+        && numbers.all(is_number)
+        && humantime::parse_duration(text).is_ok()
 }

@@ -25,8 +25,11 @@ pub const OPERATOR_NAME: &str = "elastic-operator";
 
 /// The label selectors that find operators. OLM has ECK's label only on the pod template, which no
 /// selector can see, so all of OLM's workloads are looked at.
-pub const OPERATOR_SELECTORS: [&str; 3] =
-    ["app.kubernetes.io/name=elastic-operator", "control-plane=elastic-operator", "olm.owner"];
+pub const OPERATOR_SELECTORS: [&str; 3] = [
+    "app.kubernetes.io/name=elastic-operator",
+    "control-plane=elastic-operator",
+    "olm.owner",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Install {
@@ -40,15 +43,20 @@ impl Install {
     pub fn scopes(&self) -> impl Iterator<Item = &Scope> {
         self.operators.values().map(|operator| match operator {
             Operator::Own(scope) => scope,
-            Operator::FromConfigMap(names) => {
-                names.iter().find_map(|name| self.configs.get(name)).unwrap_or(&NO_CONFIG_MAP)
-            }
+            Operator::FromConfigMap(names) => names
+                .iter()
+                .find_map(|name| self.configs.get(name))
+                .unwrap_or(&NO_CONFIG_MAP),
         })
     }
 
     /// The names of the ConfigMaps that its operators mount.
     pub fn config_maps(&self) -> BTreeSet<String> {
-        self.operators.values().flat_map(Operator::config_maps).cloned().collect()
+        self.operators
+            .values()
+            .flat_map(Operator::config_maps)
+            .cloned()
+            .collect()
     }
 
     pub fn claims(&self, namespace: &str) -> BTreeSet<Claim> {
@@ -56,9 +64,14 @@ impl Install {
         let keys = self.scopes().flat_map(|scope| match scope {
             Scope::Unknown(_) => Vec::new(),
             Scope::Namespaces(names) if names.is_empty() => vec![ANY_KEY],
-            Scope::Namespaces(names) => names.iter().map(String::as_str).chain([namespace]).collect(),
+            Scope::Namespaces(names) => names
+                .iter()
+                .map(String::as_str)
+                .chain([namespace])
+                .collect(),
         });
-        keys.map(|key| Claim::by_object(RULE, key, &install)).collect()
+        keys.map(|key| Claim::by_object(RULE, key, &install))
+            .collect()
     }
 }
 
@@ -86,14 +99,20 @@ impl Scope {
 
     pub fn listed(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let lists: Vec<_> = lists.into_iter().collect();
-        let names =
-            lists.iter().flat_map(|list| list.as_ref().split(',')).map(str::trim).filter(|name| !name.is_empty());
+        let names = lists
+            .iter()
+            .flat_map(|list| list.as_ref().split(','))
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
         let mut names: Vec<String> = names.take(MAX_LIST_LENGTH + 1).map(str::to_owned).collect();
         if names.len() > MAX_LIST_LENGTH || names.iter().any(|name| name.contains("$(")) {
             return Self::NO_LIST;
         }
         // What can't be a namespace matches none, but a list of only such is not an empty one.
-        for name in names.iter_mut().filter(|name| name.len() > 63 || *name == ANY_KEY) {
+        for name in names
+            .iter_mut()
+            .filter(|name| name.len() > 63 || *name == ANY_KEY)
+        {
             *name = format!("{:?}", shorten(name, 63));
         }
         names.sort_unstable();

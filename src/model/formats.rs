@@ -52,7 +52,9 @@ const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount";
 const STRIP_FIELDS: &str = r"[\s,]*((fsGroup|runAsUser|seLinuxOptions)\s*(,[\s,]*|$))*";
 const SELINUX_LEVEL: &str = "s[0-9]+(:c[0-9]+([.,]c[0-9]+)*)?";
 /// The folders of `/proc/sys`.
-const SYSCTL_ROOTS: [&str; 10] = ["abi", "crypto", "debug", "dev", "fs", "kernel", "net", "sunrpc", "user", "vm"];
+const SYSCTL_ROOTS: [&str; 10] = [
+    "abi", "crypto", "debug", "dev", "fs", "kernel", "net", "sunrpc", "user", "vm",
+];
 
 formats! {
     /// The name of a namespace, a container or a Service.
@@ -167,19 +169,26 @@ formats! {
 }
 
 fn require(is_met: bool, text: &str, problem: &str) -> Result<(), String> {
-    if is_met { Ok(()) } else { Err(format!("{} {problem}", quote(text))) }
+    if is_met {
+        Ok(())
+    } else {
+        Err(format!("{} {problem}", quote(text)))
+    }
 }
 
 fn is_alphanumeric_or(text: &str, punctuation: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 fn is_lowercase_or(text: &str, punctuation: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || punctuation.contains(c))
 }
 
 fn has_alphanumeric_ends(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+    text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
 
 fn is_dns_label(text: &str) -> bool {
@@ -196,14 +205,19 @@ fn is_dns_subdomain(text: &str) -> bool {
 
 fn is_namespace_or_prefix(text: &str) -> bool {
     match text.strip_suffix('*') {
-        Some(prefix) => prefix.len() <= MAX_LABEL_LENGTH && is_dns_label(prefix.trim_end_matches('-')),
+        Some(prefix) => {
+            prefix.len() <= MAX_LABEL_LENGTH && is_dns_label(prefix.trim_end_matches('-'))
+        }
         None => is_dns_label(text),
     }
 }
 
 fn is_label_key(text: &str) -> bool {
-    let is_name =
-        |name: &str| name.len() <= MAX_LABEL_LENGTH && is_alphanumeric_or(name, "-_.") && has_alphanumeric_ends(name);
+    let is_name = |name: &str| {
+        name.len() <= MAX_LABEL_LENGTH
+            && is_alphanumeric_or(name, "-_.")
+            && has_alphanumeric_ends(name)
+    };
     match text.split_once('/') {
         Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
         None => is_name(text),
@@ -212,9 +226,9 @@ fn is_label_key(text: &str) -> bool {
 
 /// The core group is empty. Its `apiVersion`, `v1`, is a version with no group.
 fn is_api_group(text: &str) -> bool {
-    let is_version = text
-        .strip_prefix('v')
-        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()) && is_lowercase_or(rest, ""));
+    let is_version = text.strip_prefix('v').is_some_and(|rest| {
+        rest.starts_with(|c: char| c.is_ascii_digit()) && is_lowercase_or(rest, "")
+    });
     text.is_empty() || (is_dns_subdomain(text) && !is_version)
 }
 
@@ -232,8 +246,12 @@ fn is_line(text: &str) -> bool {
 
 /// A user's name is free text, unless it starts like a service account's.
 fn is_user(text: &str) -> bool {
-    let Some(rest) = text.strip_prefix(SERVICE_ACCOUNT_PREFIX) else { return is_line(text) };
-    let account = rest.strip_prefix(':').and_then(|account| account.split_once(':'));
+    let Some(rest) = text.strip_prefix(SERVICE_ACCOUNT_PREFIX) else {
+        return is_line(text);
+    };
+    let account = rest
+        .strip_prefix(':')
+        .and_then(|account| account.split_once(':'));
     account.is_some_and(|(namespace, name)| is_dns_label(namespace) && is_dotted_name(name))
 }
 
@@ -241,16 +259,23 @@ fn is_sysctl_or_prefix(text: &str) -> bool {
     let is_prefix = text.ends_with('*');
     let name = text.strip_suffix('*').unwrap_or(text);
     let (root, rest) = name.split_once(['.', '/']).unwrap_or((name, ""));
-    text == "*" || (SYSCTL_ROOTS.contains(&root) && is_lowercase_or(rest, "-_./") && (is_prefix || !rest.is_empty()))
+    text == "*"
+        || (SYSCTL_ROOTS.contains(&root)
+            && is_lowercase_or(rest, "-_./")
+            && (is_prefix || !rest.is_empty()))
 }
 
 fn is_selinux_level(text: &str) -> bool {
     let is_numbered = |part: &str, letter: char| {
-        part.strip_prefix(letter).is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
+        part.strip_prefix(letter)
+            .is_some_and(|digits| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_digit()))
     };
     match text.split_once(':') {
         Some((sensitivity, categories)) => {
-            is_numbered(sensitivity, 's') && categories.split(['.', ',']).all(|category| is_numbered(category, 'c'))
+            is_numbered(sensitivity, 's')
+                && categories
+                    .split(['.', ','])
+                    .all(|category| is_numbered(category, 'c'))
         }
         None => is_numbered(text, 's'),
     }

@@ -40,7 +40,10 @@ impl TryFrom<String> for KeyTemplate {
             let path = path.trim().trim_start_matches('$');
             let fields = leading_fields(path);
             if fields.is_empty() {
-                return Err(format!("{} must start with a field, as {{.spec.name}} does", quote(path)));
+                return Err(format!(
+                    "{} must start with a field, as {{.spec.name}} does",
+                    quote(path)
+                ));
             }
             if path.contains('$') {
                 return Err(format!("{} may refer only to @ in a filter", quote(path)));
@@ -52,10 +55,15 @@ impl TryFrom<String> for KeyTemplate {
                 )
             })?;
             pointer.get_or_insert_with(|| format!("/{}", fields.join("/")));
-            parts.extend([Part::Literal(literal.to_owned()), Part::Path { fields, query }]);
+            parts.extend([
+                Part::Literal(literal.to_owned()),
+                Part::Path { fields, query },
+            ]);
             rest = after;
         }
-        let pointer = pointer.ok_or("expected a placeholder such as {.spec.name}")?.into();
+        let pointer = pointer
+            .ok_or("expected a placeholder such as {.spec.name}")?
+            .into();
         parts.push(Part::Literal(rest.to_owned()));
         Ok(Self { parts, pointer })
     }
@@ -64,8 +72,16 @@ impl TryFrom<String> for KeyTemplate {
 /// `spec` and `items` for `.spec.items[*].name`. The chart finds what a key depends on the same way.
 fn leading_fields(path: &str) -> Vec<String> {
     let ends_fields = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"._".contains(c);
-    let plain = path.split(ends_fields).next().and_then(|plain| plain.strip_prefix('.')).unwrap_or_default();
-    plain.split('.').take_while(|field| !field.is_empty()).map(str::to_owned).collect()
+    let plain = path
+        .split(ends_fields)
+        .next()
+        .and_then(|plain| plain.strip_prefix('.'))
+        .unwrap_or_default();
+    plain
+        .split('.')
+        .take_while(|field| !field.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// What is left of one object's limits on its keys.
@@ -76,7 +92,10 @@ pub struct Room {
 
 impl Default for Room {
     fn default() -> Self {
-        Self { keys: MAX_KEYS, bytes: MAX_BYTES_OF_KEYS }
+        Self {
+            keys: MAX_KEYS,
+            bytes: MAX_BYTES_OF_KEYS,
+        }
     }
 }
 
@@ -95,32 +114,58 @@ impl KeyTemplate {
                 Part::Literal(text) => vec![text.clone()],
                 Part::Path { fields, query } => {
                     let document = cut_down_to(item, fields)?;
-                    let found = js_path_process(query, &document).map_err(|error| past(error.to_string()))?;
-                    found.into_iter().flat_map(|found| items(found.val())).filter_map(text).collect()
+                    let found = js_path_process(query, &document)
+                        .map_err(|error| past(error.to_string()))?;
+                    found
+                        .into_iter()
+                        .flat_map(|found| items(found.val()))
+                        .filter_map(text)
+                        .collect()
                 }
             });
         }
-        let count = choices.iter().fold(1_usize, |count, values| count.saturating_mul(values.len()));
-        let longest: usize = choices.iter().filter_map(|values| values.iter().map(String::len).max()).sum();
+        let count = choices
+            .iter()
+            .fold(1_usize, |count, values| count.saturating_mul(values.len()));
+        let longest: usize = choices
+            .iter()
+            .filter_map(|values| values.iter().map(String::len).max())
+            .sum();
         if count == 0 {
             return Ok(Vec::new());
         }
         if count > room.keys {
-            return Err(past(format!("the object is past the limit of {MAX_KEYS} keys")));
+            return Err(past(format!(
+                "the object is past the limit of {MAX_KEYS} keys"
+            )));
         }
         if longest > MAX_KEY_BYTES {
-            return Err(past(format!("a key is past the limit of {MAX_KEY_BYTES} bytes")));
+            return Err(past(format!(
+                "a key is past the limit of {MAX_KEY_BYTES} bytes"
+            )));
         }
         // Each value is part of an equal share of the keys.
-        let bytes_from = |values: &Vec<String>| values.iter().map(String::len).sum::<usize>() * (count / values.len());
+        let bytes_from = |values: &Vec<String>| {
+            values.iter().map(String::len).sum::<usize>() * (count / values.len())
+        };
         let bytes: usize = choices.iter().map(bytes_from).sum();
         if bytes > room.bytes {
-            return Err(past(format!("its keys are past the limit of {} MiB in all", MAX_BYTES_OF_KEYS >> 20)));
+            return Err(past(format!(
+                "its keys are past the limit of {} MiB in all",
+                MAX_BYTES_OF_KEYS >> 20
+            )));
         }
         room.keys -= count;
         room.bytes -= bytes;
         Ok(choices.iter().fold(vec![String::new()], |starts, values| {
-            starts.iter().flat_map(|start| values.iter().map(move |value| [start.as_str(), value].concat())).collect()
+            starts
+                .iter()
+                .flat_map(|start| {
+                    values
+                        .iter()
+                        .map(move |value| [start.as_str(), value].concat())
+                })
+                .collect()
         }))
     }
 }
@@ -135,10 +180,14 @@ fn cut_down_to(item: Item, fields: &[String]) -> Result<Value, Invalid> {
     let mut path = String::new();
     for field in fields {
         found = match found {
-            None => item.object.fields.get(field.as_str()).map(|value| value.get()),
-            Some(parent) if str::starts_with(parent, '{') => {
-                parse::<Fields>(parent, &path)?.get(field.as_str()).map(|value| value.get())
-            }
+            None => item
+                .object
+                .fields
+                .get(field.as_str())
+                .map(|value| value.get()),
+            Some(parent) if str::starts_with(parent, '{') => parse::<Fields>(parent, &path)?
+                .get(field.as_str())
+                .map(|value| value.get()),
             Some(_) => None,
         };
         if found.is_none() {
@@ -150,11 +199,15 @@ fn cut_down_to(item: Item, fields: &[String]) -> Result<Value, Invalid> {
     if let (Value::Object(metadata), "/metadata") = (&mut value, path.as_str()) {
         metadata.insert("namespace".to_owned(), item.namespace.into());
     }
-    Ok(fields.iter().rev().fold(value, |inner, field| Value::from_iter([(field.as_str(), inner)])))
+    Ok(fields.iter().rev().fold(value, |inner, field| {
+        Value::from_iter([(field.as_str(), inner)])
+    }))
 }
 
 fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -17,8 +17,8 @@ mod violation;
 
 pub use choices::{Action, Mode, Platform, Strip, Strippable};
 pub use claim::{
-    ANY_KEY, Claim, ClaimRule, Conflict, MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS, MODE_RULE, NewClaim, RANGE_RULE,
-    RESERVED_RULE_NAMES,
+    ANY_KEY, Claim, ClaimRule, Conflict, MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS, MODE_RULE,
+    NewClaim, RANGE_RULE, RESERVED_RULE_NAMES,
 };
 pub use decision::{Advice, Decision, Finding, Severity};
 pub use grant::Grant;

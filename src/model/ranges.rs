@@ -38,7 +38,11 @@ impl FromStr for IdRange {
         let parse = || {
             let (first, second) = text.split_once(['/', '-'])?;
             let (min, second) = (number(first)?, number(second)?);
-            let max = if text.contains('/') { min + second - 1 } else { second };
+            let max = if text.contains('/') {
+                min + second - 1
+            } else {
+                second
+            };
             (min <= max).then_some(Self { min, max })
         };
         parse().ok_or_else(|| format!("{} is neither start/size nor first-last", quote(text)))
@@ -66,26 +70,36 @@ impl Ranges {
     /// Reads the annotations. What is missing comes from `fallback`, or else from the block that
     /// stands in for the namespace.
     pub fn read(namespace: &Metadata, fallback: Option<IdRange>) -> Result<Self, String> {
-        let named = |key: &'static str| move |problem: String| format!("annotation {key}: {problem}");
+        let named =
+            |key: &'static str| move |problem: String| format!("annotation {key}: {problem}");
         let stand_in = || Block::for_name(&namespace.name);
         let uids = match namespace.annotation(names::UID_RANGE) {
             Some(range) => range.parse().map_err(named(names::UID_RANGE))?,
             None => fallback.unwrap_or_else(|| stand_in().uids()),
         };
         let groups = match namespace.annotation(names::GROUP_RANGE) {
-            Some(blocks) => {
-                blocks.split(',').map(str::parse).collect::<Result<_, _>>().map_err(named(names::GROUP_RANGE))?
-            }
+            Some(blocks) => blocks
+                .split(',')
+                .map(str::parse)
+                .collect::<Result<_, _>>()
+                .map_err(named(names::GROUP_RANGE))?,
             None => vec![uids],
         };
         let level = match namespace.annotation(names::LEVEL) {
             Some(level) if level.starts_with('s') => level.to_owned(),
             Some(other) => {
-                return Err(named(names::LEVEL)(format!("{} is no level such as s0:c26,c0", quote(other))));
+                return Err(named(names::LEVEL)(format!(
+                    "{} is no level such as s0:c26,c0",
+                    quote(other)
+                )));
             }
             None => Block::containing(uids.min).unwrap_or_else(stand_in).level(),
         };
-        Ok(Self { uids, groups, level })
+        Ok(Self {
+            uids,
+            groups,
+            level,
+        })
     }
 
     /// Whether UID 0 or group 0 is among these IDs.
@@ -98,10 +112,19 @@ impl Ranges {
         if !self.holds_root() {
             return Ok(self);
         }
-        let from_one = |range: IdRange| (range.max > 0).then(|| IdRange { min: range.min.max(1), ..range });
+        let from_one = |range: IdRange| {
+            (range.max > 0).then(|| IdRange {
+                min: range.min.max(1),
+                ..range
+            })
+        };
         let groups: Vec<IdRange> = self.groups.into_iter().filter_map(from_one).collect();
         match from_one(self.uids) {
-            Some(uids) if !groups.is_empty() => Ok(Self { uids, groups, level: self.level }),
+            Some(uids) if !groups.is_empty() => Ok(Self {
+                uids,
+                groups,
+                level: self.level,
+            }),
             _ => Err("its range holds no ID but 0, which is root's".to_owned()),
         }
     }
@@ -118,7 +141,10 @@ impl Ranges {
                 .flat_map(|first| (first.0..Block::COUNT).map(Block))
                 .take_while(move |block| block.uids().min <= last)
         };
-        let ids = std::iter::once(&self.uids).chain(&self.groups).flat_map(touched).take(MAX_BLOCKS);
+        let ids = std::iter::once(&self.uids)
+            .chain(&self.groups)
+            .flat_map(touched)
+            .take(MAX_BLOCKS);
         let mut blocks: Vec<Block> = ids.chain(Block::with_level(&self.level)).collect();
         blocks.sort_unstable();
         blocks.dedup();
@@ -143,7 +169,10 @@ impl Block {
 
     pub fn containing(id: i64) -> Option<Self> {
         let index = id.checked_sub(Self::POOL_START)?.div_euclid(Self::SIZE);
-        u32::try_from(index).ok().filter(|index| *index < Self::COUNT).map(Self)
+        u32::try_from(index)
+            .ok()
+            .filter(|index| *index < Self::COUNT)
+            .map(Self)
     }
 
     fn with_level(level: &str) -> Option<Self> {
@@ -162,7 +191,10 @@ impl Block {
 
     pub fn uids(self) -> IdRange {
         let min = Self::POOL_START + i64::from(self.0) * Self::SIZE;
-        IdRange { min, max: min + Self::SIZE - 1 }
+        IdRange {
+            min,
+            max: min + Self::SIZE - 1,
+        }
     }
 
     pub fn level(self) -> String {
@@ -172,6 +204,10 @@ impl Block {
     }
 
     pub fn ranges(self) -> Ranges {
-        Ranges { uids: self.uids(), groups: vec![self.uids()], level: self.level() }
+        Ranges {
+            uids: self.uids(),
+            groups: vec![self.uids()],
+            level: self.level(),
+        }
     }
 }

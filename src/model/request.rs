@@ -12,7 +12,11 @@ pub enum Phase {
 
 impl Phase {
     pub fn as_str(self) -> &'static str {
-        if self == Self::Mutate { "mutate" } else { "validate" }
+        if self == Self::Mutate {
+            "mutate"
+        } else {
+            "validate"
+        }
     }
 }
 
@@ -71,13 +75,21 @@ impl<'a> Request<'a> {
         Kind::new(&self.group, &self.kind)
     }
 
-    pub fn item(&'a self, object: Option<&'a Object<'a>>, field: &str) -> Result<Item<'a>, Invalid> {
-        let object = object.ok_or_else(|| Invalid::new("", format!("the request has no {field}")))?;
+    pub fn item(
+        &'a self,
+        object: Option<&'a Object<'a>>,
+        field: &str,
+    ) -> Result<Item<'a>, Invalid> {
+        let object =
+            object.ok_or_else(|| Invalid::new("", format!("the request has no {field}")))?;
         let item = Item::new(self.kind(), object);
         // The request for a Namespace gives that namespace's own name.
         if self.namespace.is_empty() || item.kind == Kind::NAMESPACE {
             return Ok(item);
         }
-        Ok(Item { namespace: &self.namespace, ..item })
+        Ok(Item {
+            namespace: &self.namespace,
+            ..item
+        })
     }
 }

@@ -18,11 +18,23 @@ pub struct Violation {
 
 impl Violation {
     pub fn new(rule: RuleId, container: Option<&str>, field: &str, value: &str) -> Self {
-        let steps: Vec<&str> = field.split('/').filter(|step| step.parse::<usize>().is_err()).collect();
-        Self { rule, container: container.map(bounded), field: bounded(&steps.join("/")), value: bounded(value) }
+        let steps: Vec<&str> = field
+            .split('/')
+            .filter(|step| step.parse::<usize>().is_err())
+            .collect();
+        Self {
+            rule,
+            container: container.map(bounded),
+            field: bounded(&steps.join("/")),
+            value: bounded(value),
+        }
     }
 }
 
 fn bounded(text: &str) -> Box<str> {
-    if text.len() <= MAX_VALUE_BYTES { text.into() } else { stable_digest(text).into() }
+    if text.len() <= MAX_VALUE_BYTES {
+        text.into()
+    } else {
+        stable_digest(text).into()
+    }
 }

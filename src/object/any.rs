@@ -25,11 +25,18 @@ impl<'a> Object<'a> {
 
     fn from_pod(pod: Pod<'a>) -> Result<Self, Invalid> {
         check_container_count(&pod, "")?;
-        Ok(Self { metadata: pod.metadata, pod_spec: pod.spec, fields: Fields::default() })
+        Ok(Self {
+            metadata: pod.metadata,
+            pod_spec: pod.spec,
+            fields: Fields::default(),
+        })
     }
 
     fn from_fields(fields: Fields<'a>) -> Result<Self, Invalid> {
-        let mut object = Self { fields, ..Self::default() };
+        let mut object = Self {
+            fields,
+            ..Self::default()
+        };
         object.metadata = object.field("metadata")?;
         Ok(object)
     }
@@ -44,7 +51,9 @@ impl<'a> Object<'a> {
             return Ok(T::default());
         };
         let parsed: Result<Option<T>, Invalid> = parse(raw, "");
-        parsed.map(Option::unwrap_or_default).map_err(|invalid| invalid.under(&format!("/{name}")))
+        parsed
+            .map(Option::unwrap_or_default)
+            .map_err(|invalid| invalid.under(&format!("/{name}")))
     }
 
     /// Any kind but a pod, as JSON again.
@@ -55,14 +64,17 @@ impl<'a> Object<'a> {
 
     /// A top-level field as a whole tree. Absent gives null.
     pub fn tree(&self, name: &str) -> Result<Value, Invalid> {
-        self.fields.get(name).map_or(Ok(Value::Null), |raw| json::tree(raw.get(), &format!("/{name}")))
+        self.fields.get(name).map_or(Ok(Value::Null), |raw| {
+            json::tree(raw.get(), &format!("/{name}"))
+        })
     }
 }
 
 /// Each container gets defaults of its own, so the three lists share one limit. Gives the count.
 pub(super) fn check_container_count(pod: &Pod, path: &str) -> Result<usize, Invalid> {
     let Some(spec) = &pod.spec else { return Ok(0) };
-    let count = spec.init_containers.len() + spec.containers.len() + spec.ephemeral_containers.len();
+    let count =
+        spec.init_containers.len() + spec.containers.len() + spec.ephemeral_containers.len();
     if count > MAX_LIST_LENGTH {
         let problem = format!("the pod is past the limit of {MAX_LIST_LENGTH} containers");
         return Err(Invalid::new(format!("{path}/spec"), problem));
@@ -79,9 +91,15 @@ impl<'de> DeserializeSeed<'de> for ObjectSeed<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         if self.0 == Kind::POD {
             let pod = Option::<Pod>::deserialize(deserializer)?;
-            return pod.map(Object::from_pod).transpose().map_err(D::Error::custom);
+            return pod
+                .map(Object::from_pod)
+                .transpose()
+                .map_err(D::Error::custom);
         }
         let fields = Option::<Fields>::deserialize(deserializer)?;
-        fields.map(Object::from_fields).transpose().map_err(D::Error::custom)
+        fields
+            .map(Object::from_fields)
+            .transpose()
+            .map_err(D::Error::custom)
     }
 }

@@ -29,11 +29,20 @@ pub(super) fn within_limit<T>(parse: impl FnOnce() -> T) -> T {
 
 #[inline]
 pub fn charge<E: Error>(bytes: usize) -> Result<(), E> {
-    let Some(left) = BYTES_LEFT.get() else { return Ok(()) };
+    let Some(left) = BYTES_LEFT.get() else {
+        return Ok(());
+    };
     BYTES_LEFT.set(Some(left.saturating_sub(bytes)));
-    if left < bytes { Err(E::custom(past_the_limit())) } else { Ok(()) }
+    if left < bytes {
+        Err(E::custom(past_the_limit()))
+    } else {
+        Ok(())
+    }
 }
 
 pub(super) fn past_the_limit() -> String {
-    format!("what the rules read of it is past the limit of {} MiB in memory", MAX_PARSED_BYTES >> 20)
+    format!(
+        "what the rules read of it is past the limit of {} MiB in memory",
+        MAX_PARSED_BYTES >> 20
+    )
 }

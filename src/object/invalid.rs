@@ -17,11 +17,17 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
-        Self { path: path.into(), problem: problem.into() }
+        Self {
+            path: path.into(),
+            problem: problem.into(),
+        }
     }
 
     pub(super) fn under(self, parent: &str) -> Self {
-        Self { path: [parent, &self.path].concat(), ..self }
+        Self {
+            path: [parent, &self.path].concat(),
+            ..self
+        }
     }
 }
 
@@ -30,7 +36,12 @@ impl std::fmt::Display for Invalid {
         if self.path.is_empty() {
             return formatter.write_str(&self.problem);
         }
-        write!(formatter, "{}: {}", super::field_name(&self.path), self.problem)
+        write!(
+            formatter,
+            "{}: {}",
+            super::field_name(&self.path),
+            self.problem
+        )
     }
 }
 
@@ -43,15 +54,23 @@ impl From<serde_path_to_error::Error<serde_json::Error>> for Invalid {
             Segment::Map { key } => format!("/{}", Token::new(key).encoded()),
             Segment::Enum { .. } | Segment::Unknown => String::new(),
         };
-        Self::new(error.path().iter().map(step).collect::<String>(), without_position(error.inner()))
+        Self::new(
+            error.path().iter().map(step).collect::<String>(),
+            without_position(error.inner()),
+        )
     }
 }
 
 /// Parses `json`, which stands at the pointer `path`. Only a failure pays for tracking the place.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str, path: &str) -> Result<T, Invalid> {
     budget::within_limit(|| serde_json::from_str(json)).map_err(|error| {
-        let again =
-            budget::within_limit(|| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)));
-        again.map_or_else(Invalid::from, |_: T| Invalid::new("", without_position(&error))).under(path)
+        let again = budget::within_limit(|| {
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json))
+        });
+        again
+            .map_or_else(Invalid::from, |_: T| {
+                Invalid::new("", without_position(&error))
+            })
+            .under(path)
     })
 }

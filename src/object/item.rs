@@ -12,8 +12,16 @@ pub struct Item<'a> {
 
 impl<'a> Item<'a> {
     pub fn new(kind: Kind<'a>, object: &'a Object<'a>) -> Self {
-        let namespace = if kind == Kind::NAMESPACE { "" } else { &object.meta().namespace };
-        Self { kind, namespace, object }
+        let namespace = if kind == Kind::NAMESPACE {
+            ""
+        } else {
+            &object.meta().namespace
+        };
+        Self {
+            kind,
+            namespace,
+            object,
+        }
     }
 
     pub fn meta(self) -> &'a Metadata<'a> {
@@ -26,6 +34,7 @@ impl<'a> Item<'a> {
 
     /// Whether this is a ReplicaSet or ReplicationController that something else manages.
     pub fn is_managed_replica_set(self) -> bool {
-        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER].contains(&self.kind) && self.meta().controller().is_some()
+        [Kind::REPLICA_SET, Kind::REPLICATION_CONTROLLER].contains(&self.kind)
+            && self.meta().controller().is_some()
     }
 }

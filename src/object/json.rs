@@ -39,5 +39,8 @@ pub fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
 }
 
 pub fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
-    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    value
+        .pointer(pointer)
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }

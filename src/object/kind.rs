@@ -16,8 +16,14 @@ impl<'a> Kind<'a> {
     pub const BINDING: Self = Self::new("", "Binding");
     pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
     pub const SECRET: Self = Self::new("", "Secret");
-    pub const MUTATING_WEBHOOKS: Self = Self::new("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
-    pub const VALIDATING_WEBHOOKS: Self = Self::new("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
+    pub const MUTATING_WEBHOOKS: Self = Self::new(
+        "admissionregistration.k8s.io",
+        "MutatingWebhookConfiguration",
+    );
+    pub const VALIDATING_WEBHOOKS: Self = Self::new(
+        "admissionregistration.k8s.io",
+        "ValidatingWebhookConfiguration",
+    );
     pub const REPLICATION_CONTROLLER: Self = Self::new("", "ReplicationController");
     pub const REPLICA_SET: Self = Self::new("apps", "ReplicaSet");
     pub const DEPLOYMENT: Self = Self::new("apps", "Deployment");
@@ -37,6 +43,9 @@ impl<'a> Kind<'a> {
     }
 
     pub fn of(api_version: &'a str, name: &'a str) -> Self {
-        Self::new(api_version.split_once('/').map_or("", |(group, _)| group), name)
+        Self::new(
+            api_version.split_once('/').map_or("", |(group, _)| group),
+            name,
+        )
     }
 }

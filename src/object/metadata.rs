@@ -73,11 +73,17 @@ static NO_METADATA: Metadata = Metadata {
 
 impl<'a> Metadata<'a> {
     pub fn named(name: &'a str) -> Self {
-        Self { name: name.into(), ..Self::default() }
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     pub fn label_entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.labels.iter().flat_map(|labels| labels.iter()).map(|(key, value)| (key.as_str(), value.as_str()))
+        self.labels
+            .iter()
+            .flat_map(|labels| labels.iter())
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     pub fn or_empty(metadata: Option<&Self>) -> &Self {
@@ -97,15 +103,22 @@ impl<'a> Metadata<'a> {
     }
 
     pub fn annotation_keys(&self) -> impl Iterator<Item = &str> {
-        self.annotations.iter().flat_map(|annotations| annotations.keys()).map(Text::as_str)
+        self.annotations
+            .iter()
+            .flat_map(|annotations| annotations.keys())
+            .map(Text::as_str)
     }
 
     /// The annotation `prefix` + `name`. Most pods have none, and then no key is built.
     pub fn container_annotation(&self, prefix: &str, name: &str) -> Option<&str> {
         use std::ops::Bound::{Included, Unbounded};
         let annotations = self.annotations.as_ref()?;
-        let (first, _) = annotations.range::<str, _>((Included(prefix), Unbounded)).next()?;
-        first.starts_with(prefix).then(|| self.annotation(&[prefix, name].concat()))?
+        let (first, _) = annotations
+            .range::<str, _>((Included(prefix), Unbounded))
+            .next()?;
+        first
+            .starts_with(prefix)
+            .then(|| self.annotation(&[prefix, name].concat()))?
     }
 
     pub fn controller(&self) -> Option<Kind<'_>> {
@@ -119,6 +132,10 @@ impl<'a> Metadata<'a> {
 
     /// The name, or its prefix while the API server has yet to generate it.
     pub fn display_name(&self) -> &Text<'a> {
-        if self.name.is_empty() { &self.generate_name } else { &self.name }
+        if self.name.is_empty() {
+            &self.generate_name
+        } else {
+            &self.name
+        }
     }
 }

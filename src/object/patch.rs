@@ -36,18 +36,25 @@ impl Patch {
     /// Half of a patch could admit a pod without one of its defaults.
     pub fn ensure_whole(&self) -> Result<(), Invalid> {
         match &self.malformed {
-            Some(pointer) => Err(Invalid::new("", format!("Tenure can't build a patch for {}", quote(pointer)))),
+            Some(pointer) => Err(Invalid::new(
+                "",
+                format!("Tenure can't build a patch for {}", quote(pointer)),
+            )),
             None => Ok(()),
         }
     }
 
     /// Sets a value whose parent exists. Pointers come from our own code, with any key escaped.
     pub fn add(&mut self, pointer: String, value: Value) {
-        self.push(pointer, |path| PatchOperation::Add(AddOperation { path, value }));
+        self.push(pointer, |path| {
+            PatchOperation::Add(AddOperation { path, value })
+        });
     }
 
     pub fn remove(&mut self, pointer: String) {
-        self.push(pointer, |path| PatchOperation::Remove(RemoveOperation { path }));
+        self.push(pointer, |path| {
+            PatchOperation::Remove(RemoveOperation { path })
+        });
     }
 
     fn push(&mut self, pointer: String, operation: impl FnOnce(PointerBuf) -> PatchOperation) {

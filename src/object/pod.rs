@@ -40,7 +40,10 @@ view! {
 impl PodSpec<'_> {
     pub fn account(&self) -> &str {
         let written = [&self.service_account_name, &self.service_account];
-        written.into_iter().find(|name| !name.is_empty()).map_or("default", Text::as_str)
+        written
+            .into_iter()
+            .find(|name| !name.is_empty())
+            .map_or("default", Text::as_str)
     }
 
     /// By `os` alone. `Subject::is_windows` also goes by where the pod can be scheduled.
@@ -86,7 +89,10 @@ view! {
 
 impl SecurityContext<'_> {
     pub fn windows_user(&self) -> Option<&str> {
-        self.windows_options.as_ref().map(|options| options.run_as_user_name.as_str()).filter(|name| !name.is_empty())
+        self.windows_options
+            .as_ref()
+            .map(|options| options.run_as_user_name.as_str())
+            .filter(|name| !name.is_empty())
     }
 }
 

@@ -22,7 +22,8 @@ pub(super) fn metadata_pointer(map: &str, key: &str) -> String {
 pub fn field_name(pointer: &str) -> String {
     let mut name = String::with_capacity(pointer.len());
     for encoded in pointer.split('/').skip(1) {
-        if encoded.starts_with(|c: char| c.is_ascii_alphabetic()) && encoded.bytes().all(|b| b.is_ascii_alphanumeric())
+        if encoded.starts_with(|c: char| c.is_ascii_alphabetic())
+            && encoded.bytes().all(|b| b.is_ascii_alphanumeric())
         {
             name.extend([if name.is_empty() { "" } else { "." }, encoded]);
         } else if let Ok(token) = Token::from_encoded(encoded) {

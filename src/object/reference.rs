@@ -17,7 +17,11 @@ impl ObjectRef {
         let dot = if kind.group.is_empty() { "" } else { "." };
         // No real name is this long, and a forged one must not swell the ledger.
         let (namespace, name) = (shorten(namespace, 63), shorten(name, 320));
-        Self([kind.name, dot, kind.group, "/", &namespace, "/", &name].concat().into())
+        Self(
+            [kind.name, dot, kind.group, "/", &namespace, "/", &name]
+                .concat()
+                .into(),
+        )
     }
 
     fn part(&self, index: usize) -> &str {
@@ -35,7 +39,11 @@ impl ObjectRef {
 
     /// The namespace that it is in, or that it is.
     pub fn home(&self) -> &str {
-        if self.kind() == Kind::NAMESPACE { self.name() } else { self.namespace() }
+        if self.kind() == Kind::NAMESPACE {
+            self.name()
+        } else {
+            self.namespace()
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -50,7 +58,17 @@ impl ObjectRef {
 
 impl fmt::Display for ObjectRef {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let separator = if self.namespace().is_empty() || self.name().is_empty() { "" } else { "/" };
-        write!(formatter, "{} {}{separator}{}", self.kind().name, self.namespace(), self.name())
+        let separator = if self.namespace().is_empty() || self.name().is_empty() {
+            ""
+        } else {
+            "/"
+        };
+        write!(
+            formatter,
+            "{} {}{separator}{}",
+            self.kind().name,
+            self.namespace(),
+            self.name()
+        )
     }
 }

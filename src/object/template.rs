@@ -7,13 +7,22 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::any::check_container_count;
-use super::{Container, Fields, Invalid, List, MAX_LIST_LENGTH, Metadata, Object, Pod, budget, json, parse};
+use super::{
+    Container, Fields, Invalid, List, MAX_LIST_LENGTH, Metadata, Object, Pod, budget, json, parse,
+};
 
 /// The most places in one object that its kind's paths may lead to.
 const MAX_TEMPLATES: usize = 256;
 /// A mapping with one of these and no `spec` is a PodSpec, or some loose fields of one.
-const POD_SPEC_FIELDS: [&str; 7] =
-    ["containers", "initContainers", "securityContext", "volumes", "hostNetwork", "hostPID", "hostIPC"];
+const POD_SPEC_FIELDS: [&str; 7] = [
+    "containers",
+    "initContainers",
+    "securityContext",
+    "volumes",
+    "hostNetwork",
+    "hostPID",
+    "hostIPC",
+];
 
 /// What a workload says of one sort of its pods.
 #[derive(Debug)]
@@ -33,28 +42,52 @@ pub struct Template<'a> {
 impl<'a> Template<'a> {
     /// All that the paths lead to. In a path, `*` stands for every item of a list or mapping.
     pub fn find_all(object: &Object<'a>, paths: &[PointerBuf]) -> Result<Vec<Self>, Invalid> {
-        let mut search = Search { found: Vec::new(), containers: 0 };
+        let mut search = Search {
+            found: Vec::new(),
+            containers: 0,
+        };
         let fields = Rc::new(object.fields.clone());
-        budget::within_limit(|| paths.iter().try_for_each(|path| search.in_mapping(&fields, "", path)))?;
+        budget::within_limit(|| {
+            paths
+                .iter()
+                .try_for_each(|path| search.in_mapping(&fields, "", path))
+        })?;
         Ok(search.found)
     }
 
     /// The one at the same place in another version of the object. One that is malformed counts as none.
     pub fn counterpart<'b>(&self, object: &Object<'b>) -> Option<Template<'b>> {
         let path = PointerBuf::parse(self.path.as_str()).ok()?;
-        Template::find_all(object, &[path]).ok()?.into_iter().find(|other| other.path == self.path)
+        Template::find_all(object, &[path])
+            .ok()?
+            .into_iter()
+            .find(|other| other.path == self.path)
     }
 
     fn read(json: &'a str, path: String, siblings: &Rc<Fields<'a>>) -> Result<Self, Invalid> {
         let pod: Pod = parse(json, &path)?;
         let spec_path = format!("{path}/spec");
-        let mut template = Self { path, spec_path, json, pod, implied_container: None, siblings: siblings.clone() };
+        let mut template = Self {
+            path,
+            spec_path,
+            json,
+            pod,
+            implied_container: None,
+            siblings: siblings.clone(),
+        };
         if template.pod.spec.is_none() {
             let fields: Fields = parse(json, &template.path)?;
-            if POD_SPEC_FIELDS.iter().any(|field| fields.contains_key(*field)) {
-                template.pod = Pod { metadata: None, spec: Some(parse(json, &template.path)?) };
+            if POD_SPEC_FIELDS
+                .iter()
+                .any(|field| fields.contains_key(*field))
+            {
+                template.pod = Pod {
+                    metadata: None,
+                    spec: Some(parse(json, &template.path)?),
+                };
                 template.spec_path.clone_from(&template.path);
-                template.implied_container = (!fields.contains_key("containers")).then(Container::default);
+                template.implied_container =
+                    (!fields.contains_key("containers")).then(Container::default);
                 template.siblings = Rc::default();
             }
         }
@@ -73,7 +106,8 @@ impl<'a> Template<'a> {
     /// Whether the two say the same, however they are spelt.
     pub fn same_as(&self, other: &Template) -> bool {
         let value = |text: &str| json::tree(text, "").ok();
-        self.json == other.json || value(self.json).is_some_and(|own| Some(own) == value(other.json))
+        self.json == other.json
+            || value(self.json).is_some_and(|own| Some(own) == value(other.json))
     }
 }
 
@@ -84,15 +118,37 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn in_mapping(&mut self, fields: &Rc<Fields<'a>>, here: &str, rest: &Pointer) -> Result<(), Invalid> {
-        let Some((step, rest)) = rest.split_front() else { return Ok(()) };
+    fn in_mapping(
+        &mut self,
+        fields: &Rc<Fields<'a>>,
+        here: &str,
+        rest: &Pointer,
+    ) -> Result<(), Invalid> {
+        let Some((step, rest)) = rest.split_front() else {
+            return Ok(());
+        };
         if step.encoded() != "*" {
-            let Some(value) = fields.get(&*step.decoded()) else { return Ok(()) };
-            return self.at_value(value.get(), format!("{here}/{}", step.encoded()), rest, fields);
+            let Some(value) = fields.get(&*step.decoded()) else {
+                return Ok(());
+            };
+            return self.at_value(
+                value.get(),
+                format!("{here}/{}", step.encoded()),
+                rest,
+                fields,
+            );
         }
         // Beside its roles or replica types, a mapping may have a count or a name.
-        for (key, value) in fields.iter().filter(|(_, value)| value.get().starts_with(['{', '['])) {
-            self.at_value(value.get(), format!("{here}/{}", Token::new(key.as_str()).encoded()), rest, fields)?;
+        for (key, value) in fields
+            .iter()
+            .filter(|(_, value)| value.get().starts_with(['{', '[']))
+        {
+            self.at_value(
+                value.get(),
+                format!("{here}/{}", Token::new(key.as_str()).encoded()),
+                rest,
+                fields,
+            )?;
         }
         Ok(())
     }
@@ -107,28 +163,41 @@ impl<'a> Search<'a> {
         if json == "null" {
             return Ok(());
         }
-        let Some((step, after_step)) = rest.split_front() else { return self.add(json, here, siblings) };
+        let Some((step, after_step)) = rest.split_front() else {
+            return self.add(json, here, siblings);
+        };
         let wanted = step.encoded().parse::<usize>().ok();
         if !json.starts_with('[') || (wanted.is_none() && step.encoded() != "*") {
             return self.in_mapping(&Rc::new(parse(json, &here)?), &here, rest);
         }
         for (index, item) in parse::<List<&RawValue>>(json, &here)?.iter().enumerate() {
             if wanted.is_none_or(|wanted| wanted == index) {
-                self.at_value(item.get(), format!("{here}/{index}"), after_step, &Rc::default())?;
+                self.at_value(
+                    item.get(),
+                    format!("{here}/{index}"),
+                    after_step,
+                    &Rc::default(),
+                )?;
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, json: &'a str, path: String, siblings: &Rc<Fields<'a>>) -> Result<(), Invalid> {
+    fn add(
+        &mut self,
+        json: &'a str,
+        path: String,
+        siblings: &Rc<Fields<'a>>,
+    ) -> Result<(), Invalid> {
         if self.found.iter().any(|other| other.path == path) {
             return Ok(());
         }
         let template = Template::read(json, path, siblings)?;
         self.containers += check_container_count(&template.pod, &template.path)?;
         if self.found.len() == MAX_TEMPLATES || self.containers > MAX_LIST_LENGTH {
-            let problem =
-                format!("it is past the limit of {MAX_TEMPLATES} pod templates or {MAX_LIST_LENGTH} containers");
+            let problem = format!(
+                "it is past the limit of {MAX_TEMPLATES} pod templates or {MAX_LIST_LENGTH} containers"
+            );
             return Err(Invalid::new(template.path, problem));
         }
         self.found.push(template);
@@ -140,19 +209,29 @@ impl<'a> Search<'a> {
 pub fn find_containers(object: &Object) -> Result<Option<String>, Invalid> {
     fn search(value: &Value) -> Option<String> {
         match value {
-            Value::Object(fields) if fields.get("containers").is_some_and(Value::is_array) => Some(String::new()),
-            Value::Object(fields) => {
-                fields.iter().find_map(|(key, inner)| Some(format!("/{}{}", Token::new(key).encoded(), search(inner)?)))
+            Value::Object(fields) if fields.get("containers").is_some_and(Value::is_array) => {
+                Some(String::new())
             }
-            Value::Array(items) => {
-                items.iter().enumerate().find_map(|(index, item)| Some(format!("/{index}{}", search(item)?)))
-            }
+            Value::Object(fields) => fields.iter().find_map(|(key, inner)| {
+                Some(format!("/{}{}", Token::new(key).encoded(), search(inner)?))
+            }),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .find_map(|(index, item)| Some(format!("/{index}{}", search(item)?))),
             _ => None,
         }
     }
-    for name in object.fields.keys().filter(|name| !matches!(name.as_str(), "metadata" | "status")) {
+    for name in object
+        .fields
+        .keys()
+        .filter(|name| !matches!(name.as_str(), "metadata" | "status"))
+    {
         if let Some(inner) = search(&object.tree(name)?) {
-            return Ok(Some(format!("/{}{inner}", Token::new(name.as_str()).encoded())));
+            return Ok(Some(format!(
+                "/{}{inner}",
+                Token::new(name.as_str()).encoded()
+            )));
         }
     }
     Ok(None)

@@ -4,20 +4,41 @@ use super::{Annotation, Report};
 use crate::text::printable;
 
 pub fn render(report: &Report) -> String {
-    report.annotations().map(|annotation| command(&annotation)).collect()
+    report
+        .annotations()
+        .map(|annotation| command(&annotation))
+        .collect()
 }
 
 fn command(annotation: &Annotation) -> String {
-    let level = if annotation.is_error { "error" } else { "warning" };
+    let level = if annotation.is_error {
+        "error"
+    } else {
+        "warning"
+    };
     let in_file = annotation.place.filter(|(file, ..)| *file != "-");
     let place = in_file.map(|(file, line, column)| {
-        format!("file={},line={line},col={column},", property(file.trim_start_matches("./")))
+        format!(
+            "file={},line={line},col={column},",
+            property(file.trim_start_matches("./"))
+        )
     });
-    format!("::{level} {}title={}::{}\n", place.unwrap_or_default(), property(annotation.rule), data(&annotation.text))
+    format!(
+        "::{level} {}title={}::{}\n",
+        place.unwrap_or_default(),
+        property(annotation.rule),
+        data(&annotation.text)
+    )
 }
 
 fn data(text: &str) -> String {
-    printable(&text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")).into_owned()
+    printable(
+        &text
+            .replace('%', "%25")
+            .replace('\r', "%0D")
+            .replace('\n', "%0A"),
+    )
+    .into_owned()
 }
 
 fn property(text: &str) -> String {

@@ -53,7 +53,12 @@ struct Unreadable<'a> {
 pub fn render(report: &Report) -> serde_json::Result<String> {
     let errors = report.broken.iter().map(|broken| {
         let (line, column) = broken.file.position(broken.problem.offset);
-        Unreadable { source: &broken.file.name, line, column, message: &broken.problem.message }
+        Unreadable {
+            source: &broken.file.name,
+            line,
+            column,
+            message: &broken.problem.message,
+        }
     });
     let results = report.results.iter().map(object).collect();
     let document = Document {
@@ -81,7 +86,9 @@ fn object<'a>(verdict: &'a Verdict) -> Object<'a> {
     };
     Object {
         source: verdict.origin.map_or("cluster", |origin| &origin.file.name),
-        line: verdict.origin.map(|origin| origin.file.line(origin.offset).0),
+        line: verdict
+            .origin
+            .map(|origin| origin.file.line(origin.offset).0),
         api_version: &verdict.api_version,
         kind: &verdict.kind,
         namespace: Some(&*verdict.namespace).filter(|name| !name.is_empty()),

@@ -7,33 +7,49 @@ use crate::text::printable;
 
 pub fn render(report: &Report, denies_warnings: bool) -> anyhow::Result<String> {
     let mut junit = quick_junit::Report::new("tenure");
-    for results in report.results.chunk_by(|one, other| suite_name(one) == suite_name(other)) {
-        let mut suite = TestSuite::new(printable(results.first().map_or("", suite_name)).into_owned());
+    for results in report
+        .results
+        .chunk_by(|one, other| suite_name(one) == suite_name(other))
+    {
+        let mut suite =
+            TestSuite::new(printable(results.first().map_or("", suite_name)).into_owned());
         suite.add_test_cases(results.iter().map(|verdict| case(verdict, denies_warnings)));
         junit.add_test_suite(suite);
     }
     for broken in report.broken {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(printable(&broken.file.locate(&broken.problem).to_string()).into_owned());
+        status
+            .set_message(printable(&broken.file.locate(&broken.problem).to_string()).into_owned());
         let mut suite = TestSuite::new(printable(&broken.file.name).into_owned());
-        suite.add_test_case(TestCase::new(format!("line {}", broken.file.line(broken.problem.offset).0), status));
+        suite.add_test_case(TestCase::new(
+            format!("line {}", broken.file.line(broken.problem.offset).0),
+            status,
+        ));
         junit.add_test_suite(suite);
     }
     Ok(junit.to_string()?)
 }
 
 fn suite_name<'a>(verdict: &'a Verdict) -> &'a str {
-    verdict.origin.map_or(&verdict.namespace, |origin| &origin.file.name)
+    verdict
+        .origin
+        .map_or(&verdict.namespace, |origin| &origin.file.name)
 }
 
 fn case(verdict: &Verdict, denies_warnings: bool) -> TestCase {
     let line = |annotation: &Annotation| {
-        let place =
-            annotation.place.map(|(file, line, column)| format!("{file}:{line}:{column}: ")).unwrap_or_default();
-        format!("{}\n", printable(&format!("{place}[{}] {}", annotation.rule, annotation.text)))
+        let place = annotation
+            .place
+            .map(|(file, line, column)| format!("{file}:{line}:{column}: "))
+            .unwrap_or_default();
+        format!(
+            "{}\n",
+            printable(&format!("{place}[{}] {}", annotation.rule, annotation.text))
+        )
     };
-    let (failures, warnings): (Vec<_>, Vec<_>) =
-        verdict.annotations().partition(|annotation| annotation.is_error || denies_warnings);
+    let (failures, warnings): (Vec<_>, Vec<_>) = verdict
+        .annotations()
+        .partition(|annotation| annotation.is_error || denies_warnings);
     let mut status = TestCaseStatus::success();
     if let Some(first) = failures.first() {
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);

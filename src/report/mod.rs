@@ -112,14 +112,25 @@ impl Report<'_> {
         let findings = self.results.iter().flat_map(|result| &result.findings);
         Summary {
             objects: self.results.len(),
-            denied: self.results.iter().filter(|result| !result.is_allowed()).count(),
-            warnings: findings.filter(|reported| !reported.finding.is_error()).count(),
+            denied: self
+                .results
+                .iter()
+                .filter(|result| !result.is_allowed())
+                .count(),
+            warnings: findings
+                .filter(|reported| !reported.finding.is_error())
+                .count(),
         }
     }
 
     pub fn status(&self, denies_warnings: bool) -> Status {
-        let Summary { denied, warnings, .. } = self.summary();
-        match (self.broken.is_empty(), denied > 0 || (denies_warnings && warnings > 0)) {
+        let Summary {
+            denied, warnings, ..
+        } = self.summary();
+        match (
+            self.broken.is_empty(),
+            denied > 0 || (denies_warnings && warnings > 0),
+        ) {
             (false, _) => Status::CouldNotCheck,
             (true, true) => Status::Denied,
             (true, false) => Status::Admitted,
@@ -143,18 +154,27 @@ impl Report<'_> {
 
 impl Verdict<'_> {
     pub fn is_allowed(&self) -> bool {
-        !self.findings.iter().any(|reported| reported.finding.is_error())
+        !self
+            .findings
+            .iter()
+            .any(|reported| reported.finding.is_error())
     }
 
     /// Takes a Secret's keys and values out of the findings about text that can't be read as it is.
     pub fn hide_secrets(&mut self) {
-        let Some(Origin { file, .. }) = self.origin else { return };
+        let Some(Origin { file, .. }) = self.origin else {
+            return;
+        };
         for Reported { finding, span } in &mut self.findings {
-            let quotes_input = finding.rule == catalog::INVALID || finding.rule == catalog::DUPLICATE_KEY;
+            let quotes_input =
+                finding.rule == catalog::INVALID || finding.rule == catalog::DUPLICATE_KEY;
             if quotes_input && file.secrets().touches(span.start) {
                 // The path is made of keys. The line and column still say where to look.
                 let field = format!("{}: ", field_name(&std::mem::take(&mut finding.path)));
-                let problem = finding.message.strip_prefix(&field).unwrap_or(&finding.message);
+                let problem = finding
+                    .message
+                    .strip_prefix(&field)
+                    .unwrap_or(&finding.message);
                 finding.message = secrets::without_quotations(problem);
             }
         }
@@ -162,25 +182,41 @@ impl Verdict<'_> {
 
     fn title(&self) -> String {
         let separator = if self.namespace.is_empty() { "" } else { "/" };
-        crate::text::shorten(&format!("{} {}{separator}{}", self.kind, self.namespace, self.name), 400).into_owned()
+        crate::text::shorten(
+            &format!("{} {}{separator}{}", self.kind, self.namespace, self.name),
+            400,
+        )
+        .into_owned()
     }
 
     fn position(&self, reported: &Reported) -> Option<(usize, usize)> {
-        self.origin.map(|origin| origin.file.position(reported.span.start))
+        self.origin
+            .map(|origin| origin.file.position(reported.span.start))
     }
 
     /// The finding's own fix, and then the step that would admit the whole pod.
     fn help(&self, finding: &Finding) -> Option<String> {
-        match (&finding.help, self.advice.as_ref().filter(|_| finding.rule.class() == Class::PodSecurity)) {
+        match (
+            &finding.help,
+            self.advice
+                .as_ref()
+                .filter(|_| finding.rule.class() == Class::PodSecurity),
+        ) {
             (Some(help), Some(advice)) => Some(format!("{help}. {advice}")),
-            (help, advice) => help.as_ref().map(ToString::to_string).or(advice.map(ToString::to_string)),
+            (help, advice) => help
+                .as_ref()
+                .map(ToString::to_string)
+                .or(advice.map(ToString::to_string)),
         }
     }
 
     fn annotations(&self) -> impl Iterator<Item = Annotation<'_>> {
         self.findings.iter().map(|reported| {
             let (finding, title) = (&reported.finding, self.title());
-            let help = self.help(finding).map(|help| format!(". Fix: {help}")).unwrap_or_default();
+            let help = self
+                .help(finding)
+                .map(|help| format!(". Fix: {help}"))
+                .unwrap_or_default();
             Annotation {
                 rule: &finding.rule,
                 is_error: finding.is_error(),

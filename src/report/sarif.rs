@@ -8,13 +8,22 @@ use serde_json::{Value, json};
 use super::{Annotation, Report};
 use crate::rules::catalog;
 
-const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 
 pub fn render(report: &Report) -> serde_json::Result<String> {
-    let used: BTreeSet<&str> = report.annotations().map(|annotation| annotation.rule).collect();
+    let used: BTreeSet<&str> = report
+        .annotations()
+        .map(|annotation| annotation.rule)
+        .collect();
     let rule = |id: &str| {
-        let summary =
-            catalog::all().find(|known| known.id == id).map_or("A key that another holder has", |rule| rule.what);
+        let summary = catalog::all()
+            .find(|known| known.id == id)
+            .map_or("A key that another holder has", |rule| rule.what);
         json!({"id": id, "shortDescription": {"text": summary}})
     };
     let driver = json!({"name": "tenure", "version": env!("CARGO_PKG_VERSION"), "rules": used.into_iter().map(rule).collect::<Value>()});
@@ -40,8 +49,12 @@ fn result(annotation: Annotation) -> Value {
             json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}),
         )
     });
-    let logical =
-        annotation.object.map(|name| ("logicalLocations", json!([{"fullyQualifiedName": name, "kind": "resource"}])));
+    let logical = annotation.object.map(|name| {
+        (
+            "logicalLocations",
+            json!([{"fullyQualifiedName": name, "kind": "resource"}]),
+        )
+    });
     json!({
         "ruleId": annotation.rule,
         "level": if annotation.is_error { "error" } else { "warning" },

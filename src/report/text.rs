@@ -17,16 +17,30 @@ use crate::yaml::SourceFile;
 const CONTEXT_BYTES: usize = 100;
 
 pub fn render(report: &Report, has_colour: bool) -> String {
-    let renderer = if has_colour { Renderer::styled() } else { Renderer::plain() };
+    let renderer = if has_colour {
+        Renderer::styled()
+    } else {
+        Renderer::plain()
+    };
     let mut text = String::new();
     for broken in report.broken {
-        let title = Level::ERROR.primary_title(printable(&broken.problem.message)).id(catalog::INVALID.id);
+        let title = Level::ERROR
+            .primary_title(printable(&broken.problem.message))
+            .id(catalog::INVALID.id);
         let at = broken.problem.offset;
         let group = quote_source(Group::with_title(title), broken.file, at..at);
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }
-    let with_findings: Vec<&Verdict> = report.results.iter().filter(|verdict| !verdict.findings.is_empty()).collect();
-    text.par_extend(with_findings.into_par_iter().map(|verdict| findings(verdict, &renderer)));
+    let with_findings: Vec<&Verdict> = report
+        .results
+        .iter()
+        .filter(|verdict| !verdict.findings.is_empty())
+        .collect();
+    text.par_extend(
+        with_findings
+            .into_par_iter()
+            .map(|verdict| findings(verdict, &renderer)),
+    );
     if let Some(namespaces) = &report.namespaces {
         text.push_str(&readiness(namespaces, &report.results));
     }
@@ -34,24 +48,49 @@ pub fn render(report: &Report, has_colour: bool) -> String {
 }
 
 fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
-    let advised = verdict.findings.iter().rposition(|reported| reported.finding.rule.class() == Class::PodSecurity);
+    let advised = verdict
+        .findings
+        .iter()
+        .rposition(|reported| reported.finding.rule.class() == Class::PodSecurity);
     let mut text = String::new();
     for (index, Reported { finding, span }) in verdict.findings.iter().enumerate() {
-        let level = if finding.is_error() { Level::ERROR } else { Level::WARNING };
-        let mut group = Group::with_title(level.primary_title(printable(&finding.message)).id(&*finding.rule));
+        let level = if finding.is_error() {
+            Level::ERROR
+        } else {
+            Level::WARNING
+        };
+        let mut group = Group::with_title(
+            level
+                .primary_title(printable(&finding.message))
+                .id(&*finding.rule),
+        );
         let place = match verdict.origin {
             Some(origin) => {
                 group = quote_source(group, origin.file, span.clone());
-                origin.helm_source.map(|template| format!(", from {template}"))
+                origin
+                    .helm_source
+                    .map(|template| format!(", from {template}"))
             }
-            None => (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path))),
+            None => {
+                (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path)))
+            }
         };
         let note = format!("in {}{}", verdict.title(), place.unwrap_or_default());
         group = group.element(Level::NOTE.message(printable(&note).into_owned()));
-        group = group.elements(finding.help.iter().map(|help| Level::HELP.message(printable(help))));
+        group = group.elements(
+            finding
+                .help
+                .iter()
+                .map(|help| Level::HELP.message(printable(help))),
+        );
         if let Some(advice) = verdict.advice.as_ref().filter(|_| Some(index) == advised) {
-            let command = advice.command.as_ref().map(|command| format!("\n{command}")).unwrap_or_default();
-            group = group.element(Level::HELP.message(format!("{}{command}", printable(&advice.text))));
+            let command = advice
+                .command
+                .as_ref()
+                .map(|command| format!("\n{command}"))
+                .unwrap_or_default();
+            group =
+                group.element(Level::HELP.message(format!("{}{command}", printable(&advice.text))));
         }
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }
@@ -61,17 +100,38 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
 /// CI logs are widely read, so the quotation stops short of any Secret.
 fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) -> Group<'a> {
     let ((number, column), (_, line)) = (file.position(span.start), file.line(span.start));
-    let origin = annotate_snippets::Origin::path(printable(&file.name)).line(number).char_column(column);
-    let line_end = line.start + file.slice(line.clone()).trim_end_matches(['\r', '\n']).len();
-    let near = |offset: usize| file.text.floor_char_boundary(offset).clamp(line.start, line_end);
-    let (mark_start, mark_end) = (near(span.start), near(span.end.min(span.start + CONTEXT_BYTES)));
+    let origin = annotate_snippets::Origin::path(printable(&file.name))
+        .line(number)
+        .char_column(column);
+    let line_end = line.start
+        + file
+            .slice(line.clone())
+            .trim_end_matches(['\r', '\n'])
+            .len();
+    let near = |offset: usize| {
+        file.text
+            .floor_char_boundary(offset)
+            .clamp(line.start, line_end)
+    };
+    let (mark_start, mark_end) = (
+        near(span.start),
+        near(span.end.min(span.start + CONTEXT_BYTES)),
+    );
     let window = near(mark_start.saturating_sub(CONTEXT_BYTES))..near(mark_end + CONTEXT_BYTES);
-    let Some(Range { start, end }) = file.secrets().clip(window, mark_start) else { return group.element(origin) };
+    let Some(Range { start, end }) = file.secrets().clip(window, mark_start) else {
+        return group.element(origin);
+    };
     let mark_end = mark_end.min(end);
-    let shown = |range| file.slice(range).replace(|c| c != '\t' && is_invisible(c), "\u{fffd}");
-    let [before, marked, after] = [start..mark_start, mark_start..mark_end, mark_end..end].map(shown);
+    let shown = |range| {
+        file.slice(range)
+            .replace(|c| c != '\t' && is_invisible(c), "\u{fffd}")
+    };
+    let [before, marked, after] =
+        [start..mark_start, mark_start..mark_end, mark_end..end].map(shown);
     let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
-    let snippet = Snippet::source([before, marked, after].concat()).line_start(number).annotation(mark);
+    let snippet = Snippet::source([before, marked, after].concat())
+        .line_start(number)
+        .annotation(mark);
     // The renderer counts the column from the start of what it is shown.
     if start == line.start {
         group.element(snippet.path(printable(&file.name)))
@@ -95,12 +155,26 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
             format!(" ({})", namespace.mode.as_str())
         };
         // Writing to a String can't fail.
-        let _ = writeln!(text, "namespace {}{mode}: {}", namespace.name, printable(&outlook));
+        let _ = writeln!(
+            text,
+            "namespace {}{mode}: {}",
+            namespace.name,
+            printable(&outlook)
+        );
         // An audit's results are sorted by namespace.
-        let own = results.iter().skip(results.partition_point(|result| *result.namespace < *namespace.name));
-        for pod in own.take_while(|result| result.namespace == namespace.name).filter(|result| result.kind == "Pod") {
-            let _ =
-                writeln!(text, "  pod {}: {}", printable(&pod.name), pod.scc.as_deref().unwrap_or("no SCC admits it"));
+        let own = results
+            .iter()
+            .skip(results.partition_point(|result| *result.namespace < *namespace.name));
+        for pod in own
+            .take_while(|result| result.namespace == namespace.name)
+            .filter(|result| result.kind == "Pod")
+        {
+            let _ = writeln!(
+                text,
+                "  pod {}: {}",
+                printable(&pod.name),
+                pod.scc.as_deref().unwrap_or("no SCC admits it")
+            );
         }
         if !namespace.grants.is_empty() {
             let _ = writeln!(text, "  these grants would help:\n{}", namespace.grants);
@@ -110,11 +184,29 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
 }
 
 pub fn closing(report: &Report) -> String {
-    let Summary { objects, denied, warnings } = report.summary();
+    let Summary {
+        objects,
+        denied,
+        warnings,
+    } = report.summary();
     let mut counts = vec![format!("{denied} denied"), count(warnings, "warning")];
-    counts
-        .extend((!report.broken.is_empty()).then(|| format!("{} unreadable", count(report.broken.len(), "document"))));
-    counts.extend((report.skipped > 0).then(|| format!("{} skipped as no manifest", count(report.skipped, "file"))));
-    let notes = report.notes.iter().map(|note| format!("note: {}\n", printable(note)));
-    notes.chain([format!("checked {}: {}\n", count(objects, "object"), counts.join(", "))]).collect()
+    counts.extend(
+        (!report.broken.is_empty())
+            .then(|| format!("{} unreadable", count(report.broken.len(), "document"))),
+    );
+    counts.extend(
+        (report.skipped > 0)
+            .then(|| format!("{} skipped as no manifest", count(report.skipped, "file"))),
+    );
+    let notes = report
+        .notes
+        .iter()
+        .map(|note| format!("note: {}\n", printable(note)));
+    notes
+        .chain([format!(
+            "checked {}: {}\n",
+            count(objects, "object"),
+            counts.join(", ")
+        )])
+        .collect()
 }

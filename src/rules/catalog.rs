@@ -12,8 +12,11 @@ pub const REQUIRED_SCC: &Rule = &Rule {
     what: "A required SCC that doesn't exist, that the service account may not use, or that is changed",
 };
 
-pub const NO_USABLE_SCC: &Rule =
-    &Rule { id: "scc/none-usable", class: Class::PodSecurity, what: "A service account that may use no SCC at all" };
+pub const NO_USABLE_SCC: &Rule = &Rule {
+    id: "scc/none-usable",
+    class: Class::PodSecurity,
+    what: "A service account that may use no SCC at all",
+};
 
 pub const POD_ANNOTATION: &Rule = &Rule {
     id: "scc/annotation",
@@ -69,7 +72,11 @@ pub const SELECTOR: &Rule = &Rule {
     what: "A selector or template that contradicts such a label",
 };
 
-pub const SOURCES: &Rule = &Rule { id: "tenancy/sources", class: Class::Tenancy, what: "Tenant sources that disagree" };
+pub const SOURCES: &Rule = &Rule {
+    id: "tenancy/sources",
+    class: Class::Tenancy,
+    what: "Tenant sources that disagree",
+};
 
 pub const GUARD: &Rule = &Rule {
     id: "tenancy/namespace-guard",
@@ -77,8 +84,11 @@ pub const GUARD: &Rule = &Rule {
     what: "A change to a namespace that takes the guard's permission",
 };
 
-pub const MODE: &Rule =
-    &Rule { id: "tenancy/mode", class: Class::Tenancy, what: "A missing or unknown `tenure.dev/mode`" };
+pub const MODE: &Rule = &Rule {
+    id: "tenancy/mode",
+    class: Class::Tenancy,
+    what: "A missing or unknown `tenure.dev/mode`",
+};
 
 pub const RANGE: &Rule = &Rule {
     id: "tenancy/namespace-range",
@@ -104,14 +114,23 @@ pub const ECK_SCOPE: &Rule = &Rule {
     what: "Two ECK operators that manage one namespace",
 };
 
-pub const INVALID: &Rule =
-    &Rule { id: "input/invalid", class: Class::Input, what: "A value of the wrong type, or input past a limit" };
+pub const INVALID: &Rule = &Rule {
+    id: "input/invalid",
+    class: Class::Input,
+    what: "A value of the wrong type, or input past a limit",
+};
 
-pub const IGNORED: &Rule =
-    &Rule { id: "input/ignored", class: Class::Input, what: "Text that kubectl would ignore (warning)" };
+pub const IGNORED: &Rule = &Rule {
+    id: "input/ignored",
+    class: Class::Input,
+    what: "Text that kubectl would ignore (warning)",
+};
 
-pub const DUPLICATE_KEY: &Rule =
-    &Rule { id: "input/duplicate-key", class: Class::Input, what: "A key that stands twice in a mapping (warning)" };
+pub const DUPLICATE_KEY: &Rule = &Rule {
+    id: "input/duplicate-key",
+    class: Class::Input,
+    what: "A key that stands twice in a mapping (warning)",
+};
 
 pub const UNSAFE_EDIT: &Rule = &Rule {
     id: "input/unsafe-edit",
@@ -164,7 +183,11 @@ const OTHERS: &[&Rule] = &[
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    checks::SCC.iter().chain(checks::BASELINE).map(|check| check.rule).chain(OTHERS.iter().copied())
+    checks::SCC
+        .iter()
+        .chain(checks::BASELINE)
+        .map(|check| check.rule)
+        .chain(OTHERS.iter().copied())
 }
 
 pub fn invalid(invalid: &Invalid) -> Finding {
@@ -173,5 +196,9 @@ pub fn invalid(invalid: &Invalid) -> Finding {
 
 /// For a creation that the API server would refuse anyway, in its words, which scripts look for.
 pub fn already_exists(resource: &Resource, name: &str) -> Finding {
-    Finding::error(ALREADY_EXISTS, "", format!("{resource} {} already exists", quote(name)))
+    Finding::error(
+        ALREADY_EXISTS,
+        "",
+        format!("{resource} {} already exists", quote(name)),
+    )
 }

@@ -18,13 +18,22 @@ pub struct Ask(pub Vec<Question>);
 /// One for each method of [`Lookups`].
 #[derive(Debug)]
 pub enum Question {
-    Namespace { name: String, expected: Expected },
+    Namespace {
+        name: String,
+        expected: Expected,
+    },
     Access(Access),
     Object(ObjectRef),
-    Eck { namespace: String, config_maps: Vec<String> },
+    Eck {
+        namespace: String,
+        config_maps: Vec<String>,
+    },
     Offer(Claim),
     Offered(Claim),
-    FreeBlock { start: Block, namespace: ObjectRef },
+    FreeBlock {
+        start: Block,
+        namespace: ObjectRef,
+    },
     Survey(Arc<Namespace>),
 }
 

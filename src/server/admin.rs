@@ -13,7 +13,9 @@ use super::backend::Backend;
 use super::tasks::Tasks;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
-    let probes = Router::new().route("/livez", get(liveness)).route("/readyz", get(readiness));
+    let probes = Router::new()
+        .route("/livez", get(liveness))
+        .route("/readyz", get(readiness));
     probes.route("/metrics", get(metrics)).with_state(state)
 }
 
@@ -25,7 +27,10 @@ async fn liveness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
 fn health_of(tasks: &Tasks) -> (StatusCode, String) {
     match tasks.dead().as_slice() {
         [] => (StatusCode::OK, "ok\n".to_owned()),
-        dead => (StatusCode::INTERNAL_SERVER_ERROR, format!("stopped: {}\n", dead.join(", "))),
+        dead => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            format!("stopped: {}\n", dead.join(", ")),
+        ),
     }
 }
 
@@ -33,18 +38,34 @@ fn health_of(tasks: &Tasks) -> (StatusCode, String) {
 async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     let pending = state.pending();
     if !pending.is_empty() {
-        return (StatusCode::SERVICE_UNAVAILABLE, format!("not ready\n{}\n", pending.join("\n")));
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("not ready\n{}\n", pending.join("\n")),
+        );
     }
     let watches = state.backend.get().map_or(&[][..], Backend::watches);
-    let broken = watches
-        .iter()
-        .filter_map(|(feed, health)| Some(format!("degraded: {}: {}\n", feed.selection, health.problem()?)));
-    (StatusCode::OK, std::iter::once("ok\n".to_owned()).chain(broken).collect())
+    let broken = watches.iter().filter_map(|(feed, health)| {
+        Some(format!(
+            "degraded: {}: {}\n",
+            feed.selection,
+            health.problem()?
+        ))
+    });
+    (
+        StatusCode::OK,
+        std::iter::once("ok\n".to_owned()).chain(broken).collect(),
+    )
 }
 
 async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     let text = state.metrics.render(&state.resolver, state.backend.get());
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    (
+        [(
+            header::CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
 }
 
 #[cfg(test)]
@@ -63,6 +84,12 @@ mod tests {
         while tasks.dead().is_empty() {
             tokio::task::yield_now().await;
         }
-        assert_eq!(health_of(&tasks), (StatusCode::INTERNAL_SERVER_ERROR, "stopped: the crashing one\n".to_owned()));
+        assert_eq!(
+            health_of(&tasks),
+            (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "stopped: the crashing one\n".to_owned()
+            )
+        );
     }
 }

@@ -70,22 +70,38 @@ impl Backend {
         tasks.spawn_all(cluster.tasks());
         Self::Live(Box::new(Live {
             callers: Callers::new(cluster.clone()),
-            ledger: Ledger::new(LedgerStore::new(cluster.clone()), request_limit, metrics.ledger.clone()),
+            ledger: Ledger::new(
+                LedgerStore::new(cluster.clone()),
+                request_limit,
+                metrics.ledger.clone(),
+            ),
             cluster,
         }))
     }
 
     /// `None` with no cluster to ask.
     pub fn callers(&self) -> Option<&Callers> {
-        if let Self::Live(live) = self { Some(&live.callers) } else { None }
+        if let Self::Live(live) = self {
+            Some(&live.callers)
+        } else {
+            None
+        }
     }
 
     pub fn pending(&self) -> Vec<String> {
-        if let Self::Live(live) = self { live.cluster.pending() } else { Vec::new() }
+        if let Self::Live(live) = self {
+            live.cluster.pending()
+        } else {
+            Vec::new()
+        }
     }
 
     pub fn watches(&self) -> &[(Subscription, Arc<Health>)] {
-        if let Self::Live(live) = self { &live.cluster.watches } else { &[] }
+        if let Self::Live(live) = self {
+            &live.cluster.watches
+        } else {
+            &[]
+        }
     }
 
     pub fn start_sweeping(&self, tasks: &Tasks) {
@@ -106,18 +122,41 @@ impl Backend {
             let request = call.read(body)?;
             let live = match self {
                 Self::Standalone(offline) => {
-                    return Ok(conclude(call.phase, &request, offline.decide(call.phase, &request)));
+                    return Ok(conclude(
+                        call.phase,
+                        &request,
+                        offline.decide(call.phase, &request),
+                    ));
                 }
                 Self::Live(live) => live,
             };
             match live.decide(call.phase, &request, &Answers::default()) {
-                Ok(decision) if decision.claims.is_empty() => return Ok(conclude(call.phase, &request, decision)),
-                decided => (live, decided, Requester::from(&request.user), Reservation::of(&request)?),
+                Ok(decision) if decision.claims.is_empty() => {
+                    return Ok(conclude(call.phase, &request, decision));
+                }
+                decided => (
+                    live,
+                    decided,
+                    Requester::from(&request.user),
+                    Reservation::of(&request)?,
+                ),
             }
         };
-        let (Live { cluster, ledger, .. }, deadline) = (&**live, call.deadline());
-        let fetcher =
-            Fetcher { cluster, ledger, requester, reservation, deadline, answers: Answers::default(), turn: None };
+        let (
+            Live {
+                cluster, ledger, ..
+            },
+            deadline,
+        ) = (&**live, call.deadline());
+        let fetcher = Fetcher {
+            cluster,
+            ledger,
+            requester,
+            reservation,
+            deadline,
+            answers: Answers::default(),
+            turn: None,
+        };
         // Boxed, so that the common request doesn't carry this much state around.
         let decision = Box::pin(live.finish(call, body, decided, fetcher)).await?;
         Ok(conclude(call.phase, &call.read(body)?, decision))
@@ -148,10 +187,17 @@ impl Live {
         }
         let message = "Tenure couldn't find out what it needs in time; retry in a moment";
         // A webhook that fails open does so here too.
-        let unavailable =
-            Finding::error(catalog::UNAVAILABLE, "", message).error_if(call.webhook == Webhook::Enforcing);
+        let unavailable = Finding::error(catalog::UNAVAILABLE, "", message)
+            .error_if(call.webhook == Webhook::Enforcing);
         let mut decision = decided.unwrap_or_else(|_| Decision::refusal(unavailable));
-        self.cluster.reserve(&self.ledger, &fetcher.reservation, &mut decision, fetcher.deadline).await;
+        self.cluster
+            .reserve(
+                &self.ledger,
+                &fetcher.reservation,
+                &mut decision,
+                fetcher.deadline,
+            )
+            .await;
         if !decision.is_allowed() {
             fetcher.withdraw().await;
         }
@@ -168,7 +214,11 @@ fn conclude(phase: Phase, request: &Request, decision: Decision) -> Judged {
                 phase = phase.as_str(),
                 kind = &*shorten(&request.kind, 64),
                 namespace = &*shorten(&request.namespace, 64),
-                name = request.object.as_ref().map(|object| shorten(object.meta().display_name(), 253)).as_deref(),
+                name = request
+                    .object
+                    .as_ref()
+                    .map(|object| shorten(object.meta().display_name(), 253))
+                    .as_deref(),
                 user = &*shorten(&request.user.username, 253),
                 rules = reply::rule_ids(decision.findings.iter()).join(","),
                 $message
@@ -180,5 +230,8 @@ fn conclude(phase: Phase, request: &Request, decision: Decision) -> Judged {
     } else {
         log!(info, "denied");
     }
-    Judged { uid: request.uid.to_string(), decision }
+    Judged {
+        uid: request.uid.to_string(),
+        decision,
+    }
 }

@@ -59,11 +59,17 @@ impl Reason {
     pub fn message(self) -> String {
         match self {
             Self::TooLarge => {
-                format!("the request is past the limit of {} MiB", MAX_BODY_BYTES >> 20)
+                format!(
+                    "the request is past the limit of {} MiB",
+                    MAX_BODY_BYTES >> 20
+                )
             }
             Self::Busy => "too many large requests are in flight; retry in a moment".to_owned(),
             Self::Incomplete => {
-                format!("the request's body didn't arrive within {} s", READ_TIMEOUT.as_secs())
+                format!(
+                    "the request's body didn't arrive within {} s",
+                    READ_TIMEOUT.as_secs()
+                )
             }
         }
     }
@@ -81,19 +87,31 @@ impl Budget {
             return Some(answer.into());
         }
         let bytes = u32::try_from(answer.capacity()).ok()?;
-        let shares = peer.into_iter().chain([&self.0]).map(|pool| pool.clone().try_acquire_many_owned(bytes).ok());
-        Some(Bytes::from_owner(Received { _shares: shares.collect::<Option<_>>()?, bytes: answer.into() }))
+        let shares = peer
+            .into_iter()
+            .chain([&self.0])
+            .map(|pool| pool.clone().try_acquire_many_owned(bytes).ok());
+        Some(Bytes::from_owner(Received {
+            _shares: shares.collect::<Option<_>>()?,
+            bytes: answer.into(),
+        }))
     }
 
     /// `peer` is the caller's own share, unless it may have all.
-    pub async fn read(&self, mut body: Body, peer: Option<&Arc<Semaphore>>) -> Result<Received, Refused> {
+    pub async fn read(
+        &self,
+        mut body: Body,
+        peer: Option<&Arc<Semaphore>>,
+    ) -> Result<Received, Refused> {
         let mut start = Vec::new();
         let read = {
             let mut reading = std::pin::pin!(self.read_into(&mut body, &mut start, peer));
             // Most bodies are here already, and need no timer.
             match (&mut reading).now_or_never() {
                 Some(read) => read,
-                None => timeout(READ_TIMEOUT, reading).await.unwrap_or(Err(Reason::Incomplete)),
+                None => timeout(READ_TIMEOUT, reading)
+                    .await
+                    .unwrap_or(Err(Reason::Incomplete)),
             }
         };
         let reason = match read {
@@ -114,14 +132,28 @@ impl Budget {
         buffer: &mut Vec<u8>,
         peer: Option<&Arc<Semaphore>>,
     ) -> Result<Received, Reason> {
-        let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let declared = body
+            .size_hint()
+            .exact()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut shares = Vec::new();
         while let Some(frame) = body.frame().await {
-            let chunk = frame.map_err(|_| Reason::Incomplete)?.into_data().unwrap_or_default();
+            let chunk = frame
+                .map_err(|_| Reason::Incomplete)?
+                .into_data()
+                .unwrap_or_default();
             if buffer.is_empty() && declared == Some(chunk.len()) {
-                return Ok(Received { bytes: chunk, _shares: shares });
+                return Ok(Received {
+                    bytes: chunk,
+                    _shares: shares,
+                });
             }
-            buffer.reserve(declared.unwrap_or(0).min(SMALL_BYTES).saturating_sub(buffer.len()));
+            buffer.reserve(
+                declared
+                    .unwrap_or(0)
+                    .min(SMALL_BYTES)
+                    .saturating_sub(buffer.len()),
+            );
             buffer.extend_from_slice(&chunk);
             let expected = declared.unwrap_or(buffer.len());
             if expected > MAX_BODY_BYTES {
@@ -130,13 +162,24 @@ impl Budget {
             if expected > SMALL_BYTES && shares.is_empty() {
                 let bytes = declared.unwrap_or(MAX_BODY_BYTES);
                 for pool in peer.into_iter().chain([&self.0]) {
-                    let share = pool.clone().acquire_many_owned(u32::try_from(bytes).unwrap_or(u32::MAX));
-                    shares.push(timeout(BUDGET_WAIT, share).await.ok().and_then(Result::ok).ok_or(Reason::Busy)?);
+                    let share = pool
+                        .clone()
+                        .acquire_many_owned(u32::try_from(bytes).unwrap_or(u32::MAX));
+                    shares.push(
+                        timeout(BUDGET_WAIT, share)
+                            .await
+                            .ok()
+                            .and_then(Result::ok)
+                            .ok_or(Reason::Busy)?,
+                    );
                 }
                 buffer.reserve_exact(bytes.saturating_sub(buffer.len()));
             }
         }
-        Ok(Received { bytes: std::mem::take(buffer).into(), _shares: shares })
+        Ok(Received {
+            bytes: std::mem::take(buffer).into(),
+            _shares: shares,
+        })
     }
 }
 

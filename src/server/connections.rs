@@ -19,9 +19,17 @@ use tokio_rustls::TlsAcceptor;
 use super::peers::{Connection, Limits, Peers};
 
 /// An API server opens one connection for each request in flight.
-pub const WEBHOOK_LIMITS: Limits = Limits { connections: 1_024, connections_of_stranger: 512, quiet: Some(QUIET) };
+pub const WEBHOOK_LIMITS: Limits = Limits {
+    connections: 1_024,
+    connections_of_stranger: 512,
+    quiet: Some(QUIET),
+};
 /// A new connection always gets in, so that no flood can fail a kubelet's probe.
-pub const ADMIN_LIMITS: Limits = Limits { connections: 256, connections_of_stranger: 32, quiet: None };
+pub const ADMIN_LIMITS: Limits = Limits {
+    connections: 256,
+    connections_of_stranger: 32,
+    quiet: None,
+};
 
 /// For the handshake, and then again for the first request's headers.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,24 +49,34 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(socket: TcpListener, tls: Option<rustls::ServerConfig>, limits: Limits) -> Self {
-        Self { socket, tls: tls.map(|settings| Arc::new(settings).into()), peers: Arc::new(Peers::new(limits)) }
+        Self {
+            socket,
+            tls: tls.map(|settings| Arc::new(settings).into()),
+            peers: Arc::new(Peers::new(limits)),
+        }
     }
 
     /// Serves until `stop`, and then until the requests under way are answered. Each request has its
     /// [`Connection`] among its extensions.
-    pub async fn serve(self, routes: Router, is_trusted: impl Fn(IpAddr) -> bool, stop: impl Future<Output = ()>) {
+    pub async fn serve(
+        self,
+        routes: Router,
+        is_trusted: impl Fn(IpAddr) -> bool,
+        stop: impl Future<Output = ()>,
+    ) {
         let draining = watch::Sender::new(());
         let mut stop = std::pin::pin!(stop);
         loop {
-            let accepted =
-                tokio::select! { biased; () = &mut stop => break, accepted = self.socket.accept() => accepted };
+            let accepted = tokio::select! { biased; () = &mut stop => break, accepted = self.socket.accept() => accepted };
             let Ok((stream, address)) = accepted else {
                 // If it is file descriptors that have run out, accepting fails again at once.
                 sleep(Duration::from_millis(1)).await;
                 continue;
             };
             let ip = address.ip().to_canonical();
-            let Some(connection) = self.peers.admit(ip, is_trusted(ip)) else { continue };
+            let Some(connection) = self.peers.admit(ip, is_trusted(ip)) else {
+                continue;
+            };
             let (tls, routes, peers) = (self.tls.clone(), routes.clone(), self.peers.clone());
             let draining = draining.subscribe();
             tokio::spawn(async move {
@@ -84,7 +102,9 @@ async fn open(
     draining: watch::Receiver<()>,
 ) {
     let _ = stream.set_nodelay(true);
-    let Some(tls) = tls else { return converse(stream, routes, connection, draining).await };
+    let Some(tls) = tls else {
+        return converse(stream, routes, connection, draining).await;
+    };
     // rustls asks for 4 KiB at a time, which would be a system call each.
     let stream = BufReader::with_capacity(BUFFER_BYTES / 2, stream);
     match timeout(OPENING_TIMEOUT, tls.accept(stream)).await {
@@ -105,7 +125,9 @@ async fn converse(
         *connection.last_request.lock() = Some(Instant::now());
         connection.is_busy.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(connection.clone());
-        routes.call(request).inspect(|_| connection.is_busy.store(false, Ordering::Relaxed))
+        routes
+            .call(request)
+            .inspect(|_| connection.is_busy.store(false, Ordering::Relaxed))
     });
     let http = hyper::server::conn::http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)
@@ -114,7 +136,12 @@ async fn converse(
     let mut http = std::pin::pin!(http);
 
     let first_request_due = Instant::now() + OPENING_TIMEOUT;
-    let expiry = || connection.last_request.lock().map_or(first_request_due, |last| last + IDLE_TIMEOUT);
+    let expiry = || {
+        connection
+            .last_request
+            .lock()
+            .map_or(first_request_due, |last| last + IDLE_TIMEOUT)
+    };
     let expired = async {
         while Instant::now() < expiry() {
             sleep_until(expiry()).await;
@@ -130,6 +157,10 @@ async fn converse(
         () = expired => return,
         () = dismissed => http.as_mut().graceful_shutdown(),
     }
-    let limit = if connection.last_request.lock().is_some() { DRAIN_TIMEOUT } else { QUIET };
+    let limit = if connection.last_request.lock().is_some() {
+        DRAIN_TIMEOUT
+    } else {
+        QUIET
+    };
     let _ = timeout(limit, http).await;
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor};
+use serde::de::{
+    Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor,
+};
 use serde_json::value::RawValue;
 
 use crate::model::{Operation, Request};
@@ -27,12 +29,20 @@ view! {
 struct Envelope<'a>(Request<'a>);
 
 pub fn parse(body: &[u8]) -> Result<Request<'_>, Invalid> {
-    let text = std::str::from_utf8(body).map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
+    let text =
+        std::str::from_utf8(body).map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
     match parse_json::<Review>(text, "")? {
-        Review { api_version: Some(other), .. } if other != "admission.k8s.io/v1" => {
-            Err(Invalid::new("/apiVersion", format!("expected admission.k8s.io/v1, not {}", quote(&other))))
-        }
-        Review { request: Some(Envelope(request)), .. } => Ok(request),
+        Review {
+            api_version: Some(other),
+            ..
+        } if other != "admission.k8s.io/v1" => Err(Invalid::new(
+            "/apiVersion",
+            format!("expected admission.k8s.io/v1, not {}", quote(&other)),
+        )),
+        Review {
+            request: Some(Envelope(request)),
+            ..
+        } => Ok(request),
         Review { request: None, .. } => Err(Invalid::new("", "the review has no request")),
     }
 }
@@ -56,7 +66,9 @@ enum Slot<'a> {
 impl<'de> Slot<'de> {
     fn next<A: MapAccess<'de>>(map: &mut A, kind: Option<&GroupKind>) -> Result<Self, A::Error> {
         match kind {
-            Some(kind) => map.next_value_seed(ObjectSeed(Kind::new(&kind.group, &kind.kind))).map(Self::Read),
+            Some(kind) => map
+                .next_value_seed(ObjectSeed(Kind::new(&kind.group, &kind.kind)))
+                .map(Self::Read),
             None => map.next_value().map(Self::Early),
         }
     }
@@ -95,7 +107,9 @@ impl<'de> Visitor<'de> for RequestVisitor {
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        let kind = kind.filter(|kind| !kind.kind.is_empty()).ok_or_else(|| Error::missing_field("kind"))?;
+        let kind = kind
+            .filter(|kind| !kind.kind.is_empty())
+            .ok_or_else(|| Error::missing_field("kind"))?;
         if request.uid.is_empty() {
             return Err(Error::missing_field("uid"));
         }
@@ -103,11 +117,18 @@ impl<'de> Visitor<'de> for RequestVisitor {
             "CREATE" => Operation::Create,
             "UPDATE" => Operation::Update,
             "DELETE" | "CONNECT" => Operation::Other,
-            other => return Err(Error::custom(format_args!("{} is no operation", quote(other)))),
+            other => {
+                return Err(Error::custom(format_args!(
+                    "{} is no operation",
+                    quote(other)
+                )));
+            }
         };
         (request.group, request.kind) = (kind.group, kind.kind);
         request.object = object.finish(request.kind())?;
-        request.old_object = old_object.finish(request.kind())?.filter(|_| request.operation == Operation::Update);
+        request.old_object = old_object
+            .finish(request.kind())?
+            .filter(|_| request.operation == Operation::Update);
         Ok(request)
     }
 }
@@ -115,8 +136,11 @@ impl<'de> Visitor<'de> for RequestVisitor {
 /// The `uid` of a review that is wrong or cut short, so that it can still be answered.
 pub fn salvage_uid(body: &[u8]) -> Option<String> {
     let mut uid = None;
-    let _ = Search { path: &["request", "uid"], found: &mut uid }
-        .deserialize(&mut serde_json::Deserializer::from_slice(body));
+    let _ = Search {
+        path: &["request", "uid"],
+        found: &mut uid,
+    }
+    .deserialize(&mut serde_json::Deserializer::from_slice(body));
     uid.filter(|uid: &String| !uid.is_empty())
 }
 
@@ -149,7 +173,10 @@ impl<'de> Visitor<'de> for Search<'_> {
         while let Some(key) = map.next_key::<Text>()? {
             match self.path.split_first() {
                 Some((wanted, path)) if key == *wanted => {
-                    return map.next_value_seed(Search { path, found: self.found });
+                    return map.next_value_seed(Search {
+                        path,
+                        found: self.found,
+                    });
                 }
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }

@@ -22,7 +22,9 @@ use crate::rules::ownership::rule_id;
 type Label = [(&'static str, String); 1];
 type Latencies = Family<[(&'static str, &'static str); 1], Histogram, fn() -> Histogram>;
 
-const BUCKETS: [f64; 11] = [0.000_1, 0.000_25, 0.001, 0.002_5, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
+const BUCKETS: [f64; 11] = [
+    0.000_1, 0.000_25, 0.001, 0.002_5, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0,
+];
 
 pub struct Metrics {
     registry: Registry,
@@ -53,8 +55,14 @@ impl Metrics {
         let requests = Family::<[(&str, &str); 2], Counter>::default();
         let latencies = Latencies::new_with_constructor(|| Histogram::new(BUCKETS));
         let endpoint = |phase: Phase| {
-            let counter = |result| requests.get_or_create(&[("phase", phase.as_str()), ("result", result)]).clone();
-            let latency = latencies.get_or_create(&[("phase", phase.as_str())]).clone();
+            let counter = |result| {
+                requests
+                    .get_or_create(&[("phase", phase.as_str()), ("result", result)])
+                    .clone()
+            };
+            let latency = latencies
+                .get_or_create(&[("phase", phase.as_str())])
+                .clone();
             Endpoint {
                 allowed: counter("allowed"),
                 denied: counter("denied"),
@@ -79,41 +87,83 @@ impl Metrics {
         };
         let (registry, ledger) = (&mut metrics.registry, &metrics.ledger);
         registry.register("requests", "Admission requests", requests);
-        registry.register("request_duration_seconds", "Time from a request's headers to its decision", latencies);
-        registry.register("denials", "Denied requests, by rule", metrics.denials.clone());
-        registry.register("warnings", "Requests with a warning, by rule", metrics.warnings.clone());
+        registry.register(
+            "request_duration_seconds",
+            "Time from a request's headers to its decision",
+            latencies,
+        );
+        registry.register(
+            "denials",
+            "Denied requests, by rule",
+            metrics.denials.clone(),
+        );
+        registry.register(
+            "warnings",
+            "Requests with a warning, by rule",
+            metrics.warnings.clone(),
+        );
         registry.register("strips", "Fields stripped", metrics.strips.clone());
         registry.register(
             "certificate_expiry_timestamp_seconds",
             "When the serving certificate expires",
             metrics.certificate_expiry.clone(),
         );
-        registry.register("watch_healthy", "Whether every watch of a resource works", metrics.watches.clone());
-        registry.register("watch_lists", "Full lists that watches have made", metrics.lists.clone());
+        registry.register(
+            "watch_healthy",
+            "Whether every watch of a resource works",
+            metrics.watches.clone(),
+        );
+        registry.register(
+            "watch_lists",
+            "Full lists that watches have made",
+            metrics.lists.clone(),
+        );
         registry.register(
             "duplicate_owners",
             "Claims whose key has another holder too, by rule",
             metrics.duplicates.clone(),
         );
-        registry.register("unreadable_objects", "Watched objects that can't be read", metrics.unreadable.clone());
+        registry.register(
+            "unreadable_objects",
+            "Watched objects that can't be read",
+            metrics.unreadable.clone(),
+        );
         registry.register(
             "refused_callers",
             "Reviews refused as they came from a tenant's pod",
             metrics.refused_callers.clone(),
         );
-        registry.register("ledger_writes", "Writes to the ledger's shards", ledger.writes.clone());
-        registry.register("ledger_retries", "Such writes that another replica got in ahead of", ledger.retries.clone());
+        registry.register(
+            "ledger_writes",
+            "Writes to the ledger's shards",
+            ledger.writes.clone(),
+        );
+        registry.register(
+            "ledger_retries",
+            "Such writes that another replica got in ahead of",
+            ledger.retries.clone(),
+        );
         registry.register(
             "ledger_failures",
             "Batches of edits, sweeps and reads of a holder that failed",
             ledger.failures.clone(),
         );
-        registry.register("ledger_sweeps", "Sweeps of the ledger", ledger.sweeps.clone());
-        registry.register("ledger_entries", "Entries at the last sweep", ledger.entries.clone());
+        registry.register(
+            "ledger_sweeps",
+            "Sweeps of the ledger",
+            ledger.sweeps.clone(),
+        );
+        registry.register(
+            "ledger_entries",
+            "Entries at the last sweep",
+            ledger.entries.clone(),
+        );
         // A counter that appears only with its first event hides that event from `rate`.
         for rule in catalog::all() {
             for family in [&metrics.denials, &metrics.warnings] {
-                family.get_or_create(&[("rule", rule.id.to_owned())]).inc_by(0);
+                family
+                    .get_or_create(&[("rule", rule.id.to_owned())])
+                    .inc_by(0);
             }
         }
         metrics
@@ -121,16 +171,26 @@ impl Metrics {
 
     /// `None` stands for a request that got no review back.
     pub fn observe(&self, phase: Phase, decision: Option<&Decision>, elapsed: Duration) {
-        let endpoint = if phase == Phase::Mutate { &self.mutate } else { &self.validate };
+        let endpoint = if phase == Phase::Mutate {
+            &self.mutate
+        } else {
+            &self.validate
+        };
         endpoint.latency.observe(elapsed.as_secs_f64());
         let Some(decision) = decision else {
             endpoint.unreadable.inc();
             return;
         };
-        if decision.is_allowed() { &endpoint.allowed } else { &endpoint.denied }.inc();
-        for (family, rules) in
-            [(&self.denials, rule_ids(decision.errors())), (&self.warnings, rule_ids(decision.warnings()))]
-        {
+        if decision.is_allowed() {
+            &endpoint.allowed
+        } else {
+            &endpoint.denied
+        }
+        .inc();
+        for (family, rules) in [
+            (&self.denials, rule_ids(decision.errors())),
+            (&self.warnings, rule_ids(decision.warnings())),
+        ] {
             for rule in rules {
                 family.get_or_create(&[("rule", rule.to_owned())]).inc();
             }
@@ -139,12 +199,23 @@ impl Metrics {
     }
 
     pub fn render(&self, resolver: &Resolver, backend: Option<&Backend>) -> String {
-        let expiry = resolver.expires().and_then(|time| time.as_secs().try_into().ok());
+        let expiry = resolver
+            .expires()
+            .and_then(|time| time.as_secs().try_into().ok());
         self.certificate_expiry.set(expiry.unwrap_or(0));
         if let Some(backend) = backend {
             set_all(&self.watches, "resource", watch_health(backend));
-            set_all(&self.duplicates, "rule", backend.with_facts(duplicate_owners));
-            self.unreadable.set(backend.with_facts(|facts| facts.unreadable().count()).try_into().unwrap_or(i64::MAX));
+            set_all(
+                &self.duplicates,
+                "rule",
+                backend.with_facts(duplicate_owners),
+            );
+            self.unreadable.set(
+                backend
+                    .with_facts(|facts| facts.unreadable().count())
+                    .try_into()
+                    .unwrap_or(i64::MAX),
+            );
         }
         let mut text = String::new();
         // Writing to a String can't fail.
@@ -163,16 +234,29 @@ fn watch_health(backend: &Backend) -> BTreeMap<String, i64> {
     let mut by_resource = BTreeMap::new();
     for (feed, health) in backend.watches() {
         let is_healthy = health.has_listed() && health.problem().is_none();
-        *by_resource.entry(feed.selection.resource.to_string()).or_insert(1) &= i64::from(is_healthy);
+        *by_resource
+            .entry(feed.selection.resource.to_string())
+            .or_insert(1) &= i64::from(is_healthy);
     }
     by_resource
 }
 
 fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {
-    let configured = facts.settings.ownership.rules.iter().map(|rule| &*rule.name);
-    let mut by_rule: BTreeMap<&str, i64> = configured.chain([eck::RULE, RANGE_RULE]).map(|rule| (rule, 0)).collect();
+    let configured = facts
+        .settings
+        .ownership
+        .rules
+        .iter()
+        .map(|rule| &*rule.name);
+    let mut by_rule: BTreeMap<&str, i64> = configured
+        .chain([eck::RULE, RANGE_RULE])
+        .map(|rule| (rule, 0))
+        .collect();
     for (claim, _) in facts.owners.duplicates() {
         *by_rule.entry(&claim.rule).or_default() += 1;
     }
-    by_rule.into_iter().map(|(rule, count)| (rule_id(rule).to_string(), count)).collect()
+    by_rule
+        .into_iter()
+        .map(|(rule, count)| (rule_id(rule).to_string(), count))
+        .collect()
 }

@@ -66,8 +66,10 @@ struct State {
 impl State {
     /// Why this replica should get no requests.
     fn pending(&self) -> Vec<String> {
-        let mut reasons =
-            self.backend.get().map_or_else(|| vec![format!("platform: {}", self.discovery.lock())], Backend::pending);
+        let mut reasons = self.backend.get().map_or_else(
+            || vec![format!("platform: {}", self.discovery.lock())],
+            Backend::pending,
+        );
         reasons.extend(self.resolver.pending());
         reasons.extend(self.is_stopping().then(|| "shutting down".to_owned()));
         reasons
@@ -81,9 +83,15 @@ impl State {
 pub async fn serve(options: Options) -> anyhow::Result<()> {
     let (certs, shutdown_delay) = match &options.backing {
         Backing::Cluster(config) => (config.certs.clone(), config.shutdown_delay),
-        Backing::Standalone(offline) => (offline.facts.settings.certs.clone(), offline.facts.settings.shutdown_delay),
+        Backing::Standalone(offline) => (
+            offline.facts.settings.certs.clone(),
+            offline.facts.settings.shutdown_delay,
+        ),
     };
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let state = Arc::new(State {
         backend: OnceLock::new(),
         discovery: Mutex::new("asking the API server".to_owned()),
@@ -93,11 +101,24 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         tasks: Tasks::default(),
         is_stopping: AtomicBool::new(false),
     });
-    let tls = state.resolver.clone().into_server_config(certs.client_ca.as_deref())?;
-    let (https, admin) = (bind(&options.listen).await?, bind(&options.admin_listen).await?);
+    let tls = state
+        .resolver
+        .clone()
+        .into_server_config(certs.client_ca.as_deref())?;
+    let (https, admin) = (
+        bind(&options.listen).await?,
+        bind(&options.admin_listen).await?,
+    );
     tracing::info!(https = %https.local_addr()?, admin = %admin.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    let (https, admin) = (Listener::new(https, Some(tls), WEBHOOK_LIMITS), Listener::new(admin, None, ADMIN_LIMITS));
-    tokio::spawn(admin.serve(admin::routes(state.clone()), |_| false, std::future::pending()));
+    let (https, admin) = (
+        Listener::new(https, Some(tls), WEBHOOK_LIMITS),
+        Listener::new(admin, None, ADMIN_LIMITS),
+    );
+    tokio::spawn(admin.serve(
+        admin::routes(state.clone()),
+        |_| false,
+        std::future::pending(),
+    ));
 
     let stop = async {
         // A pod is taken out of its Service only after the signal, so requests keep coming for a while.
@@ -114,7 +135,9 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
     tracing::info!("ready");
     let callers = state.backend.get().and_then(Backend::callers);
     let is_trusted = |ip| callers.is_some_and(|callers| callers.was_trusted(ip));
-    https.serve(admission::routes(&state), is_trusted, stop).await;
+    https
+        .serve(admission::routes(&state), is_trusted, stop)
+        .await;
     Ok(())
 }
 
@@ -122,7 +145,10 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
 async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> anyhow::Result<()> {
     let issues_own = cert_dir.is_none();
     if let Some(directory) = cert_dir {
-        state.tasks.spawn("the reader of the certificate files", files::follow(directory, state.resolver.clone()));
+        state.tasks.spawn(
+            "the reader of the certificate files",
+            files::follow(directory, state.resolver.clone()),
+        );
     }
     let backend = match backing {
         Backing::Standalone(offline) => Backend::Standalone(offline),
@@ -135,19 +161,34 @@ async fn start(state: &State, backing: Backing, cert_dir: Option<PathBuf>) -> an
                 .await
                 .context("can't find a cluster; to run without one, pass --standalone")?;
             if issues_own {
-                state.tasks.spawn_all(Reconciler::new(api.clone(), &config, state.resolver.clone()).tasks());
+                state.tasks.spawn_all(
+                    Reconciler::new(api.clone(), &config, state.resolver.clone()).tasks(),
+                );
             }
             discover_platform(state, &api, &mut config).await?;
             config.exempt(api.own_namespace());
-            Backend::live(api, Settings::resolve(*config, Origin::Cluster), &state.metrics, &state.tasks)
+            Backend::live(
+                api,
+                Settings::resolve(*config, Origin::Cluster),
+                &state.metrics,
+                &state.tasks,
+            )
         }
     };
     state.backend.get_or_init(|| backend);
-    while state.backend.get().is_some_and(|backend| !backend.pending().is_empty()) || state.resolver.pending().is_some()
+    while state
+        .backend
+        .get()
+        .is_some_and(|backend| !backend.pending().is_empty())
+        || state.resolver.pending().is_some()
     {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    state.backend.get().iter().for_each(|backend| backend.start_sweeping(&state.tasks));
+    state
+        .backend
+        .get()
+        .iter()
+        .for_each(|backend| backend.start_sweeping(&state.tasks));
     Ok(())
 }
 
@@ -165,14 +206,19 @@ async fn discover_platform(state: &State, api: &Api, config: &mut Config) -> any
     };
     tracing::info!(platform = ?config.platform, "connected");
     if config.platform == Platform::Kubernetes
-        && api.platform(Platform::Auto).await.is_ok_and(|found| found == Platform::OpenShift)
+        && api
+            .platform(Platform::Auto)
+            .await
+            .is_ok_and(|found| found == Platform::OpenShift)
     {
         // Otherwise the signs came later than the install, and pod security must not go off for them.
         anyhow::ensure!(
             std::env::var_os(GUESSED_PLATFORM).is_none(),
             "this cluster is OpenShift, but the chart was rendered without it; set config.platform"
         );
-        tracing::error!("this cluster looks like OpenShift, but the config says kubernetes; set config.platform");
+        tracing::error!(
+            "this cluster looks like OpenShift, but the config says kubernetes; set config.platform"
+        );
     }
     Ok(())
 }
@@ -181,8 +227,10 @@ async fn discover_platform(state: &State, api: &Api, config: &mut Config) -> any
 async fn bind(address: &str) -> anyhow::Result<TcpListener> {
     let bound = match address.strip_prefix(':').map(str::parse::<u16>) {
         Some(Ok(port)) => {
-            let everywhere =
-                [(std::net::Ipv6Addr::UNSPECIFIED, port).into(), (std::net::Ipv4Addr::UNSPECIFIED, port).into()];
+            let everywhere = [
+                (std::net::Ipv6Addr::UNSPECIFIED, port).into(),
+                (std::net::Ipv4Addr::UNSPECIFIED, port).into(),
+            ];
             TcpListener::bind::<&[std::net::SocketAddr]>(&everywhere).await
         }
         _ => TcpListener::bind(address).await,

@@ -56,7 +56,10 @@ pub struct Peers {
 
 impl Peers {
     pub fn new(limits: Limits) -> Self {
-        Self { limits, by_address: Mutex::default() }
+        Self {
+            limits,
+            by_address: Mutex::default(),
+        }
     }
 
     /// Takes a new connection in, at the cost of an older one if need be. `None` if there is no room.
@@ -65,16 +68,28 @@ impl Peers {
         let own = peers.get(&ip).map_or(0, |peer| peer.connections.len());
         if !is_trusted && own >= self.limits.connections_of_stranger {
             self.evict_own(&mut peers, ip)?;
-        } else if peers.values().map(|peer| peer.connections.len()).sum::<usize>() >= self.limits.connections {
-            let strangers = peers.iter().filter(|(other, peer)| **other != ip && !peer.is_trusted);
-            let greediest = strangers.map(|(other, peer)| (peer.connections.len(), *other)).max();
+        } else if peers
+            .values()
+            .map(|peer| peer.connections.len())
+            .sum::<usize>()
+            >= self.limits.connections
+        {
+            let strangers = peers
+                .iter()
+                .filter(|(other, peer)| **other != ip && !peer.is_trusted);
+            let greediest = strangers
+                .map(|(other, peer)| (peer.connections.len(), *other))
+                .max();
             match greediest {
                 Some((held, other)) if is_trusted || held > own => evict(&mut peers, other, None)?,
                 _ => self.evict_own(&mut peers, ip)?,
             }
         }
         let peer = peers.entry(ip).or_default();
-        let shared = peer.connections.first().map(|other| other.body_bytes.clone());
+        let shared = peer
+            .connections
+            .first()
+            .map(|other| other.body_bytes.clone());
         let connection = Arc::new(Connection {
             ip,
             body_bytes: shared.unwrap_or_else(|| Arc::new(Semaphore::new(MAX_BYTES_OF_STRANGER))),
@@ -101,18 +116,28 @@ impl Peers {
 /// Closes the connection that a peer has not used for the longest.
 fn evict(peers: &mut HashMap<IpAddr, Peer>, ip: IpAddr, quiet: Option<Duration>) -> Option<()> {
     let may_go = |connection: &&Arc<Connection>| {
-        quiet
-            .is_none_or(|quiet| !connection.is_busy.load(Ordering::Relaxed) && connection.last_used().elapsed() > quiet)
+        quiet.is_none_or(|quiet| {
+            !connection.is_busy.load(Ordering::Relaxed) && connection.last_used().elapsed() > quiet
+        })
     };
-    let oldest = peers.get(&ip)?.connections.iter().filter(may_go).min_by_key(|other| other.last_used())?.clone();
+    let oldest = peers
+        .get(&ip)?
+        .connections
+        .iter()
+        .filter(may_go)
+        .min_by_key(|other| other.last_used())?
+        .clone();
     oldest.evicted.notify_one();
     remove(peers, &oldest);
     Some(())
 }
 
 fn remove(peers: &mut HashMap<IpAddr, Peer>, connection: &Arc<Connection>) {
-    let Some(peer) = peers.get_mut(&connection.ip) else { return };
-    peer.connections.retain(|other| !Arc::ptr_eq(other, connection));
+    let Some(peer) = peers.get_mut(&connection.ip) else {
+        return;
+    };
+    peer.connections
+        .retain(|other| !Arc::ptr_eq(other, connection));
     if peer.connections.is_empty() {
         peers.remove(&connection.ip);
     }

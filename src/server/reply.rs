@@ -65,8 +65,8 @@ struct Audit<'a> {
 
 pub fn encode(uid: &str, phase: Phase, decision: &Decision) -> Vec<u8> {
     let (allowed, operations) = (decision.is_allowed(), decision.patch.operations());
-    let patch =
-        (allowed && !operations.is_empty()).then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
+    let patch = (allowed && !operations.is_empty())
+        .then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
     let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
     let warned = rules(rule_ids(decision.warnings()));
     let (scc, warned, mutate_warned) = match phase {
@@ -88,7 +88,11 @@ pub fn encode(uid: &str, phase: Phase, decision: &Decision) -> Vec<u8> {
             stripped: (decision.stripped > 0).then(|| decision.stripped.to_string()),
         },
     };
-    to_json(&Review { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+    to_json(&Review {
+        api_version: "admission.k8s.io/v1",
+        kind: "AdmissionReview",
+        response,
+    })
 }
 
 fn to_json(value: &impl Serialize) -> Vec<u8> {
@@ -116,17 +120,29 @@ fn status(decision: &Decision) -> Status {
         Class::AlreadyExists => (409, "AlreadyExists"),
         Class::PodSecurity | Class::Tenancy | Class::Ownership => (403, "Forbidden"),
     };
-    let (code, reason) = decision.errors().map(code).min().unwrap_or((403, "Forbidden"));
+    let (code, reason) = decision
+        .errors()
+        .map(code)
+        .min()
+        .unwrap_or((403, "Forbidden"));
     let lines = lines(decision.errors(), MAX_FINDINGS_PER_RULE);
     let mut message = match lines.as_slice() {
         [only] => only.clone(),
-        _ => format!("{}:\n- {}", count(decision.errors().count(), "problem"), lines.join("\n- ")),
+        _ => format!(
+            "{}:\n- {}",
+            count(decision.errors().count(), "problem"),
+            lines.join("\n- ")
+        ),
     };
     if let Some(advice) = &decision.advice {
         message.extend(["\n", &printable(&advice.text)]);
         message.extend(advice.command.iter().flat_map(|command| ["\n  ", command]));
     }
-    Status { code, reason, message }
+    Status {
+        code,
+        reason,
+        message,
+    }
 }
 
 fn warnings(decision: &Decision) -> Vec<String> {

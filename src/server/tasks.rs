@@ -15,7 +15,10 @@ struct Task {
 
 impl Tasks {
     pub fn spawn(&self, name: impl Into<String>, work: impl Future<Output = ()> + Send + 'static) {
-        self.0.lock().push(Task { name: name.into(), handle: tokio::spawn(work) });
+        self.0.lock().push(Task {
+            name: name.into(),
+            handle: tokio::spawn(work),
+        });
     }
 
     pub fn spawn_all(&self, tasks: Vec<crate::k8s::Task>) {
@@ -26,6 +29,11 @@ impl Tasks {
 
     /// The names of those that have ended.
     pub fn dead(&self) -> Vec<String> {
-        self.0.lock().iter().filter(|task| task.handle.is_finished()).map(|task| task.name.clone()).collect()
+        self.0
+            .lock()
+            .iter()
+            .filter(|task| task.handle.is_finished())
+            .map(|task| task.name.clone())
+            .collect()
     }
 }

@@ -52,7 +52,10 @@ impl Certs {
                 // humantime would give whole days as uneven months and years.
                 let days = Some(least.as_secs() / DAY.as_secs())
                     .filter(|days| *days > 0 && least.as_secs().is_multiple_of(DAY.as_secs()));
-                let least = days.map_or_else(|| format_duration(least).to_string(), |days| format!("{days}d"));
+                let least = days.map_or_else(
+                    || format_duration(least).to_string(),
+                    |days| format!("{days}d"),
+                );
                 format!("must be at least {least}, {reason}")
             } else if value > 36_500 * DAY {
                 "must be at most 100 years".to_owned()
@@ -62,10 +65,26 @@ impl Certs {
             Err(Invalid::new(format!("/certs/{key}"), problem))
         };
         let reason = "so that API servers can see a new CA";
-        require("settleTime", self.settle_time, Duration::from_secs(1), reason)?;
+        require(
+            "settleTime",
+            self.settle_time,
+            Duration::from_secs(1),
+            reason,
+        )?;
         let reason = "four times settleTime, so that every replica has a new leaf in time";
-        require("leafLifetime", self.leaf_lifetime, 4 * self.settle_time, reason)?;
-        let reason = "twice leafLifetime, so that a CA can be replaced while its last leaf is valid";
-        require("caLifetime", self.ca_lifetime, 2 * self.leaf_lifetime, reason)
+        require(
+            "leafLifetime",
+            self.leaf_lifetime,
+            4 * self.settle_time,
+            reason,
+        )?;
+        let reason =
+            "twice leafLifetime, so that a CA can be replaced while its last leaf is valid";
+        require(
+            "caLifetime",
+            self.ca_lifetime,
+            2 * self.leaf_lifetime,
+            reason,
+        )
     }
 }

@@ -8,7 +8,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Certs, Ownership, OwnershipRule, Resource, Workload, read_settings, sccs, schema, validate};
+use super::{
+    Certs, Ownership, OwnershipRule, Resource, Workload, read_settings, sccs, schema, validate,
+};
 use crate::model::formats::{CopiedLabel, DnsLabel, DurationText, NamespaceOrPrefix, UserName};
 use crate::model::{Grant, Mode, Platform, Scc, Strip, Strippable, names};
 use crate::object::{Invalid, json};
@@ -91,7 +93,14 @@ pub struct Mistakes(pub Vec<ReadError>);
 
 impl std::fmt::Display for Mistakes {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(" | "))
+        formatter.write_str(
+            &self
+                .0
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" | "),
+        )
     }
 }
 
@@ -149,14 +158,18 @@ impl Config {
         let mut config: Self = read.map_err(Mistakes)?;
         config.sccs.splice(..0, standard);
         config.built_in_workloads = builtin.workloads;
-        config.exempt_namespaces.get_or_insert(values.exempt_namespaces);
+        config
+            .exempt_namespaces
+            .get_or_insert(values.exempt_namespaces);
         config.tenancy.resources.get_or_insert(builtin.labelled);
         config.ownership.add_builtin(builtin.hive, builtin.tapms);
         Ok(config)
     }
 
     pub fn exempt(&mut self, namespace: &str) {
-        self.exempt_namespaces.get_or_insert_default().push(namespace.to_owned());
+        self.exempt_namespaces
+            .get_or_insert_default()
+            .push(namespace.to_owned());
     }
 }
 
@@ -166,11 +179,19 @@ fn embedded<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
 }
 
 /// Adds the mistakes that the schema can't see. The chart's `_checks.tpl` finds the same ones.
-fn check_relations(config: &Value, builtin: &Builtin, standard: &[Scc], mistakes: &mut Vec<Invalid>) {
+fn check_relations(
+    config: &Value,
+    builtin: &Builtin,
+    standard: &[Scc],
+    mistakes: &mut Vec<Invalid>,
+) {
     sccs::check(config, standard, mistakes);
     for (index, sidecar) in json::items(config, "/sidecars").iter().enumerate() {
         if sidecar["uid"] == 0 {
-            mistakes.push(Invalid::new(format!("/sidecars/{index}/uid"), "a sidecar can't be root"));
+            mistakes.push(Invalid::new(
+                format!("/sidecars/{index}/uid"),
+                "a sidecar can't be root",
+            ));
         }
     }
     if let Some(ownership) = valid_section::<Ownership>(config, "/ownership", mistakes) {
@@ -182,8 +203,15 @@ fn check_relations(config: &Value, builtin: &Builtin, standard: &[Scc], mistakes
 }
 
 /// The section at a pointer, unless it is absent or the schema has found a mistake in it.
-fn valid_section<T: DeserializeOwned>(config: &Value, pointer: &str, mistakes: &[Invalid]) -> Option<T> {
-    if mistakes.iter().any(|mistake| mistake.path.split('/').nth(1) == pointer.strip_prefix('/')) {
+fn valid_section<T: DeserializeOwned>(
+    config: &Value,
+    pointer: &str,
+    mistakes: &[Invalid],
+) -> Option<T> {
+    if mistakes
+        .iter()
+        .any(|mistake| mistake.path.split('/').nth(1) == pointer.strip_prefix('/'))
+    {
         return None;
     }
     T::deserialize(config.pointer(pointer)?).ok()

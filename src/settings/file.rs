@@ -16,9 +16,14 @@ pub fn read_settings<T: DeserializeOwned, U>(
     let read = || {
         let mut root = only_document(&file.text)?;
         drop_nulls(&mut root);
-        let json = if root.is_null() { "{}".to_owned() } else { root.to_json() };
+        let json = if root.is_null() {
+            "{}".to_owned()
+        } else {
+            root.to_json()
+        };
         let settings = parse(&json, "").and_then(finish);
-        settings.map_err(|invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string()))
+        settings
+            .map_err(|invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string()))
     };
     read().map_err(|problem| file.locate(&problem))
 }
@@ -38,8 +43,10 @@ impl SourceFile {
             if root.is_null() {
                 return parse("{}", "").map_err(|invalid| vec![invalid]);
             }
-            let tree =
-                |node: &Node| serde_json::to_value(node).map_err(|error| vec![Invalid::new("", error.to_string())]);
+            let tree = |node: &Node| {
+                serde_json::to_value(node)
+                    .map_err(|error| vec![Invalid::new("", error.to_string())])
+            };
             let mistakes = check(&tree(&root)?, &tree(&without_nulls)?);
             if !mistakes.is_empty() {
                 return Err(mistakes);
@@ -47,10 +54,19 @@ impl SourceFile {
             parse(&without_nulls.to_json(), "").map_err(|invalid| vec![invalid])
         };
         read().map_err(|mistakes| {
-            let place = |invalid: &Invalid| Problem::new(root.locate(&invalid.path).start, invalid.to_string());
-            let mut problems: Vec<Problem> = mistakes.iter().take(MAX_REPORTED_MISTAKES).map(place).collect();
+            let place = |invalid: &Invalid| {
+                Problem::new(root.locate(&invalid.path).start, invalid.to_string())
+            };
+            let mut problems: Vec<Problem> = mistakes
+                .iter()
+                .take(MAX_REPORTED_MISTAKES)
+                .map(place)
+                .collect();
             problems.sort_by_key(|problem| problem.offset);
-            problems.iter().map(|problem| self.locate(problem)).collect()
+            problems
+                .iter()
+                .map(|problem| self.locate(problem))
+                .collect()
         })
     }
 }

@@ -44,7 +44,10 @@ pub enum Feed {
 impl Feed {
     /// Whether its objects hold keys.
     pub fn is_ownership(self) -> bool {
-        matches!(self, Self::Claims | Self::EckOperators(_) | Self::EckConfigs)
+        matches!(
+            self,
+            Self::Claims | Self::EckOperators(_) | Self::EckConfigs
+        )
     }
 }
 
@@ -58,7 +61,10 @@ pub struct Watch {
 }
 
 #[derive(Debug)]
-#[expect(clippy::struct_excessive_bools, reason = "these are the table's columns")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "these are the table's columns"
+)]
 pub struct KindRow {
     pub resource: Resource,
     pub is_cluster_scoped: bool,
@@ -96,7 +102,10 @@ impl KindRow {
     fn feed(&mut self, feed: Feed, is_watched: bool) -> &mut Self {
         self.feeds.push(feed);
         if is_watched {
-            self.watches.push(Watch { feeds: vec![feed], ..Watch::default() });
+            self.watches.push(Watch {
+                feeds: vec![feed],
+                ..Watch::default()
+            });
         }
         self
     }
@@ -136,7 +145,9 @@ impl Kinds {
 
     /// Every workload, and then pods, so that an owner is seen before what it owns.
     pub fn with_pods(&self) -> impl Iterator<Item = &KindRow> {
-        self.rows().filter(|row| row.is_workload()).chain(self.get(Kind::POD))
+        self.rows()
+            .filter(|row| row.is_workload())
+            .chain(self.get(Kind::POD))
     }
 
     pub fn feeds(&self, kind: Kind) -> &[Feed] {
@@ -148,12 +159,18 @@ impl Kinds {
     }
 
     pub fn is_cluster_scoped(&self, kind: Kind) -> bool {
-        CLUSTER_SCOPED.contains(&kind.name) || self.get(kind).is_some_and(|row| row.is_cluster_scoped)
+        CLUSTER_SCOPED.contains(&kind.name)
+            || self.get(kind).is_some_and(|row| row.is_cluster_scoped)
     }
 
     fn add_workloads(&mut self, config: &Config) {
-        let built_in = config.built_in_workloads.iter().map(|workload| (workload, true));
-        for (workload, is_built_in) in built_in.chain(config.workloads.iter().map(|workload| (workload, false))) {
+        let built_in = config
+            .built_in_workloads
+            .iter()
+            .map(|workload| (workload, true));
+        for (workload, is_built_in) in
+            built_in.chain(config.workloads.iter().map(|workload| (workload, false)))
+        {
             let row = self.row(workload.resource());
             row.has_unproven_paths |= !is_built_in && row.pod_paths.is_empty();
             row.is_labelled = true;
@@ -174,7 +191,11 @@ impl Kinds {
                 None => {
                     row.feeds.push(Feed::Claims);
                     let namespace = source.namespace.clone();
-                    row.watches.push(Watch { feeds: vec![Feed::Claims], namespace, ..Watch::default() });
+                    row.watches.push(Watch {
+                        feeds: vec![Feed::Claims],
+                        namespace,
+                        ..Watch::default()
+                    });
                 }
                 Some(watch) if watch.namespace != source.namespace => watch.namespace = None,
                 Some(_) => {}
@@ -186,11 +207,16 @@ impl Kinds {
         // A namespace holds its block of IDs as a key.
         let namespaces = self.named(Kind::NAMESPACE);
         namespaces.feeds = vec![Feed::Namespaces, Feed::Claims];
-        namespaces.watches = vec![Watch { feeds: namespaces.feeds.clone(), ..Watch::default() }];
+        namespaces.watches = vec![Watch {
+            feeds: namespaces.feeds.clone(),
+            ..Watch::default()
+        }];
         namespaces.is_looked_up = true;
         self.named(Kind::CLUSTER_ROLE).feed(Feed::Roles, true);
-        self.named(Kind::CLUSTER_ROLE_BINDING).feed(Feed::Bindings, true);
-        self.named(Kind::SCC).feed(Feed::Sccs, profile.watches_sccs());
+        self.named(Kind::CLUSTER_ROLE_BINDING)
+            .feed(Feed::Bindings, true);
+        self.named(Kind::SCC)
+            .feed(Feed::Sccs, profile.watches_sccs());
         if profile.counts_role_bindings() {
             self.named(Kind::ROLE).feed(Feed::Roles, true);
             self.named(Kind::ROLE_BINDING).feed(Feed::Bindings, true);
@@ -208,27 +234,40 @@ impl Kinds {
                 labels: Some(selector),
                 ..Watch::default()
             };
-            self.named(kind).feed(Feed::EckOperators(""), false).watches.extend(eck::OPERATOR_SELECTORS.map(watch));
+            self.named(kind)
+                .feed(Feed::EckOperators(""), false)
+                .watches
+                .extend(eck::OPERATOR_SELECTORS.map(watch));
         }
         let config_maps = self.named(Kind::CONFIG_MAP);
         if !config_maps.is_read_whole() {
             config_maps.matters_with = Some(eck::CONFIG_POINTER);
         }
         let name = Some(config.ownership.eck_config_map.clone());
-        config_maps.feed(Feed::EckConfigs, false).watches.push(Watch {
-            feeds: vec![Feed::EckConfigs],
-            name,
-            ..Watch::default()
-        });
+        config_maps
+            .feed(Feed::EckConfigs, false)
+            .watches
+            .push(Watch {
+                feeds: vec![Feed::EckConfigs],
+                name,
+                ..Watch::default()
+            });
     }
 
     fn named(&mut self, kind: Kind) -> &mut KindRow {
         self.row(Resource::builtin(kind))
     }
 
-    #[expect(clippy::indexing_slicing, reason = "the index is that of a row that was just found or added")]
+    #[expect(
+        clippy::indexing_slicing,
+        reason = "the index is that of a row that was just found or added"
+    )]
     fn row(&mut self, resource: Resource) -> &mut KindRow {
-        let index = self.0.iter().position(|row| row.resource.kind() == resource.kind()).unwrap_or(self.0.len());
+        let index = self
+            .0
+            .iter()
+            .position(|row| row.resource.kind() == resource.kind())
+            .unwrap_or(self.0.len());
         if index == self.0.len() {
             self.0.push(KindRow {
                 is_cluster_scoped: CLUSTER_SCOPED.contains(&resource.kind.as_str()),

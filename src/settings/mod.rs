@@ -54,7 +54,11 @@ pub struct Settings {
 impl Settings {
     /// The caller has asked the cluster for the platform, if there is one. `auto` means Kubernetes here.
     pub fn resolve(config: Config, assumptions: impl Into<Assumptions>) -> Arc<Self> {
-        let profile = Profile::new(config.platform, !config.namespaces.is_empty(), assumptions.into());
+        let profile = Profile::new(
+            config.platform,
+            !config.namespaces.is_empty(),
+            assumptions.into(),
+        );
         let kinds = Kinds::new(&config, &profile);
         let mut exempt = config.exempt_namespaces.unwrap_or_default();
         exempt.extend(SYSTEM_NAMESPACES.map(str::to_owned));
@@ -85,6 +89,8 @@ impl Settings {
         if self.profile.is_scoped() {
             return !self.namespaces.iter().any(|listed| listed == namespace);
         }
-        self.exempt.iter().any(|pattern| matches_prefix_pattern(pattern, namespace))
+        self.exempt
+            .iter()
+            .any(|pattern| matches_prefix_pattern(pattern, namespace))
     }
 }

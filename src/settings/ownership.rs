@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::Resource;
 use crate::model::eck;
 use crate::model::formats::{
-    ApiGroup, ApiVersion, DnsLabel, DnsSubdomain, DurationText, KeyTemplateText, KindName, ResourceName, RuleName,
-    UserName,
+    ApiGroup, ApiVersion, DnsLabel, DnsSubdomain, DurationText, KeyTemplateText, KindName,
+    ResourceName, RuleName, UserName,
 };
 use crate::model::{Action, KeyTemplate, RESERVED_RULE_NAMES};
 use crate::object::{Invalid, Kind};
@@ -86,7 +86,10 @@ impl Source {
     }
 
     pub fn resource(&self) -> Resource {
-        Resource { version: self.version.clone(), ..Resource::new(self.kind(), &self.resource) }
+        Resource {
+            version: self.version.clone(),
+            ..Resource::new(self.kind(), &self.resource)
+        }
     }
 }
 
@@ -106,7 +109,11 @@ impl Default for Ownership {
 }
 
 impl Ownership {
-    pub(super) fn add_builtin(&mut self, mut hive: Vec<OwnershipRule>, mut tapms: Vec<OwnershipRule>) {
+    pub(super) fn add_builtin(
+        &mut self,
+        mut hive: Vec<OwnershipRule>,
+        mut tapms: Vec<OwnershipRule>,
+    ) {
         for user in hive.iter_mut().flat_map(|rule| &mut rule.warn_users) {
             *user = user.replace(":hive:", &format!(":{}:", self.hive_namespace));
         }
@@ -114,31 +121,52 @@ impl Ownership {
             source.namespace = Some(self.tapms_namespace.clone());
         }
         let switched = |rules: Vec<OwnershipRule>, switch: Action| {
-            rules.into_iter().map(move |rule| OwnershipRule { action: rule.action.min(switch), ..rule })
+            rules.into_iter().map(move |rule| OwnershipRule {
+                action: rule.action.min(switch),
+                ..rule
+            })
         };
-        self.rules.splice(..0, switched(hive, self.hive).chain(switched(tapms, self.tapms)));
+        self.rules.splice(
+            ..0,
+            switched(hive, self.hive).chain(switched(tapms, self.tapms)),
+        );
         self.rules.retain(|rule| rule.action != Action::Off);
     }
 
     pub fn action_of(&self, rule: &str) -> Option<Action> {
-        let configured = self.rules.iter().find(|other| *other.name == *rule).map(|rule| rule.action);
+        let configured = self
+            .rules
+            .iter()
+            .find(|other| *other.name == *rule)
+            .map(|rule| rule.action);
         configured.or((rule == eck::RULE).then_some(self.eck))
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (&OwnershipRule, &Source)> {
-        self.rules.iter().flat_map(|rule| rule.sources.iter().map(move |source| (rule, source)))
+        self.rules
+            .iter()
+            .flat_map(|rule| rule.sources.iter().map(move |source| (rule, source)))
     }
 
     /// What the schema can't say. The chart's `_checks.tpl` says it too.
-    pub(super) fn check<'a>(&'a self, builtin: impl Iterator<Item = &'a OwnershipRule>) -> Vec<Invalid> {
+    pub(super) fn check<'a>(
+        &'a self,
+        builtin: impl Iterator<Item = &'a OwnershipRule>,
+    ) -> Vec<Invalid> {
         let mut mistakes = Vec::new();
         if !(Duration::from_secs(1)..=Duration::from_hours(1)).contains(&self.request_limit) {
-            mistakes.push(Invalid::new("/ownership/requestLimit", "must be from 1s to 1h"));
+            mistakes.push(Invalid::new(
+                "/ownership/requestLimit",
+                "must be from 1s to 1h",
+            ));
         }
         let mut earlier: Vec<&OwnershipRule> = builtin.collect();
         for (index, rule) in self.rules.iter().enumerate() {
             rule.check(&earlier, |field, problem| {
-                mistakes.push(Invalid::new(format!("/ownership/rules/{index}/{field}"), problem));
+                mistakes.push(Invalid::new(
+                    format!("/ownership/rules/{index}/{field}"),
+                    problem,
+                ));
             });
             earlier.push(rule);
         }
@@ -148,8 +176,13 @@ impl Ownership {
 
 impl OwnershipRule {
     fn check(&self, earlier: &[&Self], mut report: impl FnMut(&str, &str)) {
-        if RESERVED_RULE_NAMES.contains(&&*self.name) || earlier.iter().any(|rule| rule.name == self.name) {
-            report("name", &format!("another rule is named {}", quote(&self.name)));
+        if RESERVED_RULE_NAMES.contains(&&*self.name)
+            || earlier.iter().any(|rule| rule.name == self.name)
+        {
+            report(
+                "name",
+                &format!("another rule is named {}", quote(&self.name)),
+            );
         }
         if self.sources.is_empty() {
             report("sources", "a rule needs a source");
@@ -159,15 +192,23 @@ impl OwnershipRule {
                 report(&format!("sources/{index}/keys"), "a source needs a key");
             }
             if source.kind() == Kind::POD {
-                report(&format!("sources/{index}/kind"), "pods can't hold keys; put the rule on their workload");
+                report(
+                    &format!("sources/{index}/kind"),
+                    "pods can't hold keys; put the rule on their workload",
+                );
             }
-            let mut others = earlier.iter().flat_map(|rule| &rule.sources).chain(self.sources.iter().take(index));
+            let mut others = earlier
+                .iter()
+                .flat_map(|rule| &rule.sources)
+                .chain(self.sources.iter().take(index));
             let differs = |other: &Source| {
                 other.kind() == source.kind()
-                    && (other.resource() != source.resource() || other.cluster_scoped != source.cluster_scoped)
+                    && (other.resource() != source.resource()
+                        || other.cluster_scoped != source.cluster_scoped)
             };
             if others.any(differs) {
-                let problem = "another source of this kind has a different resource, version or scope";
+                let problem =
+                    "another source of this kind has a different resource, version or scope";
                 report(&format!("sources/{index}/kind"), problem);
             }
         }

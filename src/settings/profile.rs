@@ -25,7 +25,11 @@ pub struct Assumptions {
 
 impl From<Origin> for Assumptions {
     fn from(origin: Origin) -> Self {
-        Self { origin, uid_range: None, is_stock: false }
+        Self {
+            origin,
+            uid_range: None,
+            is_stock: false,
+        }
     }
 }
 
@@ -110,19 +114,31 @@ impl Profile {
     }
 
     pub fn mode_when_unlabelled(&self) -> Mode {
-        if self.is_scoped || self.is_from_files() { Mode::Enforce } else { Mode::Warn }
+        if self.is_scoped || self.is_from_files() {
+            Mode::Enforce
+        } else {
+            Mode::Warn
+        }
     }
 }
 
 /// The situation itself.
 impl Profile {
     pub(super) fn new(platform: Platform, is_scoped: bool, assumptions: Assumptions) -> Self {
-        Self { is_openshift: platform == Platform::OpenShift, is_scoped, assumptions }
+        Self {
+            is_openshift: platform == Platform::OpenShift,
+            is_scoped,
+            assumptions,
+        }
     }
 
     /// For messages.
     pub fn platform(&self) -> Platform {
-        if self.is_openshift { Platform::OpenShift } else { Platform::Kubernetes }
+        if self.is_openshift {
+            Platform::OpenShift
+        } else {
+            Platform::Kubernetes
+        }
     }
 
     /// It serves a list of namespaces, with rights in those alone.

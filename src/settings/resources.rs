@@ -26,13 +26,25 @@ pub struct Resource {
 
 impl Resource {
     pub fn new(kind: Kind, plural: &str) -> Self {
-        Self { group: kind.group.into(), kind: kind.name.into(), plural: plural.into(), version: None }
+        Self {
+            group: kind.group.into(),
+            kind: kind.name.into(),
+            plural: plural.into(),
+            version: None,
+        }
     }
 
     /// The resource of a kind that the code names, all of which have regular plurals.
     pub fn builtin(kind: Kind) -> Self {
         let singular = kind.name.to_lowercase();
-        Self::new(kind, &if singular.ends_with('s') { singular } else { singular + "s" })
+        Self::new(
+            kind,
+            &if singular.ends_with('s') {
+                singular
+            } else {
+                singular + "s"
+            },
+        )
     }
 
     pub fn kind(&self) -> Kind<'_> {

@@ -26,12 +26,20 @@ pub fn generate<T: JsonSchema>(adjust: fn(&mut Schema)) -> Value {
         }
         adjust(schema);
     });
-    settings.with_transform(finish).into_generator().into_root_schema_for::<T>().to_value()
+    settings
+        .with_transform(finish)
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 /// A key with nothing after it, as when its lines are commented out, is not set.
 fn allow_null_where_optional(schema: &mut Schema) {
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let required = schema
+        .get("required")
+        .and_then(Value::as_array)
+        .cloned()
+        .unwrap_or_default();
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
     for (key, property) in properties.into_iter().flatten() {
         if !required.iter().any(|required| required == key) {

@@ -28,13 +28,18 @@ pub fn check(schema: &Value, value: &Value, path: &str, mistakes: &mut Vec<Inval
             }
         }
         Value::String(text) => {
-            if let Some(Err(problem)) = schema[formats::KEYWORD].as_str().map(|format| formats::check(format, text)) {
+            if let Some(Err(problem)) = schema[formats::KEYWORD]
+                .as_str()
+                .map(|format| formats::check(format, text))
+            {
                 mistakes.push(Invalid::new(path, problem));
             }
         }
         Value::Number(number) => {
             if let (Some(min), Some(max)) = (schema["minimum"].as_i64(), schema["maximum"].as_i64())
-                && !number.as_i64().is_some_and(|number| (min..=max).contains(&number))
+                && !number
+                    .as_i64()
+                    .is_some_and(|number| (min..=max).contains(&number))
             {
                 mistakes.push(Invalid::new(path, format!("must be from {min} to {max}")));
             }
@@ -43,13 +48,25 @@ pub fn check(schema: &Value, value: &Value, path: &str, mistakes: &mut Vec<Inval
     }
 }
 
-fn check_mapping(schema: &Value, mapping: &Map<String, Value>, path: &str, mistakes: &mut Vec<Invalid>) {
+fn check_mapping(
+    schema: &Value,
+    mapping: &Map<String, Value>,
+    path: &str,
+    mistakes: &mut Vec<Invalid>,
+) {
     let properties = &schema["properties"];
     for (key, value) in mapping {
         let path = format!("{path}/{}", Token::new(key).encoded());
-        let property = properties.get(key).unwrap_or(&schema["additionalProperties"]);
+        let property = properties
+            .get(key)
+            .unwrap_or(&schema["additionalProperties"]);
         if property == false {
-            let known: Vec<&str> = properties.as_object().into_iter().flat_map(Map::keys).map(String::as_str).collect();
+            let known: Vec<&str> = properties
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .map(String::as_str)
+                .collect();
             let problem = match closest(key, &known) {
                 Some(word) => format!("unknown field; did you mean {word}?"),
                 None => format!("unknown field; expected {}", alternatives(&known)),
@@ -72,10 +89,12 @@ fn check_choice(schema: &Value, value: &Value) -> Result<(), String> {
         return Ok(());
     }
     let words: Vec<&str> = choices.iter().filter_map(Value::as_str).collect();
-    Err(match value.as_str().and_then(|written| closest(written, &words)) {
-        Some(word) => format!("unknown value {}; did you mean {word}?", describe(value)),
-        None => format!("expected {}, not {}", alternatives(&words), describe(value)),
-    })
+    Err(
+        match value.as_str().and_then(|written| closest(written, &words)) {
+            Some(word) => format!("unknown value {}; did you mean {word}?", describe(value)),
+            None => format!("expected {}, not {}", alternatives(&words), describe(value)),
+        },
+    )
 }
 
 fn check_type(schema: &Value, value: &Value) -> Result<(), String> {
@@ -105,14 +124,22 @@ fn check_type(schema: &Value, value: &Value) -> Result<(), String> {
         _ => None,
     };
     let allowed: Vec<&str> = allowed.into_iter().filter_map(in_yaml_terms).collect();
-    Err(format!("expected {}, not {}", alternatives(&allowed), describe(value)))
+    Err(format!(
+        "expected {}, not {}",
+        alternatives(&allowed),
+        describe(value)
+    ))
 }
 
 /// The known word that was probably meant.
 fn closest<'a>(written: &str, known: &[&'a str]) -> Option<&'a str> {
     let written = shorten(written, MAX_WORD_LENGTH);
-    let same_but_for_case = known.iter().copied().find(|word| word.eq_ignore_ascii_case(&written));
-    same_but_for_case.or_else(|| similar::get_close_matches(&*written, known, 1, MIN_SIMILARITY).pop())
+    let same_but_for_case = known
+        .iter()
+        .copied()
+        .find(|word| word.eq_ignore_ascii_case(&written));
+    same_but_for_case
+        .or_else(|| similar::get_close_matches(&*written, known, 1, MIN_SIMILARITY).pop())
 }
 
 fn alternatives(words: &[&str]) -> String {

@@ -17,7 +17,9 @@ pub fn read_file(path: &Path) -> anyhow::Result<SourceFile> {
         let too_large = || format!("it is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
         let mut bytes = Vec::new();
         if name == "-" {
-            std::io::stdin().take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+            std::io::stdin()
+                .take(MAX_FILE_BYTES + 1)
+                .read_to_end(&mut bytes)?;
         } else {
             let file = std::fs::File::open(path)?;
             let size = file.metadata()?.len();
@@ -28,5 +30,8 @@ pub fn read_file(path: &Path) -> anyhow::Result<SourceFile> {
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
         Ok(bytes)
     };
-    Ok(SourceFile::decode(&name, &read().with_context(|| format!("can't read {name}"))?))
+    Ok(SourceFile::decode(
+        &name,
+        &read().with_context(|| format!("can't read {name}"))?,
+    ))
 }

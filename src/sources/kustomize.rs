@@ -55,7 +55,9 @@ impl Kustomizations {
         let mut found = Self::default();
         let mut folders = walk::kustomizations_near(places);
         while let Some(folder) = folders.pop() {
-            let Some(file) = walk::kustomization_in(&folder) else { continue };
+            let Some(file) = walk::kustomization_in(&folder) else {
+                continue;
+            };
             if found.by_folder.contains_key(&folder) {
                 continue;
             }
@@ -63,7 +65,13 @@ impl Kustomizations {
             if !read_documents(&file, |root| found.read(&folder, root, &mut kustomization)) {
                 found.unreadable.insert(folder.clone());
             }
-            folders.extend(kustomization.resources.iter().chain(&kustomization.components).cloned());
+            folders.extend(
+                kustomization
+                    .resources
+                    .iter()
+                    .chain(&kustomization.components)
+                    .cloned(),
+            );
             found.by_folder.insert(folder, kustomization);
         }
         found.mark_patched_resources();
@@ -73,32 +81,58 @@ impl Kustomizations {
     /// The role of the object called `name` in `file`. `None` if it stands for itself.
     pub fn role(&self, file: &Path, name: &str) -> Option<Role<'_>> {
         if let Some(folder) = self.patches.get(file) {
-            let is_component = self.by_folder.get(folder).is_some_and(|kustomization| kustomization.is_component);
-            return Some(if is_component { Role::ComponentPatch(folder) } else { Role::Patch(folder) });
+            let is_component = self
+                .by_folder
+                .get(folder)
+                .is_some_and(|kustomization| kustomization.is_component);
+            return Some(if is_component {
+                Role::ComponentPatch(folder)
+            } else {
+                Role::Patch(folder)
+            });
         }
         let overlay = |reach| self.patched.get(&(file.to_owned(), reach));
-        let by_name = if self.patched_names.contains(name) { overlay(Reach::NamedObjects) } else { None };
+        let by_name = if self.patched_names.contains(name) {
+            overlay(Reach::NamedObjects)
+        } else {
+            None
+        };
         if let Some(folder) = by_name.or_else(|| overlay(Reach::AnyObject)) {
             return Some(Role::PatchedBase(folder));
         }
-        file.ancestors().find_map(|folder| self.unreadable.get(folder)).map(|folder| Role::Unknown(folder))
+        file.ancestors()
+            .find_map(|folder| self.unreadable.get(folder))
+            .map(|folder| Role::Unknown(folder))
     }
 
     fn read(&mut self, folder: &Path, root: &Node, into: &mut Kustomization) {
-        let paths = |key| items(root, key).filter_map(text).filter_map(|path| resolve(folder, path));
-        into.resources.extend(paths("resources").chain(paths("bases")));
+        let paths = |key| {
+            items(root, key)
+                .filter_map(text)
+                .filter_map(|path| resolve(folder, path))
+        };
+        into.resources
+            .extend(paths("resources").chain(paths("bases")));
         into.components.extend(paths("components"));
         into.is_component |= field(root, "kind").and_then(text) == Some("Component");
-        into.renames |= field(root, "namePrefix").or(field(root, "nameSuffix")).is_some();
+        into.renames |= field(root, "namePrefix")
+            .or(field(root, "nameSuffix"))
+            .is_some();
 
-        for key in ["patches", "patchesStrategicMerge", "patchesJson6902", "replacements"] {
+        for key in [
+            "patches",
+            "patchesStrategicMerge",
+            "patchesJson6902",
+            "replacements",
+        ] {
             for entry in items(root, key) {
                 into.clash = into.clash.max(self.read_patch(folder, entry));
             }
         }
         // The built-in transformers take the same settings as an entry of `patches`.
         for transformer in items(root, "transformers").filter_map(text) {
-            let mut read = |settings: &Node| into.clash = into.clash.max(self.read_patch(folder, settings));
+            let mut read =
+                |settings: &Node| into.clash = into.clash.max(self.read_patch(folder, settings));
             match resolve(folder, transformer) {
                 Some(file) => read_documents(&file, &mut read),
                 None => parse_documents(transformer, &mut read),
@@ -109,23 +143,47 @@ impl Kustomizations {
     /// Notes the files of one entry in a list of patches. Says how far it reaches, if it clashes.
     fn read_patch(&mut self, folder: &Path, entry: &Node) -> Option<Reach> {
         let target = field(entry, "target");
-        let mut reach = entry.get("targets").is_some_and(clashes).then_some(Reach::AnyObject);
+        let mut reach = entry
+            .get("targets")
+            .is_some_and(clashes)
+            .then_some(Reach::AnyObject);
         let mut read = |patch: &Node| {
             if !clashes(patch) {
                 return;
             }
             // A target's name is a pattern, and a target with none selects by kind or by label.
-            let name = target.or(patch.get("metadata")).and_then(|holder| holder.text("name"));
-            let name = name.filter(|name| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
-            reach = reach.max(Some(if name.is_some() { Reach::NamedObjects } else { Reach::AnyObject }));
+            let name = target
+                .or(patch.get("metadata"))
+                .and_then(|holder| holder.text("name"));
+            let name = name.filter(|name| {
+                name.bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            });
+            reach = reach.max(Some(if name.is_some() {
+                Reach::NamedObjects
+            } else {
+                Reach::AnyObject
+            }));
             self.patched_names.extend(name.map(ToString::to_string));
         };
         // Each of these is the path of a patch, or the patch itself.
-        let single = [Some(entry), field(entry, "path"), field(entry, "patch"), field(entry, "patches")];
-        for written in single.into_iter().flatten().chain(items(entry, "paths")).filter_map(text) {
+        let single = [
+            Some(entry),
+            field(entry, "path"),
+            field(entry, "patch"),
+            field(entry, "patches"),
+        ];
+        for written in single
+            .into_iter()
+            .flatten()
+            .chain(items(entry, "paths"))
+            .filter_map(text)
+        {
             if let Some(file) = resolve(folder, written) {
                 read_documents(&file, &mut read);
-                self.patches.entry(file).or_insert_with(|| folder.to_owned());
+                self.patches
+                    .entry(file)
+                    .or_insert_with(|| folder.to_owned());
             } else if written.contains(':') {
                 parse_documents(written, &mut read);
             }
@@ -141,26 +199,44 @@ impl Kustomizations {
             }
         }
         // A component's patches apply to the resources of whoever uses it.
-        let clashing = self.by_folder.iter().filter_map(|(folder, found)| Some((folder.as_path(), found.clash?)));
+        let clashing = self
+            .by_folder
+            .iter()
+            .filter_map(|(folder, found)| Some((folder.as_path(), found.clash?)));
         let mut pending: Vec<(&Path, Reach)> = clashing.collect();
         let mut seen = HashSet::new();
         let mut below = Vec::new();
         while let Some((folder, reach)) = pending.pop() {
             if seen.insert((folder, reach)) {
-                pending.extend(users.get(folder).into_iter().flatten().map(|user| (*user, reach)));
+                pending.extend(
+                    users
+                        .get(folder)
+                        .into_iter()
+                        .flatten()
+                        .map(|user| (*user, reach)),
+                );
                 below.push((folder, reach, folder));
             }
         }
         while let Some((path, mut reach, overlay)) = below.pop() {
-            if self.patched.insert((path.to_owned(), reach), overlay.to_owned()).is_some() {
+            if self
+                .patched
+                .insert((path.to_owned(), reach), overlay.to_owned())
+                .is_some()
+            {
                 continue;
             }
-            let Some(kustomization) = self.by_folder.get(path) else { continue };
+            let Some(kustomization) = self.by_folder.get(path) else {
+                continue;
+            };
             // A patch may call an object by the name that a base has given it.
             if kustomization.renames && path != overlay {
                 reach = Reach::AnyObject;
             }
-            let parts = kustomization.resources.iter().chain(&kustomization.components);
+            let parts = kustomization
+                .resources
+                .iter()
+                .chain(&kustomization.components);
             below.extend(parts.map(|part| (part.as_path(), reach, overlay)));
         }
     }
@@ -177,20 +253,28 @@ fn clashes(patch: &Node) -> bool {
     match &patch.content {
         Content::Text(text) => is_path(text),
         Content::List(items) => items.iter().any(clashes),
-        Content::Mapping { entries, .. } => entries.iter().any(|entry| match (&*entry.key, &entry.value.content) {
-            ("runAsUser", Content::Number(uid)) => uid.as_i64() == Some(0),
-            ("runAsNonRoot", Content::Bool(is_required)) => !is_required,
-            ("runAsNonRoot" | "supplementalGroups", _) | ("securityContext", Content::Null) => true,
-            ("securityContext", _) if entry.value.get("$patch").is_some() => true,
-            (key, _) => is_volume(key) || clashes(&entry.value),
-        }),
+        Content::Mapping { entries, .. } => {
+            entries
+                .iter()
+                .any(|entry| match (&*entry.key, &entry.value.content) {
+                    ("runAsUser", Content::Number(uid)) => uid.as_i64() == Some(0),
+                    ("runAsNonRoot", Content::Bool(is_required)) => !is_required,
+                    ("runAsNonRoot" | "supplementalGroups", _)
+                    | ("securityContext", Content::Null) => true,
+                    ("securityContext", _) if entry.value.get("$patch").is_some() => true,
+                    (key, _) => is_volume(key) || clashes(&entry.value),
+                })
+        }
         _ => false,
     }
 }
 
 /// Kustomize matches its own keys in any case.
 fn field<'n, 'a>(node: &'n Node<'a>, key: &str) -> Option<&'n Node<'a>> {
-    node.entries().iter().find(|entry| entry.key.eq_ignore_ascii_case(key)).map(|entry| &entry.value)
+    node.entries()
+        .iter()
+        .find(|entry| entry.key.eq_ignore_ascii_case(key))
+        .map(|entry| &entry.value)
 }
 
 fn items<'n, 'a>(node: &'n Node<'a>, key: &str) -> std::slice::Iter<'n, Node<'a>> {
@@ -201,7 +285,11 @@ fn items<'n, 'a>(node: &'n Node<'a>, key: &str) -> std::slice::Iter<'n, Node<'a>
 }
 
 fn text<'n>(node: &'n Node) -> Option<&'n str> {
-    if let Content::Text(text) = &node.content { Some(text) } else { None }
+    if let Content::Text(text) = &node.content {
+        Some(text)
+    } else {
+        None
+    }
 }
 
 /// `None` for what is not on this disk, such as a URL or an inline patch.
@@ -212,10 +300,15 @@ fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
 /// Says whether all of the file could be read.
 fn read_documents(file: &Path, read: impl FnMut(&Node)) -> bool {
     // Opening a named pipe would block.
-    file.is_file() && crate::sources::read_file(file).is_ok_and(|source| parse_documents(&source.text, read))
+    file.is_file()
+        && crate::sources::read_file(file).is_ok_and(|source| parse_documents(&source.text, read))
 }
 
 fn parse_documents(text: &str, mut read: impl FnMut(&Node)) -> bool {
-    let Ok(documents) = split(text) else { return false };
-    documents.into_iter().all(|document| document.parse().map(|parsed| read(&parsed.root)).is_ok())
+    let Ok(documents) = split(text) else {
+        return false;
+    };
+    documents
+        .into_iter()
+        .all(|document| document.parse().map(|parsed| read(&parsed.root)).is_ok())
 }

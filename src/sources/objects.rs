@@ -43,7 +43,9 @@ fn collect<'a>(
             return Err(problem("expected a Kubernetes object, which is a mapping"));
         }
         (Some(version), Some(kind), _) => (version.clone(), kind.clone()),
-        (None, None, Some((version, kind))) if !kind.is_empty() => (version.clone(), kind.to_owned().into()),
+        (None, None, Some((version, kind))) if !kind.is_empty() => {
+            (version.clone(), kind.to_owned().into())
+        }
         (_, None, _) => return Err(problem("the object has no kind")),
         (None, ..) => return Err(problem("the object has no apiVersion")),
     };
@@ -53,12 +55,28 @@ fn collect<'a>(
         _ => false,
     });
     if !has_items {
-        found.push(Manifest { api_version, kind_name, node });
+        found.push(Manifest {
+            api_version,
+            kind_name,
+            node,
+        });
         return Ok(());
     }
-    let Content::Mapping { entries, .. } = node.content else { return Ok(()) };
-    let items = entries.into_iter().find(|entry| entry.key == "items").map(|entry| entry.value.content);
-    let Some(Content::List(items)) = items else { return Ok(()) };
-    let implied = (&api_version, kind_name.strip_suffix("List").unwrap_or(&kind_name));
-    items.into_iter().try_for_each(|item| collect(item, Some(implied), found))
+    let Content::Mapping { entries, .. } = node.content else {
+        return Ok(());
+    };
+    let items = entries
+        .into_iter()
+        .find(|entry| entry.key == "items")
+        .map(|entry| entry.value.content);
+    let Some(Content::List(items)) = items else {
+        return Ok(());
+    };
+    let implied = (
+        &api_version,
+        kind_name.strip_suffix("List").unwrap_or(&kind_name),
+    );
+    items
+        .into_iter()
+        .try_for_each(|item| collect(item, Some(implied), found))
 }

@@ -27,7 +27,10 @@ pub fn find(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<Found>>
     let mut found = Vec::new();
     for root in paths {
         if !root.is_dir() {
-            found.push(Found { path: root.clone(), is_named: true });
+            found.push(Found {
+                path: root.clone(),
+                is_named: true,
+            });
             continue;
         }
         let is_excluded = |path: &Path| {
@@ -37,16 +40,28 @@ pub fn find(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<Found>>
                 path.strip_prefix(root).ok(),
                 path.file_name().map(Path::new),
             ];
-            path.ends_with(".git") || views.into_iter().flatten().any(|view| excluded.is_match(view))
+            path.ends_with(".git")
+                || views
+                    .into_iter()
+                    .flatten()
+                    .any(|view| excluded.is_match(view))
         };
         let entries = WalkDir::new(root).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path())) {
-            let path = entry.with_context(|| format!("can't read {}", root.display()))?.into_path();
+        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path()))
+        {
+            let path = entry
+                .with_context(|| format!("can't read {}", root.display()))?
+                .into_path();
             let extension = path.extension().unwrap_or_default();
-            if ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+            if ["yaml", "yml", "json"]
+                .iter()
+                .any(|known| extension.eq_ignore_ascii_case(known))
                 && (path.is_file() || !path.exists())
             {
-                found.push(Found { path, is_named: false });
+                found.push(Found {
+                    path,
+                    is_named: false,
+                });
             }
         }
     }
@@ -59,7 +74,9 @@ pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let is_template = || {
         let path = std::path::absolute(path).unwrap_or_default();
-        path.ancestors().any(|ancestor| ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart))
+        path.ancestors().any(|ancestor| {
+            ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart)
+        })
     };
     matches!(&*stem, "Chart" | "kustomization")
         || (stem.starts_with("values") && path.parent().is_some_and(is_chart))
@@ -67,7 +84,10 @@ pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
 }
 
 pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
-    KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+    KUSTOMIZATION_NAMES
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|file| file.is_file())
 }
 
 /// The folders with a kustomization that may refer to files in `places`, which are canonical: all
@@ -76,17 +96,29 @@ pub fn kustomizations_near(places: &[PathBuf]) -> Vec<PathBuf> {
     let is_repository = |folder: &Path| folder.join(".git").exists();
     let places: BTreeSet<&Path> = places.iter().map(PathBuf::as_path).collect();
     let above: BTreeSet<&Path> = places.iter().flat_map(|place| place.ancestors()).collect();
-    let mut found: Vec<PathBuf> =
-        above.into_iter().filter(|folder| kustomization_in(folder).is_some()).map(Path::to_owned).collect();
+    let mut found: Vec<PathBuf> = above
+        .into_iter()
+        .filter(|folder| kustomization_in(folder).is_some())
+        .map(Path::to_owned)
+        .collect();
 
     let steps_from = |place: &Path| {
-        if place.ancestors().any(is_repository) { usize::MAX } else { MAX_STEPS_OUTSIDE_A_REPOSITORY }
+        if place.ancestors().any(is_repository) {
+            usize::MAX
+        } else {
+            MAX_STEPS_OUTSIDE_A_REPOSITORY
+        }
     };
-    let mut queue: VecDeque<_> = places.iter().map(|place| (place.to_path_buf(), steps_from(place))).collect();
+    let mut queue: VecDeque<_> = places
+        .iter()
+        .map(|place| (place.to_path_buf(), steps_from(place)))
+        .collect();
     let mut seen = HashSet::new();
     while let Some((folder, steps_left)) = queue.pop_front() {
         // The root of the file system holds the machine's folders, and not the user's.
-        let Some(parent) = folder.parent() else { continue };
+        let Some(parent) = folder.parent() else {
+            continue;
+        };
         if seen.len() >= places.len() + MAX_SEARCHED_FOLDERS || !seen.insert(folder.clone()) {
             continue;
         }
@@ -111,19 +143,31 @@ pub fn kustomizations_near(places: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 pub fn is_kustomization(root: &Node) -> bool {
-    root.text("apiVersion").is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"))
+    root.text("apiVersion")
+        .is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"))
 }
 
 /// Whether a document means to be a Kubernetes object, even if it lacks a part.
 pub fn is_meant_as_object(root: &Node) -> bool {
     let has = |key| root.get(key).is_some();
-    [has("apiVersion"), has("kind"), has("metadata") || has("items")].into_iter().filter(|has| *has).count() >= 2
+    [
+        has("apiVersion"),
+        has("kind"),
+        has("metadata") || has("items"),
+    ]
+    .into_iter()
+    .filter(|has| *has)
+    .count()
+        >= 2
 }
 
 /// The same question of text that can't be parsed.
 pub fn reads_like_object(text: &str) -> bool {
     let has = |key: &str| {
-        let starts_line = |line: &str| line.strip_prefix(key).is_some_and(|rest| rest.trim_start().starts_with(':'));
+        let starts_line = |line: &str| {
+            line.strip_prefix(key)
+                .is_some_and(|rest| rest.trim_start().starts_with(':'))
+        };
         text.split(['\n', '\r']).any(starts_line)
     };
     // UTF-16 with no byte order mark, which kubectl can't read either.

@@ -45,8 +45,13 @@ pub fn parse(text: &str, start: usize, expansion: usize) -> Result<Parsed<'_>, P
 /// Taken for no break, one could hide a field in a comment.
 fn odd_breaks(text: &str) -> impl Iterator<Item = usize> {
     let searched = if text.is_ascii() { "" } else { text };
-    let is_followed =
-        |end: usize| !text.get(end..).unwrap_or_default().trim_start_matches([' ', '\t']).starts_with(['\r', '\n']);
+    let is_followed = |end: usize| {
+        !text
+            .get(end..)
+            .unwrap_or_default()
+            .trim_start_matches([' ', '\t'])
+            .starts_with(['\r', '\n'])
+    };
     searched
         .match_indices(['\u{85}', '\u{2028}', '\u{2029}'])
         .filter(move |(at, found)| is_followed(at + found.len()))
@@ -79,36 +84,75 @@ struct Size {
 impl<'a> Builder<'a> {
     fn finish(self) -> Result<Parsed<'a>, Problem> {
         let message = "kubectl reads this invisible character as a line break; remove it, or put the text in quotes";
-        self.odd_breaks.first().map_or(Ok(self.parsed), |at| Err(Problem::new(*at, message)))
+        self.odd_breaks
+            .first()
+            .map_or(Ok(self.parsed), |at| Err(Problem::new(*at, message)))
     }
 
     fn next(&mut self) -> Result<(Event<'a>, Range<usize>), Problem> {
         let bytes = |span: Span| {
-            span.byte_range().map_or(self.start..self.start, |at| self.start + at.start..self.start + at.end)
+            span.byte_range().map_or(self.start..self.start, |at| {
+                self.start + at.start..self.start + at.end
+            })
         };
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, bytes(span))),
             Some(Err(error)) => {
                 let offset = error.marker().byte_offset().unwrap_or(0);
-                Err(Problem::new(self.start + self.text.floor_char_boundary(offset), error.info()))
+                Err(Problem::new(
+                    self.start + self.text.floor_char_boundary(offset),
+                    error.info(),
+                ))
             }
-            None => Err(Problem::new(self.start + self.text.len(), "the document ends too early")),
+            None => Err(Problem::new(
+                self.start + self.text.len(),
+                "the document ends too early",
+            )),
         }
     }
 
-    fn node(&mut self, event: Event<'a>, span: Range<usize>, depth: usize) -> Result<Node<'a>, Problem> {
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        span: Range<usize>,
+        depth: usize,
+    ) -> Result<Node<'a>, Problem> {
         check_depth(depth, span.start)?;
         let (mut node, anchor) = match event {
-            Event::Scalar { value, style, anchor_id, tag, .. } => {
-                if matches!(style, ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }) {
-                    self.odd_breaks.extract_if(span.clone(), |_| true).for_each(drop);
+            Event::Scalar {
+                value,
+                style,
+                anchor_id,
+                tag,
+                ..
+            } => {
+                if matches!(
+                    style,
+                    ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }
+                ) {
+                    self.odd_breaks
+                        .extract_if(span.clone(), |_| true)
+                        .for_each(drop);
                 }
-                let content =
-                    scalar::resolve(value, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref().map(tag_name));
-                (Node::new(content.map_err(|message| Problem::new(span.start, message))?, span), anchor_id)
+                let content = scalar::resolve(
+                    value,
+                    matches!(style, ScalarStyle::Plain { .. }),
+                    tag.as_deref().map(tag_name),
+                );
+                (
+                    Node::new(
+                        content.map_err(|message| Problem::new(span.start, message))?,
+                        span,
+                    ),
+                    anchor_id,
+                )
             }
-            Event::SequenceStart { anchor_id, style, .. } => (self.list(span.start, style, depth)?, anchor_id),
-            Event::MappingStart { anchor_id, style, .. } => (self.mapping(span.start, style, depth)?, anchor_id),
+            Event::SequenceStart {
+                anchor_id, style, ..
+            } => (self.list(span.start, style, depth)?, anchor_id),
+            Event::MappingStart {
+                anchor_id, style, ..
+            } => (self.mapping(span.start, style, depth)?, anchor_id),
             Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth),
             _ => return Err(Problem::new(span.start, "expected a value")),
         };
@@ -116,12 +160,23 @@ impl<'a> Builder<'a> {
             node.anchor = anchor;
             let size = size(&node);
             self.expand(size, node.span.start)?;
-            self.anchors.insert(anchor, Anchored { node: node.clone(), size });
+            self.anchors.insert(
+                anchor,
+                Anchored {
+                    node: node.clone(),
+                    size,
+                },
+            );
         }
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, span: Range<usize>, depth: usize) -> Result<Node<'a>, Problem> {
+    fn alias(
+        &mut self,
+        anchor: usize,
+        span: Range<usize>,
+        depth: usize,
+    ) -> Result<Node<'a>, Problem> {
         let inside = || Problem::new(span.start, "an alias can't stand inside its own anchor");
         let size = self.anchors.get(&anchor).ok_or_else(inside)?.size;
         check_depth(depth + size.depth, span.start)?;
@@ -133,11 +188,17 @@ impl<'a> Builder<'a> {
 
     fn expand(&mut self, size: Size, offset: usize) -> Result<(), Problem> {
         let left = self.expansion_left.checked_sub(size.bytes);
-        self.expansion_left = left.ok_or_else(|| Problem::new(offset, "aliases expand the document past the limit"))?;
+        self.expansion_left =
+            left.ok_or_else(|| Problem::new(offset, "aliases expand the document past the limit"))?;
         Ok(())
     }
 
-    fn list(&mut self, start: usize, style: StructureStyle, depth: usize) -> Result<Node<'a>, Problem> {
+    fn list(
+        &mut self,
+        start: usize,
+        style: StructureStyle,
+        depth: usize,
+    ) -> Result<Node<'a>, Problem> {
         let mut items: Vec<Node> = Vec::new();
         loop {
             match self.next()? {
@@ -150,18 +211,33 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn mapping(&mut self, start: usize, style: StructureStyle, depth: usize) -> Result<Node<'a>, Problem> {
+    fn mapping(
+        &mut self,
+        start: usize,
+        style: StructureStyle,
+        depth: usize,
+    ) -> Result<Node<'a>, Problem> {
         let (mut entries, mut last) = (Vec::new(), None);
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
                 let span = start..self.end_of(style, key_span, last);
-                return Ok(Node::mapping(entries, style == StructureStyle::Flow, span, &mut self.parsed.duplicates));
+                return Ok(Node::mapping(
+                    entries,
+                    style == StructureStyle::Flow,
+                    span,
+                    &mut self.parsed.duplicates,
+                ));
             }
             let is_merge = event.scalar().is_some_and(|(text, style)| {
                 // A tag of only `!` leaves the text to speak for itself.
-                let is_merge_tag = |tag: &Tag| tag_name(tag) == "merge" || [tag.handle(), tag.suffix()].concat() == "!";
-                text == "<<" && event.tag().map_or(matches!(style, ScalarStyle::Plain { .. }), is_merge_tag)
+                let is_merge_tag = |tag: &Tag| {
+                    tag_name(tag) == "merge" || [tag.handle(), tag.suffix()].concat() == "!"
+                };
+                text == "<<"
+                    && event
+                        .tag()
+                        .map_or(matches!(style, ScalarStyle::Plain { .. }), is_merge_tag)
             });
             let key = key_text(self.node(event, key_span.clone(), depth + 1)?)?;
             let (event, span) = self.next()?;
@@ -170,28 +246,48 @@ impl<'a> Builder<'a> {
             if is_merge {
                 merge(value, &mut entries)?;
             } else {
-                entries.push(Entry { key, key_span, value, is_merged: false });
+                entries.push(Entry {
+                    key,
+                    key_span,
+                    value,
+                    is_merged: false,
+                });
             }
         }
     }
 
     /// A block ends with its last value, and not with the comments that follow.
     fn end_of(&self, style: StructureStyle, close: Range<usize>, last: Option<usize>) -> usize {
-        let has_bracket = || self.text.get(close.start - self.start..).is_some_and(|rest| rest.starts_with([']', '}']));
-        if style == StructureStyle::Flow && has_bracket() { close.start + 1 } else { last.unwrap_or(close.start) }
+        let has_bracket = || {
+            self.text
+                .get(close.start - self.start..)
+                .is_some_and(|rest| rest.starts_with([']', '}']))
+        };
+        if style == StructureStyle::Flow && has_bracket() {
+            close.start + 1
+        } else {
+            last.unwrap_or(close.start)
+        }
     }
 }
 
 pub fn check_depth(depth: usize, offset: usize) -> Result<(), Problem> {
     if depth > MAX_DEPTH {
-        return Err(Problem::new(offset, format!("the nesting is past the limit of {MAX_DEPTH} levels")));
+        return Err(Problem::new(
+            offset,
+            format!("the nesting is past the limit of {MAX_DEPTH} levels"),
+        ));
     }
     Ok(())
 }
 
 /// Any tag of one's own makes a string.
 fn tag_name(tag: &Tag) -> &str {
-    if tag.handle() == "tag:yaml.org,2002:" { tag.suffix() } else { "str" }
+    if tag.handle() == "tag:yaml.org,2002:" {
+        tag.suffix()
+    } else {
+        "str"
+    }
 }
 
 fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Problem> {
@@ -199,9 +295,10 @@ fn key_text(key: Node<'_>) -> Result<Cow<'_, str>, Problem> {
         Content::Text(text) => Ok(text),
         Content::Bool(value) => Ok(value.to_string().into()),
         Content::Number(number) => Ok(number.to_string().into()),
-        Content::Mapping { is_flow: true, .. } => {
-            Err(Problem::new(key.span.start, "this looks like a template that was never rendered"))
-        }
+        Content::Mapping { is_flow: true, .. } => Err(Problem::new(
+            key.span.start,
+            "this looks like a template that was never rendered",
+        )),
         _ => Err(Problem::new(key.span.start, "a key must be a string")),
     }
 }
@@ -214,25 +311,40 @@ fn merge<'a>(value: Node<'a>, into: &mut Vec<Entry<'a>>) -> Result<(), Problem> 
     };
     for source in sources.into_iter().rev() {
         let Content::Mapping { entries, .. } = source.content else {
-            return Err(Problem::new(source.span.start, "<< takes a mapping or a list of mappings"));
+            return Err(Problem::new(
+                source.span.start,
+                "<< takes a mapping or a list of mappings",
+            ));
         };
-        into.extend(entries.into_iter().map(|entry| Entry { is_merged: true, ..entry }));
+        into.extend(entries.into_iter().map(|entry| Entry {
+            is_merged: true,
+            ..entry
+        }));
     }
     Ok(())
 }
 
 fn size(node: &Node) -> Size {
-    let own = Size { bytes: size_of::<Entry>(), depth: 0 };
+    let own = Size {
+        bytes: size_of::<Entry>(),
+        depth: 0,
+    };
     let add = |total: Size, key: usize, child: &Node| {
         let child = size(child);
-        Size { bytes: total.bytes + key + child.bytes, depth: total.depth.max(child.depth + 1) }
+        Size {
+            bytes: total.bytes + key + child.bytes,
+            depth: total.depth.max(child.depth + 1),
+        }
     };
     match &node.content {
-        Content::Text(text) => Size { bytes: own.bytes + text.len(), ..own },
+        Content::Text(text) => Size {
+            bytes: own.bytes + text.len(),
+            ..own
+        },
         Content::List(items) => items.iter().fold(own, |total, item| add(total, 0, item)),
-        Content::Mapping { entries, .. } => {
-            entries.iter().fold(own, |total, entry| add(total, entry.key.len(), &entry.value))
-        }
+        Content::Mapping { entries, .. } => entries.iter().fold(own, |total, entry| {
+            add(total, entry.key.len(), &entry.value)
+        }),
         _ => own,
     }
 }

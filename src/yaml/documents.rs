@@ -62,7 +62,11 @@ impl<'a> Document<'a> {
 
     /// An edited copy, to be read the same way.
     pub fn with_text(self, text: &str) -> Document<'_> {
-        Document { text, start: 0, syntax: self.syntax }
+        Document {
+            text,
+            start: 0,
+            syntax: self.syntax,
+        }
     }
 
     /// With another limit on the bytes that its aliases may take up.
@@ -70,14 +74,22 @@ impl<'a> Document<'a> {
     pub fn with_expansion(self, expansion: usize) -> Self {
         match self.syntax {
             Syntax::Json => self,
-            Syntax::Yaml { .. } => Self { syntax: Syntax::Yaml { expansion }, ..self },
+            Syntax::Yaml { .. } => Self {
+                syntax: Syntax::Yaml { expansion },
+                ..self
+            },
         }
     }
 
     /// The template that Helm rendered it from.
     pub fn helm_source(self) -> Option<&'a str> {
-        let mut header = self.text.lines().take_while(|line| line.starts_with('#') || line.trim().is_empty());
-        header.find_map(|line| line.strip_prefix("# Source: ")).map(str::trim)
+        let mut header = self
+            .text
+            .lines()
+            .take_while(|line| line.starts_with('#') || line.trim().is_empty());
+        header
+            .find_map(|line| line.strip_prefix("# Source: "))
+            .map(str::trim)
     }
 }
 
@@ -98,7 +110,11 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
                 return split_yaml(text);
             }
             Err(error) => {
-                let line: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+                let line: usize = text
+                    .split_inclusive('\n')
+                    .take(error.line().saturating_sub(1))
+                    .map(str::len)
+                    .sum();
                 let offset = text.floor_char_boundary(line + error.column().saturating_sub(1));
                 return Err(Problem::new(offset, without_position(&error)));
             }
@@ -108,18 +124,32 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
 }
 
 fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
-    let ratio = (EXPANSION_BYTES / text.len().max(1)).clamp(MIN_EXPANSION_RATIO, MAX_EXPANSION_RATIO);
+    let ratio =
+        (EXPANSION_BYTES / text.len().max(1)).clamp(MIN_EXPANSION_RATIO, MAX_EXPANSION_RATIO);
     let document = |start: usize, end: usize| Document {
         text: text.get(start..end).unwrap_or_default(),
         start,
-        syntax: Syntax::Yaml { expansion: (end - start) * ratio },
+        syntax: Syntax::Yaml {
+            expansion: (end - start) * ratio,
+        },
     };
     let later = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
     let (mut documents, mut start) = (Vec::new(), 0);
-    for separator in text.starts_with("---").then_some(0).into_iter().chain(later) {
-        let rest = text.get(separator + 3..).and_then(|rest| rest.split_inclusive('\n').next()).unwrap_or_default();
+    for separator in text
+        .starts_with("---")
+        .then_some(0)
+        .into_iter()
+        .chain(later)
+    {
+        let rest = text
+            .get(separator + 3..)
+            .and_then(|rest| rest.split_inclusive('\n').next())
+            .unwrap_or_default();
         if !rest.trim().is_empty() && !rest.trim_start().starts_with('#') {
-            return Err(Problem::new(separator, "kubectl allows only a comment after ---"));
+            return Err(Problem::new(
+                separator,
+                "kubectl allows only a comment after ---",
+            ));
         }
         documents.push(document(start, separator));
         start = separator + 3 + rest.len();

@@ -39,7 +39,10 @@ pub fn remove(
     let is_shared = |node: &Node| shared_anchors.contains(&node.anchor);
     let mut by_parent: BTreeMap<&str, (&Entry, BTreeSet<usize>)> = BTreeMap::new();
     for pointer in pointers {
-        let refuse = |reason| Unsafe { pointer: pointer.clone(), reason };
+        let refuse = |reason| Unsafe {
+            pointer: pointer.clone(),
+            reason,
+        };
         let steps: Vec<_> = root.descend(pointer).collect();
         let (Some((parent_pointer, _)), [above @ .., (_, Some(parent)), (value, Some(entry))]) =
             (pointer.rsplit_once('/'), steps.as_slice())
@@ -47,9 +50,11 @@ pub fn remove(
             return Err(refuse("it can't be found in the text"));
         };
         // The value itself may be an alias: only the anchor's own text must stay.
-        let defines_anchor =
-            !file.slice(value.span.clone()).starts_with('*') && has_shared_anchor(value, file, shared_anchors);
-        let is_merged = steps.iter().any(|(_, entry)| entry.is_some_and(|entry| entry.is_merged));
+        let defines_anchor = !file.slice(value.span.clone()).starts_with('*')
+            && has_shared_anchor(value, file, shared_anchors);
+        let is_merged = steps
+            .iter()
+            .any(|(_, entry)| entry.is_some_and(|entry| entry.is_merged));
         if is_merged
             || defines_anchor
             || is_shared(root)
@@ -58,16 +63,41 @@ pub fn remove(
         {
             return Err(refuse(SHARED_BY_ANCHOR));
         }
-        by_parent.entry(parent_pointer).or_insert((parent, BTreeSet::new())).1.insert(entry.key_span.start);
+        by_parent
+            .entry(parent_pointer)
+            .or_insert((parent, BTreeSet::new()))
+            .1
+            .insert(entry.key_span.start);
     }
     let mut edits = Edits::default();
-    for (Entry { key_span, value: mapping, .. }, removed) in by_parent.values() {
-        delete_entries(file, mapping, &|entry| removed.contains(&entry.key_span.start), &mut edits.deletions);
-        if let Content::Mapping { entries, is_flow: false } = &mapping.content
+    for (
+        Entry {
+            key_span,
+            value: mapping,
+            ..
+        },
+        removed,
+    ) in by_parent.values()
+    {
+        delete_entries(
+            file,
+            mapping,
+            &|entry| removed.contains(&entry.key_span.start),
+            &mut edits.deletions,
+        );
+        if let Content::Mapping {
+            entries,
+            is_flow: false,
+        } = &mapping.content
             && entries.len() == removed.len()
         {
-            let after_key = file.slice(key_span.end..mapping.span.end).split(['#', '\r', '\n']).next();
-            edits.braces.push(key_span.end + after_key.unwrap_or_default().trim_end().len());
+            let after_key = file
+                .slice(key_span.end..mapping.span.end)
+                .split(['#', '\r', '\n'])
+                .next();
+            edits
+                .braces
+                .push(key_span.end + after_key.unwrap_or_default().trim_end().len());
         }
     }
     Ok(edits)
@@ -76,7 +106,10 @@ pub fn remove(
 fn has_shared_anchor(node: &Node, file: &SourceFile, shared: &BTreeSet<usize>) -> bool {
     !file.slice(node.span.clone()).starts_with('*')
         && (shared.contains(&node.anchor)
-            || node.entries().iter().any(|entry| !entry.is_merged && has_shared_anchor(&entry.value, file, shared)))
+            || node
+                .entries()
+                .iter()
+                .any(|entry| !entry.is_merged && has_shared_anchor(&entry.value, file, shared)))
 }
 
 fn delete_entries(
@@ -99,10 +132,17 @@ fn delete_entries(
     }
 }
 
-fn delete_entry(file: &SourceFile, Entry { key_span, value, .. }: &Entry, ranges: &mut Vec<Range<usize>>) {
+fn delete_entry(
+    file: &SourceFile,
+    Entry {
+        key_span, value, ..
+    }: &Entry,
+    ranges: &mut Vec<Range<usize>>,
+) {
     let is_alias = file.slice(value.span.clone()).starts_with('*');
-    let has_own_entries =
-        !is_alias && !value.entries().is_empty() && !value.entries().iter().any(|entry| entry.is_merged);
+    let has_own_entries = !is_alias
+        && !value.entries().is_empty()
+        && !value.entries().iter().any(|entry| entry.is_merged);
     let (inner_start, inner_end) = match (value.entries().first(), value.entries().last()) {
         (Some(first), Some(last)) if has_own_entries => (first.key_span.start, last.value.span.end),
         _ => (value.span.start, value.span.end),
@@ -122,7 +162,11 @@ fn delete_but_comments(file: &SourceFile, range: Range<usize>, ranges: &mut Vec<
     let mut start = range.start;
     for line in file.slice(range).split_inclusive('\n') {
         let code = line.split(['#', '\r', '\n']).next().unwrap_or_default();
-        let indent = if start == file.line(start).1.start { code.len() - code.trim_start().len() } else { 0 };
+        let indent = if start == file.line(start).1.start {
+            code.len() - code.trim_start().len()
+        } else {
+            0
+        };
         if !code.trim().is_empty() || code.len() == line.len() {
             ranges.push(start + indent..start + code.len());
         }
@@ -139,17 +183,32 @@ fn comma_after(file: &SourceFile, end: usize) -> Option<Range<usize>> {
     let after = rest.strip_prefix(',')?;
     let spaced = after.trim_start_matches([' ', '\t']);
     let length = file.text.len();
-    Some(length - rest.len()..length - if spaced.starts_with('#') { after.len() } else { spaced.len() })
+    Some(
+        length - rest.len()
+            ..length
+                - if spaced.starts_with('#') {
+                    after.len()
+                } else {
+                    spaced.len()
+                },
+    )
 }
 
 /// The part `within` of the file, edited, and less the lines that the edits leave blank.
 pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
-    let mut ranges: Vec<Range<usize>> = edits.deletions.iter().filter(|range| !range.is_empty()).cloned().collect();
+    let mut ranges: Vec<Range<usize>> = edits
+        .deletions
+        .iter()
+        .filter(|range| !range.is_empty())
+        .cloned()
+        .collect();
     ranges.sort_by_key(|range| range.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for range in ranges {
         match merged.last_mut() {
-            Some(last) if file.slice(last.end..range.start).bytes().all(is_blank) => last.end = last.end.max(range.end),
+            Some(last) if file.slice(last.end..range.start).bytes().all(is_blank) => {
+                last.end = last.end.max(range.end)
+            }
             _ => merged.push(range),
         }
     }
@@ -163,9 +222,15 @@ pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
             copied = copied.max(at);
         }
         let (line_start, line_end) = (file.line(range.start).1.start, file.line(range.end).1.end);
-        let (before, after) = (file.slice(line_start..range.start), file.slice(range.end..line_end));
+        let (before, after) = (
+            file.slice(line_start..range.start),
+            file.slice(range.end..line_end),
+        );
         let rest = after.trim_start_matches([' ', '\t']);
-        let range = match (before.bytes().all(is_blank), rest.trim_start_matches(['\r', '\n']).is_empty()) {
+        let range = match (
+            before.bytes().all(is_blank),
+            rest.trim_start_matches(['\r', '\n']).is_empty(),
+        ) {
             (true, true) => line_start..line_end,
             // What remains, such as a comment, moves up to where the entry stood.
             (true, false) => range.start..line_end - rest.len(),

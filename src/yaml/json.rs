@@ -12,7 +12,10 @@ use super::{Content, Entry, Node, Problem, scalar};
 use crate::text::without_position;
 
 pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
-    let mut builder = Builder { base: text.as_ptr().addr() - start, parsed: Parsed::empty(start) };
+    let mut builder = Builder {
+        base: text.as_ptr().addr() - start,
+        parsed: Parsed::empty(start),
+    };
     builder.parsed.root = builder.node(text, 0)?;
     Ok(builder.parsed)
 }
@@ -33,16 +36,36 @@ impl<'a> Builder<'a> {
             Some(b'{') => {
                 let mut entries = Vec::new();
                 for (key, value) in serde_json::from_str::<Pairs>(json).map_err(problem)?.0 {
-                    let Node { content: Content::Text(key), span: key_span, .. } = self.node(key.get(), depth)? else {
+                    let Node {
+                        content: Content::Text(key),
+                        span: key_span,
+                        ..
+                    } = self.node(key.get(), depth)?
+                    else {
                         continue;
                     };
-                    entries.push(Entry { key, key_span, value: self.node(value.get(), depth + 1)?, is_merged: false });
+                    entries.push(Entry {
+                        key,
+                        key_span,
+                        value: self.node(value.get(), depth + 1)?,
+                        is_merged: false,
+                    });
                 }
-                return Ok(Node::mapping(entries, true, span, &mut self.parsed.duplicates));
+                return Ok(Node::mapping(
+                    entries,
+                    true,
+                    span,
+                    &mut self.parsed.duplicates,
+                ));
             }
             Some(b'[') => {
                 let items: Vec<&RawValue> = serde_json::from_str(json).map_err(problem)?;
-                Content::List(items.into_iter().map(|item| self.node(item.get(), depth + 1)).collect::<Result<_, _>>()?)
+                Content::List(
+                    items
+                        .into_iter()
+                        .map(|item| self.node(item.get(), depth + 1))
+                        .collect::<Result<_, _>>()?,
+                )
             }
             Some(b'"') if json.contains('\\') => {
                 Content::Text(Cow::Owned(serde_json::from_str(json).map_err(problem)?))
@@ -52,7 +75,13 @@ impl<'a> Builder<'a> {
             Some(first @ (b't' | b'f')) => Content::Bool(first == b't'),
             _ => {
                 let number: serde_json::Number = serde_json::from_str(json).map_err(problem)?;
-                Content::Number(number.as_f64().filter(|_| number.is_f64()).and_then(scalar::float).unwrap_or(number))
+                Content::Number(
+                    number
+                        .as_f64()
+                        .filter(|_| number.is_f64())
+                        .and_then(scalar::float)
+                        .unwrap_or(number),
+                )
             }
         };
         Ok(Node::new(content, span))

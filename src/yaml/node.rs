@@ -26,7 +26,10 @@ pub enum Content<'a> {
     Number(serde_json::Number),
     Text(Cow<'a, str>),
     List(Vec<Node<'a>>),
-    Mapping { entries: Vec<Entry<'a>>, is_flow: bool },
+    Mapping {
+        entries: Vec<Entry<'a>>,
+        is_flow: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +43,11 @@ pub struct Entry<'a> {
 
 impl<'a> Node<'a> {
     pub fn new(content: Content<'a>, span: Range<usize>) -> Self {
-        Self { content, span, anchor: 0 }
+        Self {
+            content,
+            span,
+            anchor: 0,
+        }
     }
 
     /// A mapping in which the last of two equal keys wins, with a warning for each that loses.
@@ -50,18 +57,27 @@ impl<'a> Node<'a> {
         span: Range<usize>,
         duplicates: &mut Vec<Problem>,
     ) -> Self {
-        let is_repeated =
-            |(index, entry): (usize, &Entry)| entries.iter().take(index).any(|other| other.key == entry.key);
+        let is_repeated = |(index, entry): (usize, &Entry)| {
+            entries
+                .iter()
+                .take(index)
+                .any(|other| other.key == entry.key)
+        };
         if entries.len() > 16 || entries.iter().enumerate().any(is_repeated) {
             let mut last: HashMap<&str, usize> = HashMap::with_capacity(entries.len());
             let mut is_kept = vec![true; entries.len()];
             for (index, entry) in entries.iter().enumerate() {
-                let Some(loser) = last.insert(&entry.key, index) else { continue };
+                let Some(loser) = last.insert(&entry.key, index) else {
+                    continue;
+                };
                 if let Some(is_kept) = is_kept.get_mut(loser) {
                     *is_kept = false;
                 }
                 if !entry.is_merged && entries.get(loser).is_some_and(|loser| !loser.is_merged) {
-                    let message = format!("the key {} stands twice, and only this value counts", quote(&entry.key));
+                    let message = format!(
+                        "the key {} stands twice, and only this value counts",
+                        quote(&entry.key)
+                    );
                     duplicates.push(Problem::new(entry.key_span.start, message));
                 }
             }
@@ -72,7 +88,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn entries(&self) -> &[Entry<'a>] {
-        if let Content::Mapping { entries, .. } = &self.content { entries } else { &[] }
+        if let Content::Mapping { entries, .. } = &self.content {
+            entries
+        } else {
+            &[]
+        }
     }
 
     pub fn entry(&self, key: &str) -> Option<&Entry<'a>> {
@@ -96,13 +116,19 @@ impl<'a> Node<'a> {
     }
 
     /// The steps of a JSON pointer that exist: each one's node and, in a mapping, its entry.
-    pub fn descend<'n>(&'n self, pointer: &'n str) -> impl Iterator<Item = (&'n Self, Option<&'n Entry<'a>>)> {
-        let tokens = Pointer::parse(pointer).into_iter().flat_map(Pointer::tokens);
+    pub fn descend<'n>(
+        &'n self,
+        pointer: &'n str,
+    ) -> impl Iterator<Item = (&'n Self, Option<&'n Entry<'a>>)> {
+        let tokens = Pointer::parse(pointer)
+            .into_iter()
+            .flat_map(Pointer::tokens);
         tokens.scan(self, |node, token| {
             let step = if let Content::List(items) = &node.content {
                 (items.get(token.encoded().parse::<usize>().ok()?)?, None)
             } else {
-                node.entry(&token.decoded()).map(|entry| (&entry.value, Some(entry)))?
+                node.entry(&token.decoded())
+                    .map(|entry| (&entry.value, Some(entry)))?
             };
             *node = step.0;
             Some(step)
@@ -112,10 +138,18 @@ impl<'a> Node<'a> {
     /// The bytes to point at for a JSON pointer: a scalar, or else the key of what is nearest.
     pub fn locate(&self, pointer: &str) -> Range<usize> {
         match self.descend(pointer).last().unwrap_or((self, None)) {
-            (Self { content: Content::Null | Content::List(_) | Content::Mapping { .. }, .. }, Some(entry)) => {
-                entry.key_span.clone()
-            }
-            (node, _) => node.entries().first().map_or(&node.span, |first| &first.key_span).clone(),
+            (
+                Self {
+                    content: Content::Null | Content::List(_) | Content::Mapping { .. },
+                    ..
+                },
+                Some(entry),
+            ) => entry.key_span.clone(),
+            (node, _) => node
+                .entries()
+                .first()
+                .map_or(&node.span, |first| &first.key_span)
+                .clone(),
         }
     }
 

@@ -32,18 +32,29 @@ impl Secrets {
     /// The hidden ranges that share a byte with `range`.
     pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = &Range<usize>> {
         let first = self.0.partition_point(|hidden| hidden.end <= range.start);
-        self.0.iter().skip(first).take_while(move |hidden| hidden.start < range.end)
+        self.0
+            .iter()
+            .skip(first)
+            .take_while(move |hidden| hidden.start < range.end)
     }
 
     /// Whether a place is in a Secret or just past its end, where a parser reports what is missing.
     pub fn touches(&self, offset: usize) -> bool {
-        self.within(offset.saturating_sub(1)..offset + 1).next().is_some()
+        self.within(offset.saturating_sub(1)..offset + 1)
+            .next()
+            .is_some()
     }
 
     /// The widest part of `window` around `mark` that is safe to show. `None` if the mark is hidden.
     pub fn clip(&self, window: Range<usize>, mark: usize) -> Option<Range<usize>> {
-        let start = self.within(window.start..mark + 1).last().map_or(window.start, |hidden| hidden.end);
-        let end = self.within(mark..window.end).next().map_or(window.end, |hidden| hidden.start);
+        let start = self
+            .within(window.start..mark + 1)
+            .last()
+            .map_or(window.start, |hidden| hidden.end);
+        let end = self
+            .within(mark..window.end)
+            .next()
+            .map_or(window.end, |hidden| hidden.start);
         (start <= mark).then_some(start..end)
     }
 }
@@ -55,26 +66,33 @@ fn whole(document: Document) -> Range<usize> {
 /// A quick test that spares most documents a second parse.
 fn may_hold_secret(text: &str) -> bool {
     // Escapes, base64 and UTF-16 with no byte order mark can each spell the kind without its letters.
-    let is_disguised = ["\\u00", "\\U00", "\\x", "!!binary", "\0"].iter().any(|sign| text.contains(sign));
+    let is_disguised = ["\\u00", "\\U00", "\\x", "!!binary", "\0"]
+        .iter()
+        .any(|sign| text.contains(sign));
     is_disguised || names_secret(text)
 }
 
 /// Whether the text has a Secret's own words. `secretName` and the key `secret:` only refer to one.
 fn names_secret(text: &str) -> bool {
     let lowered = text.to_ascii_lowercase();
-    let is_in_word = |character: char| character.is_ascii_alphanumeric() || "-_/".contains(character);
+    let is_in_word =
+        |character: char| character.is_ascii_alphanumeric() || "-_/".contains(character);
     let has_word = |word: &str| {
         lowered.match_indices(word).any(|(start, _)| {
             let before = lowered.get(..start).unwrap_or_default();
             let after = lowered.get(start + word.len()..).unwrap_or_default();
-            !before.ends_with(is_in_word) && !after.starts_with(is_in_word) && !after.starts_with(':')
+            !before.ends_with(is_in_word)
+                && !after.starts_with(is_in_word)
+                && !after.starts_with(':')
         })
     };
     ["secret", "secretlist", "opaque"].into_iter().any(has_word) || lowered.contains("stringdata")
 }
 
 fn in_document(document: Document) -> Vec<Range<usize>> {
-    let Ok(parsed) = document.parse() else { return vec![whole(document)] };
+    let Ok(parsed) = document.parse() else {
+        return vec![whole(document)];
+    };
     let mut spans = Vec::new();
     collect(&parsed.root, &mut spans);
     // The tree lacks what a duplicate key overrides, as when the `---` after a Secret is missing.
@@ -85,22 +103,37 @@ fn in_document(document: Document) -> Vec<Range<usize>> {
     if is_secret(&parsed.root) || has_aliases || (is_unclear && names_secret(document.text)) {
         return vec![whole(document)];
     }
-    spans.into_iter().map(|span| span.start..end_of_comments(document, span.end)).collect()
+    spans
+        .into_iter()
+        .map(|span| span.start..end_of_comments(document, span.end))
+        .collect()
 }
 
 /// A misspelt kind is no reason to show its data.
 fn is_secret(node: &Node) -> bool {
-    let is_named = |kind: &str| ["Secret", "SecretList"].iter().any(|name| kind.trim_end().eq_ignore_ascii_case(name));
+    let is_named = |kind: &str| {
+        ["Secret", "SecretList"]
+            .iter()
+            .any(|name| kind.trim_end().eq_ignore_ascii_case(name))
+    };
     node.get("stringData").is_some() || node.text("kind").is_some_and(|kind| is_named(kind))
 }
 
 /// At any depth, as Lists nest, and other kinds embed objects too.
 fn collect(node: &Node, spans: &mut Vec<Range<usize>>) {
     // A reference to a Secret has its kind, and nothing to hide.
-    let has_contents = || ["metadata", "data", "stringData", "items"].iter().any(|key| node.get(key).is_some());
+    let has_contents = || {
+        ["metadata", "data", "stringData", "items"]
+            .iter()
+            .any(|key| node.get(key).is_some())
+    };
     match &node.content {
-        Content::Mapping { .. } if is_secret(node) && has_contents() => spans.push(node.span.clone()),
-        Content::Mapping { entries, .. } => entries.iter().for_each(|entry| collect(&entry.value, spans)),
+        Content::Mapping { .. } if is_secret(node) && has_contents() => {
+            spans.push(node.span.clone())
+        }
+        Content::Mapping { entries, .. } => entries
+            .iter()
+            .for_each(|entry| collect(&entry.value, spans)),
         Content::List(items) => items.iter().for_each(|item| collect(item, spans)),
         _ => {}
     }
@@ -109,7 +142,10 @@ fn collect(node: &Node, spans: &mut Vec<Range<usize>>) {
 /// The comments that follow a Secret's last value may hold an older one.
 fn end_of_comments(document: Document, mut end: usize) -> usize {
     loop {
-        let rest = document.text.get(end - document.start..).unwrap_or_default();
+        let rest = document
+            .text
+            .get(end - document.start..)
+            .unwrap_or_default();
         let comment = rest.trim_start();
         if !comment.starts_with('#') {
             return end;
@@ -121,7 +157,9 @@ fn end_of_comments(document: Document, mut end: usize) -> usize {
 /// A message about a Secret, less the keys and values that it quotes.
 pub fn without_quotations(message: &str) -> String {
     let is_quote = |character: char| character == '"' || character == '`';
-    let Some((before, rest)) = message.split_once(is_quote) else { return message.to_owned() };
+    let Some((before, rest)) = message.split_once(is_quote) else {
+        return message.to_owned();
+    };
     // A message that was cut short ends inside its quotation, after any escaped quote.
     let after = rest.rsplit_once(is_quote).map_or("", |(_, after)| after);
     let is_whole = !message.ends_with("...") && !after.ends_with('\'');

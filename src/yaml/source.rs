@@ -36,7 +36,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(offset: usize, message: impl Into<String>) -> Self {
-        Self { offset, message: message.into() }
+        Self {
+            offset,
+            message: message.into(),
+        }
     }
 }
 
@@ -67,7 +70,11 @@ impl SourceFile {
     pub fn decode(name: &str, bytes: &[u8]) -> Self {
         let (text, _, is_lossy) = UTF_8.decode(bytes);
         let marked = Encoding::for_bom(bytes).map(|(encoding, _)| encoding);
-        Self { marked, undecodable: is_lossy.then(|| bytes.to_vec()), ..Self::new(name, text.into_owned()) }
+        Self {
+            marked,
+            undecodable: is_lossy.then(|| bytes.to_vec()),
+            ..Self::new(name, text.into_owned())
+        }
     }
 
     pub fn is_lossy(&self) -> bool {
@@ -75,7 +82,9 @@ impl SourceFile {
     }
 
     pub fn original_bytes(&self) -> Vec<u8> {
-        self.undecodable.clone().unwrap_or_else(|| self.encode(&self.text))
+        self.undecodable
+            .clone()
+            .unwrap_or_else(|| self.encode(&self.text))
     }
 
     /// Other text, saved the way that this file was.
@@ -102,20 +111,34 @@ impl SourceFile {
         self.lines.get_or_init(|| {
             let bytes = self.text.as_bytes();
             let is_break = |at: &usize| bytes.get(*at..at + 2) != Some(b"\r\n");
-            let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(is_break).map(|at| at + 1);
-            Lines { starts: std::iter::once(0).chain(breaks).collect(), is_ascii: bytes.is_ascii() }
+            let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes)
+                .filter(is_break)
+                .map(|at| at + 1);
+            Lines {
+                starts: std::iter::once(0).chain(breaks).collect(),
+                is_ascii: bytes.is_ascii(),
+            }
         })
     }
 
     /// The number of the line that holds a byte, from 1, and its bytes with the line break.
     pub fn line(&self, offset: usize) -> (usize, Range<usize>) {
-        let number = self.lines().starts.partition_point(|start| *start <= offset);
+        let number = self
+            .lines()
+            .starts
+            .partition_point(|start| *start <= offset);
         (number, self.line_at(number.saturating_sub(1)))
     }
 
     /// The bytes of a line, counted from 0, with the line break.
     pub fn line_at(&self, index: usize) -> Range<usize> {
-        let start_of = |index: usize| self.lines().starts.get(index).copied().unwrap_or(self.text.len());
+        let start_of = |index: usize| {
+            self.lines()
+                .starts
+                .get(index)
+                .copied()
+                .unwrap_or(self.text.len())
+        };
         start_of(index)..start_of(index + 1)
     }
 
@@ -123,11 +146,21 @@ impl SourceFile {
     pub fn position(&self, offset: usize) -> (usize, usize) {
         let (number, line) = self.line(offset);
         let before = self.slice(line.start..offset);
-        (number, 1 + if self.lines().is_ascii { before.len() } else { before.chars().count() })
+        (
+            number,
+            1 + if self.lines().is_ascii {
+                before.len()
+            } else {
+                before.chars().count()
+            },
+        )
     }
 
     pub fn locate(&self, problem: &Problem) -> ReadError {
         let (line, column) = self.position(problem.offset);
-        ReadError(format!("{}:{line}:{column}: {}", self.name, problem.message))
+        ReadError(format!(
+            "{}:{line}:{column}: {}",
+            self.name, problem.message
+        ))
     }
 }

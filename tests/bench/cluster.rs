@@ -19,12 +19,21 @@ pub fn run() {
     api.define(&claim_crd());
     api.define(&tapms_crd());
     let mut tenure = Install::running(&plane, json!({}), 1);
-    for object in [merged(namespace("app"), range()), merged(namespace("shop"), tenant("retail")), namespace("tenants")]
-    {
+    for object in [
+        merged(namespace("app"), range()),
+        merged(namespace("shop"), tenant("retail")),
+        namespace("tenants"),
+    ] {
         api.create(&object).ok();
     }
     pod_creation(&plane, &mut tenure);
-    let audit = |plane: &ControlPlane| time(|| plane.shell("tenure audit --format json > /dev/null", "").exits(0));
+    let audit = |plane: &ControlPlane| {
+        time(|| {
+            plane
+                .shell("tenure audit --format json > /dev/null", "")
+                .exits(0)
+        })
+    };
     row("`audit`, 3,000 pods", &ms(audit(&plane)), "", None, "");
     claims(&api, &mut tenure);
 
@@ -36,11 +45,21 @@ pub fn run() {
     fill(&api);
     tenure.stop();
     let ready = time(|| tenure.add(Server::spawn(&mut tenure.serve(pinned(process::TENURE)))));
-    row("Ready, with 10,000 namespaces, 50,000 bindings and 10,000 owned clusters", &ms(ready), "", None, "10 s");
+    row(
+        "Ready, with 10,000 namespaces, 50,000 bindings and 10,000 owned clusters",
+        &ms(ready),
+        "",
+        None,
+        "10 s",
+    );
     let request = http::post("/validate", &admissible("median"));
     let endpoints = [tenure.endpoint(0), baseline.endpoint(0)];
     let rounds: Vec<[f64; 2]> = (0..5)
-        .map(|_| endpoints.each_ref().map(|endpoint| load::measure(endpoint, &request, ALLOWED, false).per_second))
+        .map(|_| {
+            endpoints
+                .each_ref()
+                .map(|endpoint| load::measure(endpoint, &request, ALLOWED, false).per_second)
+        })
         .collect();
     let [full, bare] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
     row(
@@ -62,14 +81,23 @@ pub fn run() {
     // After a restart the API server has no history, so every watch has to list again.
     let replica = &tenure.replicas[0];
     for _ in 0..2 {
-        let (lists, sweeps) = (replica.count("tenure_watch_lists_total"), replica.count("tenure_ledger_sweeps_total"));
-        api.create(&merged(namespace(""), json!({"metadata": {"generateName": "n-"}}))).ok();
+        let (lists, sweeps) = (
+            replica.count("tenure_watch_lists_total"),
+            replica.count("tenure_ledger_sweeps_total"),
+        );
+        api.create(&merged(
+            namespace(""),
+            json!({"metadata": {"generateName": "n-"}}),
+        ))
+        .ok();
         plane.restart_api_server();
         wait_until("the relists", || {
             replica.count("tenure_watch_lists_total") >= lists + 4
                 && replica.admin.get("/readyz").unwrap().text() == "ok\n"
         });
-        wait_until("a sweep", || replica.count("tenure_ledger_sweeps_total") > sweeps);
+        wait_until("a sweep", || {
+            replica.count("tenure_ledger_sweeps_total") > sweeps
+        });
     }
     row(
         "Peak memory at that size, with two relists and sweeps",
@@ -83,15 +111,28 @@ pub fn run() {
 
 fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     let (api, directory) = (&plane.api, plane.scratch());
-    let written = merged(pod("shop", "", fs_group(1000)), json!({"metadata": {"generateName": "p-"}}));
+    let written = merged(
+        pod("shop", "", fs_group(1000)),
+        json!({"metadata": {"generateName": "p-"}}),
+    );
     let answer = |name: &str, pod: &Value| {
-        let answer = tenure.endpoint(0).post(&format!("/{name}"), review(pod, None).to_string().as_bytes()).unwrap();
+        let answer = tenure
+            .endpoint(0)
+            .post(
+                &format!("/{name}"),
+                review(pod, None).to_string().as_bytes(),
+            )
+            .unwrap();
         write(&directory, name, &answer.body);
         patched(pod, &answer.json()["response"])
     };
     answer("validate", &answer("mutate", &written));
     for name in ["tls.crt", "tls.key"] {
-        write(&directory, name, install::decode(&api.get(&tenure.secret())["data"][name]));
+        write(
+            &directory,
+            name,
+            install::decode(&api.get(&tenure.secret())["data"][name]),
+        );
     }
     let create = || {
         wait_until("a new connection", || api.dry().create(&written).is_ok());
@@ -99,7 +140,10 @@ fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     };
     let round = |_| {
         tenure.stop();
-        let (process, port) = canned::start(process::command(std::env::current_exe().unwrap()), &directory);
+        let (process, port) = canned::start(
+            process::command(std::env::current_exe().unwrap()),
+            &directory,
+        );
         tenure.service.backends.lock().unwrap().push(port);
         let canned = create();
         drop(process);
@@ -118,8 +162,13 @@ fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     );
 
     let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
-    api.call("PATCH", install::MUTATING, "json-patch+json", &patch).ok();
-    let repair = time(|| wait_until("the bundle", || !install::published_bundle(api, install::MUTATING).is_empty()));
+    api.call("PATCH", install::MUTATING, "json-patch+json", &patch)
+        .ok();
+    let repair = time(|| {
+        wait_until("the bundle", || {
+            !install::published_bundle(api, install::MUTATING).is_empty()
+        })
+    });
     row("A wiped `caBundle` is back", &ms(repair), "", None, "2 s");
 }
 
@@ -145,16 +194,33 @@ fn claims(api: &Api, tenure: &mut Install) {
     in_parallel(100, |index| own(&format!("first-{index}")));
     let with_few = cost("few");
     let filling = time(|| in_parallel(OWNED - 100, |index| own(&format!("owned-{index}"))));
-    row("New claims from 16 clients, three replicas", &format!("{:.0}/s", 9_900e3 / filling), "", None, "");
+    row(
+        "New claims from 16 clients, three replicas",
+        &format!("{:.0}/s", 9_900e3 / filling),
+        "",
+        None,
+        "",
+    );
     // Those claims came in a burst; in a real cluster the sweep has long since compacted their entries.
     for _ in 0..3 {
         let sweeps = tenure.replicas[0].count("tenure_ledger_sweeps_total");
-        wait_until("a sweep", || tenure.replicas[0].count("tenure_ledger_sweeps_total") > sweeps);
+        wait_until("a sweep", || {
+            tenure.replicas[0].count("tenure_ledger_sweeps_total") > sweeps
+        });
     }
     let with_many = cost("many");
-    let cases = [("A claim with 10,000 owned", "1x"), ("The same, bypassing Tenure", "")];
+    let cases = [
+        ("A claim with 10,000 owned", "1x"),
+        ("The same, bypassing Tenure", ""),
+    ];
     for (((case, target), many), few) in cases.into_iter().zip(with_many).zip(with_few) {
-        row(case, &ms(many), &format!("100 owned {}", ms(few)), Some(many / few), target);
+        row(
+            case,
+            &ms(many),
+            &format!("100 owned {}", ms(few)),
+            Some(many / few),
+            target,
+        );
     }
 
     let started = Instant::now();
@@ -170,17 +236,30 @@ fn claims(api: &Api, tenure: &mut Install) {
     .sum();
     row(
         "1,000 claims offered at 100 a second",
-        &format!("{:.0}/s, {denied} denied", 1e3 / started.elapsed().as_secs_f64()),
+        &format!(
+            "{:.0}/s, {denied} denied",
+            1e3 / started.elapsed().as_secs_f64()
+        ),
         "",
         None,
         "100/s, 0 denied",
     );
-    let xnames: Vec<String> = (0..2_000).map(|index| format!("x{index}c0s0b0n0")).collect();
-    row("A Tenant with 2,000 xnames", &ms(time(|| api.create(&tapms_tenant("large", &xnames)).ok())), "", None, "2 s");
+    let xnames: Vec<String> = (0..2_000)
+        .map(|index| format!("x{index}c0s0b0n0"))
+        .collect();
+    row(
+        "A Tenant with 2,000 xnames",
+        &ms(time(|| api.create(&tapms_tenant("large", &xnames)).ok())),
+        "",
+        None,
+        "2 s",
+    );
     api.delete(&claim("shop", "paced-0-0", "")).ok();
     row(
         "Handing over a deleted claim's cluster",
-        &ms(time(|| api.create(&claim("shop", "heir", "cluster-paced-0-0")).ok())),
+        &ms(time(|| {
+            api.create(&claim("shop", "heir", "cluster-paced-0-0")).ok()
+        })),
         "",
         None,
         "1 s",
@@ -188,7 +267,11 @@ fn claims(api: &Api, tenure: &mut Install) {
 }
 
 fn in_parallel(count: usize, create: impl Fn(usize) -> Reply + Sync) {
-    at_once(16, |client| (client..count).step_by(16).for_each(|index| drop(create(index).ok())));
+    at_once(16, |client| {
+        (client..count)
+            .step_by(16)
+            .for_each(|index| drop(create(index).ok()))
+    });
 }
 
 /// Every binding is of a service account and cluster-wide, so Tenure has to keep each one.
@@ -203,14 +286,23 @@ fn fill(api: &Api) {
             json!({UID_RANGE: block.uids().annotation(), GROUP_RANGE: block.uids().annotation(), LEVEL: block.level()}),
         );
         api.create(
-            &[mode("enforce"), tenant(&format!("team-{index}")), range].into_iter().fold(namespace(&name), merged),
+            &[mode("enforce"), tenant(&format!("team-{index}")), range]
+                .into_iter()
+                .fold(namespace(&name), merged),
         )
     });
     in_parallel(BINDINGS, |index| {
-        let role = if index % 10 == 0 { "tenure:scc:nonroot-v2" } else { "view" };
+        let role = if index % 10 == 0 {
+            "tenure:scc:nonroot-v2"
+        } else {
+            "view"
+        };
         api.create(&binding(
             role,
-            &format!("system:serviceaccount:team-{}-production:app-{index}", index % NAMESPACES),
+            &format!(
+                "system:serviceaccount:team-{}-production:app-{index}",
+                index % NAMESPACES
+            ),
             None,
         ))
     });

@@ -30,7 +30,13 @@ pub fn pinned(program: impl AsRef<OsStr>) -> Command {
 pub fn measure(endpoint: &Endpoint, request: &[u8], expected: &str, reconnects: bool) -> Measured {
     let work = || {
         let thread = std::fs::read_link("/proc/thread-self").unwrap();
-        run(process::command("taskset").args(["-pc", "1"]).arg(thread.file_name().unwrap()), "").exits(0);
+        run(
+            process::command("taskset")
+                .args(["-pc", "1"])
+                .arg(thread.file_name().unwrap()),
+            "",
+        )
+        .exits(0);
         let (start, latencies) = (Instant::now() + WARM_UP, RefCell::new(Vec::new()));
         let client = async |_| {
             let (mut stream, mut buffer) = (None, Vec::with_capacity(1 << 16));
@@ -50,7 +56,10 @@ pub fn measure(endpoint: &Endpoint, request: &[u8], expected: &str, reconnects: 
                 }
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         runtime.block_on(futures_util::future::join_all((0..CONNECTIONS).map(client)));
         let mut latencies = latencies.into_inner();
         latencies.sort_unstable();
@@ -67,9 +76,14 @@ type Stream = tokio_rustls::client::TlsStream<tokio::net::TcpStream>;
 
 async fn connect(endpoint: &Endpoint) -> Stream {
     let (config, name) = endpoint.tls.clone().unwrap();
-    let socket = tokio::net::TcpStream::connect(("127.0.0.1", endpoint.port)).await.unwrap();
+    let socket = tokio::net::TcpStream::connect(("127.0.0.1", endpoint.port))
+        .await
+        .unwrap();
     socket.set_nodelay(true).unwrap();
-    tokio_rustls::TlsConnector::from(config).connect(name.try_into().unwrap(), socket).await.unwrap()
+    tokio_rustls::TlsConnector::from(config)
+        .connect(name.try_into().unwrap(), socket)
+        .await
+        .unwrap()
 }
 
 async fn exchange(stream: &mut Stream, request: &[u8], buffer: &mut Vec<u8>) {
@@ -77,12 +91,16 @@ async fn exchange(stream: &mut Stream, request: &[u8], buffer: &mut Vec<u8>) {
     stream.flush().await.unwrap();
     buffer.clear();
     while whole_length(buffer).is_none_or(|length| buffer.len() < length) {
-        assert!(stream.read_buf(buffer).await.unwrap() > 0, "the server closed the connection");
+        assert!(
+            stream.read_buf(buffer).await.unwrap() > 0,
+            "the server closed the connection"
+        );
     }
 }
 
 fn whole_length(response: &[u8]) -> Option<usize> {
-    let head = std::str::from_utf8(&response[..memchr::memmem::find(response, b"\r\n\r\n")?]).ok()?;
+    let head =
+        std::str::from_utf8(&response[..memchr::memmem::find(response, b"\r\n\r\n")?]).ok()?;
     let (_, length) = head
         .lines()
         .filter_map(|line| line.split_once(": "))

@@ -14,7 +14,11 @@ pub fn admissible(size: &str) -> Vec<u8> {
     if let Some(path) = shared(&format!("reviews/{size}.json")) {
         return std::fs::read(path).unwrap();
     }
-    let count = [("small", 35), ("median", 80), ("large", 300)].into_iter().find(|(name, _)| *name == size).unwrap().1;
+    let count = [("small", 35), ("median", 80), ("large", 300)]
+        .into_iter()
+        .find(|(name, _)| *name == size)
+        .unwrap()
+        .1;
     let variables: Value = (0..count)
         .map(|index| json!({"name": format!("SETTING_NUMBER_{index}"), "value": "a value of about the usual length"}))
         .collect();
@@ -40,7 +44,10 @@ fn needs_everything(request: &mut Value) {
 }
 
 fn as_deployment_update(request: &mut Value) {
-    let mut old = merged(deployment("app", "d", json!({})), json!({"metadata": request["object"]["metadata"]}));
+    let mut old = merged(
+        deployment("app", "d", json!({})),
+        json!({"metadata": request["object"]["metadata"]}),
+    );
     old["spec"]["template"]["spec"] = request["object"]["spec"].clone();
     let mut new = old.clone();
     new["spec"]["template"]["spec"]["containers"][0]["image"] = json!("newer");
@@ -59,20 +66,39 @@ fn start_opa(certs: &std::path::Path) -> (Process, Endpoint) {
         "error",
         "--skip-version-check",
     ]);
-    opa.args(["--tls-cert-file", "tls.crt", "--tls-private-key-file", "tls.key"])
-        .arg(repository("tests/bench/opa.rego"));
+    opa.args([
+        "--tls-cert-file",
+        "tls.crt",
+        "--tls-private-key-file",
+        "tls.key",
+    ])
+    .arg(repository("tests/bench/opa.rego"));
     let (process, endpoint) = (
         Process::spawn(&mut opa),
-        Endpoint::trusting(port, &std::fs::read(certs.join("ca.crt")).unwrap(), "localhost"),
+        Endpoint::trusting(
+            port,
+            &std::fs::read(certs.join("ca.crt")).unwrap(),
+            "localhost",
+        ),
     );
-    wait_until("OPA", || endpoint.get("/health").is_ok_and(|answer| answer.status == 200));
+    wait_until("OPA", || {
+        endpoint
+            .get("/health")
+            .is_ok_and(|answer| answer.status == 200)
+    });
     (process, endpoint)
 }
 
 /// The rounds take turns, so that a slow moment of the machine hits each server alike.
-fn side_by_side<const N: usize>(servers: [(&Endpoint, &str, &str); N], body: &[u8], reconnects: bool) -> [Measured; N] {
+fn side_by_side<const N: usize>(
+    servers: [(&Endpoint, &str, &str); N],
+    body: &[u8],
+    reconnects: bool,
+) -> [Measured; N] {
     let round = |_| {
-        servers.map(|(endpoint, path, expected)| load::measure(endpoint, &http::post(path, body), expected, reconnects))
+        servers.map(|(endpoint, path, expected)| {
+            load::measure(endpoint, &http::post(path, body), expected, reconnects)
+        })
     };
     let rounds: Vec<[Measured; N]> = (0..ROUNDS).map(round).collect();
     std::array::from_fn(|index| Measured {
@@ -83,7 +109,13 @@ fn side_by_side<const N: usize>(servers: [(&Endpoint, &str, &str); N], body: &[u
 
 fn rate_row(case: &str, own: Measured, (peer, other): (&str, Measured), target: &str) {
     let beside = format!("{peer} {:.0}/s", other.per_second);
-    row(case, &format!("{:.0}/s", own.per_second), &beside, Some(own.per_second / other.per_second), target);
+    row(
+        case,
+        &format!("{:.0}/s", own.per_second),
+        &beside,
+        Some(own.per_second / other.per_second),
+        target,
+    );
 }
 
 pub fn run() {
@@ -94,17 +126,31 @@ pub fn run() {
     let tenure = Standalone::start_with(pinned(process::TENURE), "", &facts);
     let certs = tenure.directory.path().join("certs");
     for name in ["mutate", "validate"] {
-        write(&certs, name, json!({"response": {"uid": "the-uid", "allowed": true}}).to_string());
+        write(
+            &certs,
+            name,
+            json!({"response": {"uid": "the-uid", "allowed": true}}).to_string(),
+        );
     }
     let (_opa, opa) = start_opa(&certs);
     let (_echo, port) = canned::start(pinned(std::env::current_exe().unwrap()), &certs);
-    let echo = Endpoint { port, ..tenure.https.clone() };
-    let all = [(&tenure.https, "/validate", ALLOWED), (&opa, "/", "\"allowed\""), (&echo, "/validate", ALLOWED)];
+    let echo = Endpoint {
+        port,
+        ..tenure.https.clone()
+    };
+    let all = [
+        (&tenure.https, "/validate", ALLOWED),
+        (&opa, "/", "\"allowed\""),
+        (&echo, "/validate", ALLOWED),
+    ];
 
     for size in ["small", "median", "large"] {
         let body = admissible(size);
         let [own, opa, echo] = side_by_side(all, &body, false);
-        let case = format!("`/validate`, {size} review ({} KB)", body.len().div_ceil(1_000));
+        let case = format!(
+            "`/validate`, {size} review ({} KB)",
+            body.len().div_ceil(1_000)
+        );
         rate_row(&case, own, ("OPA", opa), "20x");
         rate_row(&case, own, ("TLS echo", echo), "0.5x");
         row(
@@ -115,12 +161,31 @@ pub fn run() {
             "5x",
         );
     }
-    let privileged =
-        |request: &mut Value| request["object"]["spec"]["containers"][0]["securityContext"]["privileged"] = json!(true);
+    let privileged = |request: &mut Value| {
+        request["object"]["spec"]["containers"][0]["securityContext"]["privileged"] = json!(true)
+    };
     let others = [
-        ("`/mutate`: strip, defaults and label", "/mutate", changed(needs_everything), "\"patch\"", "12x"),
-        ("A denial with its advice", "/validate", changed(privileged), "kubectl create", "10x"),
-        ("A Deployment's update", "/validate", changed(as_deployment_update), "restricted-v2", "10x"),
+        (
+            "`/mutate`: strip, defaults and label",
+            "/mutate",
+            changed(needs_everything),
+            "\"patch\"",
+            "12x",
+        ),
+        (
+            "A denial with its advice",
+            "/validate",
+            changed(privileged),
+            "kubectl create",
+            "10x",
+        ),
+        (
+            "A Deployment's update",
+            "/validate",
+            changed(as_deployment_update),
+            "restricted-v2",
+            "10x",
+        ),
     ];
     for (case, path, body, expected, target) in others {
         let [own, opa] = side_by_side([(&tenure.https, path, expected), all[1]], &body, false);

@@ -2,7 +2,10 @@
 //!
 //! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster` and `soak`.
 
-#![expect(clippy::wildcard_imports, reason = "`support` is a prelude, as in the tests")]
+#![expect(
+    clippy::wildcard_imports,
+    reason = "`support` is a prelude, as in the tests"
+)]
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -17,19 +20,38 @@ mod soak;
 use std::time::{Duration, Instant};
 
 fn main() {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let arguments: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     if let [role, directory] = arguments.as_slice()
         && role == "canned"
     {
         return canned::serve(directory.as_ref());
     }
-    let tools = ["etcd", "kube-apiserver", "kubectl", "helm", "opa", "conftest", "taskset"];
-    assert!(support::process::has_tools(&tools), "the benchmarks need all their tools");
+    let tools = [
+        "etcd",
+        "kube-apiserver",
+        "kubectl",
+        "helm",
+        "opa",
+        "conftest",
+        "taskset",
+    ];
+    assert!(
+        support::process::has_tools(&tools),
+        "the benchmarks need all their tools"
+    );
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 4] =
-        [("reviews", reviews::run), ("files", files::run), ("cluster", cluster::run), ("soak", soak::run)];
+    let parts: [(&str, fn()); 4] = [
+        ("reviews", reviews::run),
+        ("files", files::run),
+        ("cluster", cluster::run),
+        ("soak", soak::run),
+    ];
     for (name, run) in parts {
-        if arguments.iter().any(|wanted| wanted == name) || (arguments.is_empty() && name != "soak") {
+        if arguments.iter().any(|wanted| wanted == name) || (arguments.is_empty() && name != "soak")
+        {
             run();
         }
     }
@@ -37,7 +59,13 @@ fn main() {
 
 fn row(case: &str, own: &str, beside: &str, ratio: Option<f64>, target: &str) {
     let ratio = ratio
-        .map(|ratio| if ratio < 5.0 { format!("{ratio:.2}x") } else { format!("{ratio:.0}x") })
+        .map(|ratio| {
+            if ratio < 5.0 {
+                format!("{ratio:.2}x")
+            } else {
+                format!("{ratio:.0}x")
+            }
+        })
         .unwrap_or_default();
     println!("| {case} | {own} | {beside} | {ratio} | {target} |");
 }
@@ -60,5 +88,9 @@ fn time<T>(work: impl FnOnce() -> T) -> f64 {
 }
 
 fn ms(value: f64) -> String {
-    if value < 10.0 { format!("{value:.2} ms") } else { format!("{value:.0} ms") }
+    if value < 10.0 {
+        format!("{value:.2} ms")
+    } else {
+        format!("{value:.0} ms")
+    }
 }

@@ -18,15 +18,30 @@ pub fn run() {
                 let name = format!("churn-{namespaces}");
                 api.create(&namespace(&name)).ok();
                 api.dry().create(&pod(&name, "p", fs_group(1))).ok();
-                api.dry().create(&pod(&name, "p", privileged())).refused(403, &[]);
-                let terminating = merged(api.delete(&namespace(&name)).ok(), spec(json!({"finalizers": []})));
-                api.call("PUT", &format!("/api/v1/namespaces/{name}/finalize"), "json", &terminating).ok();
+                api.dry()
+                    .create(&pod(&name, "p", privileged()))
+                    .refused(403, &[]);
+                let terminating = merged(
+                    api.delete(&namespace(&name)).ok(),
+                    spec(json!({"finalizers": []})),
+                );
+                api.call(
+                    "PUT",
+                    &format!("/api/v1/namespaces/{name}/finalize"),
+                    "json",
+                    &terminating,
+                )
+                .ok();
                 // This paces the churn, and waits for nothing.
                 std::thread::sleep(Duration::from_millis(50));
             }
             memory.push(format!(
                 "{:.1}",
-                tenure.replicas.iter().map(|replica| replica.process.memory("VmRSS")).fold(0.0, f64::max)
+                tenure
+                    .replicas
+                    .iter()
+                    .map(|replica| replica.process.memory("VmRSS"))
+                    .fold(0.0, f64::max)
             ));
         }
     });
@@ -36,6 +51,18 @@ pub fn run() {
         "{} reviews, {namespaces} namespaces, {rotations} CAs",
         total(&|replica| replica.count("tenure_requests_total"))
     );
-    row("A ten-minute soak with no failed request", &done, "", None, "");
-    row("Its largest replica's memory, each minute", &format!("{} MiB", memory.join(", ")), "", None, "flat");
+    row(
+        "A ten-minute soak with no failed request",
+        &done,
+        "",
+        None,
+        "",
+    );
+    row(
+        "Its largest replica's memory, each minute",
+        &format!("{} MiB", memory.join(", ")),
+        "",
+        None,
+        "flat",
+    );
 }

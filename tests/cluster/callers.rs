@@ -5,7 +5,12 @@ use crate::support::*;
 
 fn post_from(tenure: &Install, source: &str, review: &Value) -> http::Response {
     let request = http::post("/validate", review.to_string().as_bytes());
-    tenure.endpoint(0).connect_from(source).unwrap().send(&request).unwrap()
+    tenure
+        .endpoint(0)
+        .connect_from(source)
+        .unwrap()
+        .send(&request)
+        .unwrap()
 }
 
 fn run_pod(api: &Api, pod: &Value, address: &str) {
@@ -14,7 +19,8 @@ fn run_pod(api: &Api, pod: &Value, address: &str) {
 }
 
 fn report_address(api: &Api, pod: &Value, address: &str) {
-    let status = json!({"status": {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}});
+    let status =
+        json!({"status": {"phase": "Running", "podIP": address, "podIPs": [{"ip": address}]}});
     api.patch_at(pod, "/status", status).ok();
 }
 
@@ -24,22 +30,45 @@ fn a_tenants_pod_gets_no_review_answered_and_cant_get_the_api_server_refused() {
     let api = &plane.api;
     // This is where the API server's calls come from, and it is claimed before Tenure first hears one.
     run_pod(api, &pod("default", "forger", json!({})), "127.0.0.1");
-    let (tenure, nosy) = (Install::running(&plane, json!({}), 1), review(&pod("shop", "p", privileged()), None));
+    let (tenure, nosy) = (
+        Install::running(&plane, json!({}), 1),
+        review(&pod("shop", "p", privileged()), None),
+    );
     api.create(&namespace("shop")).ok();
     let status_for = |source: &str| post_from(&tenure, source, &nosy).status;
 
     let intruder = pod("shop", "intruder", json!({}));
     run_pod(api, &intruder, "127.0.0.2");
     run_pod(api, &pod("kube-system", "tunnel", json!({})), "127.0.0.3");
-    run_pod(api, &pod("default", "tunnels-forger", json!({})), "127.0.0.3");
-    run_pod(api, &pod("default", "on-the-host", json!({"hostNetwork": true})), "127.0.0.4");
-    assert_eq!(["127.0.0.2", "127.0.0.3", "127.0.0.4", "127.0.0.5"].map(status_for), [403, 200, 200, 200]);
-    assert_eq!(post_from(&tenure, "127.0.0.2", &nosy).text(), "only the API server may post reviews\n");
+    run_pod(
+        api,
+        &pod("default", "tunnels-forger", json!({})),
+        "127.0.0.3",
+    );
+    run_pod(
+        api,
+        &pod("default", "on-the-host", json!({"hostNetwork": true})),
+        "127.0.0.4",
+    );
+    assert_eq!(
+        ["127.0.0.2", "127.0.0.3", "127.0.0.4", "127.0.0.5"].map(status_for),
+        [403, 200, 200, 200]
+    );
+    assert_eq!(
+        post_from(&tenure, "127.0.0.2", &nosy).text(),
+        "only the API server may post reviews\n"
+    );
     assert_eq!(tenure.replicas[0].count("tenure_refused_callers_total"), 2);
-    api.create(&pod("shop", "p", privileged())).refused(403, &["scc/privileged"]);
+    api.create(&pod("shop", "p", privileged()))
+        .refused(403, &["scc/privileged"]);
 
     // Addresses pass from pod to pod, in both directions.
-    api.patch_at(&intruder, "/status", json!({"status": {"phase": "Succeeded"}})).ok();
+    api.patch_at(
+        &intruder,
+        "/status",
+        json!({"status": {"phase": "Succeeded"}}),
+    )
+    .ok();
     wait_until("the address to be free", || status_for("127.0.0.2") == 200);
     run_pod(api, &pod("shop", "heir", json!({})), "127.0.0.5");
     wait_until("the heir to be refused", || status_for("127.0.0.5") == 403);
@@ -51,11 +80,18 @@ fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_loo
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    let (early, nosy) = (pod("default", "early", json!({"nodeName": "node"})), review(&pod("a", "p", json!({})), None));
+    let (early, nosy) = (
+        pod("default", "early", json!({"nodeName": "node"})),
+        review(&pod("a", "p", json!({})), None),
+    );
     api.create(&early).ok();
     std::thread::scope(|scope| {
         let call = scope.spawn(|| post_from(&tenure, "127.0.0.2", &nosy).status);
-        wait_until("the lookup", || wire.take_calls().iter().any(|call| call.contains("127.0.0.2")));
+        wait_until("the lookup", || {
+            wire.take_calls()
+                .iter()
+                .any(|call| call.contains("127.0.0.2"))
+        });
         report_address(api, &early, "127.0.0.2");
         assert_eq!(call.join().unwrap(), 403);
     });
@@ -71,38 +107,64 @@ fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_loo
                 !api.get(&early)["status"]["podIP"].is_null()
             })
         });
-        wait_until("the lookup", || wire.take_calls().iter().any(|call| call.contains("127.0.0.2")));
+        wait_until("the lookup", || {
+            wire.take_calls()
+                .iter()
+                .any(|call| call.contains("127.0.0.2"))
+        });
         report_address(api, &early, "127.0.0.2");
         statuses.join().unwrap();
     });
 
     run_pod(api, &pod("default", "lucky", json!({})), "127.0.0.3");
     wire.answer(|call| call.contains("/pods?").then(|| (500, String::new())));
-    assert_eq!(["127.0.0.2", "127.0.0.3"].map(|source| post_from(&tenure, source, &nosy).status), [403, 200]);
+    assert_eq!(
+        ["127.0.0.2", "127.0.0.3"].map(|source| post_from(&tenure, source, &nosy).status),
+        [403, 200]
+    );
 }
 
 #[test]
 fn whoever_calls_the_ledger_takes_only_what_could_land_and_only_so_much() {
     let plane = control_plane!();
     let (tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
-    let answer = |object: &Value| post_from(&tenure, "127.0.0.2", &review(object, None)).json()["response"].take();
+    let answer = |object: &Value| {
+        post_from(&tenure, "127.0.0.2", &review(object, None)).json()["response"].take()
+    };
     let refusal = |object: &Value| text(&answer(object)["status"]["message"]).to_owned();
-    assert_contains(&refusal(&claim("default", "a", "c1")), &["can't find the resource clusterclaims"]);
+    assert_contains(
+        &refusal(&claim("default", "a", "c1")),
+        &["can't find the resource clusterclaims"],
+    );
     api.define(&claim_crd());
-    assert_contains(&refusal(&claim("nowhere", "a", "c1")), &["can't find the namespace"]);
+    assert_contains(
+        &refusal(&claim("nowhere", "a", "c1")),
+        &["can't find the namespace"],
+    );
     let mut operator = review(&eck_operator_with_config("nowhere"), None);
     operator["request"]["userInfo"]["groups"] = json!(["system:masters"]);
-    assert_eq!(post_from(&tenure, "127.0.0.2", &operator).json()["response"]["allowed"], false);
+    assert_eq!(
+        post_from(&tenure, "127.0.0.2", &operator).json()["response"]["allowed"],
+        false
+    );
     assert_eq!(tenure.ledger().len(), 0);
 
     api.define(&tapms_crd());
     api.create(&namespace("tenants")).ok();
     let bulky = |round: usize| {
-        let xnames: Vec<String> = (0..2_000).map(|index| format!("{round}-{index}-{}", "x".repeat(490))).collect();
+        let xnames: Vec<String> = (0..2_000)
+            .map(|index| format!("{round}-{index}-{}", "x".repeat(490)))
+            .collect();
         tapms_tenant(&format!("t{round}"), &xnames)
     };
-    let is_refused = |round| answer(&bulky(round))["status"]["message"].to_string().contains("too many claims");
-    let rounds = (0..40).position(is_refused).expect("the budget never ran out");
+    let is_refused = |round| {
+        answer(&bulky(round))["status"]["message"]
+            .to_string()
+            .contains("too many claims")
+    };
+    let rounds = (0..40)
+        .position(is_refused)
+        .expect("the budget never ran out");
     assert!(rounds >= 4, "only {rounds} large writes fitted");
     assert!(tenure.ledger_text().len() < 32 << 20);
     // Some of the budget is kept for writes with few keys.

@@ -28,10 +28,15 @@ fn no_request_fails_across_ca_rotations() {
         let (mut cas, mut leaves) = (HashSet::new(), HashSet::new());
         let rotations = rounds(2, 20);
         while cas.len() <= rotations {
-            wait_until("a new leaf", || leaves.insert(stored(api, tenure, "tls.crt")));
+            wait_until("a new leaf", || {
+                leaves.insert(stored(api, tenure, "tls.crt"))
+            });
             cas.insert(stored(api, tenure, "ca.crt"));
         }
-        assert!(leaves.len() > 2 * rotations, "leaves were not renewed between CAs");
+        assert!(
+            leaves.len() > 2 * rotations,
+            "leaves were not renewed between CAs"
+        );
     });
 }
 
@@ -51,11 +56,20 @@ fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
         }
         let backup = json!({"data": api.get(&secret)["data"]});
         // `None` deletes it, and the last is an old backup.
-        let damages =
-            [None, Some(json!({"data": null})), Some(json!({"stringData": {"tls.key": "corrupt"}})), Some(backup)];
+        let damages = [
+            None,
+            Some(json!({"data": null})),
+            Some(json!({"stringData": {"tls.key": "corrupt"}})),
+            Some(backup),
+        ];
         for damage in damages {
             let old = stored(api, tenure, "ca.crt");
-            damage.map_or_else(|| api.delete(&secret), |changes| api.patch(&secret, changes)).ok();
+            damage
+                .map_or_else(
+                    || api.delete(&secret),
+                    |changes| api.patch(&secret, changes),
+                )
+                .ok();
             wait_for_new_ca(api, tenure, &old);
         }
     });
@@ -65,17 +79,35 @@ fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
 fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
-    for step in ["RenewLeaf", "IntroduceCa", "published the CA bundle", "StartWait", "SwitchCa", "DropRetired"] {
+    for step in [
+        "RenewLeaf",
+        "IntroduceCa",
+        "published the CA bundle",
+        "StartWait",
+        "SwitchCa",
+        "DropRetired",
+    ] {
         let times = |tenure: &Install| {
-            tenure.replicas.iter().map(|replica| replica.process.log().matches(step).count()).collect::<Vec<_>>()
+            tenure
+                .replicas
+                .iter()
+                .map(|replica| replica.process.log().matches(step).count())
+                .collect::<Vec<_>>()
         };
         let before = times(&tenure);
-        let actor = wait_for(step, || times(&tenure).iter().zip(&before).position(|(now, before)| now > before));
+        let actor = wait_for(step, || {
+            times(&tenure)
+                .iter()
+                .zip(&before)
+                .position(|(now, before)| now > before)
+        });
         drop(tenure.remove(actor));
         let old = stored(api, &tenure, "ca.crt");
         // What was on its way to the killed replica is lost, but nothing after that.
         tenure.wait_until_called();
-        under_load(api, &mut tenure, |tenure| wait_for_new_ca(api, tenure, &old));
+        under_load(api, &mut tenure, |tenure| {
+            wait_for_new_ca(api, tenure, &old)
+        });
         tenure.start(1);
     }
 }
@@ -85,13 +117,27 @@ fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_
     let mut plane = control_plane!();
     let (tenure, api) = (Install::running(&plane, json!({}), 3), plane.api.clone());
     let ca = stored(&api, &tenure, "ca.crt");
-    assert_eq!((Certificate::all_in(&ca).unwrap().len(), published_bundle(&api, VALIDATING)), (1, ca.clone()));
-    assert_eq!(tenure.replicas.iter().filter(|replica| replica.process.log().contains("wrote a new CA")).count(), 1);
+    assert_eq!(
+        (
+            Certificate::all_in(&ca).unwrap().len(),
+            published_bundle(&api, VALIDATING)
+        ),
+        (1, ca.clone())
+    );
+    assert_eq!(
+        tenure
+            .replicas
+            .iter()
+            .filter(|replica| replica.process.log().contains("wrote a new CA"))
+            .count(),
+        1
+    );
 
     let wipe_and_wait = || {
         let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
         for configuration in [MUTATING, VALIDATING] {
-            api.call("PATCH", configuration, "json-patch+json", &patch).ok();
+            api.call("PATCH", configuration, "json-patch+json", &patch)
+                .ok();
             wait_until("the bundle", || published_bundle(&api, configuration) == ca);
         }
         tenure.wait_until_called();
@@ -106,7 +152,11 @@ fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_
     let probe = review(&pod("shop", "p", json!({})), None);
     for index in 0..3 {
         wait_until("the watch to recover", || {
-            let response = tenure.endpoint(index).post("/mutate", probe.to_string().as_bytes()).unwrap().json();
+            let response = tenure
+                .endpoint(index)
+                .post("/mutate", probe.to_string().as_bytes())
+                .unwrap()
+                .json();
             patched(&probe["request"]["object"], &response["response"])["metadata"]["labels"]["tenure.dev/tenant"]
                 == "retail"
         });
@@ -120,7 +170,9 @@ fn after_everything_has_expired_a_restart_recovers() {
     let (mut tenure, api) = (Install::running(&plane, config, 1), &plane.api);
     tenure.stop();
     let cas = Certificate::all_in(&published_bundle(api, VALIDATING)).unwrap();
-    wait_until("every CA to expire", || cas.iter().all(|ca| ca.expires < tenure::k8s::now()));
+    wait_until("every CA to expire", || {
+        cas.iter().all(|ca| ca.expires < tenure::k8s::now())
+    });
     tenure.start(3);
     tenure.wait_until_called();
 }

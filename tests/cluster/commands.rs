@@ -5,14 +5,24 @@ use crate::support::*;
 
 #[test]
 fn check_and_a_server_side_dry_run_agree_on_real_charts() {
-    let Some(charts) = shared("upstream/charts") else { return };
+    let Some(charts) = shared("upstream/charts") else {
+        return;
+    };
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
     api.create(&merged(namespace("app"), range())).ok();
     let mut workloads = Vec::new();
     for file in std::fs::read_dir(charts).unwrap() {
-        let objects = read_objects(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap();
-        let kinds = ["Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob"];
+        let objects =
+            read_objects(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap();
+        let kinds = [
+            "Pod",
+            "Deployment",
+            "StatefulSet",
+            "DaemonSet",
+            "Job",
+            "CronJob",
+        ];
         workloads.extend(
             objects
                 .into_iter()
@@ -21,15 +31,31 @@ fn check_and_a_server_side_dry_run_agree_on_real_charts() {
         );
     }
     for strip in ["fsGroup", "fsGroup,runAsUser,seLinuxOptions"] {
-        api.patch(&namespace("app"), annotations(json!({"tenure.dev/strip": strip}))).ok();
+        api.patch(
+            &namespace("app"),
+            annotations(json!({"tenure.dev/strip": strip})),
+        )
+        .ok();
         let pinned = pod("app", "p", container(json!({"runAsUser": 1})));
-        wait_until("the annotation", || api.dry().create(&pinned).is_ok() == strip.contains("runAsUser"));
-        let report = plane.shell("tenure check --cluster --format json -", stream(&workloads)).exits(1).json();
+        wait_until("the annotation", || {
+            api.dry().create(&pinned).is_ok() == strip.contains("runAsUser")
+        });
+        let report = plane
+            .shell("tenure check --cluster --format json -", stream(&workloads))
+            .exits(1)
+            .json();
         assert_eq!(items(&report["results"]).len(), workloads.len());
         for (workload, result) in workloads.iter().zip(items(&report["results"])) {
             let reply = api.dry().create(workload);
-            assert_eq!(reply.is_ok(), result["allowed"] == true, "{result}: {reply:?}");
-            for finding in items(&result["findings"]).iter().filter(|finding| finding["severity"] == "error") {
+            assert_eq!(
+                reply.is_ok(),
+                result["allowed"] == true,
+                "{result}: {reply:?}"
+            );
+            for finding in items(&result["findings"])
+                .iter()
+                .filter(|finding| finding["severity"] == "error")
+            {
                 assert_contains(reply.message(), &[text(&finding["rule"])]);
             }
         }
@@ -41,7 +67,8 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
     let plane = control_plane!();
     let api = &plane.api;
     api.define(&claim_crd());
-    let with_volume = json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let with_volume =
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
     let mut objects = vec![
         merged(namespace("app"), merged(range(), tenant("shop"))),
         namespace("blocked"),
@@ -68,33 +95,65 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         claim("app", "b", "c2"),
     ]);
     let allowed = |output: &Output| {
-        items(&output.json()["results"]).iter().map(|result| result["allowed"] == true).collect::<Vec<_>>()
+        items(&output.json()["results"])
+            .iter()
+            .map(|result| result["allowed"] == true)
+            .collect::<Vec<_>>()
     };
     assert_eq!(
-        allowed(&plane.shell("tenure check --cluster --format json -", &input).exits(1)),
+        allowed(
+            &plane
+                .shell("tenure check --cluster --format json -", &input)
+                .exits(1)
+        ),
         [true, true, false, false]
     );
-    api.create(&cluster_role("reader", "*", &["*"], &["get", "list"])).ok();
+    api.create(&cluster_role("reader", "*", &["*"], &["get", "list"]))
+        .ok();
     api.bind("reader", &account("app"), Some("app"));
     let limited = format!(
         "KUBECONFIG={} tenure",
-        plane.write_kubeconfig(&plane.url(), &plane.token("app", "default"), "app").display()
+        plane
+            .write_kubeconfig(&plane.url(), &plane.token("app", "default"), "app")
+            .display()
     );
-    let output = plane.shell(&format!("{limited} check --cluster --format json -"), &input).exits(1);
+    let output = plane
+        .shell(
+            &format!("{limited} check --cluster --format json -"),
+            &input,
+        )
+        .exits(1);
     assert_eq!(allowed(&output), [true, true, false, true]);
     assert_contains(
         &output.stderr,
-        &["couldn't see", "clusterclaims.hive.openshift.io beyond app", "clusterrolebindings"],
+        &[
+            "couldn't see",
+            "clusterclaims.hive.openshift.io beyond app",
+            "clusterrolebindings",
+        ],
     );
     assert_contains(
-        &plane.shell(&format!("{limited} audit -n app"), "").exits(0).stdout,
+        &plane
+            .shell(&format!("{limited} audit -n app"), "")
+            .exits(0)
+            .stdout,
         &["namespace app (warn): enforce is safe"],
     );
-    assert_contains(&plane.shell(&format!("{limited} audit"), "").exits(2).stderr, &["may not list namespaces"]);
+    assert_contains(
+        &plane.shell(&format!("{limited} audit"), "").exits(2).stderr,
+        &["may not list namespaces"],
+    );
 
-    let report = plane.shell("tenure audit --format json", "").exits(1).json();
-    let readiness =
-        |name: &str| items(&report["namespaces"]).iter().find(|namespace| namespace["name"] == name).unwrap();
+    let report = plane
+        .shell("tenure audit --format json", "")
+        .exits(1)
+        .json();
+    let readiness = |name: &str| {
+        items(&report["namespaces"])
+            .iter()
+            .find(|namespace| namespace["name"] == name)
+            .unwrap()
+    };
     assert_eq!(
         ["app", "blocked", "data", "kube-system"].map(|name| text(&readiness(name)["enforce"])),
         ["safe", "blocks", "changes-uids", "exempt"]
@@ -112,14 +171,25 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         &["warning[tenancy/label]", "pod unlabelled: restricted-v2"],
     );
     for (format, expected) in [
-        ("sarif", "\"fullyQualifiedName\": \"Deployment blocked/agent\""),
+        (
+            "sarif",
+            "\"fullyQualifiedName\": \"Deployment blocked/agent\"",
+        ),
         ("junit", "failures=\"1\""),
         ("github", "::error title=scc/privileged::"),
     ] {
-        assert_contains(&plane.shell(&format!("tenure audit --format {format}"), "").exits(1).stdout, &[expected]);
+        assert_contains(
+            &plane
+                .shell(&format!("tenure audit --format {format}"), "")
+                .exits(1)
+                .stdout,
+            &[expected],
+        );
     }
 
     let _tenure = Install::chart(&plane, json!({}));
-    plane.shell("kubectl apply -f -", text(&readiness("blocked")["grants"])).exits(0);
+    plane
+        .shell("kubectl apply -f -", text(&readiness("blocked")["grants"]))
+        .exits(0);
     plane.shell("tenure audit", "").exits(0);
 }

@@ -10,7 +10,10 @@ use crate::support::*;
 const GUARD: &[&str] = &["tenancy/namespace-guard"];
 
 fn generated(prefix: &str) -> Value {
-    merged(namespace(""), json!({"metadata": {"name": null, "generateName": prefix}}))
+    merged(
+        namespace(""),
+        json!({"metadata": {"name": null, "generateName": prefix}}),
+    )
 }
 
 fn mode_of(namespace: &Value) -> &Value {
@@ -20,8 +23,16 @@ fn mode_of(namespace: &Value) -> &Value {
 #[test]
 fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({"tenancy": {"copyLabels": ["cost"]}}), 2), &plane.api);
-    let home = api.create(&merged(namespace("shop"), labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})))).ok();
+    let (_tenure, api) = (
+        Install::running(&plane, json!({"tenancy": {"copyLabels": ["cost"]}}), 2),
+        &plane.api,
+    );
+    let home = api
+        .create(&merged(
+            namespace("shop"),
+            labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})),
+        ))
+        .ok();
     api.create(&namespace("bare")).ok();
     api.bind("cluster-admin", "tenant", Some("shop"));
     api.bind("cluster-admin", "tenant", Some("bare"));
@@ -39,68 +50,129 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     ];
     for change in changes {
         user.patch(&home, change.clone()).refused(403, GUARD);
-        user.patch_at(&home, "/status", change.clone()).refused(403, GUARD);
-        user.call("PUT", "/api/v1/namespaces/shop/finalize", "json", &merged(api.get(&home), change))
+        user.patch_at(&home, "/status", change.clone())
             .refused(403, GUARD);
+        user.call(
+            "PUT",
+            "/api/v1/namespaces/shop/finalize",
+            "json",
+            &merged(api.get(&home), change),
+        )
+        .refused(403, GUARD);
     }
-    let replaced =
-        user.replace(&merged(namespace("shop"), labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})))).ok();
+    let replaced = user
+        .replace(&merged(
+            namespace("shop"),
+            labels(json!({"tenure.dev/tenant": "retail", "cost": "7"})),
+        ))
+        .ok();
     assert_eq!(
         (mode_of(&replaced), &replaced["metadata"]["annotations"]),
         (&json!("enforce"), &home["metadata"]["annotations"])
     );
-    let renamed = user.patch(&home, labels(json!({"kubernetes.io/metadata.name": "kube-system"}))).ok();
-    assert_eq!(renamed["metadata"]["labels"]["kubernetes.io/metadata.name"], "shop");
-    user.patch(&home, annotations(json!({"tenure.dev/strip": "runAsUser"}))).ok();
+    let renamed = user
+        .patch(
+            &home,
+            labels(json!({"kubernetes.io/metadata.name": "kube-system"})),
+        )
+        .ok();
+    assert_eq!(
+        renamed["metadata"]["labels"]["kubernetes.io/metadata.name"],
+        "shop"
+    );
+    user.patch(&home, annotations(json!({"tenure.dev/strip": "runAsUser"})))
+        .ok();
 
     for role in ["tenure:scc:privileged", "cluster-admin"] {
         api.bind(role, &account("shop"), Some("shop"));
     }
-    let claiming = merged(pod("shop", "p", privileged()), annotations(json!({"openshift.io/scc": "privileged"})));
+    let claiming = merged(
+        pod("shop", "p", privileged()),
+        annotations(json!({"openshift.io/scc": "privileged"})),
+    );
     user.create(&claiming).refused(403, &["scc/privileged"]);
-    api.create(&object("v1", "ServiceAccount", "shop", "default")).ok();
+    api.create(&object("v1", "ServiceAccount", "shop", "default"))
+        .ok();
     let own_account = Api::new(plane.endpoint.clone(), &plane.token("shop", "default"));
     assert_contains(
-        own_account.as_user(&account("shop"), &["tenure:break-glass"]).create(&claiming).message(),
+        own_account
+            .as_user(&account("shop"), &["tenure:break-glass"])
+            .create(&claiming)
+            .message(),
         &["cannot impersonate"],
     );
 
     for home in ["shop", "bare"] {
-        let service = merged(object("v1", "Service", home, "s"), spec(json!({"ports": [{"port": 80}]})));
-        for object in [pod(home, "p", json!({})), workload("StatefulSet", home, "s", json!({})), service] {
-            let stored = user.create(&merged(object.clone(), tenant("bank"))).warned(&["tenancy/label"]);
-            assert_eq!(user.patch(&object, tenant("bank")).ok()["metadata"]["labels"], stored["metadata"]["labels"]);
-            user.patch_at(&object, "/status", tenant("bank")).refused(403, &["tenancy/label"]);
+        let service = merged(
+            object("v1", "Service", home, "s"),
+            spec(json!({"ports": [{"port": 80}]})),
+        );
+        for object in [
+            pod(home, "p", json!({})),
+            workload("StatefulSet", home, "s", json!({})),
+            service,
+        ] {
+            let stored = user
+                .create(&merged(object.clone(), tenant("bank")))
+                .warned(&["tenancy/label"]);
+            assert_eq!(
+                user.patch(&object, tenant("bank")).ok()["metadata"]["labels"],
+                stored["metadata"]["labels"]
+            );
+            user.patch_at(&object, "/status", tenant("bank"))
+                .refused(403, &["tenancy/label"]);
         }
         let binding = [tenant("bank"), json!({"target": {"name": "node"}})]
             .into_iter()
             .fold(object("v1", "Binding", home, "p"), merged);
         for path in ["pods/p/binding", "bindings"] {
-            user.call("POST", &format!("/api/v1/namespaces/{home}/{path}"), "json", &binding)
-                .refused(403, &["tenancy/label"]);
+            user.call(
+                "POST",
+                &format!("/api/v1/namespaces/{home}/{path}"),
+                "json",
+                &binding,
+            )
+            .refused(403, &["tenancy/label"]);
         }
     }
 
     api.bind("tenure:namespace-admin", "tenant", None);
-    user.patch(&home, mode("sometimes")).refused(403, &["tenancy/mode"]);
+    user.patch(&home, mode("sometimes"))
+        .refused(403, &["tenancy/mode"]);
     user.patch(&home, mode("warn")).ok();
 }
 
 #[test]
 fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
     let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({"exemptNamespaces": ["infra-*"]}), 2), &plane.api);
-    api.create(&cluster_role("creator", "", &["namespaces"], &["create"])).ok();
+    let (_tenure, api) = (
+        Install::running(&plane, json!({"exemptNamespaces": ["infra-*"]}), 2),
+        &plane.api,
+    );
+    api.create(&cluster_role("creator", "", &["namespaces"], &["create"]))
+        .ok();
     api.bind("creator", "creator", None);
     let user = api.as_user("creator", &[]);
 
     let first = user.create(&namespace("first")).ok();
-    let forged =
-        user.create(&merged(generated("x-"), labels(json!({"kubernetes.io/metadata.name": "kube-system"})))).ok();
-    let restored = merged(namespace("restored"), labels(json!({"velero.io/restore-name": "r"})));
-    for created in [&first, &forged, &user.create(&namespace("openshift-x")).ok()] {
+    let forged = user
+        .create(&merged(
+            generated("x-"),
+            labels(json!({"kubernetes.io/metadata.name": "kube-system"})),
+        ))
+        .ok();
+    let restored = merged(
+        namespace("restored"),
+        labels(json!({"velero.io/restore-name": "r"})),
+    );
+    for created in [
+        &first,
+        &forged,
+        &user.create(&namespace("openshift-x")).ok(),
+    ] {
         assert_eq!(mode_of(created), "enforce");
-        api.create(&pod(text(&created["metadata"]["name"]), "p", privileged())).refused(403, &[]);
+        api.create(&pod(text(&created["metadata"]["name"]), "p", privileged()))
+            .refused(403, &[]);
     }
     assert_eq!(mode_of(&user.dry().create(&restored).ok()), "enforce");
     assert_eq!(mode_of(&api.create(&restored).ok()), "warn");
@@ -115,16 +187,27 @@ fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
         annotations(json!({UID_RANGE: free, LEVEL: first["metadata"]["annotations"][LEVEL]})),
     ];
     for change in changes {
-        user.create(&merged(namespace("second"), change.clone())).refused(403, GUARD);
+        user.create(&merged(namespace("second"), change.clone()))
+            .refused(403, GUARD);
         user.create(&merged(
-            merged(generated("x-"), labels(json!({"kubernetes.io/metadata.name": "kube-system"}))),
+            merged(
+                generated("x-"),
+                labels(json!({"kubernetes.io/metadata.name": "kube-system"})),
+            ),
             change,
         ))
         .refused(403, GUARD);
     }
-    user.create(&merged(namespace("second"), annotations(first["metadata"]["annotations"].clone())))
-        .refused(403, &["held by Namespace first"]);
-    for exempt in [namespace("cert-manager"), namespace("infra-mine"), generated("infra-")] {
+    user.create(&merged(
+        namespace("second"),
+        annotations(first["metadata"]["annotations"].clone()),
+    ))
+    .refused(403, &["held by Namespace first"]);
+    for exempt in [
+        namespace("cert-manager"),
+        namespace("infra-mine"),
+        generated("infra-"),
+    ] {
         user.create(&exempt).refused(403, &["is exempt"]);
     }
     api.create(&namespace("infra-ours")).ok();
@@ -135,7 +218,8 @@ fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
 fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
-    api.create(&cluster_role("creator", "", &["namespaces"], &["create"])).ok();
+    api.create(&cluster_role("creator", "", &["namespaces"], &["create"]))
+        .ok();
     api.bind("creator", "creator", None);
     // These all start their search at one of two neighbouring blocks.
     let start: Vec<Block> = Block::for_name("crowded").onwards().take(2).collect();
@@ -150,11 +234,21 @@ fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
             None if index % 3 == 0 => generated("generated-"),
             None => namespace(&format!("named-{index}")),
         };
-        if index % 2 == 0 { api.clone() } else { api.as_user("creator", &[]) }.create(&object).ok()
+        if index % 2 == 0 {
+            api.clone()
+        } else {
+            api.as_user("creator", &[])
+        }
+        .create(&object)
+        .ok()
     });
     for key in [UID_RANGE, LEVEL] {
         assert_eq!(
-            created.iter().map(|created| text(&created["metadata"]["annotations"][key])).collect::<HashSet<_>>().len(),
+            created
+                .iter()
+                .map(|created| text(&created["metadata"]["annotations"][key]))
+                .collect::<HashSet<_>>()
+                .len(),
             500
         );
     }
@@ -165,8 +259,10 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
     let plane = control_plane!();
     let api = &plane.api;
     let old = api.create(&namespace("old")).ok();
-    let with_volume =
-        merged(fs_group(999), json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}));
+    let with_volume = merged(
+        fs_group(999),
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
+    );
     for object in [
         deployment("old", "agent", privileged()),
         deployment("old", "fine", json!({})),
@@ -175,12 +271,22 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
         api.create(&object).ok();
     }
     let managed = |name, replicas: u8| {
-        [controlled_by("Rollout"), spec(json!({"replicas": replicas}))]
-            .into_iter()
-            .fold(workload("ReplicaSet", "old", name, privileged()), merged)
+        [
+            controlled_by("Rollout"),
+            spec(json!({"replicas": replicas})),
+        ]
+        .into_iter()
+        .fold(workload("ReplicaSet", "old", name, privileged()), merged)
     };
-    let contradicting = merged(deployment("old", "mislabelled", json!({})), spec(json!({"template": tenant("bank")})));
-    for object in [managed("current", 1), managed("fine-and-scaled-down", 0), contradicting] {
+    let contradicting = merged(
+        deployment("old", "mislabelled", json!({})),
+        spec(json!({"template": tenant("bank")})),
+    );
+    for object in [
+        managed("current", 1),
+        managed("fine-and-scaled-down", 0),
+        contradicting,
+    ] {
         api.create(&object).ok();
     }
     let tenure = Install::running(&plane, json!({}), 1);
@@ -201,7 +307,14 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
         foreseen["metadata"]["annotations"]
     );
 
-    wait_until("enforcement", || api.dry().create(&pod("old", "p", privileged())).code == 403);
-    let agent = deployment("old", "agent", merged(privileged(), json!({"hostname": "h"})));
-    api.patch(&agent, spec(agent["spec"].clone())).warned(&["as before"]);
+    wait_until("enforcement", || {
+        api.dry().create(&pod("old", "p", privileged())).code == 403
+    });
+    let agent = deployment(
+        "old",
+        "agent",
+        merged(privileged(), json!({"hostname": "h"})),
+    );
+    api.patch(&agent, spec(agent["spec"].clone()))
+        .warned(&["as before"]);
 }

@@ -8,12 +8,34 @@ use crate::support::*;
 /// With the real CRD and SCCs where they are at hand.
 pub fn become_openshift(plane: &ControlPlane) {
     let api = &plane.api;
-    let own = || crd("security.openshift.io", "SecurityContextConstraints", "Cluster", &["v1"]);
-    api.define(&crate::ownership::real_crd("security.openshift.io_securitycontextconstraints").unwrap_or_else(own));
-    api.define(&crd("security.internal.openshift.io", "RangeAllocation", "Cluster", &["v1"]));
-    api.define(&crd("apps.openshift.io", "DeploymentConfig", "Namespaced", &["v1"]));
+    let own = || {
+        crd(
+            "security.openshift.io",
+            "SecurityContextConstraints",
+            "Cluster",
+            &["v1"],
+        )
+    };
+    api.define(
+        &crate::ownership::real_crd("security.openshift.io_securitycontextconstraints")
+            .unwrap_or_else(own),
+    );
+    api.define(&crd(
+        "security.internal.openshift.io",
+        "RangeAllocation",
+        "Cluster",
+        &["v1"],
+    ));
+    api.define(&crd(
+        "apps.openshift.io",
+        "DeploymentConfig",
+        "Namespaced",
+        &["v1"],
+    ));
     if let Some(sccs) = shared("upstream/sccs") {
-        plane.shell(&format!("kubectl create -f '{}'", sccs.display()), "").exits(0);
+        plane
+            .shell(&format!("kubectl create -f '{}'", sccs.display()), "")
+            .exits(0);
     }
     for scc in ["anyuid", "nonroot-v2", "privileged", "custom"] {
         let mut role = cluster_role(
@@ -29,12 +51,20 @@ pub fn become_openshift(plane: &ControlPlane) {
 
 fn project(api: &Api, name: &str) -> Value {
     let created = api.create(&merged(namespace(name), tenant("shop"))).ok();
-    assert!(created["metadata"]["annotations"].is_null(), "Tenure assigned a range on OpenShift");
+    assert!(
+        created["metadata"]["annotations"].is_null(),
+        "Tenure assigned a range on OpenShift"
+    );
     api.patch(&created, range()).ok()
 }
 
 fn custom_scc(allows_host_pid: bool) -> Value {
-    let mut scc = object("security.openshift.io/v1", "SecurityContextConstraints", "", "custom");
+    let mut scc = object(
+        "security.openshift.io/v1",
+        "SecurityContextConstraints",
+        "",
+        "custom",
+    );
     for off in [
         "allowHostDirVolumePlugin",
         "allowHostIPC",
@@ -65,56 +95,121 @@ fn live_sccs_grants_and_ranges_decide() {
     let own = container(
         json!({"runAsUser": 1_000_650_000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}),
     );
-    let defaulted =
-        merged(pod("shop", "p", merged(defaults, own)), annotations(json!({"openshift.io/scc": "restricted-v2"})));
+    let defaulted = merged(
+        pod("shop", "p", merged(defaults, own)),
+        annotations(json!({"openshift.io/scc": "restricted-v2"})),
+    );
     let (stored, untouched) = (
         api.create(&defaulted).ok(),
-        api.dry().create(&merged(defaulted, json!({"metadata": {"namespace": "kube-system"}}))).ok(),
+        api.dry()
+            .create(&merged(
+                defaulted,
+                json!({"metadata": {"namespace": "kube-system"}}),
+            ))
+            .ok(),
     );
     assert_eq!(
         (&stored["spec"], &stored["metadata"]["annotations"]),
         (&untouched["spec"], &untouched["metadata"]["annotations"])
     );
-    assert_eq!(stored["metadata"]["labels"], json!({"tenure.dev/tenant": "shop"}));
-    let config = api.create(&workload("DeploymentConfig", "shop", "dc", fs_group(1000))).warned(&["was removed"]);
-    assert_eq!(config["spec"]["template"]["spec"]["securityContext"], json!({}));
+    assert_eq!(
+        stored["metadata"]["labels"],
+        json!({"tenure.dev/tenant": "shop"})
+    );
+    let config = api
+        .create(&workload("DeploymentConfig", "shop", "dc", fs_group(1000)))
+        .warned(&["was removed"]);
+    assert_eq!(
+        config["spec"]["template"]["spec"]["securityContext"],
+        json!({})
+    );
 
     let needy = deployment("shop", "needy", json!({"hostPID": true}));
-    let eventually =
-        |is_admitted: bool| wait_until("the change to take effect", || api.dry().create(&needy).is_ok() == is_admitted);
+    let eventually = |is_admitted: bool| {
+        wait_until("the change to take effect", || {
+            api.dry().create(&needy).is_ok() == is_admitted
+        })
+    };
     api.create(&custom_scc(false)).ok();
-    api.bind("system:openshift:scc:custom", &account("shop"), Some("shop"));
+    api.bind(
+        "system:openshift:scc:custom",
+        &account("shop"),
+        Some("shop"),
+    );
     eventually(false);
     api.patch(&custom_scc(true), custom_scc(true)).ok();
     eventually(true);
-    api.delete(&binding("system:openshift:scc:custom", &account("shop"), Some("shop"))).ok();
+    api.delete(&binding(
+        "system:openshift:scc:custom",
+        &account("shop"),
+        Some("shop"),
+    ))
+    .ok();
     eventually(false);
-    api.patch(&custom_scc(true), json!({"groups": ["system:serviceaccounts:shop"]})).ok();
+    api.patch(
+        &custom_scc(true),
+        json!({"groups": ["system:serviceaccounts:shop"]}),
+    )
+    .ok();
     eventually(true);
     api.delete(&custom_scc(true)).ok();
     eventually(false);
 
-    if api.delete(&object("security.openshift.io/v1", "SecurityContextConstraints", "", "restricted-v3")).is_ok() {
-        let in_user_namespace =
-            deployment("shop", "d", merged(json!({"hostUsers": false}), container(json!({"runAsUser": 1000}))));
-        wait_until("the built-in one not to stand in", || !api.dry().create(&in_user_namespace).is_ok());
+    if api
+        .delete(&object(
+            "security.openshift.io/v1",
+            "SecurityContextConstraints",
+            "",
+            "restricted-v3",
+        ))
+        .is_ok()
+    {
+        let in_user_namespace = deployment(
+            "shop",
+            "d",
+            merged(
+                json!({"hostUsers": false}),
+                container(json!({"runAsUser": 1000})),
+            ),
+        );
+        wait_until("the built-in one not to stand in", || {
+            !api.dry().create(&in_user_namespace).is_ok()
+        });
     }
 
     wire.stall(proxy::Stall::Watches);
-    let refusal = api.create(&deployment("shop", "agent", privileged())).refused(403, &["kubectl create rolebinding"]);
+    let refusal = api
+        .create(&deployment("shop", "agent", privileged()))
+        .refused(403, &["kubectl create rolebinding"]);
     plane.shell(refusal.lines().last().unwrap(), "").exits(0);
     api.create(&deployment("shop", "agent", privileged())).ok();
-    plane.shell(&documented("openshift.md", "Granting an SCC"), "").exits(0);
-    let kept =
-        api.create(&deployment("shop", "db", merged(fs_group(1000), json!({"serviceAccountName": "database"})))).ok();
-    assert_eq!(kept["spec"]["template"]["spec"]["securityContext"]["fsGroup"], 1000);
+    plane
+        .shell(&documented("openshift.md", "Granting an SCC"), "")
+        .exits(0);
+    let kept = api
+        .create(&deployment(
+            "shop",
+            "db",
+            merged(fs_group(1000), json!({"serviceAccountName": "database"})),
+        ))
+        .ok();
+    assert_eq!(
+        kept["spec"]["template"]["spec"]["securityContext"]["fsGroup"],
+        1000
+    );
 
     let young = api.create(&namespace("young")).ok();
-    api.create(&deployment("young", "early", json!({}))).refused(403, &["yet to give it a range; retry"]);
+    api.create(&deployment("young", "early", json!({})))
+        .refused(403, &["yet to give it a range; retry"]);
     std::thread::scope(|scope| {
         wire.take_calls();
-        let waiting = scope.spawn(|| api.create(&deployment("young", "patient", fs_group(1_000_650_000))));
-        wait_until("Tenure to look", || wire.take_calls().iter().any(|call| call.contains("namespaces/young")));
+        let waiting =
+            scope.spawn(|| api.create(&deployment("young", "patient", fs_group(1_000_650_000))));
+        wait_until("Tenure to look", || {
+            wire.take_calls()
+                .iter()
+                .any(|call| call.contains("namespaces/young"))
+        });
         api.patch(&young, range()).ok();
         assert_eq!(
             waiting.join().unwrap().ok()["spec"]["template"]["spec"]["securityContext"]["fsGroup"],
@@ -123,7 +218,8 @@ fn live_sccs_grants_and_ranges_decide() {
     });
     api.create(&namespace("openshift-thing")).ok();
     tenure.stop();
-    api.create(&deployment("openshift-thing", "agent", privileged())).ok();
+    api.create(&deployment("openshift-thing", "agent", privileged()))
+        .ok();
 }
 
 /// ClearML's chart where it is at hand, and else workloads with the same faults.
@@ -152,29 +248,55 @@ fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
     let api = &plane.api;
     api.create(&merged(namespace("old"), range())).ok();
     let older = deployment("old", "older", fs_group(1000));
-    plane.shell("kubectl apply -f -", older.to_string()).exits(0);
+    plane
+        .shell("kubectl apply -f -", older.to_string())
+        .exits(0);
     let _tenure = Install::running(&plane, json!({}), 2);
-    api.patch(&namespace("old"), merged(mode("enforce"), tenant("shop"))).ok();
+    api.patch(&namespace("old"), merged(mode("enforce"), tenant("shop")))
+        .ok();
     project(api, "app");
 
     let chart = stream(&clearml());
-    let apply = || plane.shell("kubectl apply -n app -f -", &chart).exits(1).stderr;
+    let apply = || {
+        plane
+            .shell("kubectl apply -n app -f -", &chart)
+            .exits(1)
+            .stderr
+    };
     let refusals = apply();
     assert_eq!(
-        (refusals.matches("denied the request").count(), refusals.matches("A wider strip would admit it").count()),
+        (
+            refusals.matches("denied the request").count(),
+            refusals.matches("A wider strip would admit it").count()
+        ),
         (3, 2),
         "{refusals}"
     );
-    plane.shell(&documented("openshift.md", "Stripping more").replace("shop", "app"), "").exits(0);
+    plane
+        .shell(
+            &documented("openshift.md", "Stripping more").replace("shop", "app"),
+            "",
+        )
+        .exits(0);
     let pinned = deployment("app", "probe", container(json!({"runAsUser": 1})));
     wait_until("both replicas to know", || {
-        at_once(8, |_| api.dry().create(&pinned).is_ok()).into_iter().all(|is_ok| is_ok)
+        at_once(8, |_| api.dry().create(&pinned).is_ok())
+            .into_iter()
+            .all(|is_ok| is_ok)
     });
     let refusals = apply();
-    assert!(refusals.matches("denied the request").count() == 1 && refusals.contains("scc/privileged"), "{refusals}");
+    assert!(
+        refusals.matches("denied the request").count() == 1 && refusals.contains("scc/privileged"),
+        "{refusals}"
+    );
 
     let stored = "kubectl get deployments,statefulsets -n app -o json";
-    plane.shell(&format!("{stored} | tenure check --stock --uid-range 1000650000/10000 -"), "").exits(0);
+    plane
+        .shell(
+            &format!("{stored} | tenure check --stock --uid-range 1000650000/10000 -"),
+            "",
+        )
+        .exits(0);
     let specs = || {
         items(&plane.shell(stored, "").json()["items"])
             .iter()
@@ -182,7 +304,14 @@ fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
             .collect::<Vec<_>>()
     };
     let before = specs();
-    assert_eq!(before.len(), clearml().iter().filter(|object| object["spec"]["template"].is_object()).count() - 1);
+    assert_eq!(
+        before.len(),
+        clearml()
+            .iter()
+            .filter(|object| object["spec"]["template"].is_object())
+            .count()
+            - 1
+    );
     apply();
     assert_eq!(specs(), before);
 
@@ -192,8 +321,18 @@ fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
             merged(older.clone(), tenant("shop")).to_string(),
         )
         .exits(0);
-    wait_until("the older Deployment to scale", || api.get(&older)["status"]["replicas"] == 2);
-    assert_eq!(api.list("/apis/apps/v1/namespaces/old/replicasets").len(), 1);
-    let count = |resource: &str| api.list(&format!("/apis/apps/v1/namespaces/app/{resource}")).len();
-    wait_until("one ReplicaSet for each Deployment", || count("replicasets") == count("deployments"));
+    wait_until("the older Deployment to scale", || {
+        api.get(&older)["status"]["replicas"] == 2
+    });
+    assert_eq!(
+        api.list("/apis/apps/v1/namespaces/old/replicasets").len(),
+        1
+    );
+    let count = |resource: &str| {
+        api.list(&format!("/apis/apps/v1/namespaces/app/{resource}"))
+            .len()
+    };
+    wait_until("one ReplicaSet for each Deployment", || {
+        count("replicasets") == count("deployments")
+    });
 }

@@ -10,14 +10,34 @@ fn install(plane: &ControlPlane, team: &str) -> Install {
     let service = RoundRobin::start();
     let commands = |heading| documented("scoped.md", heading).replace("team-a", team);
     let with_port = format!("\nservice: {{port: {}}}\nconfig:", service.listening.port);
-    plane.shell(&commands("The team installs").replace("\nconfig:", &with_port), "").exits(0);
-    plane.shell(&commands("An administrator applies the webhooks"), "").exits(0);
+    plane
+        .shell(
+            &commands("The team installs").replace("\nconfig:", &with_port),
+            "",
+        )
+        .exits(0);
+    plane
+        .shell(&commands("An administrator applies the webhooks"), "")
+        .exits(0);
     let mut tenure = Install::adopt(plane, team, service);
     tenure.cert_dir = Some(plane.scratch());
-    plane.shell(&format!("mv certs/* '{}'", tenure.cert_dir.as_ref().unwrap().display()), "").exits(0);
+    plane
+        .shell(
+            &format!(
+                "mv certs/* '{}'",
+                tenure.cert_dir.as_ref().unwrap().display()
+            ),
+            "",
+        )
+        .exits(0);
     tenure.start(1);
     wait_until("the API server to call it", || {
-        plane.api.dry().create(&deployment(&format!("{team}-dev"), "d", privileged())).code == 403
+        plane
+            .api
+            .dry()
+            .create(&deployment(&format!("{team}-dev"), "d", privileged()))
+            .code
+            == 403
     });
     tenure
 }
@@ -26,13 +46,19 @@ fn prepare(plane: &ControlPlane, extra: &Value) {
     install::copy_chart(plane);
     plane.api.define(&claim_crd());
     for name in ["red", "red-dev", "blue", "blue-dev", "outside"] {
-        plane.api.create(&merged(namespace(name), extra.clone())).ok();
+        plane
+            .api
+            .create(&merged(namespace(name), extra.clone()))
+            .ok();
     }
 }
 
 fn assert_quiet(tenure: &Install) {
     let log = tenure.replicas[0].process.log();
-    assert!(!log.to_lowercase().contains("forbidden") && !log.contains("WARN"), "{log}");
+    assert!(
+        !log.to_lowercase().contains("forbidden") && !log.contains("WARN"),
+        "{log}"
+    );
 }
 
 #[test]
@@ -43,37 +69,62 @@ fn two_scoped_installs_run_side_by_side() {
     let (mut red, blue) = (install(&plane, "red"), install(&plane, "blue"));
     assert!(
         !plane
-            .shell("kubectl get clusterroles,clusterrolebindings,priorityclasses -o name", "")
+            .shell(
+                "kubectl get clusterroles,clusterrolebindings,priorityclasses -o name",
+                ""
+            )
             .exits(0)
             .stdout
             .contains("tenure")
     );
 
     let group = tenure::model::Block::for_name("red-dev").uids().min;
-    assert_eq!(api.create(&pod("red-dev", "p", fs_group(1))).ok()["spec"]["securityContext"]["fsGroup"], group);
-    api.create(&pod("blue", "p", privileged())).refused(403, &["`grants` in Tenure's config"]);
+    assert_eq!(
+        api.create(&pod("red-dev", "p", fs_group(1))).ok()["spec"]["securityContext"]["fsGroup"],
+        group
+    );
+    api.create(&pod("blue", "p", privileged()))
+        .refused(403, &["`grants` in Tenure's config"]);
     let outside = api.create(&pod("outside", "p", privileged()));
     assert!(outside.warnings.is_empty() && outside.ok()["metadata"]["annotations"].is_null());
     assert!(api.create(&namespace("new")).ok()["metadata"]["labels"]["tenure.dev/mode"].is_null());
 
-    for (home, name) in [("red", "first"), ("blue", "first"), ("outside", "first"), ("outside", "second")] {
+    for (home, name) in [
+        ("red", "first"),
+        ("blue", "first"),
+        ("outside", "first"),
+        ("outside", "second"),
+    ] {
         api.create(&claim(home, name, "c1")).ok();
     }
-    api.create(&claim("red-dev", "second", "c1")).refused(403, &["ClusterClaim red/first"]);
+    api.create(&claim("red-dev", "second", "c1"))
+        .refused(403, &["ClusterClaim red/first"]);
     api.create(&eck_operator_for("red", "red-dev")).ok();
     api.bind("cluster-admin", "tenant", Some("red-dev"));
     let user = api.as_user("tenant", &[]);
-    user.create(&eck_operator_for("red-dev", "red-dev")).refused(403, &["the ECK operator in namespace red"]);
-    user.patch(&namespace("red-dev"), mode("off")).refused(403, &["tenancy/namespace-guard"]);
+    user.create(&eck_operator_for("red-dev", "red-dev"))
+        .refused(403, &["the ECK operator in namespace red"]);
+    user.patch(&namespace("red-dev"), mode("off"))
+        .refused(403, &["tenancy/namespace-guard"]);
     api.patch(&namespace("blue-dev"), tenant("blue")).ok();
     wait_until("the label", || {
-        api.dry().create(&pod("blue-dev", "p", json!({}))).ok()["metadata"]["labels"]["tenure.dev/tenant"] == "blue"
+        api.dry().create(&pod("blue-dev", "p", json!({}))).ok()["metadata"]["labels"]["tenure.dev/tenant"]
+            == "blue"
     });
-    api.patch(&namespace("red-dev"), mode("wran")).refused(403, &["tenancy/mode"]);
+    api.patch(&namespace("red-dev"), mode("wran"))
+        .refused(403, &["tenancy/mode"]);
     api.patch(&namespace("red-dev"), mode("warn")).ok();
-    assert_eq!(api.replace(&namespace("red-dev")).ok()["metadata"]["labels"]["tenure.dev/mode"], "warn");
-    wait_until("the mode", || api.create(&deployment("red-dev", "agent", privileged())).is_ok());
-    let switched = api.patch(&namespace("red-dev"), mode("enforce")).warned(&["Deployment agent would not restart"]);
+    assert_eq!(
+        api.replace(&namespace("red-dev")).ok()["metadata"]["labels"]["tenure.dev/mode"],
+        "warn"
+    );
+    wait_until("the mode", || {
+        api.create(&deployment("red-dev", "agent", privileged()))
+            .is_ok()
+    });
+    let switched = api
+        .patch(&namespace("red-dev"), mode("enforce"))
+        .warned(&["Deployment agent would not restart"]);
     assert!(switched["metadata"]["annotations"].is_null());
     assert_quiet(&red);
     assert_quiet(&blue);
@@ -81,7 +132,8 @@ fn two_scoped_installs_run_side_by_side() {
     red.stop();
     assert!(!api.create(&pod("red", "p", json!({}))).is_ok());
     let own = api.get(&deployment("red", "tenure", json!({})))["spec"]["template"].take();
-    api.create(&merged(own, object("v1", "Pod", "red", "tenure"))).ok();
+    api.create(&merged(own, object("v1", "Pod", "red", "tenure")))
+        .ok();
     api.create(&pod("blue-dev", "p", json!({}))).ok();
 }
 
@@ -96,6 +148,7 @@ fn a_scoped_install_on_openshift_finds_grants_that_it_cannot_list() {
         json!({})
     );
     api.bind("system:openshift:scc:privileged", &account("red-dev"), None);
-    api.create(&deployment("red-dev", "agent", privileged())).ok();
+    api.create(&deployment("red-dev", "agent", privileged()))
+        .ok();
     assert_quiet(&red);
 }

@@ -11,20 +11,47 @@ fn tenant_of_a_pod(api: &Api, namespace: &str) -> Value {
 #[test]
 fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let plane = control_plane!();
-    let (mut tenure, api) =
-        (Install::chart(&plane, json!({"config": {"tenancy": {"hncRoot": "tenants", "capsule": true}}})), &plane.api);
+    let (mut tenure, api) = (
+        Install::chart(
+            &plane,
+            json!({"config": {"tenancy": {"hncRoot": "tenants", "capsule": true}}}),
+        ),
+        &plane.api,
+    );
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    api.create(&cluster_role("manager", "", &["namespaces"], &["create", "patch"])).ok();
-    let (hnc, capsule) = ("system:serviceaccount:hnc-system:default", "system:serviceaccount:capsule-system:capsule");
+    api.create(&cluster_role(
+        "manager",
+        "",
+        &["namespaces"],
+        &["create", "patch"],
+    ))
+    .ok();
+    let (hnc, capsule) = (
+        "system:serviceaccount:hnc-system:default",
+        "system:serviceaccount:capsule-system:capsule",
+    );
     for user in [hnc, capsule, "owner", "stranger"] {
         api.bind("manager", user, None);
     }
-    assert_contains(&plane.shell(&documented("tenancy.md", "Tenant labels"), "").exits(0).stdout, &["web ", "Pending"]);
-    plane.shell(&documented("tenancy.md", "Other sources"), "").exits(0);
+    assert_contains(
+        &plane
+            .shell(&documented("tenancy.md", "Tenant labels"), "")
+            .exits(0)
+            .stdout,
+        &["web ", "Pending"],
+    );
+    plane
+        .shell(&documented("tenancy.md", "Other sources"), "")
+        .exits(0);
     let [hnc, capsule_manager, owner, stranger] =
         [hnc, capsule, "owner", "stranger"].map(|name| api.as_user(name, &[]));
-    wait_until("the permission", || capsule_manager.dry().create(&merged(namespace("probe"), tenant("t"))).is_ok());
+    wait_until("the permission", || {
+        capsule_manager
+            .dry()
+            .create(&merged(namespace("probe"), tenant("t")))
+            .is_ok()
+    });
 
     let tree = |names: &[&str]| {
         labels(
@@ -45,30 +72,61 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
         }
         hnc.patch(&created, tree(&lineage[index..])).ok();
     }
-    assert_eq!(lineage.map(|name| tenant_of_a_pod(api, name)), [json!("tenant-dev"), json!("tenant-dev"), Value::Null]);
+    assert_eq!(
+        lineage.map(|name| tenant_of_a_pod(api, name)),
+        [json!("tenant-dev"), json!("tenant-dev"), Value::Null]
+    );
     wire.stall(proxy::Stall::Nothing);
     stranger
-        .create(&merged(namespace("mine"), tree(&["mine", "tenant-dev", "tenants"])))
+        .create(&merged(
+            namespace("mine"),
+            tree(&["mine", "tenant-dev", "tenants"]),
+        ))
         .refused(403, &["tenancy/namespace-guard"]);
     stranger
-        .patch(&namespace("tenant-dev-user"), labels(json!({"tenant-dev.tree.hnc.x-k8s.io/depth": null})))
+        .patch(
+            &namespace("tenant-dev-user"),
+            labels(json!({"tenant-dev.tree.hnc.x-k8s.io/depth": null})),
+        )
         .refused(403, &[]);
 
     let capsule = labels(json!({"capsule.clastix.io/tenant": "oil"}));
-    api.define(&crd("capsule.clastix.io", "Tenant", "Cluster", &["v1beta2"]));
+    api.define(&crd(
+        "capsule.clastix.io",
+        "Tenant",
+        "Cluster",
+        &["v1beta2"],
+    ));
     api.create(&merged(
         object("capsule.clastix.io/v1beta2", "Tenant", "", "oil"),
         spec(json!({"owners": [{"kind": "User", "name": "owner"}]})),
     ))
     .ok();
-    stranger.create(&merged(namespace("oil-stolen"), capsule.clone())).refused(403, &["tenancy/namespace-guard"]);
-    owner.create(&merged(namespace("oil-one"), capsule.clone())).ok();
-    capsule_manager.patch(&owner.create(&namespace("oil-two")).ok(), capsule.clone()).ok();
-    assert_eq!(["oil-one", "oil-two"].map(|name| tenant_of_a_pod(api, name)), ["oil", "oil"]);
+    stranger
+        .create(&merged(namespace("oil-stolen"), capsule.clone()))
+        .refused(403, &["tenancy/namespace-guard"]);
+    owner
+        .create(&merged(namespace("oil-one"), capsule.clone()))
+        .ok();
+    capsule_manager
+        .patch(&owner.create(&namespace("oil-two")).ok(), capsule.clone())
+        .ok();
+    assert_eq!(
+        ["oil-one", "oil-two"].map(|name| tenant_of_a_pod(api, name)),
+        ["oil", "oil"]
+    );
 
-    capsule_manager.patch(&namespace("tenant-dev"), capsule).warned(&["tenancy/sources"]);
+    capsule_manager
+        .patch(&namespace("tenant-dev"), capsule)
+        .warned(&["tenancy/sources"]);
     let refusal = wait_for("the disagreement", || {
         Some(api.dry().create(&pod("tenant-dev", "p", json!({})))).filter(|reply| !reply.is_ok())
     });
-    refusal.refused(403, &["capsule.clastix.io/tenant says \"oil\"", "the HNC tree says \"tenant-dev\""]);
+    refusal.refused(
+        403,
+        &[
+            "capsule.clastix.io/tenant says \"oil\"",
+            "the HNC tree says \"tenant-dev\"",
+        ],
+    );
 }

@@ -25,25 +25,50 @@ fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_
     let wire = tenure.start_on(&plane, wire);
     let mut calls = Vec::new();
     let count = |calls: &[String], resource: &str, is_watch: bool| {
-        let is_counted =
-            |call: &&String| call.contains(&format!("/{resource}?")) && call.contains("watch=true") == is_watch;
-        calls.iter().filter(is_counted).filter(|call| call.starts_with("GET")).count()
+        let is_counted = |call: &&String| {
+            call.contains(&format!("/{resource}?")) && call.contains("watch=true") == is_watch
+        };
+        calls
+            .iter()
+            .filter(is_counted)
+            .filter(|call| call.starts_with("GET"))
+            .count()
     };
     wait_until("several tries", || {
         calls.extend(wire.take_calls());
-        ["namespaces", "clusterroles"].iter().all(|resource| count(&calls, resource, true) >= 4)
+        ["namespaces", "clusterroles"]
+            .iter()
+            .all(|resource| count(&calls, resource, true) >= 4)
     });
-    assert_eq!(["namespaces", "clusterroles", "configmaps"].map(|resource| count(&calls, resource, false)), [1; 3]);
+    assert_eq!(
+        ["namespaces", "clusterroles", "configmaps"].map(|resource| count(&calls, resource, false)),
+        [1; 3]
+    );
     // These back off as the others do, or are at least paced.
-    assert!(count(&calls, "clusterrolebindings", false) <= 6 && count(&calls, "configmaps", true) <= 30, "{calls:#?}");
-    assert!(calls.iter().filter(|call| call.ends_with("/apis/hive.openshift.io?")).count() <= 3, "{calls:#?}");
+    assert!(
+        count(&calls, "clusterrolebindings", false) <= 6 && count(&calls, "configmaps", true) <= 30,
+        "{calls:#?}"
+    );
+    assert!(
+        calls
+            .iter()
+            .filter(|call| call.ends_with("/apis/hive.openshift.io?"))
+            .count()
+            <= 3,
+        "{calls:#?}"
+    );
 
-    let is_healthy =
-        |resource: &str| tenure.replicas[0].count(&format!("tenure_watch_healthy{{resource=\"{resource}")) == 1;
+    let is_healthy = |resource: &str| {
+        tenure.replicas[0].count(&format!("tenure_watch_healthy{{resource=\"{resource}")) == 1
+    };
     let broken = ["namespaces", "clusterroles.", "clusterrolebindings."];
-    wait_until("the metrics to tell", || !broken.into_iter().any(is_healthy));
+    wait_until("the metrics to tell", || {
+        !broken.into_iter().any(is_healthy)
+    });
     wire.answer(|_| None);
-    wait_until("the watches to recover", || broken.into_iter().all(is_healthy));
+    wait_until("the watches to recover", || {
+        broken.into_iter().all(is_healthy)
+    });
 }
 
 #[test]
@@ -52,12 +77,24 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    let hurried = |object: &Value| api.call("POST", &format!("{}?timeout=2s", api::collection(object)), "json", object);
+    let hurried = |object: &Value| {
+        api.call(
+            "POST",
+            &format!("{}?timeout=2s", api::collection(object)),
+            "json",
+            object,
+        )
+    };
     wire.stall(Stall::Watches);
     api.patch(&namespace("default"), mode("enforce")).ok();
-    wait_until("the API server to know", || api.dry().create(&pod("default", "p", privileged())).code == 403);
+    wait_until("the API server to know", || {
+        api.dry().create(&pod("default", "p", privileged())).code == 403
+    });
     hurried(&pod("default", "p", privileged())).refused(403, &["scc/privileged"]);
-    let service = merged(object("v1", "Service", "default", "s"), spec(json!({"ports": [{"port": 80}]})));
+    let service = merged(
+        object("v1", "Service", "default", "s"),
+        spec(json!({"ports": [{"port": 80}]})),
+    );
     assert!(api.create(&merged(service, tenant("bank"))).ok()["metadata"]["labels"].is_null());
 
     wire.stall(Stall::Everything);
@@ -67,7 +104,10 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
     wire.stall(Stall::Nothing);
     let shop = api.create(&namespace("shop")).ok();
     wait_until("the replica to know shop", || {
-        api.dry().create(&namespace("shop")).message().contains("tenure/already-exists")
+        api.dry()
+            .create(&namespace("shop"))
+            .message()
+            .contains("tenure/already-exists")
     });
     wire.stall(Stall::Watches);
     api.patch(&shop, mode("warn")).ok();
@@ -76,7 +116,10 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
     });
     assert_contains(&stored.warnings, &["enforce mode would refuse"]);
     wire.stall(Stall::Everything);
-    assert_eq!(api.create(&pod("shop", "p", fs_group(7))).ok()["spec"]["securityContext"], json!({"fsGroup": 7}));
+    assert_eq!(
+        api.create(&pod("shop", "p", fs_group(7))).ok()["spec"]["securityContext"],
+        json!({"fsGroup": 7})
+    );
 }
 
 #[test]
@@ -84,19 +127,31 @@ fn a_replica_whose_certificate_no_bundle_trusts_is_not_ready() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
-    wire.answer(|call| call.starts_with("PATCH").then(|| (403, status(403).to_string())));
+    wire.answer(|call| {
+        call.starts_with("PATCH")
+            .then(|| (403, status(403).to_string()))
+    });
     let foreign = base64::Engine::encode(
         &base64::prelude::BASE64_STANDARD,
         std::fs::read(plane.directory().join("ca.crt")).unwrap(),
     );
     for configuration in [install::MUTATING, install::VALIDATING] {
-        let replace =
-            |index| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": foreign});
-        let patch: Value = (0..items(&api.read(configuration).ok()["webhooks"]).len()).map(replace).collect();
-        api.call("PATCH", configuration, "json-patch+json", &patch).ok();
+        let replace = |index| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": foreign});
+        let patch: Value = (0..items(&api.read(configuration).ok()["webhooks"]).len())
+            .map(replace)
+            .collect();
+        api.call("PATCH", configuration, "json-patch+json", &patch)
+            .ok();
     }
     let replica = &tenure.replicas[0];
-    wait_until("readiness to fail", || replica.admin.get("/readyz").unwrap().text().contains("no caBundle trusts it"));
+    wait_until("readiness to fail", || {
+        replica
+            .admin
+            .get("/readyz")
+            .unwrap()
+            .text()
+            .contains("no caBundle trusts it")
+    });
     wire.answer(|_| None);
     replica.wait_until_ready();
     tenure.wait_until_called();
@@ -106,16 +161,26 @@ fn a_replica_whose_certificate_no_bundle_trusts_is_not_ready() {
 fn a_burst_from_one_service_account_doesnt_starve_tenures_own_calls() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 2), &plane.api);
-    api.create(&cluster_role("creator", "", &["namespaces"], &["create"])).ok();
-    api.create(&object("v1", "ServiceAccount", "default", "default")).ok();
+    api.create(&cluster_role("creator", "", &["namespaces"], &["create"]))
+        .ok();
+    api.create(&object("v1", "ServiceAccount", "default", "default"))
+        .ok();
     api.bind("creator", &account("default"), None);
     // With one seat for all other service accounts, any call of Tenure's among them would wait for ever.
-    let level = object("flowcontrol.apiserver.k8s.io/v1", "PriorityLevelConfiguration", "", "workload-low");
+    let level = object(
+        "flowcontrol.apiserver.k8s.io/v1",
+        "PriorityLevelConfiguration",
+        "",
+        "workload-low",
+    );
     let frozen = annotations(json!({"apf.kubernetes.io/autoupdate-spec": "false"}));
-    let few_seats = spec(json!({"limited": {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0}}));
+    let few_seats =
+        spec(json!({"limited": {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0}}));
     api.patch(&level, merged(frozen, few_seats)).ok();
     let creator = Api::new(plane.endpoint.clone(), &plane.token("default", "default"));
-    for reply in at_once(60, |index| creator.create(&namespace(&format!("burst-{index}")))) {
+    for reply in at_once(60, |index| {
+        creator.create(&namespace(&format!("burst-{index}")))
+    }) {
         reply.ok();
     }
 }
@@ -130,13 +195,20 @@ fn commands_go_through_a_proxy_as_kubectl_would_and_retry_when_told_to_slow_down
     // Only the proxy knows this name.
     let proxy = proxy::tunnel_to(plane.endpoint.port);
     let remote = plane.write_kubeconfig("https://api.tenure.invalid", token, "default");
-    let cluster =
-        format!("kubectl --kubeconfig {} config set-cluster test --tls-server-name=localhost", remote.display());
+    let cluster = format!(
+        "kubectl --kubeconfig {} config set-cluster test --tls-server-name=localhost",
+        remote.display()
+    );
     plane.shell(&cluster, "").exits(0);
     for scheme in ["http://", ""] {
-        let variables =
-            format!("KUBECONFIG={} NO_PROXY= no_proxy= HTTPS_PROXY={scheme}127.0.0.1:{}", remote.display(), proxy.port);
-        plane.shell(&format!("{variables} tenure audit"), "").exits(0);
+        let variables = format!(
+            "KUBECONFIG={} NO_PROXY= no_proxy= HTTPS_PROXY={scheme}127.0.0.1:{}",
+            remote.display(),
+            proxy.port
+        );
+        plane
+            .shell(&format!("{variables} tenure audit"), "")
+            .exits(0);
     }
 
     let wire = Wire::start(&plane.endpoint);
@@ -145,9 +217,19 @@ fn commands_go_through_a_proxy_as_kubectl_would_and_retry_when_told_to_slow_down
         calls += 1;
         (calls % 3 == 1).then(|| (429, status(429).to_string()))
     });
-    let busy = plane.write_kubeconfig(&format!("http://127.0.0.1:{}", wire.listening.port), token, "default");
+    let busy = plane.write_kubeconfig(
+        &format!("http://127.0.0.1:{}", wire.listening.port),
+        token,
+        "default",
+    );
     let input = pod("default", "p", json!({})).to_string();
     plane
-        .shell(&format!("export KUBECONFIG={}; tenure check --cluster -; tenure audit", busy.display()), input)
+        .shell(
+            &format!(
+                "export KUBECONFIG={}; tenure check --cluster -; tenure audit",
+                busy.display()
+            ),
+            input,
+        )
         .exits(0);
 }

@@ -16,7 +16,8 @@ fn both_platforms(origin: Origin) -> [Arc<Settings>; 2] {
 }
 
 static CONFIGS: LazyLock<[Arc<Settings>; 2]> = LazyLock::new(|| both_platforms(Origin::Files));
-static CLUSTERS: LazyLock<[Offline; 2]> = LazyLock::new(|| both_platforms(Origin::Standalone).map(Offline::new));
+static CLUSTERS: LazyLock<[Offline; 2]> =
+    LazyLock::new(|| both_platforms(Origin::Standalone).map(Offline::new));
 
 /// Nothing panics, the answer is JSON, and its patch applies.
 pub fn review(bytes: &[u8]) {
@@ -24,12 +25,19 @@ pub fn review(bytes: &[u8]) {
         envelope::salvage_uid(bytes);
         return;
     };
-    for (cluster, phase) in CLUSTERS.iter().flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)]) {
+    for (cluster, phase) in CLUSTERS
+        .iter()
+        .flat_map(|cluster| [(cluster, Phase::Mutate), (cluster, Phase::Validate)])
+    {
         let decision = cluster.decide(phase, &request);
-        let answer: Value = serde_json::from_slice(&reply::encode(&request.uid, phase, &decision)).unwrap();
+        let answer: Value =
+            serde_json::from_slice(&reply::encode(&request.uid, phase, &decision)).unwrap();
         assert_eq!(answer["response"]["allowed"], decision.is_allowed());
         let operations = decision.patch.operations();
-        if let (false, Ok(mut review)) = (operations.is_empty(), serde_json::from_slice::<Value>(bytes)) {
+        if let (false, Ok(mut review)) = (
+            operations.is_empty(),
+            serde_json::from_slice::<Value>(bytes),
+        ) {
             json_patch::patch(&mut review["request"]["object"], operations).unwrap();
         }
     }
@@ -48,9 +56,18 @@ pub fn manifest(bytes: &[u8]) {
 
 /// Whether `after` is `before` less some text, but for the words, numbers and punctuation that `fix` writes.
 fn adds_only_safeguards(before: &str, after: &str) -> bool {
-    let words = ["securityContext", "runAsNonRoot", "true", "supplementalGroups"];
-    let rest = words.into_iter().fold(after.to_owned(), |text, word| text.replace(word, ""));
+    let words = [
+        "securityContext",
+        "runAsNonRoot",
+        "true",
+        "supplementalGroups",
+    ];
+    let rest = words
+        .into_iter()
+        .fold(after.to_owned(), |text, word| text.replace(word, ""));
     let may_be_added = |byte: &u8| byte.is_ascii_digit() || b"{}[]\":,- \t\r\n".contains(byte);
     let mut remaining = before.bytes();
-    rest.bytes().filter(|byte| !may_be_added(byte)).all(|byte| remaining.any(|kept| kept == byte))
+    rest.bytes()
+        .filter(|byte| !may_be_added(byte))
+        .all(|byte| remaining.any(|kept| kept == byte))
 }

@@ -22,7 +22,10 @@ fn an_upgrade_under_churn_fails_no_request_and_keeps_the_state() {
     let old_replicas = node.replicas();
     let old_ca = certificate_authority(api);
     let old_ledger = ledger(api);
-    assert!(old_ledger.keys().any(|claim| claim.contains("cluster-1")), "{old_ledger:?}");
+    assert!(
+        old_ledger.keys().any(|claim| claim.contains("cluster-1")),
+        "{old_ledger:?}"
+    );
 
     let shop_uid: u64 = first_uid(&shop).parse().unwrap();
     let clients: [Client; 4] = [
@@ -37,7 +40,8 @@ fn an_upgrade_under_churn_fails_no_request_and_keeps_the_state() {
         },
     ];
     under_churn(&clients, || {
-        node.helm("upgrade --wait", Release::Current, &json!({})).exits(0);
+        node.helm("upgrade --wait", Release::Current, &json!({}))
+            .exits(0);
         node.wait_for_rollout(&old_replicas);
     });
 
@@ -46,9 +50,13 @@ fn an_upgrade_under_churn_fails_no_request_and_keeps_the_state() {
     for (claim, shard) in &old_ledger {
         assert_eq!(new_ledger.get(claim), Some(shard), "{claim}");
     }
-    api.create(&claim("shop", "second", "cluster-1")).refused(403, &["cluster-1"]);
+    api.create(&claim("shop", "second", "cluster-1"))
+        .refused(403, &["cluster-1"]);
     for namespace in [&shop, &bank] {
-        assert_eq!(api.get(namespace)["metadata"]["annotations"], namespace["metadata"]["annotations"]);
+        assert_eq!(
+            api.get(namespace)["metadata"]["annotations"],
+            namespace["metadata"]["annotations"]
+        );
     }
     assert_eq!(node.run_pod(&uid_pod("shop", "after")), first_uid(&shop));
 }
@@ -79,9 +87,18 @@ fn survives_a_failed_upgrade_and_a_cold_start(node: Node) {
 
     // Helm can't know that the file is missing. The new replica never gets ready, so any timeout will do.
     let missing_file = json!({"config": {"certs": {"clientCa": "/missing"}}});
-    let helm = node.helm("upgrade --wait --timeout=5s", Release::Current, &missing_file).exits(1);
+    let helm = node
+        .helm(
+            "upgrade --wait --timeout=5s",
+            Release::Current,
+            &missing_file,
+        )
+        .exits(1);
     eventually("the new replica to refuse its config", || {
-        let has_refused = node.replicas().iter().any(|pod| node.log(pod, "tenure").contains("/missing"));
+        let has_refused = node
+            .replicas()
+            .iter()
+            .any(|pod| node.log(pod, "tenure").contains("/missing"));
         require(has_refused, &helm.stderr)
     });
 
@@ -120,9 +137,16 @@ fn under_churn(clients: &[Client], work: impl FnOnce()) {
 
 /// Creates and deletes a pod, which must get this UID. No node takes the pod, so there can be many.
 fn churn_pod(api: &Api, namespace: &str, round: usize, uid: Option<u64>) {
-    let pod = merged(uid_pod(namespace, &format!("pod-{round}")), spec(json!({"schedulerName": "none"})));
+    let pod = merged(
+        uid_pod(namespace, &format!("pod-{round}")),
+        spec(json!({"schedulerName": "none"})),
+    );
     let stored = api.create(&pod).ok();
-    assert_eq!(stored["spec"]["containers"][0]["securityContext"]["runAsUser"].as_u64(), uid, "{stored}");
+    assert_eq!(
+        stored["spec"]["containers"][0]["securityContext"]["runAsUser"].as_u64(),
+        uid,
+        "{stored}"
+    );
     api.delete(&pod).ok();
 }
 
@@ -130,21 +154,33 @@ fn churn_pod(api: &Api, namespace: &str, round: usize, uid: Option<u64>) {
 /// for a small node, so most rounds are dry runs.
 fn churn_namespace(api: &Api, round: usize) {
     let is_enforced = round.is_multiple_of(2);
-    let wanted = merged(namespace(&format!("churn-{round}")), mode(if is_enforced { "enforce" } else { "warn" }));
+    let wanted = merged(
+        namespace(&format!("churn-{round}")),
+        mode(if is_enforced { "enforce" } else { "warn" }),
+    );
     let stored = if round.is_multiple_of(9) {
         api.create(&wanted).ok();
         api.delete(&wanted).ok()
     } else {
         api.dry().create(&wanted).ok()
     };
-    assert_eq!(stored["metadata"]["annotations"][UID_RANGE].is_string(), is_enforced, "{stored}");
+    assert_eq!(
+        stored["metadata"]["annotations"][UID_RANGE].is_string(),
+        is_enforced,
+        "{stored}"
+    );
 }
 
 /// The CA in Tenure's Secret, and the bundles of the two webhook configurations.
 fn certificate_authority(api: &Api) -> [String; 3] {
     let secret = api.get(&object("v1", "Secret", "tenure", "tenure-certs"));
     let ca = install::decode(&secret["data"]["ca.crt"]);
-    [ca, published_bundle(api, MUTATING), published_bundle(api, VALIDATING)].map(|pem| String::from_utf8(pem).unwrap())
+    [
+        ca,
+        published_bundle(api, MUTATING),
+        published_bundle(api, VALIDATING),
+    ]
+    .map(|pem| String::from_utf8(pem).unwrap())
 }
 
 /// Each claim in the ledger, with the UID of the ConfigMap that holds it. The UID tells a ledger that was kept
@@ -154,7 +190,10 @@ fn ledger(api: &Api) -> BTreeMap<String, String> {
     for shard in api.list("/api/v1/namespaces/tenure/configmaps?labelSelector=tenure.dev/ledger") {
         let stored: Value = serde_json::from_str(text(&shard["data"]["ledger.json"])).unwrap();
         for entry in items(&stored["entries"]) {
-            claims.insert(entry["claim"].to_string(), text(&shard["metadata"]["uid"]).to_owned());
+            claims.insert(
+                entry["claim"].to_string(),
+                text(&shard["metadata"]["uid"]).to_owned(),
+            );
         }
     }
     claims

@@ -49,7 +49,9 @@ fn mistakes_are_refused_with_their_line_and_key() {
 #[test]
 fn one_run_reports_each_typo_in_an_scc() {
     let arguments = "check --config tests/faults/scc-typo.config.yaml docs/examples/pod.yaml";
-    let errors = process::tenure_in(&repository(""), arguments).exits(2).stderr;
+    let errors = process::tenure_in(&repository(""), arguments)
+        .exits(2)
+        .stderr;
     assert_contains(
         &errors,
         &[
@@ -96,18 +98,32 @@ fn a_live_scc_may_be_newer_but_an_unknown_level_still_needs_a_user_namespace() {
             "newer": true,
             "userNamespaceLevel": level,
         });
-        serde_json::from_value::<Scc>(scc).unwrap().spec.user_namespace_level.unwrap()
+        serde_json::from_value::<Scc>(scc)
+            .unwrap()
+            .spec
+            .user_namespace_level
+            .unwrap()
     };
     assert_eq!(level_after_reading("AllowHostLevel"), "AllowHostLevel");
-    assert_eq!(level_after_reading("RequireContainerLevel"), "RequirePodLevel");
+    assert_eq!(
+        level_after_reading("RequireContainerLevel"),
+        "RequirePodLevel"
+    );
 }
 
 #[test]
 fn a_bare_off_and_an_empty_section_mean_what_they_say() {
-    let config =
-        crate::webhook::config("newNamespaces: off\ntenancy:\nownership:\n  hive: off\n  # tapms: warn\n  rules:\n");
+    let config = crate::webhook::config(
+        "newNamespaces: off\ntenancy:\nownership:\n  hive: off\n  # tapms: warn\n  rules:\n",
+    );
     assert_eq!(config.new_namespaces.as_str(), "off");
-    assert!(config.ownership.rules.iter().all(|rule| rule.name.starts_with("tapms-")));
+    assert!(
+        config
+            .ownership
+            .rules
+            .iter()
+            .all(|rule| rule.name.starts_with("tapms-"))
+    );
 }
 
 #[test]

@@ -97,13 +97,20 @@ pub fn full() -> Value {
 }
 
 fn with_scc(changes: &str) -> Value {
-    let mut scc = tree("{metadata: {name: s}, runAsUser: {type: RunAsAny}, seLinuxContext: {type: RunAsAny}}");
-    scc.as_object_mut().unwrap().append(tree(changes).as_object_mut().unwrap());
+    let mut scc = tree(
+        "{metadata: {name: s}, runAsUser: {type: RunAsAny}, seLinuxContext: {type: RunAsAny}}",
+    );
+    scc.as_object_mut()
+        .unwrap()
+        .append(tree(changes).as_object_mut().unwrap());
     json!({"sccs": [scc]})
 }
 
 fn with_source(changes: &Value) -> Value {
-    let source = merged(tree("{group: a.io, kind: A, resource: as, keys: ['{.spec.a}']}"), changes.clone());
+    let source = merged(
+        tree("{group: a.io, kind: A, resource: as, keys: ['{.spec.a}']}"),
+        changes.clone(),
+    );
     json!({"ownership": {"rules": [{"name": "mine", "sources": [source]}]}})
 }
 
@@ -141,9 +148,16 @@ pub fn good() -> Vec<Value> {
         "{.spec.a[?match(@.b, 'x.*') && length(@.c[0]) > count(@.d[*])]}",
         "{.spec.a[?@.b[?@.c == null]]['d', 'e']}",
     ];
-    let tables = configs.map(tree).into_iter().chain(sccs.map(with_scc)).chain(keys.map(with_key));
+    let tables = configs
+        .map(tree)
+        .into_iter()
+        .chain(sccs.map(with_scc))
+        .chain(keys.map(with_key));
     let cluster_wide = replaced(&full(), "/namespaces", json!([]));
-    tables.chain([full(), cluster_wide]).chain(crate::docs::configs().iter().map(|text| tree(text))).collect()
+    tables
+        .chain([full(), cluster_wide])
+        .chain(crate::docs::configs().iter().map(|text| tree(text)))
+        .collect()
 }
 
 /// Each with the end of the path that its error must name.
@@ -155,27 +169,60 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         ("newNamespaces: on", "newNamespaces"),
         ("instance: My_Tenure", "instance"),
         ("exemptNamespaces: ['*']", "exemptNamespaces"),
-        ("restoreUsers: ['system:serviceaccounts:velero']", "restoreUsers"),
-        ("restoreUsers: ['system:serviceaccount:velero']", "restoreUsers"),
+        (
+            "restoreUsers: ['system:serviceaccounts:velero']",
+            "restoreUsers",
+        ),
+        (
+            "restoreUsers: ['system:serviceaccount:velero']",
+            "restoreUsers",
+        ),
         ("grants: [{scc: anyid, namespace: a}]", "grants[0].scc"),
-        ("grants: [{scc: anyuid, namespace: a, serviceAcount: b}]", "serviceAcount"),
+        (
+            "grants: [{scc: anyuid, namespace: a, serviceAcount: b}]",
+            "serviceAcount",
+        ),
         ("sidecars: [{name: proxy, uid: 0}]", "sidecars[0].uid"),
         ("sidecars: [{name: istio_proxy, uid: 1}]", "name"),
-        ("workloads: [{group: a.io/v1, kind: A, resource: as, template: /a}]", "group"),
-        ("workloads: [{kind: A, resource: as, template: spec.template}]", "template"),
-        ("tenancy: {resources: [{group: v1, kind: Secret, resource: secrets}]}", "group"),
-        ("tenancy: {resources: [{kind: secret, resource: secrets}]}", "kind"),
-        ("tenancy: {resources: [{kind: Secret, resource: Secrets}]}", "resource"),
+        (
+            "workloads: [{group: a.io/v1, kind: A, resource: as, template: /a}]",
+            "group",
+        ),
+        (
+            "workloads: [{kind: A, resource: as, template: spec.template}]",
+            "template",
+        ),
+        (
+            "tenancy: {resources: [{group: v1, kind: Secret, resource: secrets}]}",
+            "group",
+        ),
+        (
+            "tenancy: {resources: [{kind: secret, resource: secrets}]}",
+            "kind",
+        ),
+        (
+            "tenancy: {resources: [{kind: Secret, resource: Secrets}]}",
+            "resource",
+        ),
         ("tenancy: {copyLabels: [tenure.dev/mode]}", "copyLabels"),
         ("tenancy: {hncRoot: ''}", "hncRoot"),
         ("ownership: {hiveNamespace: 'a:b'}", "hiveNamespace"),
-        ("ownership: {requestLimit: 1h 1ms}", "ownership.requestLimit"),
+        (
+            "ownership: {requestLimit: 1h 1ms}",
+            "ownership.requestLimit",
+        ),
         ("ownership: {requestLimit: '0'}", "ownership.requestLimit"),
-        ("ownership: {rules: [{name: mine, sources: []}]}", "rules[0].sources"),
+        (
+            "ownership: {rules: [{name: mine, sources: []}]}",
+            "rules[0].sources",
+        ),
         ("shutdownDelay: 5", "shutdownDelay"),
         ("shutdownDelay: 5 secnods", "shutdownDelay"),
         ("shutdownDelay: 0.0001h", "shutdownDelay"),
-        ("shutdownDelay: 18446744073709551615s 1000000000ns", "shutdownDelay"),
+        (
+            "shutdownDelay: 18446744073709551615s 1000000000ns",
+            "shutdownDelay",
+        ),
         ("certs: {settleTime: 999ms}", "certs.settleTime"),
         ("certs: {leafLifetime: 3m59s}", "certs.leafLifetime"),
         ("certs: {leafLifetime: 6M}", "certs.caLifetime"),
@@ -186,16 +233,37 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         ("metadata: {name: s, lables: }", "lables"),
         ("runAsUser: {type: MustRunAs}", "runAsUser.type"),
         ("runAsUser: {type: RunAsAny, uid: 0}", "runAsUser.uid"),
-        ("runAsUser: {type: MustRunAsRange, uidRangeMin: 0}", "runAsUser.uidRangeMin"),
-        ("runAsUser: {type: MustRunAsRange, uidRangeMin: 2, uidRangeMax: 1}", "runAsUser.uidRangeMax"),
-        ("seLinuxContext: {type: RunAsAny, seLinuxOptions: {type: spc_t}}", "seLinuxContext.seLinuxOptions"),
-        ("seLinuxContext: {type: MustRunAs, seLinuxOptions: {level: 's0,c1'}}", "level"),
+        (
+            "runAsUser: {type: MustRunAsRange, uidRangeMin: 0}",
+            "runAsUser.uidRangeMin",
+        ),
+        (
+            "runAsUser: {type: MustRunAsRange, uidRangeMin: 2, uidRangeMax: 1}",
+            "runAsUser.uidRangeMax",
+        ),
+        (
+            "seLinuxContext: {type: RunAsAny, seLinuxOptions: {type: spc_t}}",
+            "seLinuxContext.seLinuxOptions",
+        ),
+        (
+            "seLinuxContext: {type: MustRunAs, seLinuxOptions: {level: 's0,c1'}}",
+            "level",
+        ),
         ("fsGroup: {type: MustRunAsRange}", "type"),
         ("fsGroup: {ranges: [{min: 1, max: 2}]}", "fsGroup.ranges"),
         ("fsGroup: {type: MustRunAs, ranges: [{max: 2}]}", "ranges"),
-        ("supplementalGroups: {type: MustRunAs, ranges: [{min: 2, max: 1}]}", "supplementalGroups.ranges[0].max"),
-        ("requiredDropCapabilities: [CAP_KILL]", "requiredDropCapabilities"),
-        ("requiredDropCapabilities: ['*']", "requiredDropCapabilities"),
+        (
+            "supplementalGroups: {type: MustRunAs, ranges: [{min: 2, max: 1}]}",
+            "supplementalGroups.ranges[0].max",
+        ),
+        (
+            "requiredDropCapabilities: [CAP_KILL]",
+            "requiredDropCapabilities",
+        ),
+        (
+            "requiredDropCapabilities: ['*']",
+            "requiredDropCapabilities",
+        ),
         ("volumes: [configmap]", "volumes"),
         ("seccompProfiles: [RuntimeDefault]", "seccompProfiles"),
         ("forbiddenSysctls: [kernal.*]", "forbiddenSysctls"),
@@ -203,10 +271,21 @@ pub fn bad() -> Vec<(Value, &'static str)> {
     let sources = [
         ("keys: []", "sources[0].keys"),
         ("{group: '', kind: Pod, resource: pods}", "sources[0].kind"),
-        ("{group: hive.openshift.io, kind: ClusterClaim, resource: clusterclaims, version: v1}", "sources[0].kind"),
+        (
+            "{group: hive.openshift.io, kind: ClusterClaim, resource: clusterclaims, version: v1}",
+            "sources[0].kind",
+        ),
         ("holder: ''", "sources[0].holder"),
     ];
-    let keys = ["{.a", "{..a}", "{.a[?@.b == $.c]}", "{.a.b-c}", "{.a[?@.b = 1]}", "{.a[?@.b[*] == 1]}", "{.a;}"];
+    let keys = [
+        "{.a",
+        "{..a}",
+        "{.a[?@.b == $.c]}",
+        "{.a.b-c}",
+        "{.a[?@.b = 1]}",
+        "{.a[?@.b[*] == 1]}",
+        "{.a;}",
+    ];
 
     let twice = |mut config: Value, list: &str| {
         let list = config.pointer_mut(list).unwrap().as_array_mut().unwrap();
@@ -230,8 +309,15 @@ pub fn bad() -> Vec<(Value, &'static str)> {
 /// A JSON pointer to every value inside a tree.
 pub fn pointers(value: &Value) -> Vec<String> {
     let children: Vec<(String, &Value)> = match value {
-        Value::Object(mapping) => mapping.iter().map(|(key, child)| (format!("/{key}"), child)).collect(),
-        _ => items(value).iter().enumerate().map(|(index, child)| (format!("/{index}"), child)).collect(),
+        Value::Object(mapping) => mapping
+            .iter()
+            .map(|(key, child)| (format!("/{key}"), child))
+            .collect(),
+        _ => items(value)
+            .iter()
+            .enumerate()
+            .map(|(index, child)| (format!("/{index}"), child))
+            .collect(),
     };
     let mut all = Vec::new();
     for (step, child) in children {
@@ -266,14 +352,19 @@ pub fn corrupted(config: &Value, pointer: &str, random: &mut fastrand::Rng) -> V
             let end = characters.len().min(start + random.usize(..2));
             characters.splice(
                 start..end,
-                random.choice("aZ09 .,:/-_*~'[(é".chars().collect::<Vec<_>>()).filter(|_| random.u8(..4) > 0),
+                random
+                    .choice("aZ09 .,:/-_*~'[(é".chars().collect::<Vec<_>>())
+                    .filter(|_| random.u8(..4) > 0),
             );
             json!(String::from_iter(characters))
         }
-        Value::Number(_) if random.bool() => {
-            random.choice([json!(0), json!(-1), json!(1.5), json!(1_u64 << 32)]).unwrap()
-        }
-        _ => random.choice(items(&json!([null, false, 7, "", "text", [], [null], {}]))).unwrap().clone(),
+        Value::Number(_) if random.bool() => random
+            .choice([json!(0), json!(-1), json!(1.5), json!(1_u64 << 32)])
+            .unwrap(),
+        _ => random
+            .choice(items(&json!([null, false, 7, "", "text", [], [null], {}])))
+            .unwrap()
+            .clone(),
     };
     replaced(config, pointer, value)
 }

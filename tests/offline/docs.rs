@@ -26,79 +26,145 @@ fn assert_current(path: &str, current: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(repository(path), current).unwrap();
     } else {
-        assert!(read(path) == current, "{path} is out of date: run `make docs`");
+        assert!(
+            read(path) == current,
+            "{path} is out of date: run `make docs`"
+        );
     }
 }
 
 fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
     let line = format!("|{}", " --- |".repeat(head.matches('|').count() - 1));
-    [head.to_owned(), line].into_iter().chain(rows).flat_map(|row| [row, "\n".to_owned()]).collect()
+    [head.to_owned(), line]
+        .into_iter()
+        .chain(rows)
+        .flat_map(|row| [row, "\n".to_owned()])
+        .collect()
 }
 
 #[test]
 fn the_rule_reference_is_current() {
     let config = config("");
-    let fixed = tenure::rules::catalog::all().map(|rule| format!("| `{}` | {} |", rule.id, rule.what));
+    let fixed =
+        tenure::rules::catalog::all().map(|rule| format!("| `{}` | {} |", rule.id, rule.what));
     let keyed = config.ownership.sources().map(|(rule, source)| {
-        let warns = if rule.action == tenure::model::Action::Warn { " (warning)" } else { "" };
-        format!("| `ownership/{}` | A {} with a key that another holder has{warns} |", rule.name, source.kind().name)
+        let warns = if rule.action == tenure::model::Action::Warn {
+            " (warning)"
+        } else {
+            ""
+        };
+        format!(
+            "| `ownership/{}` | A {} with a key that another holder has{warns} |",
+            rule.name,
+            source.kind().name
+        )
     });
     let mut rows: Vec<String> = fixed.chain(keyed).collect();
     rows.sort();
-    assert_generated("docs/rules.md", &table("| ID | Reports |", rows.into_iter()));
+    assert_generated(
+        "docs/rules.md",
+        &table("| ID | Reports |", rows.into_iter()),
+    );
 }
 
 #[test]
 fn the_command_reference_is_current() {
     let section = |name: &str| {
         let help = run(
-            process::command(process::TENURE).args([name, "-h"]).env("COLUMNS", "100").env_remove("TENURE_LOG"),
+            process::command(process::TENURE)
+                .args([name, "-h"])
+                .env("COLUMNS", "100")
+                .env_remove("TENURE_LOG"),
             "",
         )
         .exits(0)
         .stdout;
         format!(
             "## tenure {name}\n\n```text\n{}\n```\n",
-            help.lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+            help.lines()
+                .map(str::trim_end)
+                .collect::<Vec<_>>()
+                .join("\n")
         )
     };
     assert_generated(
         "docs/commands.md",
-        &["serve", "check", "fix", "audit", "certs", "completions"].map(section).join("\n"),
+        &["serve", "check", "fix", "audit", "certs", "completions"]
+            .map(section)
+            .join("\n"),
     );
 }
 
 #[test]
 fn the_metrics_in_the_docs_alerts_and_dashboard_exist() {
-    let described = Standalone::start("", &[]).server.admin.get("/metrics").unwrap().text();
+    let described = Standalone::start("", &[])
+        .server
+        .admin
+        .get("/metrics")
+        .unwrap()
+        .text();
     let mut rows = Vec::new();
     for (line, kind) in described
         .lines()
         .filter_map(|line| line.strip_prefix("# HELP "))
-        .zip(described.lines().filter_map(|line| line.strip_prefix("# TYPE ")))
+        .zip(
+            described
+                .lines()
+                .filter_map(|line| line.strip_prefix("# TYPE ")),
+        )
     {
-        let ((name, help), kind) = (line.split_once(' ').unwrap(), kind.split_once(' ').unwrap().1);
-        rows.push(format!("| `{name}{}` | {kind} | {help} |", if kind == "counter" { "_total" } else { "" }));
+        let ((name, help), kind) = (
+            line.split_once(' ').unwrap(),
+            kind.split_once(' ').unwrap().1,
+        );
+        rows.push(format!(
+            "| `{name}{}` | {kind} | {help} |",
+            if kind == "counter" { "_total" } else { "" }
+        ));
     }
-    assert_generated("docs/metrics.md", &table("| Metric | Type | Meaning |", rows.into_iter()));
-    let used = read("charts/tenure/files/dashboard.json") + &read("charts/tenure/templates/monitoring.yaml");
-    for name in used.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("tenure_")) {
-        let name = ["_bucket", "_sum", "_count"].iter().fold(name, |name, suffix| name.trim_end_matches(suffix));
+    assert_generated(
+        "docs/metrics.md",
+        &table("| Metric | Type | Meaning |", rows.into_iter()),
+    );
+    let used = read("charts/tenure/files/dashboard.json")
+        + &read("charts/tenure/templates/monitoring.yaml");
+    for name in used
+        .split(|c: char| !c.is_ascii_lowercase() && c != '_')
+        .filter(|word| word.starts_with("tenure_"))
+    {
+        let name = ["_bucket", "_sum", "_count"]
+            .iter()
+            .fold(name, |name, suffix| name.trim_end_matches(suffix));
         assert_contains(&read("docs/metrics.md"), &[&format!("`{name}`")]);
     }
 }
 
 #[test]
 fn the_charts_schema_and_the_data_for_its_checks_are_current() {
-    assert_current("charts/tenure/values.schema.json", &chart_values::to_text(&chart_values::schema()));
-    assert_current("charts/tenure/files/checks.json", &chart_values::to_text(&chart_values::data_for_checks()));
+    assert_current(
+        "charts/tenure/values.schema.json",
+        &chart_values::to_text(&chart_values::schema()),
+    );
+    assert_current(
+        "charts/tenure/files/checks.json",
+        &chart_values::to_text(&chart_values::data_for_checks()),
+    );
 }
 
 /// The keys of a section, or of the top level.
 fn keys(section: &str) -> Vec<String> {
     let schema = tenure::settings::schema::of_config();
-    let schema = if section.is_empty() { &schema } else { &schema["properties"][section] };
-    schema["properties"].as_object().unwrap().keys().cloned().collect()
+    let schema = if section.is_empty() {
+        &schema
+    } else {
+        &schema["properties"][section]
+    };
+    schema["properties"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .collect()
 }
 
 /// The configs that the docs show.
@@ -107,25 +173,42 @@ pub fn configs() -> Vec<String> {
     let mut configs = Vec::new();
     for path in pages() {
         let page = std::fs::read_to_string(path).unwrap();
-        let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-        let is_config = |block: &&str| top_level.iter().any(|key| block.starts_with(&format!("{key}:")));
+        let blocks = page
+            .split("```yaml\n")
+            .skip(1)
+            .map(|rest| rest.split("```").next().unwrap());
+        let is_config = |block: &&str| {
+            top_level
+                .iter()
+                .any(|key| block.starts_with(&format!("{key}:")))
+        };
         configs.extend(blocks.filter(is_config).map(str::to_owned));
     }
     configs
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    let entries = std::fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
-    entries.filter(|path| path.is_file()).chain([repository("README.md")])
+    let entries = std::fs::read_dir(repository("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    entries
+        .filter(|path| path.is_file())
+        .chain([repository("README.md")])
 }
 
 #[test]
 fn the_config_reference_has_every_key_with_its_default() {
     let sections = ["tenancy", "ownership", "certs"];
-    let nested =
-        sections.iter().flat_map(|section| keys(section).into_iter().map(move |key| format!("{section}.{key}")));
-    let all: BTreeSet<String> =
-        keys("").into_iter().filter(|key| !sections.contains(&key.as_str())).chain(nested).collect();
+    let nested = sections.iter().flat_map(|section| {
+        keys(section)
+            .into_iter()
+            .map(move |key| format!("{section}.{key}"))
+    });
+    let all: BTreeSet<String> = keys("")
+        .into_iter()
+        .filter(|key| !sections.contains(&key.as_str()))
+        .chain(nested)
+        .collect();
 
     let page = read("docs/config.md");
     let rows: Vec<Vec<&str>> = page
@@ -137,12 +220,20 @@ fn the_config_reference_has_every_key_with_its_default() {
         .map(|line| line.split(" | ").collect())
         .collect();
     let key_of = |row: &[&str]| row[0].trim_matches(['|', ' ', '`']).to_owned();
-    assert_eq!(rows.iter().map(|row| key_of(row)).collect::<BTreeSet<_>>(), all);
+    assert_eq!(
+        rows.iter().map(|row| key_of(row)).collect::<BTreeSet<_>>(),
+        all
+    );
     for row in rows.iter().filter(|row| row[1].starts_with('`')) {
         let text = key_of(row)
             .rsplit('.')
-            .fold(row[1].trim_matches('`').to_owned(), |value, key| format!("{{{key}: {value}}}"));
-        assert!(format!("{:?}", config(&text)) == format!("{:?}", config("")), "{text} is not the default");
+            .fold(row[1].trim_matches('`').to_owned(), |value, key| {
+                format!("{{{key}: {value}}}")
+            });
+        assert!(
+            format!("{:?}", config(&text)) == format!("{:?}", config("")),
+            "{text} is not the default"
+        );
     }
 }
 
@@ -160,9 +251,17 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
             .filter(|link| !link.starts_with("http"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let target = if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            };
             let slug = |heading: &str| {
-                heading.trim_start_matches(['#', ' ']).to_lowercase().replace([':', '`'], "").replace(' ', "-")
+                heading
+                    .trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace([':', '`'], "")
+                    .replace(' ', "-")
             };
             let has_anchor = || {
                 std::fs::read_to_string(&target)
@@ -170,7 +269,11 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
                     .lines()
                     .any(|line| line.starts_with('#') && slug(line) == anchor)
             };
-            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {link}", path.display());
+            assert!(
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{}: {link}",
+                path.display()
+            );
         }
     }
 }
@@ -178,14 +281,24 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
 #[test]
 fn the_readme_shows_what_tenure_really_says() {
     let readme = read("README.md");
-    let report = process::tenure_in(&repository(""), "check docs/examples/pod.yaml").exits(1).stdout;
+    let report = process::tenure_in(&repository(""), "check docs/examples/pod.yaml")
+        .exits(1)
+        .stdout;
     assert_contains(&readme, &[report.split("\n\nnote:").next().unwrap()]);
     let answer = Standalone::start("", &[])
         .https
         .post("/validate", read("docs/examples/review.json").as_bytes())
         .unwrap()
         .json();
-    let shown: Value =
-        serde_json::from_str(readme.split("```json\n").nth(1).unwrap().split("```").next().unwrap()).unwrap();
+    let shown: Value = serde_json::from_str(
+        readme
+            .split("```json\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap(),
+    )
+    .unwrap();
     assert_eq!(shown, answer);
 }

@@ -5,8 +5,14 @@ mod targets;
 
 #[test]
 fn the_fuzzers_inputs_pass() {
-    for (directory, target) in [("reviews", targets::review as fn(&[u8])), ("manifests", targets::manifest)] {
-        for file in std::fs::read_dir(crate::support::repository("tests/fuzz/inputs").join(directory)).unwrap() {
+    for (directory, target) in [
+        ("reviews", targets::review as fn(&[u8])),
+        ("manifests", targets::manifest),
+    ] {
+        for file in
+            std::fs::read_dir(crate::support::repository("tests/fuzz/inputs").join(directory))
+                .unwrap()
+        {
             let path = file.unwrap().path();
             println!("{}", path.display());
             target(&std::fs::read(path).unwrap());

@@ -44,25 +44,43 @@ fn level(module: &str) -> Option<usize> {
 
 /// What is wrong with one file, given its path under `src/`.
 fn faults(path: &Path, source: &str) -> Vec<String> {
-    let module = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-    let Some(own) = level(module) else { return vec![format!("{module} is in no layer")] };
+    let module = path
+        .iter()
+        .next()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .trim_end_matches(".rs");
+    let Some(own) = level(module) else {
+        return vec![format!("{module} is in no layer")];
+    };
     // Unit tests may reach up for the means to run a rule.
     let code = source.split("#[cfg(test)]\nmod tests").next().unwrap();
-    let code: String = code.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
+    let code: String = code
+        .lines()
+        .filter(|line| !line.trim_start().starts_with("//"))
+        .collect::<Vec<_>>()
+        .join("\n");
     // So many `super`s lead to the crate's root.
     let depth = path.iter().count() - usize::from(path.ends_with("mod.rs"));
     let code = code.replace(&"super::".repeat(depth), "crate::");
 
     let mut faults = Vec::new();
     for rest in code.split("crate::").skip(1) {
-        let used: String = rest.chars().take_while(|c| c.is_alphanumeric() || *c == '_').collect();
+        let used: String = rest
+            .chars()
+            .take_while(|c| c.is_alphanumeric() || *c == '_')
+            .collect();
         if used != module && level(&used).is_none_or(|level| level <= own) {
             faults.push(format!("{} uses crate::{used}", path.display()));
         }
     }
     if Some(own) >= level("engine") {
         faults.extend(
-            IMPURE.iter().filter(|name| code.contains(**name)).map(|name| format!("{} uses {name}", path.display())),
+            IMPURE
+                .iter()
+                .filter(|name| code.contains(**name))
+                .map(|name| format!("{} uses {name}", path.display())),
         );
     }
     faults
@@ -75,7 +93,9 @@ fn each_layer_uses_only_those_below_it() {
     for entry in walkdir::WalkDir::new(&root) {
         let file = entry.unwrap().into_path();
         let path = file.strip_prefix(&root).unwrap();
-        let is_test = path.iter().any(|part| part == "tests" || part == "tests.rs");
+        let is_test = path
+            .iter()
+            .any(|part| part == "tests" || part == "tests.rs");
         if file.extension().is_some_and(|extension| extension == "rs")
             && !is_test
             && !matches!(path.to_str(), Some("lib.rs" | "main.rs"))
@@ -91,7 +111,10 @@ fn the_check_sees_each_way_of_breaking_them() {
     for (path, source) in [
         ("facts/mod.rs", "use crate::rules::Review;"),
         ("facts/mod.rs", "use super::rules::Review;"),
-        ("facts/grants.rs", "fn f() { super::super::engine::decide() }"),
+        (
+            "facts/grants.rs",
+            "fn f() { super::super::engine::decide() }",
+        ),
         ("facts/grants.rs", "use crate::{model, rules};"),
         ("yaml/node.rs", "use crate::object::Kind;"),
         ("engine/survey.rs", "use std::fs::File;"),
@@ -99,5 +122,11 @@ fn the_check_sees_each_way_of_breaking_them() {
     ] {
         assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");
     }
-    assert_eq!(faults(Path::new("facts/grants.rs"), "use super::Facts; use crate::model::Scc;"), [""; 0]);
+    assert_eq!(
+        faults(
+            Path::new("facts/grants.rs"),
+            "use super::Facts; use crate::model::Scc;"
+        ),
+        [""; 0]
+    );
 }

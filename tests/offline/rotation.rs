@@ -12,8 +12,12 @@ const START: Duration = Duration::from_hours(500_000);
 const LAG: Duration = Duration::from_millis(950);
 
 fn rotation() -> Rotation {
-    let config = crate::webhook::config("certs: {caLifetime: 15s, leafLifetime: 6s, settleTime: 1s}");
-    Rotation { settings: config.certs.clone(), names: vec!["tenure.tenure.svc".to_owned()] }
+    let config =
+        crate::webhook::config("certs: {caLifetime: 15s, leafLifetime: 6s, settleTime: 1s}");
+    Rotation {
+        settings: config.certs.clone(),
+        names: vec!["tenure.tenure.svc".to_owned()],
+    }
 }
 
 /// A value, and those before it that someone may still be using.
@@ -31,7 +35,11 @@ impl<T: PartialEq> Lagging<T> {
     }
 
     fn in_use(&mut self, now: Duration) -> impl Iterator<Item = &T> {
-        while self.0.get(1).is_some_and(|(replaced, _)| *replaced + LAG < now) {
+        while self
+            .0
+            .get(1)
+            .is_some_and(|(replaced, _)| *replaced + LAG < now)
+        {
             self.0.pop_front();
         }
         self.0.iter().map(|(_, value)| value)
@@ -50,7 +58,9 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
         let mut leaves = Lagging([(now, state.leaf.certificate.clone())].into());
         for _ in 0..600 {
             now += Duration::from_millis(rng.u64(..250));
-            let behind = bundles.iter().position(|bundle| *bundle.latest() != trusted(&state));
+            let behind = bundles
+                .iter()
+                .position(|bundle| *bundle.latest() != trusted(&state));
             match rotation.next_step(&state, behind.is_none(), now) {
                 Step::Publish => bundles[behind.unwrap()].set(now, trusted(&state)),
                 Step::Change(change) => {
@@ -60,7 +70,9 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
                 }
                 // Someone deletes the Secret.
                 Step::WaitUntil(_) if rng.u8(..100) == 0 => {
-                    state = rotation.recover(Some(state), bundles[0].latest().clone(), now).unwrap();
+                    state = rotation
+                        .recover(Some(state), bundles[0].latest().clone(), now)
+                        .unwrap();
                     recoveries += 1;
                 }
                 Step::WaitUntil(time) => assert!(time > now),
@@ -78,7 +90,10 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
             }
         }
     }
-    assert!(switches > 150 && recoveries > 50, "{switches} switches, {recoveries} recoveries");
+    assert!(
+        switches > 150 && recoveries > 50,
+        "{switches} switches, {recoveries} recoveries"
+    );
 }
 
 #[test]
@@ -88,16 +103,32 @@ fn a_wiped_bundle_restarts_the_wait_and_expiry_skips_it() {
     for change in [Change::RenewLeaf, Change::IntroduceCa, Change::StartWait] {
         state = rotation.apply(state, change, at(8)).unwrap();
     }
-    assert_eq!(rotation.next_step(&state, true, at(9)), Step::Change(Change::SwitchCa));
-    assert_eq!(rotation.next_step(&state, false, at(9)), Step::Change(Change::RestartWait));
-    assert_eq!(rotation.next_step(&state, false, at(15)), Step::Change(Change::SwitchCa));
-    assert_eq!(rotation.next_step(&state, false, at(100)), Step::Change(Change::StartOver));
+    assert_eq!(
+        rotation.next_step(&state, true, at(9)),
+        Step::Change(Change::SwitchCa)
+    );
+    assert_eq!(
+        rotation.next_step(&state, false, at(9)),
+        Step::Change(Change::RestartWait)
+    );
+    assert_eq!(
+        rotation.next_step(&state, false, at(15)),
+        Step::Change(Change::SwitchCa)
+    );
+    assert_eq!(
+        rotation.next_step(&state, false, at(100)),
+        Step::Change(Change::StartOver)
+    );
 }
 
 #[test]
 fn keys_are_p256() {
     let state = rotation().recover(None, Vec::new(), START).unwrap();
     for pair in [state.ca, state.leaf] {
-        assert!(rcgen::KeyPair::from_pem(pair.key_pem()).unwrap().is_compatible(&rcgen::PKCS_ECDSA_P256_SHA256));
+        assert!(
+            rcgen::KeyPair::from_pem(pair.key_pem())
+                .unwrap()
+                .is_compatible(&rcgen::PKCS_ECDSA_P256_SHA256)
+        );
     }
 }

@@ -27,13 +27,24 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
     let on_container = |field: &str, value: Value| container(json!({field: value}));
     let with = |fields: Value| json!({"containers": [merged(json!({"name": "app", "image": "app"}), fields)]});
     let switch = |rule, field: &str| (rule, json!({field: false}), json!({field: true}));
-    let setting = |rule, field, passes, fails| (rule, on_container(field, passes), on_container(field, fails));
-    let pod_setting = |rule, field, passes, fails| (rule, on_pod(field, passes), on_pod(field, fails));
+    let setting = |rule, field, passes, fails| {
+        (
+            rule,
+            on_container(field, passes),
+            on_container(field, fails),
+        )
+    };
+    let pod_setting =
+        |rule, field, passes, fails| (rule, on_pod(field, passes), on_pod(field, fails));
     vec![
         switch("scc/hostNetwork", "hostNetwork"),
         switch("scc/hostPID", "hostPID"),
         switch("scc/hostIPC", "hostIPC"),
-        ("scc/hostUsers", json!({"hostUsers": false}), json!({"hostUsers": true})),
+        (
+            "scc/hostUsers",
+            json!({"hostUsers": false}),
+            json!({"hostUsers": true}),
+        ),
         (
             "scc/hostPort",
             with(json!({"ports": [{"containerPort": 80}]})),
@@ -45,19 +56,54 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
             json!({"volumes": [{"name": "v", "hostPath": {"path": "/"}}]}),
         ),
         setting("scc/privileged", "privileged", json!(false), json!(true)),
-        setting("scc/runAsUser", "runAsUser", json!(1_000_659_999), json!(1_000_660_000)),
-        setting("scc/allowPrivilegeEscalation", "allowPrivilegeEscalation", json!(false), json!(true)),
-        setting("scc/readOnlyRootFilesystem", "readOnlyRootFilesystem", json!(true), json!(false)),
-        setting("scc/capabilities", "capabilities", json!({"add": ["CHOWN"]}), json!({"add": ["chown"]})),
-        setting("scc/seLinuxOptions", "seLinuxOptions", json!({"level": "s0:c0,c26"}), json!({})),
+        setting(
+            "scc/runAsUser",
+            "runAsUser",
+            json!(1_000_659_999),
+            json!(1_000_660_000),
+        ),
+        setting(
+            "scc/allowPrivilegeEscalation",
+            "allowPrivilegeEscalation",
+            json!(false),
+            json!(true),
+        ),
+        setting(
+            "scc/readOnlyRootFilesystem",
+            "readOnlyRootFilesystem",
+            json!(true),
+            json!(false),
+        ),
+        setting(
+            "scc/capabilities",
+            "capabilities",
+            json!({"add": ["CHOWN"]}),
+            json!({"add": ["chown"]}),
+        ),
+        setting(
+            "scc/seLinuxOptions",
+            "seLinuxOptions",
+            json!({"level": "s0:c0,c26"}),
+            json!({}),
+        ),
         setting(
             "scc/seccompProfile",
             "seccompProfile",
             json!({"type": "RuntimeDefault"}),
             json!({"type": "Unconfined"}),
         ),
-        pod_setting("scc/fsGroup", "fsGroup", json!(1_000_650_000), json!(1_000_650_001)),
-        pod_setting("scc/supplementalGroups", "supplementalGroups", json!([1_000_650_001]), json!([1_000_650_001, 0])),
+        pod_setting(
+            "scc/fsGroup",
+            "fsGroup",
+            json!(1_000_650_000),
+            json!(1_000_650_001),
+        ),
+        pod_setting(
+            "scc/supplementalGroups",
+            "supplementalGroups",
+            json!([1_000_650_001]),
+            json!([1_000_650_001, 0]),
+        ),
         pod_setting(
             "scc/sysctls",
             "sysctls",
@@ -70,7 +116,12 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
             json!({"type": "Localhost"}),
             json!({"type": "Unconfined"}),
         ),
-        setting("baseline/procMount", "procMount", json!("Default"), json!("Unmasked")),
+        setting(
+            "baseline/procMount",
+            "procMount",
+            json!("Default"),
+            json!("Unmasked"),
+        ),
         pod_setting(
             "baseline/hostProcess",
             "windowsOptions",
@@ -80,7 +131,9 @@ fn fixtures() -> Vec<(&'static str, Value, Value)> {
         (
             "baseline/probeHost",
             with(json!({"livenessProbe": {"httpGet": {"port": 80, "host": ""}}})),
-            with(json!({"lifecycle": {"preStop": {"tcpSocket": {"port": 80, "host": "example.com"}}}})),
+            with(
+                json!({"lifecycle": {"preStop": {"tcpSocket": {"port": 80, "host": "example.com"}}}}),
+            ),
         ),
     ]
 }
@@ -93,11 +146,21 @@ fn every_rule_has_a_pod_that_passes_and_one_that_fails() {
             .iter()
             .find(|(id, ..)| *id == rule.rule.id)
             .unwrap_or_else(|| panic!("{} has no fixture", rule.rule.id));
-        let scc = if rule.rule.id == "scc/hostUsers" { "restricted-v3" } else { "strict" };
+        let scc = if rule.rule.id == "scc/hostUsers" {
+            "restricted-v3"
+        } else {
+            "strict"
+        };
         let under = |changes: &Value| {
-            merged(pod("app", "p", changes.clone()), annotations(json!({"openshift.io/required-scc": scc})))
+            merged(
+                pod("app", "p", changes.clone()),
+                annotations(json!({"openshift.io/required-scc": scc})),
+            )
         };
         webhook.create(&under(passes)).silently_admitted();
-        assert_contains(&webhook.create(&under(fails)).denied(&[rule.rule.id]), &[scc, "Fix: "]);
+        assert_contains(
+            &webhook.create(&under(fails)).denied(&[rule.rule.id]),
+            &[scc, "Fix: "],
+        );
     }
 }

@@ -12,18 +12,28 @@ use crate::support::server::Standalone;
 use crate::support::*;
 
 fn good_review() -> Vec<u8> {
-    review(&deployment("elsewhere", "d", json!({})), None).to_string().into_bytes()
+    review(&deployment("elsewhere", "d", json!({})), None)
+        .to_string()
+        .into_bytes()
 }
 
 fn is_serving(endpoint: &Endpoint) -> bool {
-    endpoint.post("/validate", &good_review()).is_ok_and(|response| response.json()["response"]["allowed"] == true)
+    endpoint
+        .post("/validate", &good_review())
+        .is_ok_and(|response| response.json()["response"]["allowed"] == true)
 }
 
 /// An admissible review of about `size` bytes, with its `uid` first, as an API server sends it.
 fn padded(size: usize) -> Vec<u8> {
     let review = String::from_utf8(good_review()).unwrap();
     review
-        .replace("\"request\":{", &format!("\"request\":{{\"uid\":\"the-uid\",\"padding\":\"{}\",", "x".repeat(size)))
+        .replace(
+            "\"request\":{",
+            &format!(
+                "\"request\":{{\"uid\":\"the-uid\",\"padding\":\"{}\",",
+                "x".repeat(size)
+            ),
+        )
         .into_bytes()
 }
 
@@ -36,18 +46,42 @@ fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
         review.to_string().into_bytes()
     };
     let with_uid = [
-        (with("/request/object", Value::Null), "the request has no object"),
-        (with("/request/object", json!([])), "expected a mapping"),
-        (with("/request/object/spec", Value::Null), "a pod needs a container"),
         (
-            with("/request/object/spec/containers/0/securityContext", json!([])),
+            with("/request/object", Value::Null),
+            "the request has no object",
+        ),
+        (with("/request/object", json!([])), "expected a mapping"),
+        (
+            with("/request/object/spec", Value::Null),
+            "a pod needs a container",
+        ),
+        (
+            with(
+                "/request/object/spec/containers/0/securityContext",
+                json!([]),
+            ),
             "containers[0].securityContext: invalid type",
         ),
-        (with("/request/object/spec/containers/0/securityContext/privileged", json!("true")), "expected a boolean"),
-        (with("/request/operation", json!("UPDATE")), "the request has no oldObject"),
-        (with("/request/operation", json!("create")), "is no operation"),
+        (
+            with(
+                "/request/object/spec/containers/0/securityContext/privileged",
+                json!("true"),
+            ),
+            "expected a boolean",
+        ),
+        (
+            with("/request/operation", json!("UPDATE")),
+            "the request has no oldObject",
+        ),
+        (
+            with("/request/operation", json!("create")),
+            "is no operation",
+        ),
         (with("/request/kind", json!({})), "missing field `kind`"),
-        (with("/apiVersion", json!("admission.k8s.io/v1beta1")), "expected admission.k8s.io/v1"),
+        (
+            with("/apiVersion", json!("admission.k8s.io/v1beta1")),
+            "expected admission.k8s.io/v1",
+        ),
         (padded(100)[..150].to_vec(), "EOF"),
         (padded(MAX_BODY_BYTES), "limit of 8 MiB"),
     ];
@@ -64,7 +98,11 @@ fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
         for (body, words) in &with_uid {
             let response = &tenure.https.post(path, body).unwrap().json()["response"];
             assert_eq!(
-                (&response["uid"], &response["allowed"], &response["status"]["code"]),
+                (
+                    &response["uid"],
+                    &response["allowed"],
+                    &response["status"]["code"]
+                ),
                 (&json!("the-uid"), &json!(false), &json!(400)),
                 "{words}"
             );
@@ -83,20 +121,41 @@ fn bad_input_gets_a_clear_answer_and_is_never_admitted() {
 fn logs_and_metrics_tell_of_a_denial_without_the_objects_content() {
     let tenure = Standalone::start("", &[]);
     let containers = json!({"containers": [{"name": "hunter2", "env": [{"name": "A", "value": "hunter2"}], "securityContext": {"privileged": "hunter2"}}]});
-    for (path, changes) in [("/validate", privileged()), ("/validate", containers), ("/mutate", fs_group(1))] {
-        tenure.https.post(path, review(&pod("app", "p\n", changes), None).to_string().as_bytes()).unwrap();
+    for (path, changes) in [
+        ("/validate", privileged()),
+        ("/validate", containers),
+        ("/mutate", fs_group(1)),
+    ] {
+        tenure
+            .https
+            .post(
+                path,
+                review(&pod("app", "p\n", changes), None)
+                    .to_string()
+                    .as_bytes(),
+            )
+            .unwrap();
     }
     let (server, log) = (&tenure.server, tenure.server.process.log());
-    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert!(
-        lines
-            .iter()
-            .any(|line| line["message"] == "denied" && line["rules"] == "scc/privileged" && line["name"] == "p\n"),
+        lines.iter().any(|line| line["message"] == "denied"
+            && line["rules"] == "scc/privileged"
+            && line["name"] == "p\n"),
         "{log}"
     );
     assert!(!log.contains("hunter2"));
-    assert_eq!(server.count("tenure_requests_total{phase=\"validate\",result=\"denied\"}"), 2);
-    assert_eq!(server.count("tenure_denials_total{rule=\"scc/privileged\"}"), 1);
+    assert_eq!(
+        server.count("tenure_requests_total{phase=\"validate\",result=\"denied\"}"),
+        2
+    );
+    assert_eq!(
+        server.count("tenure_denials_total{rule=\"scc/privileged\"}"),
+        1
+    );
     assert_eq!(server.count("tenure_strips_total"), 1);
     assert_eq!(server.count("tenure_request_duration_seconds_count"), 3);
 }
@@ -104,13 +163,38 @@ fn logs_and_metrics_tell_of_a_denial_without_the_objects_content() {
 #[test]
 fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
     let values = std::fs::read_to_string(repository("charts/tenure/values.yaml")).unwrap();
-    let limit: u32 = values.split("limits:\n    memory: ").nth(1).unwrap().split("Mi").next().unwrap().parse().unwrap();
+    let limit: u32 = values
+        .split("limits:\n    memory: ")
+        .nth(1)
+        .unwrap()
+        .split("Mi")
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
     let mut capped = process::command("sh");
-    capped.args(["-c", &format!("ulimit -d {} && exec \"$0\" \"$@\"", limit * 1024), process::TENURE]);
-    let (tenure, request) = (Standalone::start_with(capped, "", &[]), http::post("/validate", &padded(7 << 20)));
-    let answers = at_once(100, |_| tenure.https.connect().unwrap().send(&request).unwrap().json()["response"].take());
+    capped.args([
+        "-c",
+        &format!("ulimit -d {} && exec \"$0\" \"$@\"", limit * 1024),
+        process::TENURE,
+    ]);
+    let (tenure, request) = (
+        Standalone::start_with(capped, "", &[]),
+        http::post("/validate", &padded(7 << 20)),
+    );
+    let answers = at_once(100, |_| {
+        tenure
+            .https
+            .connect()
+            .unwrap()
+            .send(&request)
+            .unwrap()
+            .json()["response"]
+            .take()
+    });
     assert!(
-        answers.iter().all(|answer| answer["allowed"] == true || text(&answer["status"]["message"]).contains("retry"))
+        answers.iter().all(|answer| answer["allowed"] == true
+            || text(&answer["status"]["message"]).contains("retry"))
     );
     assert!(answers.iter().any(|answer| answer["allowed"] == true));
     assert!(tenure.server.process.memory("VmHWM") < f64::from(limit) / 2.0);
@@ -128,25 +212,39 @@ fn slow_clients_are_dropped() {
     );
     in_headers.write(&request[..20]).unwrap();
     in_body.write(&request[..request.len() - 1]).unwrap();
-    assert_contains(&in_body.receive().unwrap().text(), &["\"allowed\":false", "didn't arrive within 10 s"]);
-    assert_eq!(in_headers.receive().unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
+    assert_contains(
+        &in_body.receive().unwrap().text(),
+        &["\"allowed\":false", "didn't arrive within 10 s"],
+    );
+    assert_eq!(
+        in_headers.receive().unwrap_err().kind(),
+        std::io::ErrorKind::UnexpectedEof
+    );
     assert_eq!(silent.0.read(&mut [0]).unwrap(), 0);
 }
 
 #[test]
 fn no_peer_or_crowd_of_peers_can_shut_another_out_of_either_port() {
     let tenure = Standalone::start("", &[]);
-    let is_closed = |connection: &mut http::Connection| matches!(connection.0.read(&mut [0]), Ok(0) | Err(_));
+    let is_closed =
+        |connection: &mut http::Connection| matches!(connection.0.read(&mut [0]), Ok(0) | Err(_));
     let flood = |port: u16, peers: usize, each: usize| -> Vec<http::Connection> {
-        let open =
-            |index: usize| Endpoint::plain(port).connect_from(&format!("127.0.1.{}", 1 + index % peers)).unwrap();
+        let open = |index: usize| {
+            Endpoint::plain(port)
+                .connect_from(&format!("127.0.1.{}", 1 + index % peers))
+                .unwrap()
+        };
         (0..peers * each).map(open).collect()
     };
     let admin = &tenure.server.admin;
     for (peers, each) in [(1, 2 * ADMIN_LIMITS.connections), (64, 8)] {
         let mut held = flood(admin.port, peers, each);
         for source in ["127.0.0.1", "127.0.1.1"] {
-            let probe = admin.connect_from(source).unwrap().send(&http::request("GET", "/livez", &[], b""));
+            let probe =
+                admin
+                    .connect_from(source)
+                    .unwrap()
+                    .send(&http::request("GET", "/livez", &[], b""));
             assert_eq!(probe.unwrap().status, 200);
         }
         assert!(held.iter_mut().any(is_closed));
@@ -165,7 +263,16 @@ fn one_peers_slow_bodies_leave_room_for_anothers() {
         connection
     };
     let _slow: Vec<http::Connection> = (0..12).map(start_sending).collect();
-    assert_eq!(tenure.https.connect().unwrap().send(&request).unwrap().json()["response"]["allowed"], true);
+    assert_eq!(
+        tenure
+            .https
+            .connect()
+            .unwrap()
+            .send(&request)
+            .unwrap()
+            .json()["response"]["allowed"],
+        true
+    );
 }
 
 #[test]
@@ -178,35 +285,96 @@ fn no_one_request_takes_a_replica_past_96_mib() {
             items.extend([",", &filling(index)]);
         }
         let body = review(object, None).to_string();
-        body.replace("\"FILL\":0", &items).replace("\"FILL\"", &items)
+        body.replace("\"FILL\":0", &items)
+            .replace("\"FILL\"", &items)
     };
     let (fill, map) = (json!(["FILL"]), json!({"FILL": 0}));
     let (mapping, number) = (|_| r#"{"a":{}}"#.to_owned(), |_| "0".to_owned());
-    let (entry, word) = (|index| format!("\"{index:x}\":\"\""), |index| format!("\"{index:x}\""));
+    let (entry, word) = (
+        |index| format!("\"{index:x}\":\"\""),
+        |index| format!("\"{index:x}\""),
+    );
     let ports = |_| format!("{{\"ports\":[{}{{}}]}}", "{},".repeat(9_000));
     let with_keys = |changes: Value| merged(tapms_tenant("t", &["x"]), spec(changes));
     let huge = 7_800_000;
     let bodies = [
-        filled(&merged(claim("app", "c", "c1"), spec(json!({"padding": fill}))), &mapping, huge),
-        filled(&merged(claim("app", "c", "c1"), spec(json!({"namespace": fill}))), &number, huge),
-        filled(&merged(claim("app", "c", "c1"), spec(map.clone())), &entry, huge),
+        filled(
+            &merged(claim("app", "c", "c1"), spec(json!({"padding": fill}))),
+            &mapping,
+            huge,
+        ),
+        filled(
+            &merged(claim("app", "c", "c1"), spec(json!({"namespace": fill}))),
+            &number,
+            huge,
+        ),
+        filled(
+            &merged(claim("app", "c", "c1"), spec(map.clone())),
+            &entry,
+            huge,
+        ),
         filled(&with_keys(json!({"tenantresources": fill})), &mapping, huge),
-        filled(&with_keys(json!({"tenantname": "t".repeat(500), "childnamespaces": fill})), &word, 130_000),
+        filled(
+            &with_keys(json!({"tenantname": "t".repeat(500), "childnamespaces": fill})),
+            &word,
+            130_000,
+        ),
         filled(&with_keys(json!({"childnamespaces": fill})), &word, 900_000),
-        filled(&merged(pod("app", "p", json!({})), labels(map)), &entry, huge),
+        filled(
+            &merged(pod("app", "p", json!({})), labels(map)),
+            &entry,
+            huge,
+        ),
         filled(&pod("app", "p", json!({"containers": fill})), &ports, huge),
-        filled(&pod("app", "p", json!({"containers": fill})), &|_| "{}".to_owned(), 29_000),
-        filled(&pod("app", "p", json!({"volumes": [{"projected": {"sources": fill}}]})), &mapping, huge),
-        filled(&deployment("app", "d", json!({"containers": fill})), &ports, huge),
-        filled(&merged(eck_operator_for("app", "a"), spec(json!({"padding": fill}))), &mapping, huge),
-        review(&eck_config("app", &format!("a: [{}]", "[],".repeat(330_000))), None).to_string(),
-        review(&eck_config("app", &format!("a: &a [{}]\nb: [{}]", "0,".repeat(15_000), "*a,".repeat(10_000))), None)
-            .to_string(),
+        filled(
+            &pod("app", "p", json!({"containers": fill})),
+            &|_| "{}".to_owned(),
+            29_000,
+        ),
+        filled(
+            &pod(
+                "app",
+                "p",
+                json!({"volumes": [{"projected": {"sources": fill}}]}),
+            ),
+            &mapping,
+            huge,
+        ),
+        filled(
+            &deployment("app", "d", json!({"containers": fill})),
+            &ports,
+            huge,
+        ),
+        filled(
+            &merged(eck_operator_for("app", "a"), spec(json!({"padding": fill}))),
+            &mapping,
+            huge,
+        ),
+        review(
+            &eck_config("app", &format!("a: [{}]", "[],".repeat(330_000))),
+            None,
+        )
+        .to_string(),
+        review(
+            &eck_config(
+                "app",
+                &format!(
+                    "a: &a [{}]\nb: [{}]",
+                    "0,".repeat(15_000),
+                    "*a,".repeat(10_000)
+                ),
+            ),
+            None,
+        )
+        .to_string(),
     ];
     for (index, body) in bodies.iter().enumerate() {
         let tenure = Standalone::start("", &[]);
         for path in ["/mutate", "/validate"] {
-            assert_eq!(tenure.https.post(path, body.as_bytes()).unwrap().json()["response"]["uid"], "the-uid");
+            assert_eq!(
+                tenure.https.post(path, body.as_bytes()).unwrap().json()["response"]["uid"],
+                "the-uid"
+            );
         }
         let peak = tenure.server.process.memory("VmHWM");
         assert!(peak < 96.0, "body {index} took {peak} MiB");
@@ -217,13 +385,27 @@ fn no_one_request_takes_a_replica_past_96_mib() {
 fn the_two_phases_share_no_audit_annotation() {
     let tenure = Standalone::start("", &[app_namespace()]);
     let call = |path, object: &Value| {
-        tenure.https.post(path, review(object, None).to_string().as_bytes()).unwrap().json()["response"].take()
+        tenure
+            .https
+            .post(path, review(object, None).to_string().as_bytes())
+            .unwrap()
+            .json()["response"]
+            .take()
     };
-    let written = merged(pod("app", "p", fs_group(1)), annotations(json!({"tenure.dev/strip": "typo"})));
+    let written = merged(
+        pod("app", "p", fs_group(1)),
+        annotations(json!({"tenure.dev/strip": "typo"})),
+    );
     let mutated = call("/mutate", &written);
-    assert_eq!(mutated["auditAnnotations"], json!({"mutate-warned": "scc/fsGroup", "stripped": "1"}));
+    assert_eq!(
+        mutated["auditAnnotations"],
+        json!({"mutate-warned": "scc/fsGroup", "stripped": "1"})
+    );
     let validated = call("/validate", &patched(&written, &mutated));
-    assert_eq!(validated["auditAnnotations"], json!({"scc": "restricted-v2", "warned": "scc/strip"}));
+    assert_eq!(
+        validated["auditAnnotations"],
+        json!({"scc": "restricted-v2", "warned": "scc/strip"})
+    );
 }
 
 #[test]
@@ -235,41 +417,66 @@ fn new_certificate_files_are_served_and_bad_ones_keep_the_last_good_pair() {
     process::tenure_in(at, "certs --cert-dir new").exits(0);
     let new = |name: &str| std::fs::read(at.join("new").join(name)).unwrap();
     let steps = [
-        ("tls.crt", new("tls.crt")[..200].to_vec(), "can't read the certificate"),
+        (
+            "tls.crt",
+            new("tls.crt")[..200].to_vec(),
+            "can't read the certificate",
+        ),
         ("tls.crt", new("tls.crt"), "not the certificate's"),
     ];
     for (name, content, complaint) in steps {
         write(&at.join("certs"), name, content);
-        wait_until(complaint, || tenure.server.process.log().contains(complaint));
+        wait_until(complaint, || {
+            tenure.server.process.log().contains(complaint)
+        });
         assert!(is_serving(&tenure.https) && tenure.server.is_ready());
     }
     write(&at.join("certs"), "tls.key", new("tls.key"));
     wait_until("the new certificate", || {
-        is_serving(&Endpoint::trusting(tenure.server.port, &new("ca.crt"), "tenure.tenure.svc"))
+        is_serving(&Endpoint::trusting(
+            tenure.server.port,
+            &new("ca.crt"),
+            "tenure.tenure.svc",
+        ))
     });
     assert!(!is_serving(&tenure.https));
 }
 
 #[test]
 fn a_client_ca_keeps_other_callers_out() {
-    let (ca_key, client_key) = (rcgen::KeyPair::generate().unwrap(), rcgen::KeyPair::generate().unwrap());
+    let (ca_key, client_key) = (
+        rcgen::KeyPair::generate().unwrap(),
+        rcgen::KeyPair::generate().unwrap(),
+    );
     let mut parameters = rcgen::CertificateParams::default();
     parameters.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     let ca = rcgen::CertifiedIssuer::self_signed(parameters, ca_key).unwrap();
-    let client =
-        rcgen::CertificateParams::new(["kube-apiserver".to_owned()]).unwrap().signed_by(&client_key, &ca).unwrap();
+    let client = rcgen::CertificateParams::new(["kube-apiserver".to_owned()])
+        .unwrap()
+        .signed_by(&client_key, &ca)
+        .unwrap();
     let directory = tempfile::tempdir().unwrap();
     let tenure = Standalone::start(
-        &format!("certs: {{clientCa: {}}}", write(directory.path(), "ca.crt", ca.pem()).display()),
+        &format!(
+            "certs: {{clientCa: {}}}",
+            write(directory.path(), "ca.crt", ca.pem()).display()
+        ),
         &[],
     );
     assert!(!is_serving(&tenure.https));
 
-    let builder = http::client_trusting(&std::fs::read(tenure.directory.path().join("certs/ca.crt")).unwrap());
-    let (chain, key): (Vec<CertificateDer>, _) =
-        (vec![client.into()], PrivateKeyDer::from_pem_slice(client_key.serialize_pem().as_bytes()).unwrap());
+    let builder = http::client_trusting(
+        &std::fs::read(tenure.directory.path().join("certs/ca.crt")).unwrap(),
+    );
+    let (chain, key): (Vec<CertificateDer>, _) = (
+        vec![client.into()],
+        PrivateKeyDer::from_pem_slice(client_key.serialize_pem().as_bytes()).unwrap(),
+    );
     let config = builder.with_client_auth_cert(chain, key).unwrap();
-    assert!(is_serving(&Endpoint { port: tenure.server.port, tls: Some((Arc::new(config), "localhost".to_owned())) }));
+    assert!(is_serving(&Endpoint {
+        port: tenure.server.port,
+        tls: Some((Arc::new(config), "localhost".to_owned()))
+    }));
 }
 
 #[test]
@@ -277,10 +484,24 @@ fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
     let mut tenure = Standalone::start("shutdownDelay: 1h", &[]);
     let request = http::post("/validate", &good_review());
     let mut connection = tenure.https.connect().unwrap();
-    assert_eq!(connection.send(&request).unwrap().header("connection"), None);
+    assert_eq!(
+        connection.send(&request).unwrap().header("connection"),
+        None
+    );
     tenure.server.process.signal("TERM");
-    wait_until("readiness to fail", || tenure.server.admin.get("/readyz").unwrap().text().contains("shutting down"));
-    assert_eq!(connection.send(&request).unwrap().header("connection"), Some("close"));
+    wait_until("readiness to fail", || {
+        tenure
+            .server
+            .admin
+            .get("/readyz")
+            .unwrap()
+            .text()
+            .contains("shutting down")
+    });
+    assert_eq!(
+        connection.send(&request).unwrap().header("connection"),
+        Some("close")
+    );
 
     let (start, end) = request.split_at(request.len() - 1);
     let mut under_way = tenure.https.connect().unwrap();
@@ -288,7 +509,10 @@ fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
     // The second signal ends the delay.
     tenure.server.process.signal("TERM");
     wait_until("the port to close", || tenure.https.connect().is_err());
-    assert_eq!(under_way.send(end).unwrap().json()["response"]["allowed"], true);
+    assert_eq!(
+        under_way.send(end).unwrap().json()["response"]["allowed"],
+        true
+    );
     assert_eq!(tenure.server.process.wait(), 0);
 }
 
@@ -297,7 +521,12 @@ fn a_handshake_takes_one_round_trip() {
     let tenure = Standalone::start("", &[]);
     let (config, name) = tenure.https.tls.clone().unwrap();
     let mut session = rustls::ClientConnection::new(config, name.try_into().unwrap()).unwrap();
-    session.complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", tenure.server.port)).unwrap()).unwrap();
+    session
+        .complete_io(&mut std::net::TcpStream::connect(("127.0.0.1", tenure.server.port)).unwrap())
+        .unwrap();
     assert_eq!(session.handshake_kind(), Some(rustls::HandshakeKind::Full));
-    assert_eq!(session.negotiated_key_exchange_group().unwrap().name(), rustls::NamedGroup::X25519);
+    assert_eq!(
+        session.negotiated_key_exchange_group().unwrap().name(),
+        rustls::NamedGroup::X25519
+    );
 }

@@ -38,8 +38,13 @@ impl Webhook {
     pub fn new(config_text: &str, facts: &[Value]) -> Self {
         let mut offline = Offline::new(settings(config_text, Origin::Standalone));
         for fact in [app_namespace()].iter().chain(facts) {
-            let (kind, json) = (Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])), fact.to_string());
-            offline.add(Item::new(kind, &Object::parse(kind, &json).unwrap())).unwrap();
+            let (kind, json) = (
+                Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])),
+                fact.to_string(),
+            );
+            offline
+                .add(Item::new(kind, &Object::parse(kind, &json).unwrap()))
+                .unwrap();
         }
         Self(offline)
     }
@@ -51,14 +56,24 @@ impl Webhook {
     pub fn call(&self, phase: Phase, review: &Value) -> Answer {
         let body = review.to_string();
         let request = envelope::parse(body.as_bytes()).unwrap();
-        let answer: Value =
-            serde_json::from_slice(&reply::encode(&request.uid, phase, &self.0.decide(phase, &request))).unwrap();
+        let answer: Value = serde_json::from_slice(&reply::encode(
+            &request.uid,
+            phase,
+            &self.0.decide(phase, &request),
+        ))
+        .unwrap();
         let response = &answer["response"];
         Answer {
             object: patched(&review["request"]["object"], response),
             code: response["status"]["code"].as_u64().unwrap_or(200),
-            message: response["status"]["message"].as_str().unwrap_or_default().to_owned(),
-            warnings: items(&response["warnings"]).iter().map(|warning| text(warning).to_owned() + "\n").collect(),
+            message: response["status"]["message"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
+            warnings: items(&response["warnings"])
+                .iter()
+                .map(|warning| text(warning).to_owned() + "\n")
+                .collect(),
             rules: response["auditAnnotations"]["denied"]
                 .as_str()
                 .into_iter()
@@ -76,7 +91,10 @@ impl Webhook {
         }
         review["request"]["object"] = mutated.object;
         let validated = self.call(Phase::Validate, &review);
-        Answer { warnings: mutated.warnings + &validated.warnings, ..validated }
+        Answer {
+            warnings: mutated.warnings + &validated.warnings,
+            ..validated
+        }
     }
 
     pub fn create(&self, object: &Value) -> Answer {

@@ -54,58 +54,112 @@ impl Reply {
 }
 
 pub fn collection(object: &Value) -> String {
-    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
+    let (version, kind) = (
+        text(&object["apiVersion"]),
+        text(&object["kind"]).to_lowercase(),
+    );
     let plural = match kind.as_str() {
         "securitycontextconstraints" => kind,
         _ if kind.ends_with("ss") => kind + "es",
         _ if kind.ends_with('y') => kind.trim_end_matches('y').to_owned() + "ies",
         _ => kind + "s",
     };
-    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    format!("/{}/{version}{scope}/{plural}", if version == "v1" { "api" } else { "apis" })
+    let scope = object["metadata"]["namespace"]
+        .as_str()
+        .map(|name| format!("/namespaces/{name}"))
+        .unwrap_or_default();
+    format!(
+        "/{}/{version}{scope}/{plural}",
+        if version == "v1" { "api" } else { "apis" }
+    )
 }
 
 pub fn path(object: &Value) -> String {
-    format!("{}/{}", collection(object), text(&object["metadata"]["name"]))
+    format!(
+        "{}/{}",
+        collection(object),
+        text(&object["metadata"]["name"])
+    )
 }
 
 impl Api {
     pub fn new(endpoint: Endpoint, token: &str) -> Self {
-        Self { endpoint, headers: vec![format!("Authorization: Bearer {token}")], query: "", idle: Arc::default() }
+        Self {
+            endpoint,
+            headers: vec![format!("Authorization: Bearer {token}")],
+            query: "",
+            idle: Arc::default(),
+        }
     }
 
     pub fn as_user(&self, name: &str, groups: &[&str]) -> Self {
         let mut api = self.clone();
         api.headers.push(format!("Impersonate-User: {name}"));
-        api.headers.extend(groups.iter().map(|group| format!("Impersonate-Group: {group}")));
+        api.headers.extend(
+            groups
+                .iter()
+                .map(|group| format!("Impersonate-Group: {group}")),
+        );
         api
     }
 
     pub fn dry(&self) -> Self {
-        Self { query: "dryRun=All", ..self.clone() }
+        Self {
+            query: "dryRun=All",
+            ..self.clone()
+        }
     }
 
     pub fn call(&self, method: &str, path: &str, content_type: &str, body: &Value) -> Reply {
-        let headers = [&self.headers[..], &[format!("Content-Type: application/{content_type}")]].concat();
-        let path = format!("{path}{}{}", if path.contains('?') { "&" } else { "?" }, self.query);
+        let headers = [
+            &self.headers[..],
+            &[format!("Content-Type: application/{content_type}")],
+        ]
+        .concat();
+        let path = format!(
+            "{path}{}{}",
+            if path.contains('?') { "&" } else { "?" },
+            self.query
+        );
         let request = http::request(
             method,
             &path,
             &headers,
-            if body.is_null() { String::new() } else { body.to_string() }.as_bytes(),
+            if body.is_null() {
+                String::new()
+            } else {
+                body.to_string()
+            }
+            .as_bytes(),
         );
-        let send = |mut connection: Connection| Ok::<_, std::io::Error>((connection.send(&request)?, connection));
+        let send = |mut connection: Connection| {
+            Ok::<_, std::io::Error>((connection.send(&request)?, connection))
+        };
         let pooled = self.idle.lock().unwrap().pop();
         // A pooled connection may be from before a restart.
-        match pooled.and_then(|connection| send(connection).ok()).map_or_else(|| send(self.endpoint.connect()?), Ok) {
-            Err(error) => {
-                Reply { code: 0, body: super::json!({"message": error.to_string()}), warnings: String::new() }
-            }
+        match pooled
+            .and_then(|connection| send(connection).ok())
+            .map_or_else(|| send(self.endpoint.connect()?), Ok)
+        {
+            Err(error) => Reply {
+                code: 0,
+                body: super::json!({"message": error.to_string()}),
+                warnings: String::new(),
+            },
             Ok((response, connection)) => {
                 self.idle.lock().unwrap().push(connection);
-                let warnings = response.headers.iter().filter(|(name, _)| name == "warning");
-                let warnings = warnings.map(|(_, value)| value.replace("\\\"", "\"") + "\n").collect();
-                Reply { code: response.status, body: response.json(), warnings }
+                let warnings = response
+                    .headers
+                    .iter()
+                    .filter(|(name, _)| name == "warning");
+                let warnings = warnings
+                    .map(|(_, value)| value.replace("\\\"", "\"") + "\n")
+                    .collect();
+                Reply {
+                    code: response.status,
+                    body: response.json(),
+                    warnings,
+                }
             }
         }
     }
@@ -137,7 +191,12 @@ impl Api {
     }
 
     pub fn patch_at(&self, object: &Value, subresource: &str, changes: impl Into<Value>) -> Reply {
-        self.call("PATCH", &(path(object) + subresource), "merge-patch+json", &changes.into())
+        self.call(
+            "PATCH",
+            &(path(object) + subresource),
+            "merge-patch+json",
+            &changes.into(),
+        )
     }
 
     pub fn delete(&self, object: &Value) -> Reply {
@@ -153,13 +212,20 @@ impl Api {
     pub fn define(&self, crd: &Value) {
         self.create(crd).ok();
         let spec = &crd["spec"];
-        let version = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        let version = format!(
+            "/apis/{}/{}",
+            text(&spec["group"]),
+            text(&spec["versions"][0]["name"])
+        );
         wait_until("the CRD", || {
-            self.read(&format!("{version}/{}", text(&spec["names"]["plural"]))).is_ok()
+            self.read(&format!("{version}/{}", text(&spec["names"]["plural"])))
+                .is_ok()
                 && items(&self.read(&version).body["resources"])
                     .iter()
                     .any(|listed| listed["name"] == spec["names"]["plural"])
-                && items(&self.read("/apis").body["groups"]).iter().any(|listed| listed["name"] == spec["group"])
+                && items(&self.read("/apis").body["groups"])
+                    .iter()
+                    .any(|listed| listed["name"] == spec["group"])
         });
     }
 

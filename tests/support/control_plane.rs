@@ -50,9 +50,19 @@ impl ControlPlane {
     fn start_holding(turn: Option<MutexGuard<'static, ()>>) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let at = directory.path();
-        tenure::certs::files::create(at, &["localhost".into(), "127.0.0.1".into()], Duration::from_hours(24)).unwrap();
-        write(at, "tokens.csv", format!("{TOKEN},admin,1,system:masters\n"));
-        let [etcd_url, peer_url] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        tenure::certs::files::create(
+            at,
+            &["localhost".into(), "127.0.0.1".into()],
+            Duration::from_hours(24),
+        )
+        .unwrap();
+        write(
+            at,
+            "tokens.csv",
+            format!("{TOKEN},admin,1,system:masters\n"),
+        );
+        let [etcd_url, peer_url] =
+            [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let etcd = Process::spawn(tool("etcd").current_dir(at).args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
@@ -60,7 +70,11 @@ impl ControlPlane {
             &format!("--advertise-client-urls={etcd_url}"),
             &format!("--listen-peer-urls={peer_url}"),
         ]));
-        let endpoint = Endpoint::trusting(free_port(), &std::fs::read(at.join("ca.crt")).unwrap(), "localhost");
+        let endpoint = Endpoint::trusting(
+            free_port(),
+            &std::fs::read(at.join("ca.crt")).unwrap(),
+            "localhost",
+        );
         let mut plane = Self {
             api: Api::new(endpoint.clone(), TOKEN),
             api_server: api_server(at, &etcd_url, endpoint.port),
@@ -79,7 +93,11 @@ impl ControlPlane {
 
     fn wait_until_ready(&mut self) {
         wait_until("the API server", || {
-            assert!(self.api_server.exit_code().is_none(), "{}", self.api_server.log());
+            assert!(
+                self.api_server.exit_code().is_none(),
+                "{}",
+                self.api_server.log()
+            );
             self.api.read("/readyz").is_ok() && self.api.read("/api/v1/namespaces/default").is_ok()
         });
     }
@@ -121,17 +139,24 @@ impl ControlPlane {
 
     pub fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-        super::text(&self.api.call("POST", &path, "json", &request).ok()["status"]["token"]).to_owned()
+        let request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        super::text(&self.api.call("POST", &path, "json", &request).ok()["status"]["token"])
+            .to_owned()
     }
 
     /// Runs a command line as an administrator of this control plane, with the tools on the path.
     pub fn shell(&self, line: &str, input: impl AsRef<[u8]>) -> Output {
         let tools = ["kubectl", "helm"].map(|name| process::find_tool(name).unwrap());
-        let directories =
-            [Path::new(process::TENURE), &tools[0], &tools[1]].map(|path| path.parent().unwrap().to_owned());
+        let directories = [Path::new(process::TENURE), &tools[0], &tools[1]]
+            .map(|path| path.parent().unwrap().to_owned());
         let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths(directories.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
+        let path = std::env::join_paths(
+            directories
+                .into_iter()
+                .chain(std::env::split_paths(&inherited)),
+        )
+        .unwrap();
         let mut shell = process::command("sh");
         shell
             .args(["-ec", line])
@@ -152,8 +177,11 @@ impl ControlPlane {
 
 fn api_server(directory: &Path, etcd_url: &str, port: u16) -> Process {
     let mut command: Command = tool("kube-apiserver");
-    command.current_dir(directory).arg(format!("--etcd-servers={etcd_url}")).arg(format!("--secure-port={port}")).args(
-        [
+    command
+        .current_dir(directory)
+        .arg(format!("--etcd-servers={etcd_url}"))
+        .arg(format!("--secure-port={port}"))
+        .args([
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -169,7 +197,6 @@ fn api_server(directory: &Path, etcd_url: &str, port: u16) -> Process {
             "--service-cluster-ip-range=10.0.0.0/16",
             // No controller makes each namespace's default account in most tests.
             "--disable-admission-plugins=ServiceAccount",
-        ],
-    );
+        ]);
     Process::spawn(&mut command)
 }

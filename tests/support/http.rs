@@ -30,11 +30,16 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
-pub fn client_trusting(pem: &[u8]) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
+pub fn client_trusting(
+    pem: &[u8],
+) -> rustls::ConfigBuilder<ClientConfig, rustls::client::WantsClientCert> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).flatten());
     let builder = ClientConfig::builder_with_provider(tenure::certs::provider());
-    builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots)
+    builder
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_root_certificates(roots)
 }
 
 impl Endpoint {
@@ -46,7 +51,10 @@ impl Endpoint {
         let mut config = client_trusting(ca).with_no_client_auth();
         // A resumed session would skip the certificate, and API servers never resume.
         config.resumption = rustls::client::Resumption::disabled();
-        Self { port, tls: Some((Arc::new(config), name.to_owned())) }
+        Self {
+            port,
+            tls: Some((Arc::new(config), name.to_owned())),
+        }
     }
 
     pub fn connect(&self) -> io::Result<Connection> {
@@ -64,7 +72,9 @@ impl Endpoint {
         let stream: Box<dyn Stream> = match &self.tls {
             None => Box::new(socket),
             Some((config, name)) => {
-                let session = ClientConnection::new(config.clone(), name.clone().try_into().unwrap()).unwrap();
+                let session =
+                    ClientConnection::new(config.clone(), name.clone().try_into().unwrap())
+                        .unwrap();
                 Box::new(StreamOwned::new(session, socket))
             }
         };
@@ -82,13 +92,20 @@ impl Endpoint {
 
 pub fn request(method: &str, path: &str, headers: &[String], body: &[u8]) -> Vec<u8> {
     let headers: String = headers.iter().flat_map(|header| [header, "\r\n"]).collect();
-    let head =
-        format!("{method} {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "{method} {path} HTTP/1.1\r\nHost: localhost\r\n{headers}Content-Length: {}\r\n\r\n",
+        body.len()
+    );
     [head.as_bytes(), body].concat()
 }
 
 pub fn post(path: &str, body: &[u8]) -> Vec<u8> {
-    request("POST", path, &["Content-Type: application/json".to_owned()], body)
+    request(
+        "POST",
+        path,
+        &["Content-Type: application/json".to_owned()],
+        body,
+    )
 }
 
 impl Connection {
@@ -113,12 +130,23 @@ impl Connection {
 
     pub fn receive(&mut self) -> io::Result<Response> {
         let status = self.line()?.split(' ').nth(1).unwrap().parse().unwrap();
-        let mut response = Response { status, headers: Vec::new(), body: Vec::new() };
+        let mut response = Response {
+            status,
+            headers: Vec::new(),
+            body: Vec::new(),
+        };
         while let Some((name, value)) = self.line()?.split_once(':') {
-            response.headers.push((name.to_lowercase(), value.trim().to_owned()));
+            response
+                .headers
+                .push((name.to_lowercase(), value.trim().to_owned()));
         }
         if response.header("transfer-encoding").is_none() {
-            response.body.resize(response.header("content-length").map_or(0, |length| length.parse().unwrap()), 0);
+            response.body.resize(
+                response
+                    .header("content-length")
+                    .map_or(0, |length| length.parse().unwrap()),
+                0,
+            );
             self.0.read_exact(&mut response.body)?;
             return Ok(response);
         }
@@ -135,7 +163,10 @@ impl Connection {
 
 impl Response {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(own, _)| own == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn text(&self) -> String {

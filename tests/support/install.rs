@@ -8,7 +8,9 @@ use base64::Engine;
 use super::http::Endpoint;
 use super::process::{self, TENURE};
 use super::proxy::{RoundRobin, Wire};
-use super::{Api, ControlPlane, Server, Value, json, merged, namespace, repository, text, wait_until, write};
+use super::{
+    Api, ControlPlane, Server, Value, json, merged, namespace, repository, text, wait_until, write,
+};
 
 /// With no kubelet there are no endpoints, so the Service points at a proxy on this machine.
 const SERVICE: &str = r#"{{- if not .Values.webhooksOnly }}
@@ -18,8 +20,10 @@ metadata: {{- include "tenure.metadata" . | nindent 2 }}
 spec: {type: ExternalName, externalName: localhost}
 {{- end }}"#;
 
-pub const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tenure";
-pub const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tenure";
+pub const MUTATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tenure";
+pub const VALIDATING: &str =
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/tenure";
 
 pub struct Install {
     pub replicas: Vec<Server>,
@@ -37,8 +41,20 @@ pub struct Install {
 
 /// Copies the chart to `charts/tenure` in the directory where the control plane runs commands.
 pub fn copy_chart(plane: &ControlPlane) {
-    plane.shell(&format!("mkdir -p charts && cp -R '{}' charts/", repository("charts/tenure").display()), "").exits(0);
-    write(plane.directory(), "charts/tenure/templates/service.yaml", SERVICE);
+    plane
+        .shell(
+            &format!(
+                "mkdir -p charts && cp -R '{}' charts/",
+                repository("charts/tenure").display()
+            ),
+            "",
+        )
+        .exits(0);
+    write(
+        plane.directory(),
+        "charts/tenure/templates/service.yaml",
+        SERVICE,
+    );
 }
 
 impl Install {
@@ -59,8 +75,16 @@ impl Install {
             merged(values, json!({"service": {"port": service.listening.port}})).to_string(),
         );
         let helm_arguments = format!("tenure charts/tenure -n tenure -f {}", values.display());
-        plane.shell(&format!("helm install {helm_arguments} --create-namespace"), "").exits(0);
-        Self { helm_arguments, ..Self::adopt(plane, "tenure", service) }
+        plane
+            .shell(
+                &format!("helm install {helm_arguments} --create-namespace"),
+                "",
+            )
+            .exits(0);
+        Self {
+            helm_arguments,
+            ..Self::adopt(plane, "tenure", service)
+        }
     }
 
     /// For a release named `tenure` that is installed already.
@@ -81,26 +105,54 @@ impl Install {
 
     /// Upgrades the release. Replicas that run already keep their config, as pods would.
     pub fn upgrade(&self, plane: &ControlPlane, config: &Value) {
-        plane.shell(&format!("helm upgrade {} --set-json 'config={config}'", self.helm_arguments), "").exits(0);
+        plane
+            .shell(
+                &format!(
+                    "helm upgrade {} --set-json 'config={config}'",
+                    self.helm_arguments
+                ),
+                "",
+            )
+            .exits(0);
     }
 
     pub fn config(&self) -> String {
-        let config_map = self.api.read(&format!("/api/v1/namespaces/{}/configmaps/tenure", self.namespace)).ok();
+        let config_map = self
+            .api
+            .read(&format!(
+                "/api/v1/namespaces/{}/configmaps/tenure",
+                self.namespace
+            ))
+            .ok();
         text(&config_map["data"]["tenure.yaml"]).to_owned()
     }
 
     /// Makes `command`, which runs the binary, serve as a replica of this install.
     pub fn serve(&self, mut command: Command) -> Command {
-        let config = tempfile::NamedTempFile::new_in(&self.directory).unwrap().keep().unwrap().1;
+        let config = tempfile::NamedTempFile::new_in(&self.directory)
+            .unwrap()
+            .keep()
+            .unwrap()
+            .1;
         std::fs::write(&config, self.config()).unwrap();
-        command.env("KUBECONFIG", &self.kubeconfig).arg("serve").arg("--config").arg(config);
-        command.args(self.cert_dir.iter().map(|directory| format!("--cert-dir={}", directory.display())));
+        command
+            .env("KUBECONFIG", &self.kubeconfig)
+            .arg("serve")
+            .arg("--config")
+            .arg(config);
+        command.args(
+            self.cert_dir
+                .iter()
+                .map(|directory| format!("--cert-dir={}", directory.display())),
+        );
         command
     }
 
     /// Starts replicas all at once.
     pub fn start(&mut self, count: usize) {
-        for replica in super::at_once(count, |_| Server::spawn(&mut self.serve(process::command(TENURE)))) {
+        for replica in super::at_once(count, |_| {
+            Server::spawn(&mut self.serve(process::command(TENURE)))
+        }) {
             self.add(replica);
         }
     }
@@ -111,9 +163,15 @@ impl Install {
     }
 
     pub fn start_on(&mut self, plane: &ControlPlane, wire: Wire) -> Wire {
-        let kubeconfig =
-            plane.write_kubeconfig(&format!("http://127.0.0.1:{}", wire.listening.port), &self.token, &self.namespace);
-        self.add(Server::spawn(self.serve(process::command(TENURE)).env("KUBECONFIG", kubeconfig)));
+        let kubeconfig = plane.write_kubeconfig(
+            &format!("http://127.0.0.1:{}", wire.listening.port),
+            &self.token,
+            &self.namespace,
+        );
+        self.add(Server::spawn(
+            self.serve(process::command(TENURE))
+                .env("KUBECONFIG", kubeconfig),
+        ));
         wire
     }
 
@@ -126,7 +184,11 @@ impl Install {
     /// Takes a replica out of the Service. Dropping it kills it.
     pub fn remove(&mut self, index: usize) -> Server {
         let replica = self.replicas.remove(index);
-        self.service.backends.lock().unwrap().retain(|port| *port != replica.port);
+        self.service
+            .backends
+            .lock()
+            .unwrap()
+            .retain(|port| *port != replica.port);
         replica
     }
 
@@ -137,11 +199,21 @@ impl Install {
 
     /// The API server takes a moment to act on a webhook configuration.
     pub fn wait_until_called(&self) {
-        let (plain, wrong) =
-            (namespace("probe"), merged(namespace("probe"), super::labels(json!({"tenure.dev/mode": "probe"}))));
+        let (plain, wrong) = (
+            namespace("probe"),
+            merged(
+                namespace("probe"),
+                super::labels(json!({"tenure.dev/mode": "probe"})),
+            ),
+        );
         wait_until("the API server to call Tenure", || {
             self.api.dry().create(&plain).body["metadata"]["labels"]["tenure.dev/mode"].is_string()
-                && self.api.dry().create(&wrong).message().contains("tenancy/mode")
+                && self
+                    .api
+                    .dry()
+                    .create(&wrong)
+                    .message()
+                    .contains("tenancy/mode")
         });
     }
 
@@ -151,15 +223,25 @@ impl Install {
 
     /// A replica, reached the way that the API server would: by the Service's name and the bundle.
     pub fn endpoint(&self, replica: usize) -> Endpoint {
-        Endpoint::trusting(self.replicas[replica].port, &published_bundle(&self.api, VALIDATING), "tenure.tenure.svc")
+        Endpoint::trusting(
+            self.replicas[replica].port,
+            &published_bundle(&self.api, VALIDATING),
+            "tenure.tenure.svc",
+        )
     }
 
     pub fn ledger(&self) -> Vec<Value> {
-        self.api.list(&format!("/api/v1/namespaces/{}/configmaps?labelSelector=tenure.dev/ledger", self.namespace))
+        self.api.list(&format!(
+            "/api/v1/namespaces/{}/configmaps?labelSelector=tenure.dev/ledger",
+            self.namespace
+        ))
     }
 
     pub fn ledger_text(&self) -> String {
-        self.ledger().iter().map(|shard| text(&shard["data"]["ledger.json"]).to_owned()).collect()
+        self.ledger()
+            .iter()
+            .map(|shard| text(&shard["data"]["ledger.json"]).to_owned())
+            .collect()
     }
 }
 
@@ -168,5 +250,7 @@ pub fn published_bundle(api: &Api, configuration: &str) -> Vec<u8> {
 }
 
 pub fn decode(base64: &Value) -> Vec<u8> {
-    base64::prelude::BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()
+    base64::prelude::BASE64_STANDARD
+        .decode(base64.as_str().unwrap_or_default())
+        .unwrap()
 }

@@ -32,7 +32,11 @@ pub fn shared(path: &str) -> Option<PathBuf> {
 }
 
 pub fn json_lines(path: &Path) -> Vec<Value> {
-    std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    std::fs::read_to_string(path)
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 pub fn write(directory: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
@@ -44,17 +48,23 @@ pub fn write(directory: &Path, name: &str, content: impl AsRef<[u8]>) -> PathBuf
 
 /// Objects as a stream of YAML documents, one to a line.
 pub fn stream<'a>(objects: impl IntoIterator<Item = &'a Value>) -> String {
-    objects.into_iter().flat_map(|object| ["---\n".to_owned(), format!("{object}\n")]).collect()
+    objects
+        .into_iter()
+        .flat_map(|object| ["---\n".to_owned(), format!("{object}\n")])
+        .collect()
 }
 
 /// The objects in a text, as Tenure reads them.
 pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
     let mut objects = Vec::new();
     for document in tenure::yaml::split(text).map_err(|problem| problem.message)? {
-        let found = document.parse().and_then(|parsed| tenure::sources::objects(parsed.root));
+        let found = document
+            .parse()
+            .and_then(|parsed| tenure::sources::objects(parsed.root));
         for manifest in found.map_err(|problem| problem.message)? {
             let mut object = serde_json::to_value(&manifest.node).unwrap();
-            (object["apiVersion"], object["kind"]) = (json!(manifest.api_version), json!(manifest.kind_name));
+            (object["apiVersion"], object["kind"]) =
+                (json!(manifest.api_version), json!(manifest.kind_name));
             objects.push(object);
         }
     }
@@ -63,7 +73,11 @@ pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
 
 /// How often to repeat a race or a rotation: briefly, unless `make soak` asks for the long run.
 pub fn rounds(short: usize, long: usize) -> usize {
-    if std::env::var_os("TENURE_SOAK").is_some() { long } else { short }
+    if std::env::var_os("TENURE_SOAK").is_some() {
+        long
+    } else {
+        short
+    }
 }
 
 /// Polls until there is a value. The limit is only there to end a test that has failed.
@@ -74,7 +88,10 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = poll() {
             return value;
         }
-        assert!(started.elapsed() < Duration::from_secs(90), "gave up waiting for {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(90),
+            "gave up waiting for {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
@@ -95,7 +112,12 @@ pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T
                 work(index)
             })
         };
-        (0..count).map(start).collect::<Vec<_>>().into_iter().map(|thread| thread.join().unwrap()).collect()
+        (0..count)
+            .map(start)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
@@ -112,7 +134,9 @@ pub fn items(list: &Value) -> &[Value] {
 
 #[track_caller]
 pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("expected a string, not {value}"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("expected a string, not {value}"))
 }
 
 pub fn merged(mut object: Value, changes: impl Into<Value>) -> Value {

@@ -8,7 +8,11 @@ pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
 
 pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str) -> Value {
     let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
-    if namespace.is_empty() { object } else { merged(object, json!({"metadata": {"namespace": namespace}})) }
+    if namespace.is_empty() {
+        object
+    } else {
+        merged(object, json!({"metadata": {"namespace": namespace}}))
+    }
 }
 
 pub fn labels(labels: impl Into<Value>) -> Value {
@@ -36,12 +40,16 @@ pub fn namespace(name: &str) -> Value {
 }
 
 pub fn range() -> Value {
-    annotations(json!({UID_RANGE: "1000650000/10000", GROUP_RANGE: "1000650000/10000", LEVEL: "s0:c26,c0"}))
+    annotations(
+        json!({UID_RANGE: "1000650000/10000", GROUP_RANGE: "1000650000/10000", LEVEL: "s0:c26,c0"}),
+    )
 }
 
 /// An enforced namespace of the tenant `shop`, with [`range`].
 pub fn app_namespace() -> Value {
-    [mode("enforce"), tenant("shop"), range()].into_iter().fold(namespace("app"), merged)
+    [mode("enforce"), tenant("shop"), range()]
+        .into_iter()
+        .fold(namespace("app"), merged)
 }
 
 /// The part of a pod's spec that gives its one container this security context.
@@ -58,11 +66,17 @@ pub fn fs_group(group: i64) -> Value {
 }
 
 fn pod_spec(changes: Value) -> Value {
-    merged(json!({"containers": [{"name": "app", "image": "app"}]}), changes)
+    merged(
+        json!({"containers": [{"name": "app", "image": "app"}]}),
+        changes,
+    )
 }
 
 pub fn pod(namespace: &str, name: &str, changes: Value) -> Value {
-    merged(object("v1", "Pod", namespace, name), spec(pod_spec(changes)))
+    merged(
+        object("v1", "Pod", namespace, name),
+        spec(pod_spec(changes)),
+    )
 }
 
 pub fn workload(kind: &str, namespace: &str, name: &str, changes: Value) -> Value {
@@ -72,10 +86,22 @@ pub fn workload(kind: &str, namespace: &str, name: &str, changes: Value) -> Valu
     }
     let (api_version, fields) = match kind {
         "Job" => ("batch/v1", json!({"template": template})),
-        "CronJob" => ("batch/v1", json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": template}}})),
-        "ReplicationController" => ("v1", json!({"selector": {"app": name}, "template": template})),
-        "DeploymentConfig" => ("apps.openshift.io/v1", json!({"selector": {"app": name}, "template": template})),
-        _ => ("apps/v1", json!({"selector": {"matchLabels": {"app": name}}, "template": template})),
+        "CronJob" => (
+            "batch/v1",
+            json!({"schedule": "@yearly", "jobTemplate": {"spec": {"template": template}}}),
+        ),
+        "ReplicationController" => (
+            "v1",
+            json!({"selector": {"app": name}, "template": template}),
+        ),
+        "DeploymentConfig" => (
+            "apps.openshift.io/v1",
+            json!({"selector": {"app": name}, "template": template}),
+        ),
+        _ => (
+            "apps/v1",
+            json!({"selector": {"matchLabels": {"app": name}}, "template": template}),
+        ),
     };
     merged(object(api_version, kind, namespace, name), spec(fields))
 }
@@ -93,27 +119,46 @@ pub fn account(namespace: &str) -> String {
 }
 
 pub fn binding(role: &str, user: &str, namespace: Option<&str>) -> Value {
-    let kind = if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" };
+    let kind = if namespace.is_some() {
+        "RoleBinding"
+    } else {
+        "ClusterRoleBinding"
+    };
     let fields = json!({
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
         "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": user}],
     });
-    merged(object("rbac.authorization.k8s.io/v1", kind, namespace.unwrap_or(""), &format!("{role}:{user}")), fields)
+    merged(
+        object(
+            "rbac.authorization.k8s.io/v1",
+            kind,
+            namespace.unwrap_or(""),
+            &format!("{role}:{user}"),
+        ),
+        fields,
+    )
 }
 
 /// The namespace labels or annotations of each controller that creates namespaces for tenants.
 pub fn marks_of_tenants() -> Vec<Value> {
     use tenure::rules::namespaces::creator::{TENANT_ANNOTATIONS, TENANT_LABELS};
-    let profile =
-        json!({"apiVersion": "kubeflow.org/v1", "kind": "Profile", "name": "p", "uid": "1", "controller": true});
+    let profile = json!({"apiVersion": "kubeflow.org/v1", "kind": "Profile", "name": "p", "uid": "1", "controller": true});
     let annotated = TENANT_ANNOTATIONS.map(|key| annotations(json!({key: "shop"})));
     let labelled = TENANT_LABELS.map(|key| labels(json!({key: "shop"})));
-    [&annotated[..], &labelled, &[json!({"metadata": {"ownerReferences": [profile]}})]].concat()
+    [
+        &annotated[..],
+        &labelled,
+        &[json!({"metadata": {"ownerReferences": [profile]}})],
+    ]
+    .concat()
 }
 
 pub fn cluster_role(name: &str, group: &str, resources: &[&str], verbs: &[&str]) -> Value {
     let rules = json!({"rules": [{"apiGroups": [group], "resources": resources, "verbs": verbs}]});
-    merged(object("rbac.authorization.k8s.io/v1", "ClusterRole", "", name), rules)
+    merged(
+        object("rbac.authorization.k8s.io/v1", "ClusterRole", "", name),
+        rules,
+    )
 }
 
 /// A CRD that takes any fields.
@@ -124,10 +169,14 @@ pub fn crd(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
         json!({"name": name, "served": true, "storage": index == 0, "schema": schema, "subresources": {"status": {}}})
     };
     let versions: Value = versions.iter().enumerate().map(version).collect();
-    let fields =
-        json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
+    let fields = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
     merged(
-        object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", &format!("{plural}.{group}")),
+        object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            "",
+            &format!("{plural}.{group}"),
+        ),
         spec(fields),
     )
 }
@@ -137,7 +186,12 @@ pub fn claim_crd() -> Value {
 }
 
 pub fn tapms_crd() -> Value {
-    crd("tapms.hpe.com", "Tenant", "Namespaced", &["v1alpha3", "v1alpha2"])
+    crd(
+        "tapms.hpe.com",
+        "Tenant",
+        "Namespaced",
+        &["v1alpha3", "v1alpha2"],
+    )
 }
 
 /// A ClusterClaim on a cluster, or on none yet if that is empty.
@@ -151,24 +205,35 @@ pub fn claim(namespace: &str, name: &str, cluster: &str) -> Value {
 pub fn cluster_deployment(namespace: &str, name: &str, infra_id: &str) -> Value {
     let metadata = json!({"infraID": infra_id, "clusterID": format!("{namespace}-{name}"), "adminKubeconfigSecretRef": {"name": "s"}});
     let fields = json!({"clusterName": name, "baseDomain": "example.com", "platform": {"none": {}}, "clusterMetadata": metadata});
-    merged(object("hive.openshift.io/v1", "ClusterDeployment", namespace, name), spec(fields))
+    merged(
+        object("hive.openshift.io/v1", "ClusterDeployment", namespace, name),
+        spec(fields),
+    )
 }
 
 pub fn cluster_pool(namespace: &str, name: &str) -> Value {
-    let fields =
-        json!({"baseDomain": "example.com", "imageSetRef": {"name": "i"}, "platform": {"none": {}}, "size": 1});
-    merged(object("hive.openshift.io/v1", "ClusterPool", namespace, name), spec(fields))
+    let fields = json!({"baseDomain": "example.com", "imageSetRef": {"name": "i"}, "platform": {"none": {}}, "size": 1});
+    merged(
+        object("hive.openshift.io/v1", "ClusterPool", namespace, name),
+        spec(fields),
+    )
 }
 
 pub fn tapms_tenant(name: &str, xnames: &[impl serde::Serialize]) -> Value {
-    let resources = json!([{"type": "compute", "enforceexclusivehsmgroups": true, "xnames": xnames}]);
-    let fields = json!({"tenantname": name, "childnamespaces": ["user"], "tenantresources": resources});
-    merged(object("tapms.hpe.com/v1alpha3", "Tenant", "tenants", name), spec(fields))
+    let resources =
+        json!([{"type": "compute", "enforceexclusivehsmgroups": true, "xnames": xnames}]);
+    let fields =
+        json!({"tenantname": name, "childnamespaces": ["user"], "tenantresources": resources});
+    merged(
+        object("tapms.hpe.com/v1alpha3", "Tenant", "tenants", name),
+        spec(fields),
+    )
 }
 
 /// An ECK operator, with these fields in its container.
 pub fn eck_operator(namespace: &str, manager: Value) -> Value {
-    let containers = json!({"containers": [merged(json!({"name": "manager", "image": "eck"}), manager)]});
+    let containers =
+        json!({"containers": [merged(json!({"name": "manager", "image": "eck"}), manager)]});
     merged(
         workload("StatefulSet", namespace, "elastic-operator", containers),
         labels(json!({"control-plane": "elastic-operator"})),
@@ -177,7 +242,10 @@ pub fn eck_operator(namespace: &str, manager: Value) -> Value {
 
 /// One for these namespaces, or for all if there are none.
 pub fn eck_operator_for(namespace: &str, managed: &str) -> Value {
-    eck_operator(namespace, json!({"args": ["manager", format!("--namespaces={managed}")]}))
+    eck_operator(
+        namespace,
+        json!({"args": ["manager", format!("--namespaces={managed}")]}),
+    )
 }
 
 /// One that reads its scope from [`eck_config`].
@@ -190,7 +258,10 @@ pub fn eck_operator_with_config(namespace: &str) -> Value {
 }
 
 pub fn eck_config(namespace: &str, text: &str) -> Value {
-    merged(object("v1", "ConfigMap", namespace, "elastic-operator"), json!({"data": {"eck.yaml": text}}))
+    merged(
+        object("v1", "ConfigMap", namespace, "elastic-operator"),
+        json!({"data": {"eck.yaml": text}}),
+    )
 }
 
 /// The review that an API server would send for a creation or, with `old`, an update.
@@ -213,8 +284,10 @@ pub fn review(object: &Value, old: Option<&Value>) -> Value {
 pub fn patched(object: &Value, response: &Value) -> Value {
     let mut object = object.clone();
     if response["patch"].is_string() {
-        let patch: json_patch::Patch = serde_json::from_slice(&super::install::decode(&response["patch"])).unwrap();
-        json_patch::patch(&mut object, &patch).unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
+        let patch: json_patch::Patch =
+            serde_json::from_slice(&super::install::decode(&response["patch"])).unwrap();
+        json_patch::patch(&mut object, &patch)
+            .unwrap_or_else(|error| panic!("{error}: {patch} on {object}"));
     }
     object
 }

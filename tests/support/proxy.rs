@@ -10,8 +10,13 @@ use tokio::sync::watch;
 
 use super::http::Endpoint;
 
-static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap()
+});
 
 pub struct Listening {
     pub port: u16,
@@ -39,13 +44,18 @@ fn listen<F: Future<Output = Option<()>> + Send + 'static>(
 }
 
 async fn dial(port: u16) -> Option<TcpStream> {
-    TcpStream::connect(("127.0.0.1", port)).await.ok().filter(|stream| stream.set_nodelay(true).is_ok())
+    TcpStream::connect(("127.0.0.1", port))
+        .await
+        .ok()
+        .filter(|stream| stream.set_nodelay(true).is_ok())
 }
 
 pub fn dial_from(source: &str, port: u16) -> std::io::Result<std::net::TcpStream> {
     let socket = tokio::net::TcpSocket::new_v4()?;
     socket.bind(format!("{source}:0").parse().unwrap())?;
-    let stream = RUNTIME.block_on(socket.connect(([127, 0, 0, 1], port).into()))?.into_std()?;
+    let stream = RUNTIME
+        .block_on(socket.connect(([127, 0, 0, 1], port).into()))?
+        .into_std()?;
     stream.set_nonblocking(false)?;
     Ok(stream)
 }
@@ -58,7 +68,10 @@ pub fn tunnel_to(port: u16) -> Listening {
             head.push(client.read_u8().await.ok()?);
         }
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.ok()?;
-        tokio::io::copy_bidirectional(&mut client, &mut dial(port).await?).await.ok().map(drop)
+        tokio::io::copy_bidirectional(&mut client, &mut dial(port).await?)
+            .await
+            .ok()
+            .map(drop)
     })
 }
 
@@ -74,10 +87,20 @@ impl RoundRobin {
         let known = backends.clone();
         let listening = listen(move |mut client| {
             let known = known.lock().unwrap();
-            let port = known.get(turn.fetch_add(1, Ordering::Relaxed) % known.len().max(1)).copied();
-            async move { tokio::io::copy_bidirectional(&mut client, &mut dial(port?).await?).await.ok().map(drop) }
+            let port = known
+                .get(turn.fetch_add(1, Ordering::Relaxed) % known.len().max(1))
+                .copied();
+            async move {
+                tokio::io::copy_bidirectional(&mut client, &mut dial(port?).await?)
+                    .await
+                    .ok()
+                    .map(drop)
+            }
         });
-        Self { listening, backends }
+        Self {
+            listening,
+            backends,
+        }
     }
 }
 
@@ -103,14 +126,28 @@ pub struct Wire {
 
 impl Wire {
     pub fn start(api_server: &Endpoint) -> Self {
-        let (stall, calls) = (watch::Sender::new(Stall::Nothing), Arc::new(Mutex::new(Vec::new())));
+        let (stall, calls) = (
+            watch::Sender::new(Stall::Nothing),
+            Arc::new(Mutex::new(Vec::new())),
+        );
         let (api_server, stalls, noted) = (api_server.clone(), stall.subscribe(), calls.clone());
         let answer = Answer::default();
         let shared = answer.clone();
         let listening = listen(move |client| {
-            Self::relay(client, api_server.clone(), stalls.clone(), noted.clone(), shared.clone())
+            Self::relay(
+                client,
+                api_server.clone(),
+                stalls.clone(),
+                noted.clone(),
+                shared.clone(),
+            )
         });
-        Self { listening, stall, calls, answer }
+        Self {
+            listening,
+            stall,
+            calls,
+            answer,
+        }
     }
 
     async fn relay(

@@ -15,14 +15,31 @@ pub struct Server {
 impl Server {
     /// Adds free ports to a `serve` command, and waits until they are bound.
     pub fn spawn(command: &mut Command) -> Self {
-        let mut process = Process::spawn(command.args(["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]));
+        let mut process =
+            Process::spawn(command.args(["--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0"]));
         let listening: Value = wait_for("the server to listen", || {
             assert!(process.exit_code().is_none(), "{}", process.log());
-            serde_json::from_str(process.log().lines().find(|line| line.contains("\"listening\""))?).ok()
+            serde_json::from_str(
+                process
+                    .log()
+                    .lines()
+                    .find(|line| line.contains("\"listening\""))?,
+            )
+            .ok()
         });
-        let [port, admin] =
-            ["https", "admin"].map(|key| text(&listening[key]).rsplit(':').next().unwrap().parse().unwrap());
-        Self { process, port, admin: Endpoint::plain(admin) }
+        let [port, admin] = ["https", "admin"].map(|key| {
+            text(&listening[key])
+                .rsplit(':')
+                .next()
+                .unwrap()
+                .parse()
+                .unwrap()
+        });
+        Self {
+            process,
+            port,
+            admin: Endpoint::plain(admin),
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -71,6 +88,10 @@ impl Standalone {
         ]));
         server.wait_until_ready();
         let ca = std::fs::read(directory.path().join("certs/ca.crt")).unwrap();
-        Self { https: Endpoint::trusting(server.port, &ca, "localhost"), server, directory }
+        Self {
+            https: Endpoint::trusting(server.port, &ca, "localhost"),
+            server,
+            directory,
+        }
     }
 }

@@ -21,15 +21,27 @@ pub fn under_load(api: &Api, tenure: &mut Install, work: impl FnOnce(&mut Instal
         }
     }
     api.create(&namespace("load"));
-    let (is_done, failures, port) = (AtomicBool::new(false), Mutex::new(Vec::new()), tenure.service.listening.port);
+    let (is_done, failures, port) = (
+        AtomicBool::new(false),
+        Mutex::new(Vec::new()),
+        tenure.service.listening.port,
+    );
     let probe = pod("load", "p", json!({}));
-    let through_api_server =
-        || Some(api.dry().create(&probe)).filter(|reply| !reply.is_ok()).map(|reply| reply.message().to_owned());
-    let direct = || {
-        let endpoint = Endpoint::trusting(port, &published_bundle(api, MUTATING), "tenure.tenure.svc");
-        endpoint.post("/mutate", review(&probe, None).to_string().as_bytes()).err().map(|error| error.to_string())
+    let through_api_server = || {
+        Some(api.dry().create(&probe))
+            .filter(|reply| !reply.is_ok())
+            .map(|reply| reply.message().to_owned())
     };
-    let clients: [&(dyn Fn() -> Option<String> + Sync); 3] = [&through_api_server, &through_api_server, &direct];
+    let direct = || {
+        let endpoint =
+            Endpoint::trusting(port, &published_bundle(api, MUTATING), "tenure.tenure.svc");
+        endpoint
+            .post("/mutate", review(&probe, None).to_string().as_bytes())
+            .err()
+            .map(|error| error.to_string())
+    };
+    let clients: [&(dyn Fn() -> Option<String> + Sync); 3] =
+        [&through_api_server, &through_api_server, &direct];
     std::thread::scope(|scope| {
         let _stop = Stop(&is_done);
         for client in clients {

@@ -40,21 +40,38 @@ struct Surroundings<'a> {
 
 impl<'a> Caution<'a> {
     pub fn new(files: &'a [File], known_namespaces: KnownNamespaces<'a>) -> Self {
-        Self { known_namespaces, files, surroundings: OnceLock::new() }
+        Self {
+            known_namespaces,
+            files,
+            surroundings: OnceLock::new(),
+        }
     }
 
     /// `None` if the repair may be made.
     pub fn objection(&self, read: &Read, repair: &Repair) -> Option<Left> {
         let pointer = repair.removals.first()?;
-        let (reason, help) = self.role(read).map(about_kustomize).or_else(|| self.about_volumes(read, repair))?;
-        Some(Left { pointer: pointer.clone(), reason, help })
+        let (reason, help) = self
+            .role(read)
+            .map(about_kustomize)
+            .or_else(|| self.about_volumes(read, repair))?;
+        Some(Left {
+            pointer: pointer.clone(),
+            reason,
+            help,
+        })
     }
 
     /// In a patch, a pod's UID that seems unused goes to the base's containers, and may be refused there.
     pub fn unjudged_in_patch(&self, read: &Read, pointer: &str) -> Option<Left> {
-        let role = self.role(read).filter(|role| matches!(role, Role::Patch(_) | Role::ComponentPatch(_)))?;
+        let role = self
+            .role(read)
+            .filter(|role| matches!(role, Role::Patch(_) | Role::ComponentPatch(_)))?;
         let (reason, help) = about_kustomize(role);
-        Some(Left { pointer: pointer.to_owned(), reason, help })
+        Some(Left {
+            pointer: pointer.to_owned(),
+            reason,
+            help,
+        })
     }
 
     fn about_volumes(&self, read: &Read, repair: &Repair) -> Option<(&'static str, String)> {
@@ -67,30 +84,48 @@ impl<'a> Caution<'a> {
             return None;
         }
         let reason = "the pod has a persistent volume whose files these IDs may own, and its namespace may allow them";
-        let namespace = read.manifest.metadata("namespace").map_or("NAMESPACE".into(), shell_word);
-        Some((reason, format!("to have it fixed, pass --cluster, or name its namespace with --namespace={namespace}")))
+        let namespace = read
+            .manifest
+            .metadata("namespace")
+            .map_or("NAMESPACE".into(), shell_word);
+        Some((
+            reason,
+            format!(
+                "to have it fixed, pass --cluster, or name its namespace with --namespace={namespace}"
+            ),
+        ))
     }
 
     fn role(&self, read: &Read) -> Option<Role<'_>> {
-        let surroundings = self.surroundings.get_or_init(|| Surroundings::of(self.files));
+        let surroundings = self
+            .surroundings
+            .get_or_init(|| Surroundings::of(self.files));
         let path = surroundings.canonical_paths.get(read.file.name.as_str())?;
-        surroundings.kustomizations.role(path, read.manifest.metadata("name").unwrap_or_default())
+        surroundings
+            .kustomizations
+            .role(path, read.manifest.metadata("name").unwrap_or_default())
     }
 }
 
 fn about_kustomize(role: Role) -> (&'static str, String) {
-    const PATCH: &str = "this is a Kustomize patch, and removing a field could uncover the base's value";
+    const PATCH: &str =
+        "this is a Kustomize patch, and removing a field could uncover the base's value";
     let (reason, folder) = match role {
         Role::Patch(folder) => (PATCH, as_argument(folder)),
         Role::ComponentPatch(_) => (PATCH, "OVERLAY".to_owned()),
-        Role::PatchedBase(folder) => {
-            ("a Kustomize overlay patches its security context or its volumes", as_argument(folder))
-        }
-        Role::Unknown(folder) => {
-            ("it may be a patch, as the kustomization above it can't be read", as_argument(folder))
-        }
+        Role::PatchedBase(folder) => (
+            "a Kustomize overlay patches its security context or its volumes",
+            as_argument(folder),
+        ),
+        Role::Unknown(folder) => (
+            "it may be a patch, as the kustomization above it can't be read",
+            as_argument(folder),
+        ),
     };
-    (reason, format!("fix the build instead: kubectl kustomize {folder} | tenure fix -"))
+    (
+        reason,
+        format!("fix the build instead: kubectl kustomize {folder} | tenure fix -"),
+    )
 }
 
 impl<'a> Surroundings<'a> {
@@ -98,20 +133,27 @@ impl<'a> Surroundings<'a> {
         let mut canonical_paths = HashMap::new();
         let mut places = Vec::new();
         for file in files.iter().filter(|file| file.source.name != "-") {
-            let Ok(path) = file.path.canonicalize() else { continue };
+            let Ok(path) = file.path.canonicalize() else {
+                continue;
+            };
             // A symbolic link may be a patch where it lies, or where it leads.
             let absolute = std::path::absolute(&file.path).ok();
             places.extend(absolute.and_then(|link| link.parent()?.canonicalize().ok()));
             places.extend(path.parent().map(Path::to_owned));
             canonical_paths.insert(file.source.name.as_str(), path);
         }
-        Self { canonical_paths, kustomizations: Kustomizations::around(&places) }
+        Self {
+            canonical_paths,
+            kustomizations: Kustomizations::around(&places),
+        }
     }
 }
 
 /// A folder as one word of a command, relative to the working directory if it lies below that.
 fn as_argument(folder: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    let path = folder.strip_prefix(here).map_or_else(|_| folder.to_owned(), |below| Path::new(".").join(below));
+    let path = folder
+        .strip_prefix(here)
+        .map_or_else(|_| folder.to_owned(), |below| Path::new(".").join(below));
     shell_word(&path.to_string_lossy()).into_owned()
 }

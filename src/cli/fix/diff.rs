@@ -20,16 +20,23 @@ pub fn unified(old: &SourceFile, new_text: &str) -> String {
         None => (&new, new.line_at(change.new_index().unwrap_or_default())),
     };
     let is_clean = |context_lines: &usize| {
-        diff.unified_diff().context_radius(*context_lines).iter_hunks().all(|hunk| {
-            let mut lines = hunk.iter_changes().map(|change| line_of(&change));
-            lines.all(|(file, line)| file.secrets().within(line).next().is_none())
-        })
+        diff.unified_diff()
+            .context_radius(*context_lines)
+            .iter_hunks()
+            .all(|hunk| {
+                let mut lines = hunk.iter_changes().map(|change| line_of(&change));
+                lines.all(|(file, line)| file.secrets().within(line).next().is_none())
+            })
     };
     let context_lines = (1..=CONTEXT_LINES).rev().find(is_clean).unwrap_or(0);
 
     let name = printable(&old.name);
     let mut text = format!("--- {name}\n+++ {name}\n");
-    for hunk in diff.unified_diff().context_radius(context_lines).iter_hunks() {
+    for hunk in diff
+        .unified_diff()
+        .context_radius(context_lines)
+        .iter_hunks()
+    {
         text.extend([&hunk.header().to_string(), "\n"]);
         for change in hunk.iter_changes() {
             let (file, line) = line_of(&change);
@@ -43,7 +50,11 @@ pub fn unified(old: &SourceFile, new_text: &str) -> String {
 }
 
 fn without_secrets(file: &SourceFile, line: Range<usize>) -> String {
-    let text_end = line.start + file.slice(line.clone()).trim_end_matches(['\r', '\n']).len();
+    let text_end = line.start
+        + file
+            .slice(line.clone())
+            .trim_end_matches(['\r', '\n'])
+            .len();
     let mut shown = String::new();
     let mut copied = line.start;
     for hidden in file.secrets().within(line.start..text_end) {

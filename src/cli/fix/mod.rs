@@ -67,7 +67,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
     let context = arguments.assumptions.settle(Some(Strip::NONE))?;
     let namespace = arguments.assumptions.default_namespace();
-    let mut files = inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.excluded()?)?;
+    let mut files = inputs::read_files(
+        &arguments.assumptions.paths,
+        &arguments.assumptions.excluded()?,
+    )?;
     let (plans, is_whole) = {
         let input = inputs::parse(&files, &context.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
@@ -75,7 +78,16 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         }
         check::ensure_something(&input)?;
         let caution = Caution::new(&files, arguments.known_namespaces());
-        (plan(&files, &input, &mut context.existing(&input)?.0, arguments.strip, &caution), input.broken.is_empty())
+        (
+            plan(
+                &files,
+                &input,
+                &mut context.existing(&input)?.0,
+                arguments.strip,
+                &caution,
+            ),
+            input.broken.is_empty(),
+        )
     };
     if arguments.diff {
         let diffs = files
@@ -91,7 +103,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     for (file, plan) in files.iter_mut().zip(plans) {
         // Half of a stream must not be installed as if it were all of it.
         if !arguments.diff && (is_whole || file.source.name != "-") {
-            save(file, plan.text.as_deref()).with_context(|| format!("can't write {}", file.source.name))?;
+            save(file, plan.text.as_deref())
+                .with_context(|| format!("can't write {}", file.source.name))?;
         }
         left.extend(plan.left);
         if let Some(text) = plan.text {
@@ -101,23 +114,47 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
     let input = inputs::parse(&files, &context.settings, namespace);
     let mut report = check::check(&context, &input)?;
-    for (index, Left { pointer, reason, help }) in left {
-        if let (Some(read), Some(verdict)) = (input.objects.get(index), report.results.get_mut(index)) {
+    for (
+        index,
+        Left {
+            pointer,
+            reason,
+            help,
+        },
+    ) in left
+    {
+        if let (Some(read), Some(verdict)) =
+            (input.objects.get(index), report.results.get_mut(index))
+        {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));
             let span = read.manifest.node.locate(&pointer);
-            verdict
-                .findings
-                .push(Reported { finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help), span });
+            verdict.findings.push(Reported {
+                finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help),
+                span,
+            });
         }
     }
-    let verb = if arguments.diff { "would remove" } else { "removed" };
-    report.notes.push(format!("{verb} {} from {}", count(removed, "field"), count(changed, "file")));
+    let verb = if arguments.diff {
+        "would remove"
+    } else {
+        "removed"
+    };
+    report.notes.push(format!(
+        "{verb} {} from {}",
+        count(removed, "field"),
+        count(changed, "file")
+    ));
     if added > 0 {
         let verb = if arguments.diff { "would set" } else { "set" };
         let fields = count(added, "field");
-        report.notes.push(format!("{verb} {fields} in their place, so that no pod gains root or loses a group"));
+        report.notes.push(format!(
+            "{verb} {fields} in their place, so that no pod gains root or loses a group"
+        ));
     }
-    output::print_aside(&report::text(&report, output::has_colour(&std::io::stderr())));
+    output::print_aside(&report::text(
+        &report,
+        output::has_colour(&std::io::stderr()),
+    ));
     Ok(match report.status(false) {
         Status::Denied if arguments.exit_zero => Status::Admitted,
         status => status,
@@ -135,13 +172,28 @@ fn pass_nothing_through(files: &[File], arguments: &Arguments) -> anyhow::Result
 
 /// Reports on one text and fixes it, with no file or terminal. The fuzzer enters here.
 pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<String> {
-    let files = [File { source, path: "-".into(), is_named: true }];
+    let files = [File {
+        source,
+        path: "-".into(),
+        is_named: true,
+    }];
     let input = inputs::parse(&files, &settings, "default");
     let mut offline = Offline::new(settings);
     let results = verdicts::judge(&input.objects, &mut offline);
-    report::text(&Report { results, broken: &input.broken, skipped: 0, notes: Vec::new(), namespaces: None }, false);
+    report::text(
+        &Report {
+            results,
+            broken: &input.broken,
+            skipped: 0,
+            notes: Vec::new(),
+            namespaces: None,
+        },
+        false,
+    );
     let caution = Caution::new(&files, KnownNamespaces::All);
-    let text = plan(&files, &input, &mut offline, Strip::ALL, &caution).pop()?.text?;
+    let text = plan(&files, &input, &mut offline, Strip::ALL, &caution)
+        .pop()?
+        .text?;
     diff::unified(&files.first()?.source, &text);
     Some(text)
 }
@@ -149,7 +201,10 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
 /// Standard input goes to standard output, changed or not.
 fn save(file: &File, text: Option<&str>) -> anyhow::Result<()> {
     if file.source.name == "-" {
-        return Ok(output::print(&text.map_or_else(|| file.source.original_bytes(), |text| file.source.encode(text)))?);
+        return Ok(output::print(&text.map_or_else(
+            || file.source.original_bytes(),
+            |text| file.source.encode(text),
+        ))?);
     }
     text.map_or(Ok(()), |text| replace(file, text))
 }
@@ -159,12 +214,21 @@ fn replace(file: &File, text: &str) -> anyhow::Result<()> {
     use std::os::unix::fs::MetadataExt;
     let path = file.path.canonicalize()?;
     let metadata = path.metadata()?;
-    anyhow::ensure!(metadata.is_file(), "it is not a regular file; use - to read from a pipe");
+    anyhow::ensure!(
+        metadata.is_file(),
+        "it is not a regular file; use - to read from a pipe"
+    );
     let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     temporary.write_all(&file.source.encode(text))?;
     // Only root may give a file away, and only root would otherwise take it.
-    let _ = std::os::unix::fs::fchown(temporary.as_file(), Some(metadata.uid()), Some(metadata.gid()));
-    temporary.as_file().set_permissions(metadata.permissions())?;
+    let _ = std::os::unix::fs::fchown(
+        temporary.as_file(),
+        Some(metadata.uid()),
+        Some(metadata.gid()),
+    );
+    temporary
+        .as_file()
+        .set_permissions(metadata.permissions())?;
     temporary.as_file().sync_data()?;
     temporary.persist(path)?;
     Ok(())

@@ -27,18 +27,40 @@ pub struct Plan {
 }
 
 /// One plan for each file.
-pub fn plan(files: &[File], input: &Input, offline: &mut Offline, strip: Strip, caution: &Caution) -> Vec<Plan> {
+pub fn plan(
+    files: &[File],
+    input: &Input,
+    offline: &mut Offline,
+    strip: Strip,
+    caution: &Caution,
+) -> Vec<Plan> {
     verdicts::learn(&input.objects, offline);
     let target = |(index, read): (usize, _)| Target::new(index, read, offline, strip);
     let targets: Vec<Target> = input.objects.par_iter().enumerate().map(target).collect();
-    let broken: HashSet<&str> = input.broken.iter().map(|broken| broken.file.name.as_str()).collect();
-    let mut by_file = targets.chunk_by(|one, other| std::ptr::eq(one.read.file, other.read.file)).peekable();
+    let broken: HashSet<&str> = input
+        .broken
+        .iter()
+        .map(|broken| broken.file.name.as_str())
+        .collect();
+    let mut by_file = targets
+        .chunk_by(|one, other| std::ptr::eq(one.read.file, other.read.file))
+        .peekable();
     let mut targets_in = |file: &SourceFile| {
-        let own = by_file.next_if(|targets| targets.first().is_some_and(|first| std::ptr::eq(first.read.file, file)));
-        own.filter(|_| !broken.contains(file.name.as_str())).unwrap_or_default()
+        let own = by_file.next_if(|targets| {
+            targets
+                .first()
+                .is_some_and(|first| std::ptr::eq(first.read.file, file))
+        });
+        own.filter(|_| !broken.contains(file.name.as_str()))
+            .unwrap_or_default()
     };
-    let work: Vec<_> = files.iter().map(|file| (&file.source, targets_in(&file.source))).collect();
-    work.into_par_iter().map(|(file, targets)| Plan::for_file(file, targets, caution)).collect()
+    let work: Vec<_> = files
+        .iter()
+        .map(|file| (&file.source, targets_in(&file.source)))
+        .collect();
+    work.into_par_iter()
+        .map(|(file, targets)| Plan::for_file(file, targets, caution))
+        .collect()
 }
 
 /// An object, and the changes that it needs.
@@ -52,9 +74,20 @@ struct Target<'a> {
 
 impl<'a> Target<'a> {
     fn new(index: usize, read: &'a Read<'a>, offline: &Offline, strip: Strip) -> Self {
-        let mut target = Self { index, read, repair: None, unused_uid: None };
+        let mut target = Self {
+            index,
+            read,
+            repair: None,
+            unused_uid: None,
+        };
         let (facts, kind) = (&offline.facts, read.manifest.kind());
-        if !facts.settings.kinds.get(kind).is_some_and(KindRow::has_pods) || facts.is_exempt(&read.namespace) {
+        if !facts
+            .settings
+            .kinds
+            .get(kind)
+            .is_some_and(KindRow::has_pods)
+            || facts.is_exempt(&read.namespace)
+        {
             return target;
         }
         let namespace = offline.namespace(&read.namespace);
@@ -83,20 +116,36 @@ struct DocumentPlan<'a> {
 
 impl Plan {
     fn for_file(file: &SourceFile, targets: &[Target], caution: &Caution) -> Self {
-        let documents = targets.par_chunk_by(|one, other| one.read.document.start == other.read.document.start);
+        let documents =
+            targets.par_chunk_by(|one, other| one.read.document.start == other.read.document.start);
         let mut plan = Self::default();
         let mut replacements = Vec::new();
-        for part in documents.filter_map(|targets| DocumentPlan::new(file, targets, caution)).collect::<Vec<_>>() {
-            plan.removed += part.made.iter().map(|repair| repair.removals.len()).sum::<usize>();
-            plan.added += part.made.iter().map(|repair| repair.additions.len()).sum::<usize>();
+        for part in documents
+            .filter_map(|targets| DocumentPlan::new(file, targets, caution))
+            .collect::<Vec<_>>()
+        {
+            plan.removed += part
+                .made
+                .iter()
+                .map(|repair| repair.removals.len())
+                .sum::<usize>();
+            plan.added += part
+                .made
+                .iter()
+                .map(|repair| repair.additions.len())
+                .sum::<usize>();
             plan.left.extend(part.left);
             replacements.extend(part.replacement);
         }
         for target in targets {
-            let left = target.unused_uid.as_ref().and_then(|pointer| caution.unjudged_in_patch(target.read, pointer));
+            let left = target
+                .unused_uid
+                .as_ref()
+                .and_then(|pointer| caution.unjudged_in_patch(target.read, pointer));
             plan.left.extend(left.map(|left| (target.index, left)));
         }
-        plan.text = (!replacements.is_empty()).then(|| insert::apply(file, 0..file.text.len(), replacements));
+        plan.text = (!replacements.is_empty())
+            .then(|| insert::apply(file, 0..file.text.len(), replacements));
         plan
     }
 }
@@ -104,7 +153,11 @@ impl Plan {
 impl<'a> DocumentPlan<'a> {
     /// `None` if the document needs no change.
     fn new(file: &SourceFile, targets: &'a [Target], caution: &Caution) -> Option<Self> {
-        let document = targets.iter().find(|target| target.repair.is_some())?.read.document;
+        let document = targets
+            .iter()
+            .find(|target| target.repair.is_some())?
+            .read
+            .document;
         let parsed = document.parse().ok()?;
         let before = sources::objects(parsed.root).ok()?;
 
@@ -117,24 +170,49 @@ impl<'a> DocumentPlan<'a> {
                 if let Some(objection) = caution.objection(target.read, repair) {
                     return Err(objection);
                 }
-                edit::remove(file, &manifest.node, &parsed.shared_anchors, &repair.removals)?;
-                let add = |addition| insert::add(file, &manifest.node, &parsed.shared_anchors, addition);
-                insertions.extend(repair.additions.iter().map(add).collect::<Result<Vec<_>, _>>()?);
+                edit::remove(
+                    file,
+                    &manifest.node,
+                    &parsed.shared_anchors,
+                    &repair.removals,
+                )?;
+                let add =
+                    |addition| insert::add(file, &manifest.node, &parsed.shared_anchors, addition);
+                insertions.extend(
+                    repair
+                        .additions
+                        .iter()
+                        .map(add)
+                        .collect::<Result<Vec<_>, _>>()?,
+                );
                 Ok(repair)
             };
-            accepted.push(target.repair.as_ref().map(prepare).transpose().unwrap_or_else(|left| {
-                plan.left.push((target.index, left));
-                None
-            }));
+            accepted.push(
+                target
+                    .repair
+                    .as_ref()
+                    .map(prepare)
+                    .transpose()
+                    .unwrap_or_else(|left| {
+                        plan.left.push((target.index, left));
+                        None
+                    }),
+            );
         }
         if accepted.iter().all(Option::is_none) {
             return Some(plan);
         }
 
         let range = document.start..document.start + document.text.len();
-        let text = without_removals(document, insert::apply(file, range.clone(), insertions), &accepted);
+        let text = without_removals(
+            document,
+            insert::apply(file, range.clone(), insertions),
+            &accepted,
+        );
         let reason = match text {
-            _ if file.is_lossy() => "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes",
+            _ if file.is_lossy() => {
+                "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes"
+            }
             Some(text) if is_exact(&before, document.with_text(&text), &accepted) => {
                 plan.replacement = Some(Splice { range, text });
                 plan.made = accepted.into_iter().flatten().collect();
@@ -144,20 +222,33 @@ impl<'a> DocumentPlan<'a> {
         };
         for (target, repair) in targets.iter().zip(accepted) {
             let pointer = repair.and_then(|repair| repair.removals.first()).cloned();
-            plan.left.extend(pointer.map(|pointer| (target.index, Unsafe { pointer, reason }.into())));
+            plan.left
+                .extend(pointer.map(|pointer| (target.index, Unsafe { pointer, reason }.into())));
         }
         Some(plan)
     }
 }
 
 /// Removal comes second, on a fresh parse, so that it minds the commas and braces around the new entries.
-fn without_removals(document: Document, with_additions: String, repairs: &[Option<&Repair>]) -> Option<String> {
+fn without_removals(
+    document: Document,
+    with_additions: String,
+    repairs: &[Option<&Repair>],
+) -> Option<String> {
     let file = SourceFile::new("", with_additions);
     let parsed = document.with_text(&file.text).parse().ok()?;
     let mut edits = Edits::default();
     for (manifest, repair) in sources::objects(parsed.root).ok()?.iter().zip(repairs) {
         if let Some(repair) = repair {
-            edits.extend(edit::remove(&file, &manifest.node, &parsed.shared_anchors, &repair.removals).ok()?);
+            edits.extend(
+                edit::remove(
+                    &file,
+                    &manifest.node,
+                    &parsed.shared_anchors,
+                    &repair.removals,
+                )
+                .ok()?,
+            );
         }
     }
     Some(edit::apply(&file, 0..file.text.len(), &edits))
@@ -165,19 +256,35 @@ fn without_removals(document: Document, with_additions: String, repairs: &[Optio
 
 /// Whether the edited document has the same objects, changed by exactly their repairs.
 fn is_exact(before: &[Manifest], edited: Document, repairs: &[Option<&Repair>]) -> bool {
-    let Ok(after) = edited.parse().and_then(|parsed| sources::objects(parsed.root)) else { return false };
+    let Ok(after) = edited
+        .parse()
+        .and_then(|parsed| sources::objects(parsed.root))
+    else {
+        return false;
+    };
     let is_repaired = |old: &Manifest, new: &Manifest, repair: Option<&Repair>| {
-        let (Ok(mut expected), Ok(actual)) = (serde_json::to_value(&old.node), serde_json::to_value(&new.node)) else {
+        let (Ok(mut expected), Ok(actual)) = (
+            serde_json::to_value(&old.node),
+            serde_json::to_value(&new.node),
+        ) else {
             return false;
         };
         repair.is_none_or(|repair| repair.apply(&mut expected).is_some()) && expected == actual
     };
     after.len() == before.len()
-        && before.iter().zip(&after).zip(repairs).all(|((old, new), repair)| is_repaired(old, new, *repair))
+        && before
+            .iter()
+            .zip(&after)
+            .zip(repairs)
+            .all(|((old, new), repair)| is_repaired(old, new, *repair))
 }
 
 impl From<Unsafe> for Left {
     fn from(Unsafe { pointer, reason }: Unsafe) -> Self {
-        Self { pointer, reason, help: "edit it by hand".to_owned() }
+        Self {
+            pointer,
+            reason,
+            help: "edit it by hand".to_owned(),
+        }
     }
 }

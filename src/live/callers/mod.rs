@@ -60,7 +60,10 @@ struct Address {
 
 impl Address {
     fn current(&self) -> Option<Caller> {
-        self.verdict.lock().filter(|(_, until)| Instant::now() < *until).map(|(caller, _)| caller)
+        self.verdict
+            .lock()
+            .filter(|(_, until)| Instant::now() < *until)
+            .map(|(caller, _)| caller)
     }
 
     fn last(&self) -> Option<Caller> {
@@ -71,12 +74,20 @@ impl Address {
 impl Callers {
     pub fn new(cluster: Arc<Cluster>) -> Self {
         let prober = probe::Prober::new(&cluster);
-        Self { cluster, prober, addresses: Mutex::default(), lookups: Semaphore::new(LOOKUPS_AT_ONCE) }
+        Self {
+            cluster,
+            prober,
+            addresses: Mutex::default(),
+            lookups: Semaphore::new(LOOKUPS_AT_ONCE),
+        }
     }
 
     /// Whether the address was trusted when it was last asked about. This asks nothing.
     pub fn was_trusted(&self, ip: IpAddr) -> bool {
-        self.addresses.lock().get(&ip).is_some_and(|address| address.last() == Some(Caller::Trusted))
+        self.addresses
+            .lock()
+            .get(&ip)
+            .is_some_and(|address| address.last() == Some(Caller::Trusted))
     }
 
     pub async fn identify(&self, ip: IpAddr) -> Caller {
@@ -92,14 +103,22 @@ impl Callers {
         if address.last() == Some(Caller::TenantPod) {
             *address.since.lock() = Instant::now();
         }
-        let caller = Box::pin(self.investigate(ip, &address)).await.unwrap_or_else(|error| {
-            tracing::warn!(%ip, problem = %error.root_cause(), "can't find out who is calling");
-            // Making lookups fail must not be a way back in for a pod that was refused.
-            if address.last() == Some(Caller::TenantPod) { Caller::TenantPod } else { Caller::Unknown }
-        });
+        let caller = Box::pin(self.investigate(ip, &address))
+            .await
+            .unwrap_or_else(|error| {
+                tracing::warn!(%ip, problem = %error.root_cause(), "can't find out who is calling");
+                // Making lookups fail must not be a way back in for a pod that was refused.
+                if address.last() == Some(Caller::TenantPod) {
+                    Caller::TenantPod
+                } else {
+                    Caller::Unknown
+                }
+            });
         let lifetime = match caller {
             Caller::Trusted => RECHECK_API_SERVER,
-            Caller::Unknown => (address.since.lock().elapsed() / 4).clamp(LAG_POLL, RECHECK_API_SERVER),
+            Caller::Unknown => {
+                (address.since.lock().elapsed() / 4).clamp(LAG_POLL, RECHECK_API_SERVER)
+            }
             Caller::TenantPod => RECHECK_POD,
         };
         if caller == Caller::TenantPod && address.last() != Some(caller) {
@@ -111,16 +130,29 @@ impl Callers {
 
     async fn investigate(&self, ip: IpAddr, address: &Address) -> anyhow::Result<Caller> {
         let api_servers = self.prober.addresses(ip).await;
-        if api_servers.contains(&ip) || self.limited(pods::is_api_server_endpoint(&self.cluster, ip)).await? {
+        if api_servers.contains(&ip)
+            || self
+                .limited(pods::is_api_server_endpoint(&self.cluster, ip))
+                .await?
+        {
             return Ok(Caller::Trusted);
         }
-        anyhow::ensure!(!api_servers.is_empty(), "no probe was answered, so this may be the API server");
-        let is_second_family = api_servers.iter().all(|api_server| api_server.is_ipv4() != ip.is_ipv4());
+        anyhow::ensure!(
+            !api_servers.is_empty(),
+            "no probe was answered, so this may be the API server"
+        );
+        let is_second_family = api_servers
+            .iter()
+            .all(|api_server| api_server.is_ipv4() != ip.is_ipv4());
         loop {
             // In this order, or a pod could get its address between the two lookups and escape both.
             let is_new = address.since.lock().elapsed() < STATUS_LAG;
-            let may_be_lagging = is_new && self.limited(pods::any_is_starting(&self.cluster)).await?;
-            match self.limited(pods::holder_of(&self.cluster, ip, is_second_family)).await? {
+            let may_be_lagging =
+                is_new && self.limited(pods::any_is_starting(&self.cluster)).await?;
+            match self
+                .limited(pods::holder_of(&self.cluster, ip, is_second_family))
+                .await?
+            {
                 Holder::Exempt => return Ok(Caller::Trusted),
                 Holder::Tenant => return Ok(Caller::TenantPod),
                 Holder::Nobody if may_be_lagging => sleep(LAG_POLL).await,
@@ -129,7 +161,10 @@ impl Callers {
         }
     }
 
-    async fn limited<T>(&self, lookup: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    async fn limited<T>(
+        &self,
+        lookup: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
         let _place = timeout(STATUS_LAG, self.lookups.acquire()).await??;
         timeout(LOOKUP_TIMEOUT, lookup).await?
     }
@@ -137,13 +172,17 @@ impl Callers {
     fn address(&self, ip: IpAddr) -> Arc<Address> {
         let mut addresses = self.addresses.lock();
         if addresses.len() >= MANY_ADDRESSES && !addresses.contains_key(&ip) {
-            addresses.retain(|_, address| address.current().is_some() || Arc::strong_count(address) > 1);
+            addresses
+                .retain(|_, address| address.current().is_some() || Arc::strong_count(address) > 1);
         }
         let new = || Address {
             since: Mutex::new(Instant::now()),
             verdict: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
         };
-        addresses.entry(ip).or_insert_with(|| Arc::new(new())).clone()
+        addresses
+            .entry(ip)
+            .or_insert_with(|| Arc::new(new()))
+            .clone()
     }
 }

@@ -64,11 +64,24 @@ view! {
 }
 
 /// A selector sees only a pod's first address, so the other of a dual-stack pod takes a look at all.
-pub(super) async fn holder_of(cluster: &Cluster, ip: IpAddr, is_second_family: bool) -> anyhow::Result<Holder> {
-    let fields = if is_second_family { LIVE.to_owned() } else { format!("status.podIP={ip},{LIVE}") };
+pub(super) async fn holder_of(
+    cluster: &Cluster,
+    ip: IpAddr,
+    is_second_family: bool,
+) -> anyhow::Result<Holder> {
+    let fields = if is_second_family {
+        LIVE.to_owned()
+    } else {
+        format!("status.podIP={ip},{LIVE}")
+    };
     let mut holder = Holder::Nobody;
     each_pod(cluster, fields, |pod| {
-        if !pod.status.pod_ips.iter().any(|own| own.ip.parse() == Ok(ip)) {
+        if !pod
+            .status
+            .pod_ips
+            .iter()
+            .any(|own| own.ip.parse() == Ok(ip))
+        {
             return;
         }
         // A pod on the host's network has its node's address, which an API server may call from too.
@@ -85,10 +98,15 @@ pub(super) async fn holder_of(cluster: &Cluster, ip: IpAddr, is_second_family: b
 /// Whether some tenant's pod is on a node, and has yet to show an address.
 pub(super) async fn any_is_starting(cluster: &Cluster) -> anyhow::Result<bool> {
     let mut is_starting = false;
-    each_pod(cluster, format!("status.podIP=,spec.nodeName!=,{LIVE}"), |pod| {
-        let is_tenants = !cluster.settings.is_exempt(&pod.metadata.namespace) && !pod.spec.host_network;
-        is_starting |= is_tenants && !pod.spec.node_name.is_empty();
-    })
+    each_pod(
+        cluster,
+        format!("status.podIP=,spec.nodeName!=,{LIVE}"),
+        |pod| {
+            let is_tenants =
+                !cluster.settings.is_exempt(&pod.metadata.namespace) && !pod.spec.host_network;
+            is_starting |= is_tenants && !pod.spec.node_name.is_empty();
+        },
+    )
     .await?;
     Ok(is_starting)
 }
@@ -99,22 +117,42 @@ pub(super) async fn is_api_server_endpoint(cluster: &Cluster, ip: IpAddr) -> any
         return Ok(false);
     }
     let resource = Resource::builtin(Kind::new("discovery.k8s.io", "EndpointSlice"));
-    let Some(json) = cluster.api.get(&resource, "default", "kubernetes").await? else { return Ok(false) };
+    let Some(json) = cluster.api.get(&resource, "default", "kubernetes").await? else {
+        return Ok(false);
+    };
     let slice: EndpointSlice = parse(&json, "")?;
-    Ok(slice.endpoints.iter().flat_map(|endpoint| endpoint.addresses.iter()).any(|listed| listed.parse() == Ok(ip)))
+    Ok(slice
+        .endpoints
+        .iter()
+        .flat_map(|endpoint| endpoint.addresses.iter())
+        .any(|listed| listed.parse() == Ok(ip)))
 }
 
-async fn each_pod(cluster: &Cluster, fields: String, mut each: impl FnMut(&Pod)) -> anyhow::Result<()> {
+async fn each_pod(
+    cluster: &Cluster,
+    fields: String,
+    mut each: impl FnMut(&Pod),
+) -> anyhow::Result<()> {
     let everywhere = [String::new()];
-    let scopes = if cluster.settings.profile.is_scoped() { &cluster.settings.namespaces[..] } else { &everywhere };
-    let pods = Selection { fields: Some(fields), ..Selection::all(Resource::builtin(Kind::POD)) };
+    let scopes = if cluster.settings.profile.is_scoped() {
+        &cluster.settings.namespaces[..]
+    } else {
+        &everywhere
+    };
+    let pods = Selection {
+        fields: Some(fields),
+        ..Selection::all(Resource::builtin(Kind::POD))
+    };
     let mut result = Ok(());
     for scope in scopes {
         let read = |json: &str| match parse(json, "") {
             Ok(pod) => each(&pod),
             Err(invalid) => result = Err(invalid),
         };
-        cluster.api.list_json(&pods.clone().within(scope), read).await?;
+        cluster
+            .api
+            .list_json(&pods.clone().within(scope), read)
+            .await?;
     }
     Ok(result?)
 }

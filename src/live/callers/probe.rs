@@ -48,7 +48,10 @@ impl Prober {
         };
         Self {
             config_maps: kube::Api::default_namespaced(cluster.api.client.clone()),
-            probe: ConfigMap { metadata, ..ConfigMap::default() },
+            probe: ConfigMap {
+                metadata,
+                ..ConfigMap::default()
+            },
             seen: parking_lot::Mutex::default(),
             last_round: Mutex::default(),
         }
@@ -73,10 +76,20 @@ impl Prober {
     }
 
     async fn send(&self) {
-        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-        let refusal = timeout(LOOKUP_TIMEOUT, self.config_maps.create(&dry_run, &self.probe)).await;
+        let dry_run = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
+        let refusal = timeout(
+            LOOKUP_TIMEOUT,
+            self.config_maps.create(&dry_run, &self.probe),
+        )
+        .await;
         if let Ok(Err(kube::Error::Api(status))) = refusal
-            && let Some(address) = status.message.rsplit_once(ANSWER).and_then(|(_, address)| address.parse().ok())
+            && let Some(address) = status
+                .message
+                .rsplit_once(ANSWER)
+                .and_then(|(_, address)| address.parse().ok())
         {
             self.seen.lock().insert(address, Instant::now());
         }

@@ -14,7 +14,9 @@ use serde::{Deserialize, Deserializer};
 
 use super::IdRange;
 use super::formats::{Line, SeLinuxLevel, SeLinuxName, SeccompProfile, SysctlOrPrefix, UserName};
-use super::scc::schema::{Capability, CapabilityOrAny, FixedOrAny, Id, UserNamespaceLevel, VolumeType};
+use super::scc::schema::{
+    Capability, CapabilityOrAny, FixedOrAny, Id, UserNamespaceLevel, VolumeType,
+};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Document")]
@@ -207,7 +209,10 @@ impl Spec {
         if !self.se_linux_context.r#type.is_some_and(any_or_fixed) {
             return Err("seLinuxContext.type must be MustRunAs or RunAsAny");
         }
-        if ![&self.fs_group, &self.supplemental_groups].iter().all(|groups| groups.r#type.is_none_or(any_or_fixed)) {
+        if ![&self.fs_group, &self.supplemental_groups]
+            .iter()
+            .all(|groups| groups.r#type.is_none_or(any_or_fixed))
+        {
             return Err("the type of fsGroup and supplementalGroups must be MustRunAs or RunAsAny");
         }
         Ok(())

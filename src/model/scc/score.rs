@@ -2,7 +2,13 @@
 
 use super::{Names, Spec, Strategy};
 
-const HARMLESS_VOLUMES: [&str; 5] = ["secret", "configMap", "emptyDir", "downwardAPI", "projected"];
+const HARMLESS_VOLUMES: [&str; 5] = [
+    "secret",
+    "configMap",
+    "emptyDir",
+    "downwardAPI",
+    "projected",
+];
 
 pub fn of(spec: &Spec) -> i64 {
     let points = |applies: bool, points: i64| i64::from(applies) * points;
@@ -18,7 +24,10 @@ pub fn of(spec: &Spec) -> i64 {
 fn volumes(spec: &Spec) -> i64 {
     if spec.lists_volume("hostPath") {
         200_000
-    } else if spec.volume_types().all(|name| HARMLESS_VOLUMES.contains(&name)) {
+    } else if spec
+        .volume_types()
+        .all(|name| HARMLESS_VOLUMES.contains(&name))
+    {
         0
     } else {
         100_000
@@ -37,7 +46,15 @@ fn strategy(strategy: Option<Strategy>) -> i64 {
 fn capabilities(spec: &Spec) -> i64 {
     let each = |names: &Names, points: i64| names.iter().map(|_| points).sum::<i64>();
     let (allowed, dropped) = (&spec.allowed_capabilities, &spec.required_drop_capabilities);
-    let allowed = if allowed.has("*") || allowed.has("ALL") { 4_000 } else { each(allowed, 10) };
-    let dropped = if dropped.has("ALL") { 3_000 } else { each(dropped, 50) };
+    let allowed = if allowed.has("*") || allowed.has("ALL") {
+        4_000
+    } else {
+        each(allowed, 10)
+    };
+    let dropped = if dropped.has("ALL") {
+        3_000
+    } else {
+        each(dropped, 50)
+    };
     (5_000 + each(&spec.default_add_capabilities, 300) + allowed - dropped).clamp(0, 9_999)
 }

@@ -6,11 +6,20 @@ use crate::rules::Review;
 
 /// The annotations with which a controller says that a tenant asked for the namespace: HNC,
 /// `oc new-project` and kiosk. The chart's `tenure.cel.isForTenant` has the same marks.
-pub const TENANT_ANNOTATIONS: [&str; 3] = [names::HNC_PARENT, "openshift.io/requester", "kiosk.sh/account"];
+pub const TENANT_ANNOTATIONS: [&str; 3] = [
+    names::HNC_PARENT,
+    "openshift.io/requester",
+    "kiosk.sh/account",
+];
 /// The labels that say the same: Capsule, Accurate and kiosk.
-pub const TENANT_LABELS: [&str; 3] = [names::CAPSULE_TENANT, "accurate.cybozu.com/parent", "kiosk.sh/account"];
+pub const TENANT_LABELS: [&str; 3] = [
+    names::CAPSULE_TENANT,
+    "accurate.cybozu.com/parent",
+    "kiosk.sh/account",
+];
 /// It creates projects for those who ask, and a project template need not say for whom.
-pub const PROJECT_CREATOR: &str = "system:serviceaccount:openshift-apiserver:openshift-apiserver-sa";
+pub const PROJECT_CREATOR: &str =
+    "system:serviceaccount:openshift-apiserver:openshift-apiserver-sa";
 const KUBEFLOW_PROFILE: Kind = Kind::new("kubeflow.org", "Profile");
 
 /// Labels or annotations, each with the value that it must have, if any: GKE's, AKS's and Rancher's.
@@ -29,7 +38,10 @@ pub(super) fn acts_for_tenant(review: &Review) -> Option<String> {
     // A backup keeps the marks of whoever first made the namespace.
     if is_restore_user(review) {
         None
-    } else if let Some(key) = TENANT_ANNOTATIONS.iter().find(|key| meta.annotation(key).is_some()) {
+    } else if let Some(key) = TENANT_ANNOTATIONS
+        .iter()
+        .find(|key| meta.annotation(key).is_some())
+    {
         Some(format!("the annotation {key}"))
     } else if let Some(key) = TENANT_LABELS.iter().find(|key| meta.label(key).is_some()) {
         Some(format!("the label {key}"))
@@ -46,13 +58,19 @@ pub(super) fn is_restore(review: &Review) -> bool {
 }
 
 fn is_restore_user(review: &Review) -> bool {
-    review.settings.restore_users.iter().any(|user| review.request.user.username == **user)
+    review
+        .settings
+        .restore_users
+        .iter()
+        .any(|user| review.request.user.username == **user)
 }
 
 pub(super) fn is_provider(review: &Review) -> bool {
     let meta = review.new.meta();
     let has_mark = |(key, wanted): (&str, Option<&str>)| {
-        meta.label(key).or(meta.annotation(key)).is_some_and(|value| wanted.is_none_or(|wanted| value == wanted))
+        meta.label(key)
+            .or(meta.annotation(key))
+            .is_some_and(|value| wanted.is_none_or(|wanted| value == wanted))
     };
     PROVIDER_MARKS.into_iter().any(has_mark) || review.request.user.username == EKS_ADDON_MANAGER
 }

@@ -11,20 +11,41 @@ use crate::rules::{Access, Asked, Review, catalog, ownership, tenancy};
 use crate::text::quote;
 
 pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
-    let (new, old) = (review.new.meta(), Metadata::or_empty(review.old.map(Item::meta)));
-    let is_guarded = |key: &&str| *key == names::MODE || tenant::is_source(key, &review.settings.tenancy);
+    let (new, old) = (
+        review.new.meta(),
+        Metadata::or_empty(review.old.map(Item::meta)),
+    );
+    let is_guarded =
+        |key: &&str| *key == names::MODE || tenant::is_source(key, &review.settings.tenancy);
     let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);
-    let mut labels: BTreeSet<&str> = labels.filter(|key| new.label(key) != old.label(key)).collect();
-    let is_guarded = |key: &&str| key.starts_with(names::RANGE_PREFIX) && review.settings.profile.guards_ranges();
-    let annotations = new.annotation_keys().chain(old.annotation_keys()).filter(is_guarded);
-    let mut annotations: BTreeSet<&str> =
-        annotations.filter(|key| new.annotation(key) != old.annotation(key)).collect();
+    let mut labels: BTreeSet<&str> = labels
+        .filter(|key| new.label(key) != old.label(key))
+        .collect();
+    let is_guarded = |key: &&str| {
+        key.starts_with(names::RANGE_PREFIX) && review.settings.profile.guards_ranges()
+    };
+    let annotations = new
+        .annotation_keys()
+        .chain(old.annotation_keys())
+        .filter(is_guarded);
+    let mut annotations: BTreeSet<&str> = annotations
+        .filter(|key| new.annotation(key) != old.annotation(key))
+        .collect();
 
     let is_stamped = review.old.is_none() && !review.settings.profile.is_scoped();
-    decision.findings.extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
-    decision.findings.extend(bad_range(new).filter(|_| !annotations.is_empty()));
-    if let Some(problem) = tenant::managed_values(new, &review.settings.tenancy).err().filter(|_| !labels.is_empty()) {
-        decision.findings.push(tenancy::unclear_tenant(&new.name, &problem).error_if(false));
+    decision
+        .findings
+        .extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
+    decision
+        .findings
+        .extend(bad_range(new).filter(|_| !annotations.is_empty()));
+    if let Some(problem) = tenant::managed_values(new, &review.settings.tenancy)
+        .err()
+        .filter(|_| !labels.is_empty())
+    {
+        decision
+            .findings
+            .push(tenancy::unclear_tenant(&new.name, &problem).error_if(false));
     }
     if labels.is_empty() && annotations.is_empty() {
         return Ok(());
@@ -37,17 +58,31 @@ pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
             excused::remove_capsules(review, &mut labels)?;
         }
         excused::remove_ranchers(review, &mut labels);
-        let labels = labels.into_iter().map(|key| ("label", key, label_pointer(key)));
-        let annotations = annotations.into_iter().map(|key| ("annotation", key, annotation_pointer(key)));
-        decision.findings.extend(labels.chain(annotations).map(|(sort, key, path)| {
-            let message = format!("only a cluster administrator may set, change or remove the {sort} {}", quote(key));
-            Finding::error(catalog::GUARD, path, message).help(GUARD_HELP)
-        }));
+        let labels = labels
+            .into_iter()
+            .map(|key| ("label", key, label_pointer(key)));
+        let annotations = annotations
+            .into_iter()
+            .map(|key| ("annotation", key, annotation_pointer(key)));
+        decision
+            .findings
+            .extend(labels.chain(annotations).map(|(sort, key, path)| {
+                let message = format!(
+                    "only a cluster administrator may set, change or remove the {sort} {}",
+                    quote(key)
+                );
+                Finding::error(catalog::GUARD, path, message).help(GUARD_HELP)
+            }));
     }
 
     // An administrator's own range is respected, even where it is shared.
-    let held = review.old.map(|old| ownership::range_claims(review.settings, old)).unwrap_or_default();
-    let added = ownership::range_claims(review.settings, review.new).into_iter().filter(|claim| !held.contains(claim));
+    let held = review
+        .old
+        .map(|old| ownership::range_claims(review.settings, old))
+        .unwrap_or_default();
+    let added = ownership::range_claims(review.settings, review.new)
+        .into_iter()
+        .filter(|claim| !held.contains(claim));
     let path: Arc<str> = annotation_pointer(names::UID_RANGE).into();
     decision.claims.extend(added.map(|claim| NewClaim {
         claim,
@@ -62,16 +97,26 @@ pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
 /// In a scoped install, `/validate` hears only from those without the permission.
 pub(super) fn advise_scoped(review: &Review, decision: &mut Decision) -> Asked<()> {
     let new = review.new.meta();
-    let is_changed = review.old.is_none_or(|old| old.meta().label(names::MODE) != new.label(names::MODE));
+    let is_changed = review
+        .old
+        .is_none_or(|old| old.meta().label(names::MODE) != new.label(names::MODE));
     decision.findings.extend(bad_mode(new, is_changed, false));
-    if new.label(names::MODE).is_some() { warn_of_enforcing(review, decision) } else { Ok(()) }
+    if new.label(names::MODE).is_some() {
+        warn_of_enforcing(review, decision)
+    } else {
+        Ok(())
+    }
 }
 
 fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
     let namespace = Namespace::new(review.new.meta(), review.facts);
-    let was_enforced = review.old.is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
+    let was_enforced = review
+        .old
+        .is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
     if namespace.mode == Mode::Enforce && !was_enforced && decision.is_allowed() {
-        decision.findings.extend(review.lookups.survey(&Arc::new(namespace))?);
+        decision
+            .findings
+            .extend(review.lookups.survey(&Arc::new(namespace))?);
     }
     Ok(())
 }
@@ -80,9 +125,11 @@ fn bad_range(namespace: &Metadata) -> Option<Finding> {
     let path = "/metadata/annotations";
     match Ranges::read(namespace, None) {
         Err(problem) => Some(Finding::error(catalog::RANGE, path, problem)),
-        Ok(ranges) if ranges.holds_root() => {
-            Some(Finding::warning(catalog::RANGE, path, "the range holds 0, which no pod gets or may use through it"))
-        }
+        Ok(ranges) if ranges.holds_root() => Some(Finding::warning(
+            catalog::RANGE,
+            path,
+            "the range holds 0, which no pod gets or may use through it",
+        )),
         Ok(_) => None,
     }
 }
@@ -95,11 +142,18 @@ fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option
         }
         _ => return None,
     };
-    Some(Finding::error(catalog::MODE, label_pointer(names::MODE), message).help("set it to enforce, warn or off"))
+    Some(
+        Finding::error(catalog::MODE, label_pointer(names::MODE), message)
+            .help("set it to enforce, warn or off"),
+    )
 }
 
 /// Our own stamp arrives under the creator's name, so exactly that much needs no permission.
-fn excuse_stamp(review: &Review, labels: &mut BTreeSet<&str>, annotations: &mut BTreeSet<&str>) -> Asked<()> {
+fn excuse_stamp(
+    review: &Review,
+    labels: &mut BTreeSet<&str>,
+    annotations: &mut BTreeSet<&str>,
+) -> Asked<()> {
     let new = review.new.meta();
     let is_enforced = new.label(names::MODE) == Some(Mode::Enforce.as_str());
     if stamp::is_mode_ours(review)? {

@@ -12,8 +12,7 @@ use crate::model::{Decision, Phase};
 use crate::object::Kind;
 use crate::settings::Resource;
 
-const GUARD_HELP: &str =
-    "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
+const GUARD_HELP: &str = "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
 
 pub fn apply(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     // By `metadata.name` alone: with `generateName`, the name label can be forged.
@@ -36,7 +35,10 @@ pub fn apply(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
         return Ok(());
     }
     if is_new && exists_already(review)? {
-        decision.findings.push(catalog::already_exists(&Resource::builtin(Kind::NAMESPACE), &review.new.meta().name));
+        decision.findings.push(catalog::already_exists(
+            &Resource::builtin(Kind::NAMESPACE),
+            &review.new.meta().name,
+        ));
         return Ok(());
     }
     if is_new && review.phase == Phase::Validate {
@@ -53,7 +55,9 @@ pub fn apply(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
 /// Tools create a namespace in case it is missing, again and again. That must reserve no block,
 /// and they must hear what they expect.
 fn exists_already(review: &Review) -> Asked<bool> {
-    if !review.settings.profile.is_live() || review.facts.namespace(&review.new.meta().name).is_none() {
+    if !review.settings.profile.is_live()
+        || review.facts.namespace(&review.new.meta().name).is_none()
+    {
         return Ok(false);
     }
     Ok(review.lookups.object(&review.new.reference())?.is_some())

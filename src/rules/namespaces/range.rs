@@ -10,8 +10,14 @@ pub(super) const ANNOTATIONS: [&str; 3] = [names::UID_RANGE, names::GROUP_RANGE,
 
 /// The block whose IDs and level are exactly what the annotations say.
 pub(super) fn written_block(meta: &Metadata) -> Option<Block> {
-    let block = Block::containing(meta.annotation(names::UID_RANGE)?.parse::<IdRange>().ok()?.min)?;
-    let is_exact = meta.annotation(names::LEVEL).is_some() && Ranges::read(meta, None).ok()? == block.ranges();
+    let block = Block::containing(
+        meta.annotation(names::UID_RANGE)?
+            .parse::<IdRange>()
+            .ok()?
+            .min,
+    )?;
+    let is_exact =
+        meta.annotation(names::LEVEL).is_some() && Ranges::read(meta, None).ok()? == block.ranges();
     is_exact.then_some(block)
 }
 
@@ -28,14 +34,22 @@ pub(super) fn assign(
         block = free_block(review, is_for_tenant)?;
         if block.is_none() {
             let path = annotation_pointer(names::UID_RANGE);
-            decision.findings.push(Finding::error(catalog::RANGE, path, "no block of UIDs is free"));
+            decision.findings.push(Finding::error(
+                catalog::RANGE,
+                path,
+                "no block of UIDs is free",
+            ));
             return Ok(());
         }
     }
     let assigned = block.map(|block| block.uids().annotation());
     let values = [
         (names::UID_RANGE, uids, assigned.clone()),
-        (names::GROUP_RANGE, groups, uids.map(str::to_owned).or(assigned)),
+        (
+            names::GROUP_RANGE,
+            groups,
+            uids.map(str::to_owned).or(assigned),
+        ),
         (names::LEVEL, level, block.map(Block::level)),
     ];
     for (key, written, value) in values {
@@ -48,24 +62,39 @@ pub(super) fn assign(
 
 /// A free block may be that of a deleted namespace, whose volumes are still there. So a tenant's new
 /// namespace may come with a block only if we wrote it, and another webhook had us called again.
-pub(super) fn refuse_if_chosen(review: &Review, block: Block, decision: &mut Decision) -> Asked<()> {
+pub(super) fn refuse_if_chosen(
+    review: &Review,
+    block: Block,
+    decision: &mut Decision,
+) -> Asked<()> {
     // Nothing ties two calls for a namespace with no name yet, so it just gets another block.
     if review.new.meta().name.is_empty() {
         return assign(review, [None; 3], true, decision);
     }
     let namespace = review.new.reference();
     let is_ours = if is_stored(review) {
-        review.lookups.was_offered(&Claim::on_block(block, &namespace))?
+        review
+            .lookups
+            .was_offered(&Claim::on_block(block, &namespace))?
     } else {
         free_block(review, true)? == Some(block)
     };
     if !is_ours {
         let path = annotation_pointer(names::UID_RANGE);
         let claim = Claim::on_block(block, &namespace);
-        let wanted = NewClaim { claim, path: path.as_str().into(), is_recorded: false, denies: true };
-        decision.findings.extend(conflict_findings(&review.facts.owners.conflicts([&wanted])));
+        let wanted = NewClaim {
+            claim,
+            path: path.as_str().into(),
+            is_recorded: false,
+            denies: true,
+        };
+        decision
+            .findings
+            .extend(conflict_findings(&review.facts.owners.conflicts([&wanted])));
         let message = "only a cluster administrator may choose a namespace's block of IDs";
-        decision.findings.push(Finding::error(catalog::GUARD, path, message).help(GUARD_HELP));
+        decision
+            .findings
+            .push(Finding::error(catalog::GUARD, path, message).help(GUARD_HELP));
     }
     Ok(())
 }
@@ -75,9 +104,19 @@ pub(super) fn refuse_if_chosen(review: &Review, block: Block, decision: &mut Dec
 fn free_block(review: &Review, is_for_tenant: bool) -> Asked<Option<Block>> {
     let request_id = &review.request.uid;
     // With `generateName` there is no name yet, and the request stands in for it.
-    let name = if review.new.meta().name.is_empty() { request_id } else { &review.new.meta().name };
-    let start = Block::for_name(if is_for_tenant && is_stored(review) { request_id } else { name });
-    review.lookups.free_block(start, &ObjectRef::new(Kind::NAMESPACE, "", name))
+    let name = if review.new.meta().name.is_empty() {
+        request_id
+    } else {
+        &review.new.meta().name
+    };
+    let start = Block::for_name(if is_for_tenant && is_stored(review) {
+        request_id
+    } else {
+        name
+    });
+    review
+        .lookups
+        .free_block(start, &ObjectRef::new(Kind::NAMESPACE, "", name))
 }
 
 pub(super) fn is_stored(review: &Review) -> bool {

@@ -21,7 +21,9 @@ fn stamp_new(review: &Review, decision: &mut Decision) -> Asked<()> {
     let written = meta.label(names::MODE);
     let mode = match written {
         // A restored namespace's volumes belong to its old IDs, and a provider's pods are not ours to change.
-        None if !is_for_tenant && (creator::is_restore(review) || creator::is_provider(review)) => Mode::Warn.as_str(),
+        None if !is_for_tenant && (creator::is_restore(review) || creator::is_provider(review)) => {
+            Mode::Warn.as_str()
+        }
         Some(written) if is_permitted || meta.annotation(names::STAMPED_MODE).is_none() => written,
         _ => review.settings.new_namespaces.as_str(),
     };
@@ -37,10 +39,19 @@ fn stamp_new(review: &Review, decision: &mut Decision) -> Asked<()> {
     match range::written_block(meta) {
         Some(block) if !is_permitted => range::refuse_if_chosen(review, block, decision),
         // Filling in the rest would make a part that the creator chose look like our own stamp.
-        _ if !is_permitted && range::ANNOTATIONS.iter().any(|key| meta.annotation(key).is_some()) => Ok(()),
-        _ if is_enforced(Some(mode)) => {
-            range::assign(review, range::ANNOTATIONS.map(|key| meta.annotation(key)), is_for_tenant, decision)
+        _ if !is_permitted
+            && range::ANNOTATIONS
+                .iter()
+                .any(|key| meta.annotation(key).is_some()) =>
+        {
+            Ok(())
         }
+        _ if is_enforced(Some(mode)) => range::assign(
+            review,
+            range::ANNOTATIONS.map(|key| meta.annotation(key)),
+            is_for_tenant,
+            decision,
+        ),
         _ => Ok(()),
     }
 }
@@ -51,7 +62,9 @@ fn vouch_for_mode(review: &Review, mode: &str, decision: &mut Decision) -> Asked
     let written = review.new.meta().annotation(names::STAMPED_MODE);
     if mode != review.settings.new_namespaces.as_str() || is_enforced(Some(mode)) {
         if written.is_some() {
-            decision.patch.remove(annotation_pointer(names::STAMPED_MODE));
+            decision
+                .patch
+                .remove(annotation_pointer(names::STAMPED_MODE));
         }
         return Ok(());
     }
@@ -67,7 +80,9 @@ fn vouch_for_mode(review: &Review, mode: &str, decision: &mut Decision) -> Asked
 /// Whether some replica gave the new namespace the mode that it has.
 pub(super) fn is_mode_ours(review: &Review) -> Asked<bool> {
     let meta = review.new.meta();
-    let Some(mode) = meta.label(names::MODE) else { return Ok(false) };
+    let Some(mode) = meta.label(names::MODE) else {
+        return Ok(false);
+    };
     if is_enforced(Some(mode)) || mode == review.settings.new_namespaces.as_str() {
         return Ok(true);
     }
@@ -80,17 +95,33 @@ pub(super) fn is_mode_ours(review: &Review) -> Asked<bool> {
 /// A generated name isn't known yet when the namespace is mutated, so its prefix stands in.
 fn mode_claim(review: &Review, mode: &str) -> Claim {
     let meta = review.new.meta();
-    let name = if meta.generate_name.is_empty() { &meta.name } else { &meta.generate_name };
+    let name = if meta.generate_name.is_empty() {
+        &meta.name
+    } else {
+        &meta.generate_name
+    };
     let namespace = ObjectRef::new(Kind::NAMESPACE, "", name);
-    Claim::by_object(MODE_RULE, &format!("{}={mode}", namespace.name()), &namespace)
+    Claim::by_object(
+        MODE_RULE,
+        &format!("{}={mode}", namespace.name()),
+        &namespace,
+    )
 }
 
 fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
     let new = review.new.meta();
     if let (None, Some(kept)) = (new.label(names::MODE), old.label(names::MODE)) {
         decision.patch.set_label(names::MODE, kept);
-        let message = format!("the label {} stays {}: it can be changed, but not removed", names::MODE, quote(kept));
-        decision.findings.push(Finding::warning(catalog::MODE, label_pointer(names::MODE), message));
+        let message = format!(
+            "the label {} stays {}: it can be changed, but not removed",
+            names::MODE,
+            quote(kept)
+        );
+        decision.findings.push(Finding::warning(
+            catalog::MODE,
+            label_pointer(names::MODE),
+            message,
+        ));
     }
     if !review.settings.profile.guards_ranges() {
         return Ok(());
@@ -100,7 +131,8 @@ fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
             decision.patch.set_annotation(key, value);
         }
     }
-    let becomes_enforced = is_enforced(new.label(names::MODE)) && !is_enforced(old.label(names::MODE));
+    let becomes_enforced =
+        is_enforced(new.label(names::MODE)) && !is_enforced(old.label(names::MODE));
     if becomes_enforced && review.settings.profile.assigns_ranges() {
         let written = range::ANNOTATIONS.map(|key| new.annotation(key).or(old.annotation(key)));
         range::assign(review, written, false, decision)?;

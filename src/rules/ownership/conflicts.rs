@@ -39,7 +39,10 @@ pub fn conflict_findings(conflicts: &[Conflict]) -> Vec<Finding> {
     let mut groups: BTreeMap<_, Vec<&Conflict>> = BTreeMap::new();
     for conflict in conflicts {
         let Conflict { wanted, rival, .. } = conflict;
-        groups.entry((&rival.rule, &rival.holder, wanted.denies)).or_default().push(conflict);
+        groups
+            .entry((&rival.rule, &rival.holder, wanted.denies))
+            .or_default()
+            .push(conflict);
     }
     groups.values().filter_map(|group| finding(group)).collect()
 }
@@ -56,9 +59,15 @@ fn finding(group: &[&Conflict]) -> Option<Finding> {
     };
     let mut keys: Vec<String> = group.iter().map(at_stake).collect();
     keys.dedup();
-    let (verb, holder) = (if keys.len() == 1 { "is" } else { "are" }, describe_holder(rival));
+    let (verb, holder) = (
+        if keys.len() == 1 { "is" } else { "are" },
+        describe_holder(rival),
+    );
     let keys = list(keys);
-    let retry_in = group.iter().map(|conflict| conflict.retry_in).collect::<Option<Vec<_>>>();
+    let retry_in = group
+        .iter()
+        .map(|conflict| conflict.retry_in)
+        .collect::<Option<Vec<_>>>();
     let (message, help) = match retry_in.and_then(|waits| waits.into_iter().max()) {
         Some(wait) => (
             format!("{keys} {verb} reserved for {holder}, whose write may still be in flight"),
@@ -69,5 +78,9 @@ fn finding(group: &[&Conflict]) -> Option<Finding> {
             "choose another, or have the holder give it up".to_owned(),
         ),
     };
-    Some(Finding::error(rule_id(&rival.rule), &*wanted.path, message).help(help).error_if(wanted.denies))
+    Some(
+        Finding::error(rule_id(&rival.rule), &*wanted.path, message)
+            .help(help)
+            .error_if(wanted.denies),
+    )
 }

@@ -18,25 +18,40 @@ fn pool_name(claim: Item<'_>) -> Result<Text<'_>, Invalid> {
 pub(super) fn check_pool_approval(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
     let action = review.settings.ownership.hive;
     // Files have no requester, so theirs may do anything.
-    if review.new.kind != Kind::CLUSTER_CLAIM || action == Action::Off || review.settings.profile.is_from_files() {
+    if review.new.kind != Kind::CLUSTER_CLAIM
+        || action == Action::Off
+        || review.settings.profile.is_from_files()
+    {
         return Ok(());
     }
     let name = pool_name(review.new)?;
     if name.is_empty() || review.old.map(pool_name).transpose()?.as_ref() == Some(&name) {
         return Ok(());
     }
-    let pool =
-        review.lookups.object(&ObjectRef::new(Kind::CLUSTER_POOL, review.new.namespace, &name))?.unwrap_or_default();
+    let pool = review
+        .lookups
+        .object(&ObjectRef::new(
+            Kind::CLUSTER_POOL,
+            review.new.namespace,
+            &name,
+        ))?
+        .unwrap_or_default();
     let Some(approved) = json::text(&pool, &annotation_pointer(names::CLAIMABLE_BY)) else {
         return Ok(());
     };
-    let (user, job) = (&review.request.user, review.new.meta().label(names::PROW_JOB));
-    let is_approved = approved.split(',').filter_map(|entry| entry.trim().split_once(':')).any(|entry| match entry {
-        ("user", name) => user.username == name,
-        ("group", name) => user.groups.has(name),
-        ("job", pattern) => job.is_some_and(|job| matches_glob(pattern, job)),
-        _ => false,
-    });
+    let (user, job) = (
+        &review.request.user,
+        review.new.meta().label(names::PROW_JOB),
+    );
+    let is_approved = approved
+        .split(',')
+        .filter_map(|entry| entry.trim().split_once(':'))
+        .any(|entry| match entry {
+            ("user", name) => user.username == name,
+            ("group", name) => user.groups.has(name),
+            ("job", pattern) => job.is_some_and(|job| matches_glob(pattern, job)),
+            _ => false,
+        });
     if !is_approved {
         let message = format!(
             "the pool {} accepts claims only from {}, and not from {}",
@@ -44,15 +59,22 @@ pub(super) fn check_pool_approval(review: &Review, decision: &mut Decision) -> R
             quote(approved),
             quote(&user.username)
         );
-        let help = format!("ask the pool's owner to add you to its annotation {}", names::CLAIMABLE_BY);
-        let finding = Finding::error(catalog::POOL_APPROVAL, "/spec/clusterPoolName", message).help(help);
-        decision.findings.push(finding.error_if(action == Action::Deny));
+        let help = format!(
+            "ask the pool's owner to add you to its annotation {}",
+            names::CLAIMABLE_BY
+        );
+        let finding =
+            Finding::error(catalog::POOL_APPROVAL, "/spec/clusterPoolName", message).help(help);
+        decision
+            .findings
+            .push(finding.error_if(action == Action::Deny));
     }
     Ok(())
 }
 
 fn matches_glob(pattern: &str, text: &str) -> bool {
     // Unlike `compile_matcher`, building a set reports an oversized pattern as an error.
-    let set = globset::Glob::new(pattern).and_then(|glob| globset::GlobSetBuilder::new().add(glob).build());
+    let set = globset::Glob::new(pattern)
+        .and_then(|glob| globset::GlobSetBuilder::new().add(glob).build());
     set.is_ok_and(|set| set.is_match(text))
 }

@@ -11,13 +11,25 @@ use crate::settings::{OwnershipRule, Settings, Source};
 
 pub(super) fn add_new_claims(review: &Review, decision: &mut Decision) -> Result<(), Invalid> {
     // A stored object that is past a limit can still be mended.
-    let held = review.old.and_then(|old| claims(review.settings, old).ok()).unwrap_or_default();
+    let held = review
+        .old
+        .and_then(|old| claims(review.settings, old).ok())
+        .unwrap_or_default();
     let mut added = BTreeSet::new();
     each_claim(review.settings, review.new, |rule, key, claim| {
         if !held.contains(&claim) && added.insert(claim.clone()) {
             let is_recorded = rule.action == Action::Deny;
-            let denies = is_recorded && !rule.warn_users.iter().any(|user| review.request.user.username == **user);
-            decision.claims.push(NewClaim { claim, path: key.pointer().clone(), is_recorded, denies });
+            let denies = is_recorded
+                && !rule
+                    .warn_users
+                    .iter()
+                    .any(|user| review.request.user.username == **user);
+            decision.claims.push(NewClaim {
+                claim,
+                path: key.pointer().clone(),
+                is_recorded,
+                denies,
+            });
         }
     })?;
     Ok(())
@@ -37,22 +49,47 @@ fn each_claim(
     item: Item,
     mut found: impl FnMut(&OwnershipRule, &KeyTemplate, Claim),
 ) -> Result<(), Invalid> {
-    let applies = |source: &Source| source.namespace.as_ref().is_none_or(|only| only == item.namespace);
-    let sources: Vec<_> = settings.kinds.claims(item.kind).iter().filter(|(_, source)| applies(source)).collect();
+    let applies = |source: &Source| {
+        source
+            .namespace
+            .as_ref()
+            .is_none_or(|only| only == item.namespace)
+    };
+    let sources: Vec<_> = settings
+        .kinds
+        .claims(item.kind)
+        .iter()
+        .filter(|(_, source)| applies(source))
+        .collect();
     if sources.is_empty() {
         return Ok(());
     }
     let object = item.reference();
     let mut room = Room::default();
     for (rule, source) in sources {
-        let holder = source.holder.as_ref().map(|holder| holder.expand(item, &mut Room::default())).transpose()?;
-        let holder =
-            holder.and_then(|holders| holders.into_iter().next()).map_or_else(|| object.as_holder(), Arc::from);
+        let holder = source
+            .holder
+            .as_ref()
+            .map(|holder| holder.expand(item, &mut Room::default()))
+            .transpose()?;
+        let holder = holder
+            .and_then(|holders| holders.into_iter().next())
+            .map_or_else(|| object.as_holder(), Arc::from);
         for template in &source.keys {
             let keys = template.expand(item, &mut room)?;
-            let fold = |key: &String| if source.lowercase { key.to_lowercase() } else { key.clone() };
+            let fold = |key: &String| {
+                if source.lowercase {
+                    key.to_lowercase()
+                } else {
+                    key.clone()
+                }
+            };
             let placeholders: Vec<String> = source.except.iter().map(fold).collect();
-            for key in keys.iter().map(fold).filter(|key| !placeholders.contains(key)) {
+            for key in keys
+                .iter()
+                .map(fold)
+                .filter(|key| !placeholders.contains(key))
+            {
                 let claim = Claim {
                     rule: rule.name.clone().into(),
                     key: key.into(),
@@ -73,9 +110,16 @@ pub fn range_claims(settings: &Settings, item: Item) -> Vec<Claim> {
         return Vec::new();
     }
     // An enforced namespace with no range of its own runs under the block that stands in.
-    let has_ids =
-        meta.annotation(names::UID_RANGE).is_some() || mode_of(meta.label(names::MODE), Mode::Warn) == Mode::Enforce;
-    let blocks = has_ids.then(|| Ranges::read(meta, None).ok()).flatten().map(|ranges| ranges.blocks());
+    let has_ids = meta.annotation(names::UID_RANGE).is_some()
+        || mode_of(meta.label(names::MODE), Mode::Warn) == Mode::Enforce;
+    let blocks = has_ids
+        .then(|| Ranges::read(meta, None).ok())
+        .flatten()
+        .map(|ranges| ranges.blocks());
     let namespace = item.reference();
-    blocks.into_iter().flatten().map(|block| Claim::on_block(block, &namespace)).collect()
+    blocks
+        .into_iter()
+        .flatten()
+        .map(|block| Claim::on_block(block, &namespace))
+        .collect()
 }

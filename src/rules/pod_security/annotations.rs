@@ -29,43 +29,102 @@ pub(super) fn changes_profiles(new: &Metadata, old: &Metadata) -> bool {
 }
 
 /// Puts back the record of the pod's SCC, which a manifest may leave out or have another value for.
-pub(super) fn keep_scc(new: &Metadata, old: &Metadata, namespace: &Namespace, decision: &mut Decision) {
+pub(super) fn keep_scc(
+    new: &Metadata,
+    old: &Metadata,
+    namespace: &Namespace,
+    decision: &mut Decision,
+) {
     let written = new.annotation(names::SCC);
     match old.annotation(names::SCC) {
         stored if stored == written => return,
         Some(stored) => decision.patch.set_annotation(names::SCC, stored),
-        None if namespace.mode == Mode::Enforce => decision.patch.remove(annotation_pointer(names::SCC)),
+        None if namespace.mode == Mode::Enforce => {
+            decision.patch.remove(annotation_pointer(names::SCC))
+        }
         None => return,
     }
     if let Some(written) = written {
-        let message = format!("{}: {} is ignored, as only Tenure writes it", names::SCC, quote(written));
-        decision.findings.push(Finding::warning(catalog::POD_ANNOTATION, annotation_pointer(names::SCC), message));
+        let message = format!(
+            "{}: {} is ignored, as only Tenure writes it",
+            names::SCC,
+            quote(written)
+        );
+        decision.findings.push(Finding::warning(
+            catalog::POD_ANNOTATION,
+            annotation_pointer(names::SCC),
+            message,
+        ));
     }
 }
 
-pub(super) fn check_update(new: &Metadata, old: &Metadata, namespace: &Namespace, decision: &mut Decision) {
+pub(super) fn check_update(
+    new: &Metadata,
+    old: &Metadata,
+    namespace: &Namespace,
+    decision: &mut Decision,
+) {
     if required_scc(new) != required_scc(old) {
-        let message = format!("{} can't be changed once the pod exists", names::REQUIRED_SCC);
-        let finding = Finding::error(catalog::REQUIRED_SCC, annotation_pointer(names::REQUIRED_SCC), message);
-        decision.findings.push(finding.help("leave it as it is, or create the pod again").in_mode(namespace.mode));
+        let message = format!(
+            "{} can't be changed once the pod exists",
+            names::REQUIRED_SCC
+        );
+        let finding = Finding::error(
+            catalog::REQUIRED_SCC,
+            annotation_pointer(names::REQUIRED_SCC),
+            message,
+        );
+        decision.findings.push(
+            finding
+                .help("leave it as it is, or create the pod again")
+                .in_mode(namespace.mode),
+        );
     }
     // Leaving it out claims nothing.
-    if new.annotation(names::SCC).is_some_and(|written| Some(written) != old.annotation(names::SCC)) {
-        let message = format!("{} records the SCC that admitted the pod, and only Tenure writes it", names::SCC);
-        let finding = Finding::error(catalog::POD_ANNOTATION, annotation_pointer(names::SCC), message);
-        decision.findings.push(finding.help("leave it as it is").in_mode(namespace.mode));
+    if new
+        .annotation(names::SCC)
+        .is_some_and(|written| Some(written) != old.annotation(names::SCC))
+    {
+        let message = format!(
+            "{} records the SCC that admitted the pod, and only Tenure writes it",
+            names::SCC
+        );
+        let finding = Finding::error(
+            catalog::POD_ANNOTATION,
+            annotation_pointer(names::SCC),
+            message,
+        );
+        decision
+            .findings
+            .push(finding.help("leave it as it is").in_mode(namespace.mode));
     }
 }
 
 /// A Binding may only repeat what its pod has, as Volcano's do with all of a pod's annotations.
-pub(super) fn check_binding(review: &Review, namespace: &Namespace, decision: &mut Decision) -> Asked<()> {
+pub(super) fn check_binding(
+    review: &Review,
+    namespace: &Namespace,
+    decision: &mut Decision,
+) -> Asked<()> {
     let binding = review.new.meta();
-    let mut keys = binding.annotation_keys().filter(|key| is_security_annotation(key)).peekable();
+    let mut keys = binding
+        .annotation_keys()
+        .filter(|key| is_security_annotation(key))
+        .peekable();
     if review.phase == Phase::Mutate || keys.peek().is_none() {
         return Ok(());
     }
-    let pod = review.lookups.object(&ObjectRef::new(Kind::POD, review.new.namespace, &binding.name))?;
-    let stored = |key: &str| pod.as_ref()?.pointer("/metadata/annotations")?.get(key)?.as_str();
+    let pod = review.lookups.object(&ObjectRef::new(
+        Kind::POD,
+        review.new.namespace,
+        &binding.name,
+    ))?;
+    let stored = |key: &str| {
+        pod.as_ref()?
+            .pointer("/metadata/annotations")?
+            .get(key)?
+            .as_str()
+    };
     let mut quota = Quota::default();
     for key in keys {
         let value = binding.annotation(key).unwrap_or_default();
@@ -74,11 +133,20 @@ pub(super) fn check_binding(review: &Review, namespace: &Namespace, decision: &m
         if is_harmless || stored(key) == Some(value) {
             continue;
         }
-        decision.findings.extend(quota.word(catalog::POD_ANNOTATION, || {
-            let message = format!("a Binding may not give its pod the annotation {}: {}", quote(key), quote(value));
-            let finding = Finding::error(catalog::POD_ANNOTATION, annotation_pointer(key), message);
-            finding.help("set it when the pod is created").in_mode(namespace.mode)
-        }));
+        decision
+            .findings
+            .extend(quota.word(catalog::POD_ANNOTATION, || {
+                let message = format!(
+                    "a Binding may not give its pod the annotation {}: {}",
+                    quote(key),
+                    quote(value)
+                );
+                let finding =
+                    Finding::error(catalog::POD_ANNOTATION, annotation_pointer(key), message);
+                finding
+                    .help("set it when the pod is created")
+                    .in_mode(namespace.mode)
+            }));
     }
     Ok(())
 }

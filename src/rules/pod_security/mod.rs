@@ -42,7 +42,13 @@ pub fn apply(
                 _ if !judges_pods => {}
                 Some(old) => review_update(review, namespace, pod, old, decision)?,
                 None if review.settings.profile.is_from_files() => {
-                    evaluate(review, namespace, &pod.not_yet_created(), templates, decision)?;
+                    evaluate(
+                        review,
+                        namespace,
+                        &pod.not_yet_created(),
+                        templates,
+                        decision,
+                    )?;
                 }
                 None => evaluate(review, namespace, &pod, templates, decision)?,
             }
@@ -57,7 +63,11 @@ pub fn apply(
 }
 
 fn pod_of(item: Item<'_>) -> Result<Subject<'_>, Invalid> {
-    let spec = item.object.pod_spec.as_deref().filter(|spec| !spec.containers.is_empty());
+    let spec = item
+        .object
+        .pod_spec
+        .as_deref()
+        .filter(|spec| !spec.containers.is_empty());
     let spec = spec.ok_or_else(|| Invalid::new("/spec/containers", "a pod needs a container"))?;
     Ok(Subject::pod(item.meta(), spec))
 }
@@ -72,7 +82,11 @@ fn review_update(
     old: Item,
     decision: &mut Decision,
 ) -> Result<(), Stop> {
-    let old_spec = old.object.pod_spec.as_deref().ok_or_else(|| Invalid::new("/spec", "the old pod has no spec"))?;
+    let old_spec = old
+        .object
+        .pod_spec
+        .as_deref()
+        .ok_or_else(|| Invalid::new("/spec", "the old pod has no spec"))?;
     let stored = Subject::pod(old.meta(), old_spec);
     let changes_contexts = changes_contexts(&pod, &stored);
     if review.phase == Phase::Validate {
@@ -97,14 +111,21 @@ fn review_update(
 
 fn changes_images(new: &PodSpec, old: &PodSpec) -> bool {
     fn images<'a>(spec: &'a PodSpec) -> impl Iterator<Item = &'a str> {
-        spec.init_containers.iter().chain(spec.containers.iter()).map(|container| container.image.as_str())
+        spec.init_containers
+            .iter()
+            .chain(spec.containers.iter())
+            .map(|container| container.image.as_str())
     }
     !images(new).eq(images(old))
 }
 
 /// Whether the pod, or a container that it has already, gets another security context.
 fn changes_contexts(pod: &Subject, stored: &Subject) -> bool {
-    let mut places = stored.containers.iter().map(|(place, _)| *place).chain([Place::Pod]);
+    let mut places = stored
+        .containers
+        .iter()
+        .map(|(place, _)| *place)
+        .chain([Place::Pod]);
     places.any(|place| pod.context(place) != stored.context(place))
 }
 
@@ -122,15 +143,27 @@ fn evaluate(
     }
     if review.phase == Phase::Mutate {
         let evaluator = evaluator_for(namespace, pod, review.facts, &mut Vec::new());
-        return evaluator.map_or(Ok(()), |evaluator| mutate::repair(review, evaluator, namespace, templates, decision));
+        return evaluator.map_or(Ok(()), |evaluator| {
+            mutate::repair(review, evaluator, namespace, templates, decision)
+        });
     }
-    let mut verdict = if templates.new.is_none() && is_enforced && review.settings.profile.admits_pods() {
-        validate::check_pod(pod, namespace, review.facts, review.lookups)?
-    } else {
-        predict(pod, namespace, namespace.mode, review.facts, Some(review.lookups))?
-    };
+    let mut verdict =
+        if templates.new.is_none() && is_enforced && review.settings.profile.admits_pods() {
+            validate::check_pod(pod, namespace, review.facts, review.lookups)?
+        } else {
+            predict(
+                pod,
+                namespace,
+                namespace.mode,
+                review.facts,
+                Some(review.lookups),
+            )?
+        };
     decision.scc = verdict.scc.take().or(decision.scc.take());
-    if let Some(new) = templates.new.as_ref().filter(|_| !verdict.findings.is_empty())
+    if let Some(new) = templates
+        .new
+        .as_ref()
+        .filter(|_| !verdict.findings.is_empty())
         && let Some(old) = templates.old()
     {
         if new.json == old.json {
@@ -143,7 +176,11 @@ fn evaluate(
     }
     decision.advice = decision.advice.take().or(verdict.advice);
     let findings = verdict.findings;
-    decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
+    decision.findings.extend(
+        findings
+            .into_iter()
+            .map(|finding| finding.in_mode(namespace.mode)),
+    );
     Ok(())
 }
 
@@ -163,15 +200,24 @@ pub fn evaluator_for<'a>(
         Ok(ranges) => ranges,
         Err(problem) => {
             findings.push(
-                Finding::error(catalog::SCC_RANGE, "", format!("namespace {}: {problem}", namespace.name))
-                    .about(None, "", ""),
+                Finding::error(
+                    catalog::SCC_RANGE,
+                    "",
+                    format!("namespace {}: {problem}", namespace.name),
+                )
+                .about(None, "", ""),
             );
             return None;
         }
     };
-    let annotations = [("pod", pod.meta.annotation(names::STRIP)), ("namespace", namespace.strip.as_deref())];
+    let annotations = [
+        ("pod", pod.meta.annotation(names::STRIP)),
+        ("namespace", namespace.strip.as_deref()),
+    ];
     let mut strip = None;
-    for (holder, written) in annotations.into_iter().filter(|_| facts.settings.profile.can_strip(!pod.path.is_empty()))
+    for (holder, written) in annotations
+        .into_iter()
+        .filter(|_| facts.settings.profile.can_strip(!pod.path.is_empty()))
     {
         match written.filter(|_| strip.is_none()).map(str::parse) {
             Some(Ok(parsed)) => strip = Some(parsed),
@@ -183,7 +229,16 @@ pub fn evaluator_for<'a>(
             None => {}
         }
     }
-    let default =
-        if facts.settings.profile.can_strip(!pod.path.is_empty()) { facts.settings.strip } else { Strip::NONE };
-    Some(Evaluator::new(pod, &namespace.name, ranges, facts, strip.unwrap_or(default)))
+    let default = if facts.settings.profile.can_strip(!pod.path.is_empty()) {
+        facts.settings.strip
+    } else {
+        Strip::NONE
+    };
+    Some(Evaluator::new(
+        pod,
+        &namespace.name,
+        ranges,
+        facts,
+        strip.unwrap_or(default),
+    ))
 }

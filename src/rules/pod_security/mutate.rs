@@ -20,7 +20,9 @@ pub(super) fn repair(
 ) -> Asked<()> {
     // What a template loses is lost for good, so a grant made a moment ago must count.
     let is_template = templates.new.is_some();
-    let Some(Admission { scc, mut outcome }) = evaluator.admit_confirmed(Some(review.lookups), is_template)? else {
+    let Some(Admission { scc, mut outcome }) =
+        evaluator.admit_confirmed(Some(review.lookups), is_template)?
+    else {
         return Ok(());
     };
     let pod = evaluator.pod;
@@ -42,7 +44,9 @@ pub(super) fn repair(
 }
 
 pub(super) fn write(pod: &Subject, scc: &str, outcome: Outcome, decision: &mut Decision) {
-    decision.findings.extend(warnings::of_changes(pod, scc, &outcome, Tense::Past));
+    decision
+        .findings
+        .extend(warnings::of_changes(pod, scc, &outcome, Tense::Past));
     decision.stripped += outcome.removals.len();
     outcome.write_to(&mut decision.patch, pod);
 }
@@ -50,58 +54,102 @@ pub(super) fn write(pod: &Subject, scc: &str, outcome: Outcome, decision: &mut D
 /// The namespace's default for `fsGroupChangePolicy`, whatever the SCC, after
 /// <https://github.com/openshift/kubernetes/tree/master/openshift-kube-apiserver/admission/storage/performantsecuritypolicy>.
 /// `OnRootMismatch` spares the kubelet from re-owning every file of a large volume at each start.
-pub(super) fn change_policy(pod: &Subject, namespace: &Namespace) -> Result<Option<FieldDefault>, Finding> {
-    let Some(policy) = namespace.fs_group_change_policy.as_deref() else { return Ok(None) };
-    if pod.is_windows || pod.context(Place::Pod).is_some_and(|context| context.fs_group_change_policy.is_some()) {
+pub(super) fn change_policy(
+    pod: &Subject,
+    namespace: &Namespace,
+) -> Result<Option<FieldDefault>, Finding> {
+    let Some(policy) = namespace.fs_group_change_policy.as_deref() else {
+        return Ok(None);
+    };
+    if pod.is_windows
+        || pod
+            .context(Place::Pod)
+            .is_some_and(|context| context.fs_group_change_policy.is_some())
+    {
         return Ok(None);
     }
     if !matches!(policy, "OnRootMismatch" | "Always") {
         let (label, policy) = (names::FS_GROUP_CHANGE_POLICY, quote(policy));
-        let message = format!("the namespace's {label} is ignored: {policy} is not OnRootMismatch or Always");
+        let message =
+            format!("the namespace's {label} is ignored: {policy} is not OnRootMismatch or Always");
         return Err(Finding::warning(catalog::CHANGE_POLICY, "", message));
     }
     let (rule, field) = (catalog::CHANGE_POLICY, "fsGroupChangePolicy");
-    Ok(Some(FieldDefault { rule, place: Place::Pod, field, value: policy.into(), replaces: None }))
+    Ok(Some(FieldDefault {
+        rule,
+        place: Place::Pod,
+        field,
+        value: policy.into(),
+        replaces: None,
+    }))
 }
 
 /// An update must not start a rollout that it didn't ask for, nor change a Job's template, which is fixed.
-fn keep_stored_template(review: &Review, pod: &Subject, templates: &Templates, outcome: &mut Outcome) {
-    let Some(new) = templates.new.as_ref().filter(|_| !outcome.removals.is_empty()) else { return };
+fn keep_stored_template(
+    review: &Review,
+    pod: &Subject,
+    templates: &Templates,
+    outcome: &mut Outcome,
+) {
+    let Some(new) = templates
+        .new
+        .as_ref()
+        .filter(|_| !outcome.removals.is_empty())
+    else {
+        return;
+    };
     let Some(old) = templates.old() else { return };
-    let Some(stored) = Subject::template(&old) else { return };
+    let Some(stored) = Subject::template(&old) else {
+        return;
+    };
     let is_job = review.new.kind == Kind::JOB;
     if new.same_as(&old) {
         outcome.removals.clear();
     } else if is_job {
-        outcome.removals.retain(|removal| !has_field(&stored, removal));
+        outcome
+            .removals
+            .retain(|removal| !has_field(&stored, removal));
     }
-    let Some(group) = outcome.moved_group else { return };
-    let is_removed = outcome.removals.iter().any(|removal| removal.field == Strippable::FsGroup);
+    let Some(group) = outcome.moved_group else {
+        return;
+    };
+    let is_removed = outcome
+        .removals
+        .iter()
+        .any(|removal| removal.field == Strippable::FsGroup);
     // A template that was stored without the group gets it only with a change that rolls it out anyway.
-    let is_wanted = has_group(&stored, group) || !(is_job || is_same_once_stripped(new, &old, pod, outcome));
+    let is_wanted =
+        has_group(&stored, group) || !(is_job || is_same_once_stripped(new, &old, pod, outcome));
     if !is_removed || !is_wanted {
         outcome.moved_group = None;
     }
 }
 
 pub(super) fn has_group(pod: &Subject, group: i64) -> bool {
-    pod.context(Place::Pod).is_some_and(|context| context.supplemental_groups.contains(&group))
+    pod.context(Place::Pod)
+        .is_some_and(|context| context.supplemental_groups.contains(&group))
 }
 
 fn has_field(pod: &Subject, removal: &Removal) -> bool {
-    pod.context(removal.place).is_some_and(|context| match removal.field {
-        Strippable::FsGroup => context.fs_group.is_some(),
-        Strippable::RunAsUser => context.run_as_user.is_some(),
-        Strippable::SeLinuxOptions => context.se_linux_options.is_some(),
-    })
+    pod.context(removal.place)
+        .is_some_and(|context| match removal.field {
+            Strippable::FsGroup => context.fs_group.is_some(),
+            Strippable::RunAsUser => context.run_as_user.is_some(),
+            Strippable::SeLinuxOptions => context.se_linux_options.is_some(),
+        })
 }
 
 /// Templates that are too large to compare count as different.
 fn is_same_once_stripped(new: &Template, old: &Template, pod: &Subject, outcome: &Outcome) -> bool {
-    let (Ok(mut stripped), Ok(stored)) = (json::tree(new.json, ""), json::tree(old.json, "")) else { return false };
+    let (Ok(mut stripped), Ok(stored)) = (json::tree(new.json, ""), json::tree(old.json, ""))
+    else {
+        return false;
+    };
     for removal in &outcome.removals {
         let pointer = pod.pointer(removal.place, "securityContext");
-        let context = pointer.strip_prefix(pod.path).and_then(|pointer| stripped.pointer_mut(pointer));
+        let context = pointer
+            .strip_prefix(pod.path)
+            .and_then(|pointer| stripped.pointer_mut(pointer));
         if let Some(Value::Object(context)) = context {
             context.remove(removal.field.field());
         }

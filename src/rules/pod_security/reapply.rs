@@ -20,31 +20,63 @@ pub(super) fn repeat_changes(
     decision: &mut Decision,
 ) {
     // Without the annotation, Tenure never changed the pod.
-    let Some(name) = stored.meta.annotation(names::SCC) else { return };
-    let Some(evaluator) = evaluator_for(namespace, pod, facts, &mut Vec::new()) else { return };
+    let Some(name) = stored.meta.annotation(names::SCC) else {
+        return;
+    };
+    let Some(evaluator) = evaluator_for(namespace, pod, facts, &mut Vec::new()) else {
+        return;
+    };
     // The SCC of that day, as grants may have come or gone since.
-    let Some(scc) = facts.sccs.get(name).or_else(|| Some(evaluator.admit(evaluator.strip)?.scc)) else { return };
+    let Some(scc) = facts
+        .sccs
+        .get(name)
+        .or_else(|| Some(evaluator.admit(evaluator.strip)?.scc))
+    else {
+        return;
+    };
     let mut outcome = evaluator.explain(scc);
     strip_hidden_pod_uid(&evaluator, scc, stored, &mut outcome);
     remove_replaced_values(&mut outcome);
-    outcome.defaults.extend(mutate::change_policy(pod, namespace).ok().flatten());
-    outcome.defaults.retain_mut(|setting| take_stored_value(setting, stored));
-    outcome.moved_group = outcome.moved_group.filter(|group| mutate::has_group(stored, *group));
+    outcome
+        .defaults
+        .extend(mutate::change_policy(pod, namespace).ok().flatten());
+    outcome
+        .defaults
+        .retain_mut(|setting| take_stored_value(setting, stored));
+    outcome.moved_group = outcome
+        .moved_group
+        .filter(|group| mutate::has_group(stored, *group));
     mutate::write(pod, &scc.name, outcome, decision);
 }
 
 /// The pod's `runAsUser` is judged only if a container inherits it, and by now each has its own default.
 fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outcome: &mut Outcome) {
-    let uid_of = |pod: &Subject| pod.context(Place::Pod).and_then(|context| context.run_as_user);
-    let (Some(uid), None) = (uid_of(evaluator.pod), uid_of(stored)) else { return };
+    let uid_of = |pod: &Subject| {
+        pod.context(Place::Pod)
+            .and_then(|context| context.run_as_user)
+    };
+    let (Some(uid), None) = (uid_of(evaluator.pod), uid_of(stored)) else {
+        return;
+    };
     let field = Strippable::RunAsUser;
-    let is_stripped =
-        uid != 0 && evaluator.strip.contains(field) && checks::refuses_uid(&scc.spec, evaluator.ranges, uid);
-    let is_removed = outcome.removals.iter().any(|removal| removal.place == Place::Pod && removal.field == field);
-    let is_replaced =
-        outcome.defaults.iter().any(|setting| setting.place == Place::Pod && setting.field == field.field());
+    let is_stripped = uid != 0
+        && evaluator.strip.contains(field)
+        && checks::refuses_uid(&scc.spec, evaluator.ranges, uid);
+    let is_removed = outcome
+        .removals
+        .iter()
+        .any(|removal| removal.place == Place::Pod && removal.field == field);
+    let is_replaced = outcome
+        .defaults
+        .iter()
+        .any(|setting| setting.place == Place::Pod && setting.field == field.field());
     if is_stripped && !is_removed && !is_replaced {
-        outcome.removals.push(Removal { rule: catalog::RUN_AS_USER, place: Place::Pod, field, value: uid.to_string() });
+        outcome.removals.push(Removal {
+            rule: catalog::RUN_AS_USER,
+            place: Place::Pod,
+            field,
+            value: uid.to_string(),
+        });
     }
 }
 
@@ -52,10 +84,17 @@ fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outc
 /// its values were stripped. Removing each, before the stored value is set, is right in both cases.
 fn remove_replaced_values(outcome: &mut Outcome) {
     for setting in &mut outcome.defaults {
-        if let Some(field) = Strippable::ALL.into_iter().find(|field| field.field() == setting.field)
+        if let Some(field) = Strippable::ALL
+            .into_iter()
+            .find(|field| field.field() == setting.field)
             && let Some(value) = setting.replaces.take()
         {
-            outcome.removals.push(Removal { rule: setting.rule, place: setting.place, field, value: value.into() });
+            outcome.removals.push(Removal {
+                rule: setting.rule,
+                place: setting.place,
+                field,
+                value: value.into(),
+            });
         }
     }
 }
@@ -63,14 +102,16 @@ fn remove_replaced_values(outcome: &mut Outcome) {
 /// What comes from the namespace may have changed since, so the stored value is used.
 /// Returns false if the stored pod has none.
 fn take_stored_value(setting: &mut FieldDefault, stored: &Subject) -> bool {
-    let Some(context) = stored.context(setting.place) else { return false };
+    let Some(context) = stored.context(setting.place) else {
+        return false;
+    };
     let value = match setting.field {
         "runAsUser" => context.run_as_user.map(Value::from),
         "fsGroup" => context.fs_group.map(Value::from),
         "fsGroupChangePolicy" => context.fs_group_change_policy.as_deref().map(Value::from),
-        "supplementalGroups" => {
-            Some(&*context.supplemental_groups).filter(|groups| !groups.is_empty()).map(Value::from)
-        }
+        "supplementalGroups" => Some(&*context.supplemental_groups)
+            .filter(|groups| !groups.is_empty())
+            .map(Value::from),
         "seLinuxOptions" => context.se_linux_options.as_ref().map(|options| {
             let parts = [
                 ("user", &options.user),

@@ -24,19 +24,31 @@ pub struct Verdict {
 
 impl From<Outcome> for Verdict {
     fn from(outcome: Outcome) -> Self {
-        Self { is_truncated: outcome.is_truncated(), findings: outcome.violations, ..Self::default() }
+        Self {
+            is_truncated: outcome.is_truncated(),
+            findings: outcome.violations,
+            ..Self::default()
+        }
     }
 }
 
 /// Judges a pod that has been through `/mutate`, and so must lack no default.
-pub(super) fn check_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, lookups: &dyn Lookups) -> Asked<Verdict> {
+pub(super) fn check_pod(
+    pod: &Subject,
+    namespace: &Namespace,
+    facts: &Facts,
+    lookups: &dyn Lookups,
+) -> Asked<Verdict> {
     evaluate(pod, namespace, facts, |mut evaluator| {
         let mut scc = evaluator.admit_unchanged();
         if scc.is_none() && evaluator.confirm_grants(lookups, evaluator.strip)? {
             scc = evaluator.admit_unchanged();
         }
         if let Some(scc) = scc {
-            return Ok(Verdict { scc: Some(scc.name.clone()), ..Verdict::default() });
+            return Ok(Verdict {
+                scc: Some(scc.name.clone()),
+                ..Verdict::default()
+            });
         }
         Ok(match evaluator.admit(evaluator.strip) {
             None => refuse(&evaluator),
@@ -60,8 +72,10 @@ fn evaluate(
     decide: impl FnOnce(Evaluator) -> Asked<Verdict>,
 ) -> Asked<Verdict> {
     let mut of_namespace = Vec::new();
-    let mut verdict =
-        evaluator_for(namespace, pod, facts, &mut of_namespace).map(decide).transpose()?.unwrap_or_default();
+    let mut verdict = evaluator_for(namespace, pod, facts, &mut of_namespace)
+        .map(decide)
+        .transpose()?
+        .unwrap_or_default();
     verdict.findings.splice(..0, of_namespace);
     Ok(verdict)
 }
@@ -70,14 +84,29 @@ fn missing_defaults(pod: &Subject, scc: &str, outcome: &Outcome) -> Verdict {
     let mut quota = Quota::default();
     let missing = outcome.defaults.iter().filter_map(|setting| {
         quota.word(setting.rule, || {
-            let (place, field) = (pod.describe(setting.place), setting.field.trim_end_matches("/-"));
-            let message = format!("{place} lacks the default of {scc} for {field}: {}", setting.value);
+            let (place, field) = (
+                pod.describe(setting.place),
+                setting.field.trim_end_matches("/-"),
+            );
+            let message = format!(
+                "{place} lacks the default of {scc} for {field}: {}",
+                setting.value
+            );
             let help = "set it, or find the webhook that changed the pod after Tenure did";
-            Finding::error(setting.rule, setting.pointer(pod).trim_end_matches("/-"), message).help(help)
+            Finding::error(
+                setting.rule,
+                setting.pointer(pod).trim_end_matches("/-"),
+                message,
+            )
+            .help(help)
         })
     });
     let findings: Vec<Finding> = missing.collect();
-    Verdict { is_truncated: findings.len() < outcome.defaults.len(), findings, ..Verdict::default() }
+    Verdict {
+        is_truncated: findings.len() < outcome.defaults.len(),
+        findings,
+        ..Verdict::default()
+    }
 }
 
 /// Says what will happen to pods that don't exist yet or, outside `enforce`, what would happen under it.
@@ -92,36 +121,58 @@ pub fn predict(
     let admits_pods = facts.settings.profile.admits_pods();
     let is_enforced = mode == Mode::Enforce;
     evaluate(pod, namespace, facts, |mut evaluator| {
-        let Some(Admission { scc, outcome }) = evaluator.admit_confirmed(lookups, !admits_pods)? else {
+        let Some(Admission { scc, outcome }) = evaluator.admit_confirmed(lookups, !admits_pods)?
+        else {
             return Ok(refuse(&evaluator));
         };
         if !admits_pods && is_enforced && !outcome.removals.is_empty() {
             // Nothing strips it after this point, so OpenShift would refuse its pods.
             return Ok(evaluator.violations(scc).into());
         }
-        let tense = if is_enforced { Tense::Future } else { Tense::Conditional };
+        let tense = if is_enforced {
+            Tense::Future
+        } else {
+            Tense::Conditional
+        };
         let mut findings = warnings::of_changes(pod, &scc.name, &outcome, tense);
         if !admits_pods {
             findings.extend(warnings::unmappable_id(&evaluator, scc));
         } else if !is_enforced && !pod.is_running() {
             findings.extend(volume_owner_change(pod, &outcome));
         }
-        Ok(Verdict { scc: Some(scc.name.clone()), findings, ..Verdict::default() })
+        Ok(Verdict {
+            scc: Some(scc.name.clone()),
+            findings,
+            ..Verdict::default()
+        })
     })
 }
 
 fn refuse(evaluator: &Evaluator) -> Verdict {
     let refusal = evaluator.refusal();
-    Verdict { advice: refusal.advice, ..refusal.outcome.into() }
+    Verdict {
+        advice: refusal.advice,
+        ..refusal.outcome.into()
+    }
 }
 
 /// An old violator stays editable. Its pods are still refused, so the warning remains.
-pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, namespace: &Namespace, facts: &Facts) {
-    let Some(pod) = Subject::template(old) else { return };
+pub(super) fn excuse_old_violations(
+    findings: &mut [Finding],
+    old: &Template,
+    namespace: &Namespace,
+    facts: &Facts,
+) {
+    let Some(pod) = Subject::template(old) else {
+        return;
+    };
     let mut of_namespace = Vec::new();
     let evaluator = evaluator_for(namespace, &pod, facts, &mut of_namespace);
     // The old violations are dropped as they come, as each usable SCC may have thousands.
-    let mut new: BTreeSet<&Violation> = findings.iter().filter_map(|finding| finding.violation.as_deref()).collect();
+    let mut new: BTreeSet<&Violation> = findings
+        .iter()
+        .filter_map(|finding| finding.violation.as_deref())
+        .collect();
     let mut cross_off = |old: Finding| {
         if let Some(violation) = &old.violation {
             new.remove(&**violation);
@@ -130,20 +181,38 @@ pub(super) fn excuse_old_violations(findings: &mut [Finding], old: &Template, na
     of_namespace.into_iter().for_each(&mut cross_off);
     if let Some(evaluator) = evaluator {
         // On OpenShift nothing strips a stored template, though this update would have.
-        let for_its_pods = if facts.settings.profile.admits_pods() { evaluator.strip } else { Strip::NONE };
+        let for_its_pods = if facts.settings.profile.admits_pods() {
+            evaluator.strip
+        } else {
+            Strip::NONE
+        };
         if evaluator.admit(for_its_pods).is_none() {
-            evaluator.all_violations(for_its_pods).for_each(&mut cross_off);
+            evaluator
+                .all_violations(for_its_pods)
+                .for_each(&mut cross_off);
             if evaluator.strip != for_its_pods {
-                evaluator.all_violations(evaluator.strip).for_each(&mut cross_off);
+                evaluator
+                    .all_violations(evaluator.strip)
+                    .for_each(&mut cross_off);
             }
         }
     }
     let is_old = |finding: &Finding| {
-        finding.is_error() && finding.violation.as_deref().is_some_and(|violation| !new.contains(violation))
+        finding.is_error()
+            && finding
+                .violation
+                .as_deref()
+                .is_some_and(|violation| !new.contains(violation))
     };
     let are_old: Vec<bool> = findings.iter().map(is_old).collect();
-    for (finding, _) in findings.iter_mut().zip(are_old).filter(|(_, is_old)| *is_old) {
+    for (finding, _) in findings
+        .iter_mut()
+        .zip(are_old)
+        .filter(|(_, is_old)| *is_old)
+    {
         finding.severity = Severity::Warning;
-        finding.message.insert_str(0, "its new pods are refused, as before: ");
+        finding
+            .message
+            .insert_str(0, "its new pods are refused, as before: ");
     }
 }

@@ -26,30 +26,45 @@ impl Tense {
 }
 
 /// One warning for each value that is stripped or replaced.
-pub(super) fn of_changes(pod: &Subject, scc: &str, outcome: &Outcome, tense: Tense) -> Vec<Finding> {
+pub(super) fn of_changes(
+    pod: &Subject,
+    scc: &str,
+    outcome: &Outcome,
+    tense: Tense,
+) -> Vec<Finding> {
     let mut quota = Quota::default();
     let mut warnings = Vec::new();
     for removal in &outcome.removals {
         warnings.extend(quota.word(removal.rule, || {
-            let (field, place, fate) = (removal.field.field(), pod.describe(removal.place), tense.phrase("removed"));
+            let (field, place, fate) = (
+                removal.field.field(),
+                pod.describe(removal.place),
+                tense.phrase("removed"),
+            );
             let note = fate_of_group(pod, outcome, field);
-            let message = format!("{field}: {} on {place} {fate}, as {scc} doesn't allow it{note}", removal.value);
+            let message = format!(
+                "{field}: {} on {place} {fate}, as {scc} doesn't allow it{note}",
+                removal.value
+            );
             let warning = Finding::warning(removal.rule, removal.pointer(pod), message);
             match outcome.moved_group {
-                Some(group) if field == "fsGroup" => {
-                    warning.help(format!("move {group} to supplementalGroups in the manifest"))
-                }
+                Some(group) if field == "fsGroup" => warning.help(format!(
+                    "move {group} to supplementalGroups in the manifest"
+                )),
                 _ => warning.help("remove it from the manifest"),
             }
         }));
     }
     for setting in &outcome.defaults {
-        let Some(old) = &setting.replaces else { continue };
+        let Some(old) = &setting.replaces else {
+            continue;
+        };
         warnings.extend(quota.word(setting.rule, || {
             let (field, place) = (setting.field, pod.describe(setting.place));
             let fate = tense.phrase(&format!("replaced with {}", setting.value));
             let note = fate_of_group(pod, outcome, field);
-            let message = format!("{field}: {old} on {place} {fate}, as it came from another range{note}");
+            let message =
+                format!("{field}: {old} on {place} {fate}, as it came from another range{note}");
             Finding::warning(setting.rule, setting.pointer(pod), message)
         }));
     }
@@ -58,12 +73,19 @@ pub(super) fn of_changes(pod: &Subject, scc: &str, outcome: &Outcome, tense: Ten
 
 /// For the end of a warning about `fsGroup`: whether the pod is still in the group that its volumes may need.
 fn fate_of_group(pod: &Subject, outcome: &Outcome, field: &str) -> String {
-    let Some(context) = pod.context(Place::Pod).filter(|_| field == "fsGroup" && pod.has_persistent_volume()) else {
+    let Some(context) = pod
+        .context(Place::Pod)
+        .filter(|_| field == "fsGroup" && pod.has_persistent_volume())
+    else {
         return String::new();
     };
-    let Some(group) = context.fs_group else { return String::new() };
+    let Some(group) = context.fs_group else {
+        return String::new();
+    };
     if outcome.moved_group == Some(group) {
-        format!("; group {group} moves to supplementalGroups, so that shared volumes stay within reach")
+        format!(
+            "; group {group} moves to supplementalGroups, so that shared volumes stay within reach"
+        )
     } else if context.supplemental_groups.contains(&group) {
         format!("; group {group} stays in supplementalGroups")
     } else {
@@ -77,22 +99,51 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
         return None;
     }
     let change = |(field, unset): (&str, &str)| {
-        let setting = outcome.defaults.iter().find(|setting| setting.field == field)?;
-        let removals = || outcome.removals.iter().filter(|removal| removal.field.field() == field);
-        let removed = [setting.place, Place::Pod].into_iter().find_map(|at| removals().find(|r| r.place == at));
-        let old = setting.replaces.as_deref().or(removed.map(|removal| removal.value.as_str()));
-        Some(format!("{field} from {} to {}", old.unwrap_or(unset), setting.value))
+        let setting = outcome
+            .defaults
+            .iter()
+            .find(|setting| setting.field == field)?;
+        let removals = || {
+            outcome
+                .removals
+                .iter()
+                .filter(|removal| removal.field.field() == field)
+        };
+        let removed = [setting.place, Place::Pod]
+            .into_iter()
+            .find_map(|at| removals().find(|r| r.place == at));
+        let old = setting
+            .replaces
+            .as_deref()
+            .or(removed.map(|removal| removal.value.as_str()));
+        Some(format!(
+            "{field} from {} to {}",
+            old.unwrap_or(unset),
+            setting.value
+        ))
     };
     let fields = [("runAsUser", "the image's UID"), ("fsGroup", "none")];
     let changes: Vec<String> = fields.into_iter().filter_map(change).collect();
     if changes.is_empty() {
         return None;
     }
-    let kept =
-        outcome.moved_group.map(|group| format!(", with {group} kept in supplementalGroups")).unwrap_or_default();
-    let message = format!("it has a persistent volume, and enforce mode would change {}{kept}", changes.join(" and "));
+    let kept = outcome
+        .moved_group
+        .map(|group| format!(", with {group} kept in supplementalGroups"))
+        .unwrap_or_default();
+    let message = format!(
+        "it has a persistent volume, and enforce mode would change {}{kept}",
+        changes.join(" and ")
+    );
     let help = "give the namespace a range that holds today's IDs, or change the files' owner";
-    Some(Finding::warning(catalog::VOLUME_OWNER, pod.pointer(Place::Pod, "volumes"), message).help(help))
+    Some(
+        Finding::warning(
+            catalog::VOLUME_OWNER,
+            pod.pointer(Place::Pod, "volumes"),
+            message,
+        )
+        .help(help),
+    )
 }
 
 /// OpenShift admits a pod in a user namespace under an SCC with which it can't start.
@@ -105,5 +156,12 @@ pub(super) fn unmappable_id(evaluator: &Evaluator, scc: &Scc) -> Option<Finding>
         checks::MAX_MAPPED_ID
     );
     let help = "annotate the pod with openshift.io/required-scc: restricted-v3";
-    Some(Finding::warning(catalog::HOST_USERS, evaluator.pod.pointer(Place::Pod, "hostUsers"), message).help(help))
+    Some(
+        Finding::warning(
+            catalog::HOST_USERS,
+            evaluator.pod.pointer(Place::Pod, "hostUsers"),
+            message,
+        )
+        .help(help),
+    )
 }

@@ -18,19 +18,36 @@ struct Managed<'a> {
 
 impl Managed<'_> {
     fn expectation(self) -> String {
-        self.value
-            .map_or_else(|| "the namespace has none".to_owned(), |value| format!("the namespace's is {}", quote(value)))
+        self.value.map_or_else(
+            || "the namespace has none".to_owned(),
+            |value| format!("the namespace's is {}", quote(value)),
+        )
     }
 
     fn mismatch(self, written: Option<&str>) -> Finding {
         let written = written.map_or_else(|| "missing".to_owned(), quote);
-        let message = format!("the label {} is {written}, but {}", self.key, self.expectation());
-        Finding::error(catalog::LABEL, label_pointer(self.key), message).help("leave the label to Tenure")
+        let message = format!(
+            "the label {} is {written}, but {}",
+            self.key,
+            self.expectation()
+        );
+        Finding::error(catalog::LABEL, label_pointer(self.key), message)
+            .help("leave the label to Tenure")
     }
 }
 
-fn managed<'a>(settings: &'a Settings, values: &'a [Option<Box<str>>]) -> impl Iterator<Item = Managed<'a>> {
-    settings.tenancy.managed_labels().zip(values).map(|(key, value)| Managed { key, value: value.as_deref() })
+fn managed<'a>(
+    settings: &'a Settings,
+    values: &'a [Option<Box<str>>],
+) -> impl Iterator<Item = Managed<'a>> {
+    settings
+        .tenancy
+        .managed_labels()
+        .zip(values)
+        .map(|(key, value)| Managed {
+            key,
+            value: value.as_deref(),
+        })
 }
 
 pub fn apply_labels(review: &Review, namespace: &Namespace, decision: &mut Decision) {
@@ -43,29 +60,49 @@ pub fn apply_labels(review: &Review, namespace: &Namespace, decision: &mut Decis
     for label in managed(review.settings, values) {
         let written = review.new.meta().label(label.key);
         match review.phase {
-            Phase::Mutate if written != label.value => repair(review, namespace.mode, label, written, decision),
+            Phase::Mutate if written != label.value => {
+                repair(review, namespace.mode, label, written, decision)
+            }
             Phase::Mutate => {}
             Phase::Validate => {
-                let is_new = review.old.is_none_or(|old| old.meta().label(label.key) != written);
+                let is_new = review
+                    .old
+                    .is_none_or(|old| old.meta().label(label.key) != written);
                 // A binding's labels are added to its pod, so only those that it has matter.
                 let must_have = namespace.mode == Mode::Enforce && review.new.kind != Kind::BINDING;
                 // In a rollout, the replica that mutated the object may not copy this label yet.
-                let may_lack =
-                    label.key != names::TENANT && written.is_none() && review.request.sub_resource.is_empty();
+                let may_lack = label.key != names::TENANT
+                    && written.is_none()
+                    && review.request.sub_resource.is_empty();
                 let is_wrong = written != label.value && is_new && (written.is_some() || must_have);
                 if is_wrong {
-                    decision.findings.push(label.mismatch(written).error_if(!may_lack).in_mode(namespace.mode));
+                    decision.findings.push(
+                        label
+                            .mismatch(written)
+                            .error_if(!may_lack)
+                            .in_mode(namespace.mode),
+                    );
                 }
             }
         }
     }
 }
 
-fn repair(review: &Review, mode: Mode, label: Managed, written: Option<&str>, decision: &mut Decision) {
+fn repair(
+    review: &Review,
+    mode: Mode,
+    label: Managed,
+    written: Option<&str>,
+    decision: &mut Decision,
+) {
     let item = review.new;
     // Its controller may select on the label, and would replace the object for ever.
-    let is_selected = item.is_managed_replica_set() || (item.kind == Kind::POD && item.meta().controller().is_some());
-    if !review.request.sub_resource.is_empty() || item.kind == Kind::BINDING || (written.is_some() && is_selected) {
+    let is_selected = item.is_managed_replica_set()
+        || (item.kind == Kind::POD && item.meta().controller().is_some());
+    if !review.request.sub_resource.is_empty()
+        || item.kind == Kind::BINDING
+        || (written.is_some() && is_selected)
+    {
         return;
     }
     match label.value {
@@ -74,31 +111,73 @@ fn repair(review: &Review, mode: Mode, label: Managed, written: Option<&str>, de
         None => return,
     }
     if let Some(written) = written {
-        let fate = if label.value.is_some() { "corrected" } else { "removed" };
-        let message = format!("the label {}: {} was {fate}, as {}", label.key, quote(written), label.expectation());
-        decision.findings.push(Finding::warning(catalog::LABEL, label_pointer(label.key), message));
+        let fate = if label.value.is_some() {
+            "corrected"
+        } else {
+            "removed"
+        };
+        let message = format!(
+            "the label {}: {} was {fate}, as {}",
+            label.key,
+            quote(written),
+            label.expectation()
+        );
+        decision.findings.push(Finding::warning(
+            catalog::LABEL,
+            label_pointer(label.key),
+            message,
+        ));
     }
 }
 
-fn refuse_without_tenant(review: &Review, namespace: &Namespace, disagreement: &str, decision: &mut Decision) {
-    let changes = |key| review.old.is_none_or(|old| old.meta().label(key) != review.new.meta().label(key));
+fn refuse_without_tenant(
+    review: &Review,
+    namespace: &Namespace,
+    disagreement: &str,
+    decision: &mut Decision,
+) {
+    let changes = |key| {
+        review
+            .old
+            .is_none_or(|old| old.meta().label(key) != review.new.meta().label(key))
+    };
     if review.phase == Phase::Validate && review.settings.tenancy.managed_labels().any(changes) {
-        decision.findings.push(unclear_tenant(&namespace.name, disagreement).in_mode(namespace.mode));
+        decision
+            .findings
+            .push(unclear_tenant(&namespace.name, disagreement).in_mode(namespace.mode));
     }
 }
 
 /// Refuses the contradictions that this write adds to a workload.
-pub fn check_selector(review: &Review, namespace: &Namespace, templates: &Templates, decision: &mut Decision) {
-    for label in managed(review.settings, namespace.labels.as_deref().unwrap_or_default()) {
+pub fn check_selector(
+    review: &Review,
+    namespace: &Namespace,
+    templates: &Templates,
+    decision: &mut Decision,
+) {
+    for label in managed(
+        review.settings,
+        namespace.labels.as_deref().unwrap_or_default(),
+    ) {
         let findings = selector::new_contradictions(templates, label);
-        decision.findings.extend(findings.into_iter().map(|finding| finding.in_mode(namespace.mode)));
+        decision.findings.extend(
+            findings
+                .into_iter()
+                .map(|finding| finding.in_mode(namespace.mode)),
+        );
     }
 }
 
 /// Where a stored workload's selector or template contradicts a managed label.
-pub fn contradictions(template: &Template, namespace: &Namespace, settings: &Settings) -> Vec<Finding> {
+pub fn contradictions(
+    template: &Template,
+    namespace: &Namespace,
+    settings: &Settings,
+) -> Vec<Finding> {
     let labels = managed(settings, namespace.labels.as_deref().unwrap_or_default());
-    labels.flat_map(|label| selector::contradictions(template, label)).collect()
+    labels
+        .flat_map(|label| selector::contradictions(template, label))
+        .collect()
 }
 
 /// The managed labels of a stored object that differ from its namespace's.
@@ -106,7 +185,14 @@ pub fn drift(item: Item, namespace: &Namespace, settings: &Settings) -> Vec<Find
     let labels = managed(settings, namespace.labels.as_deref().unwrap_or_default());
     let differing = labels.filter(|label| item.meta().label(label.key) != label.value);
     let help = "recreate the object, or set the label to the namespace's";
-    differing.map(|label| label.mismatch(item.meta().label(label.key)).error_if(false).help(help)).collect()
+    differing
+        .map(|label| {
+            label
+                .mismatch(item.meta().label(label.key))
+                .error_if(false)
+                .help(help)
+        })
+        .collect()
 }
 
 pub fn unclear_tenant(namespace: &str, disagreement: &str) -> Finding {

@@ -22,7 +22,11 @@ view! {
 }
 
 pub(super) fn new_contradictions(templates: &Templates, label: Managed) -> Vec<Finding> {
-    let mut found = templates.new.as_ref().map(|new| contradictions(new, label)).unwrap_or_default();
+    let mut found = templates
+        .new
+        .as_ref()
+        .map(|new| contradictions(new, label))
+        .unwrap_or_default();
     if let Some(old) = (!found.is_empty()).then(|| templates.old()).flatten() {
         let known = contradictions(&old, label);
         found.retain(|finding| known.iter().all(|old| old.violation != finding.violation));
@@ -32,37 +36,68 @@ pub(super) fn new_contradictions(templates: &Templates, label: Managed) -> Vec<F
 
 pub(super) fn contradictions(template: &Template, label: Managed) -> Vec<Finding> {
     let finding = |path: String, value: &str, does: String| {
-        Finding::error(catalog::SELECTOR, &path, format!("{does}, but {}", label.expectation()))
-            .help("leave the label out: Tenure puts it on each pod")
-            .about(None, &path, value)
-    };
-    let in_template = template.meta().label(label.key).filter(|written| Some(*written) != label.value).map(|written| {
-        let does = format!("the pod template has the label {}: {}", label.key, quote(written));
-        finding([&*template.path, &label_pointer(label.key)].concat(), written, does)
-    });
-    let selector = template.siblings.get("selector").map(|selector| selector.get());
-    let in_selector = selector.and_then(|selector| unmet_requirement(selector, label)).map(|(value, requirement)| {
-        finding(
-            [template.parent_path(), "/selector"].concat(),
-            &value,
-            format!("the selector requires {} {requirement}", label.key),
+        Finding::error(
+            catalog::SELECTOR,
+            &path,
+            format!("{does}, but {}", label.expectation()),
         )
-    });
+        .help("leave the label out: Tenure puts it on each pod")
+        .about(None, &path, value)
+    };
+    let in_template = template
+        .meta()
+        .label(label.key)
+        .filter(|written| Some(*written) != label.value)
+        .map(|written| {
+            let does = format!(
+                "the pod template has the label {}: {}",
+                label.key,
+                quote(written)
+            );
+            finding(
+                [&*template.path, &label_pointer(label.key)].concat(),
+                written,
+                does,
+            )
+        });
+    let selector = template
+        .siblings
+        .get("selector")
+        .map(|selector| selector.get());
+    let in_selector = selector
+        .and_then(|selector| unmet_requirement(selector, label))
+        .map(|(value, requirement)| {
+            finding(
+                [template.parent_path(), "/selector"].concat(),
+                &value,
+                format!("the selector requires {} {requirement}", label.key),
+            )
+        });
     in_template.into_iter().chain(in_selector).collect()
 }
 
 /// Reads a label selector, or the plain map of a ReplicationController or DeploymentConfig.
 /// Gives the requirement as a value to compare, and in words.
 fn unmet_requirement(json: &str, label: Managed) -> Option<(String, String)> {
-    let plain = parse::<Fields>(json, "").ok()?.get(label.key).and_then(|v| serde_json::from_str::<Text>(v.get()).ok());
+    let plain = parse::<Fields>(json, "")
+        .ok()?
+        .get(label.key)
+        .and_then(|v| serde_json::from_str::<Text>(v.get()).ok());
     let selector: LabelSelector = parse(json, "").unwrap_or_default();
-    let exact = plain.as_ref().or_else(|| selector.match_labels.as_ref()?.get(label.key));
+    let exact = plain
+        .as_ref()
+        .or_else(|| selector.match_labels.as_ref()?.get(label.key));
     if let Some(exact) = exact.filter(|exact| Some(exact.as_str()) != label.value) {
         return Some((exact.to_string(), format!("to be {}", quote(exact))));
     }
-    let unmet =
-        selector.match_expressions.iter().filter(|requirement| requirement.key == label.key).find(|requirement| {
-            let is_listed = label.value.is_some_and(|value| requirement.values.has(value));
+    let unmet = selector
+        .match_expressions
+        .iter()
+        .filter(|requirement| requirement.key == label.key)
+        .find(|requirement| {
+            let is_listed = label
+                .value
+                .is_some_and(|value| requirement.values.has(value));
             match requirement.operator.as_str() {
                 "In" => !is_listed,
                 "NotIn" => is_listed,
@@ -71,7 +106,10 @@ fn unmet_requirement(json: &str, label: Managed) -> Option<(String, String)> {
             }
         })?;
     let values: Vec<&str> = unmet.values.iter().map(Text::as_str).collect();
-    let words =
-        format!("to meet {} [{}]", quote(&unmet.operator), crate::text::list(values.iter().copied().map(quote)));
+    let words = format!(
+        "to meet {} [{}]",
+        quote(&unmet.operator),
+        crate::text::list(values.iter().copied().map(quote))
+    );
     Some((format!("{} {}", &*unmet.operator, values.join(",")), words))
 }

@@ -17,7 +17,8 @@ use crate::support::json;
 
 /// A path in the directory that `run.sh` prepares, and removes afterwards.
 fn prepared(path: &str) -> PathBuf {
-    let directory = std::env::var_os("TENURE_NODE_DIR").expect("run these tests with `make test-node`");
+    let directory =
+        std::env::var_os("TENURE_NODE_DIR").expect("run these tests with `make test-node`");
     Path::new(&directory).join(path)
 }
 
@@ -28,7 +29,8 @@ pub fn shared_node() -> MutexGuard<'static, Node> {
     static NODE: OnceLock<Mutex<Node>> = OnceLock::new();
     let node = NODE.get_or_init(|| {
         let node = Node::boot();
-        let sidecars = json!([{"name": "istio-proxy", "uid": 1337}, {"name": "linkerd-proxy", "uid": 2102}]);
+        let sidecars =
+            json!([{"name": "istio-proxy", "uid": 1337}, {"name": "linkerd-proxy", "uid": 2102}]);
         node.install(Release::Current, &json!({"config": {"sidecars": sidecars}}));
         node.wait_until_tenure_is_called();
         Mutex::new(node)
@@ -44,7 +46,10 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Result<T, String>) ->
     loop {
         match poll() {
             Ok(value) => return value,
-            Err(error) => assert!(started.elapsed() < Duration::from_mins(3), "gave up waiting for {what}: {error}"),
+            Err(error) => assert!(
+                started.elapsed() < Duration::from_mins(3),
+                "gave up waiting for {what}: {error}"
+            ),
         }
         std::thread::sleep(Duration::from_millis(200));
     }
@@ -52,5 +57,9 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Result<T, String>) ->
 
 /// For [`eventually`]: succeeds if the condition holds, and otherwise reports what was seen.
 pub fn require(condition: bool, seen: impl std::fmt::Display) -> Result<(), String> {
-    if condition { Ok(()) } else { Err(seen.to_string()) }
+    if condition {
+        Ok(())
+    } else {
+        Err(seen.to_string())
+    }
 }

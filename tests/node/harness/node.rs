@@ -28,11 +28,19 @@ impl Node {
 
     /// Starts a new cluster, and waits until it can run pods.
     pub fn boot() -> Self {
-        let node = Self::start(tempfile::Builder::new().prefix("node-").tempdir_in(prepared("")).unwrap());
+        let node = Self::start(
+            tempfile::Builder::new()
+                .prefix("node-")
+                .tempdir_in(prepared(""))
+                .unwrap(),
+        );
         eventually("the node to be ready", || {
             let reply = node.api.read("/api/v1/nodes/node1");
             // A node is tainted until it is ready.
-            require(reply.is_ok() && items(&reply.body["spec"]["taints"]).is_empty(), &reply.body)
+            require(
+                reply.is_ok() && items(&reply.body["spec"]["taints"]).is_empty(),
+                &reply.body,
+            )
         });
         node.wait_for_default_account("kube-system");
         node
@@ -50,7 +58,12 @@ impl Node {
         let relay = Relay::start(power.network_pid);
         let pki = |name| fs::read_to_string(state.path().join("lib/pki").join(name)).unwrap();
         let endpoint = Endpoint::trusting(relay.port, pki("apiserver.crt").as_bytes(), "localhost");
-        Self { api: Api::new(endpoint, pki("admin.token").trim()), relay, power, state }
+        Self {
+            api: Api::new(endpoint, pki("admin.token").trim()),
+            relay,
+            power,
+            state,
+        }
     }
 
     /// Where the machine sees a path under the node's `/var/lib`.
@@ -61,7 +74,10 @@ impl Node {
     /// Runs Helm or kubectl as a cluster administrator, with no setting from the user's environment.
     pub fn run(&self, tool: &str, arguments: &[&str], input: &str) -> Output {
         let mut command = in_network_of(self.power.network_pid);
-        command.env_clear().env("HOME", self.state.path()).env("KUBECONFIG", self.var_lib("pki/admin.conf"));
+        command
+            .env_clear()
+            .env("HOME", self.state.path())
+            .env("KUBECONFIG", self.var_lib("pki/admin.conf"));
         run(command.arg(find_tool(tool).unwrap()).args(arguments), input)
     }
 
@@ -75,7 +91,11 @@ impl Node {
         let kubectl = |words: &str| {
             let arguments: Vec<&str> = words.split(' ').chain(["--request-timeout=10s"]).collect();
             let output = self.run("kubectl", &arguments, "");
-            format!("$ kubectl {words}\n{}{}", last_lines(&output.stdout, 30), output.stderr)
+            format!(
+                "$ kubectl {words}\n{}{}",
+                last_lines(&output.stdout, 30),
+                output.stderr
+            )
         };
         commands.map(kubectl).join("\n")
     }
@@ -99,18 +119,40 @@ impl Power {
 
         // The lock keeps run.sh from removing the directory before the node is down.
         let mut script = command("flock");
-        script.arg("--shared").arg(prepared("")).arg(repository("tests/node/scripts/power.sh"));
-        script.args([state, &prepared("tools"), &prepared("images"), kubelet.parent().unwrap()]);
-        script.stdin(Stdio::piped()).stdout(console.try_clone().unwrap()).stderr(console);
+        script
+            .arg("--shared")
+            .arg(prepared(""))
+            .arg(repository("tests/node/scripts/power.sh"));
+        script.args([
+            state,
+            &prepared("tools"),
+            &prepared("images"),
+            kubelet.parent().unwrap(),
+        ]);
+        script
+            .stdin(Stdio::piped())
+            .stdout(console.try_clone().unwrap())
+            .stderr(console);
         // In a group of its own, the script outlasts a Ctrl-C and cleans up.
-        let mut power = Self { script: script.process_group(0).spawn().unwrap(), logs, network_pid: 0 };
+        let mut power = Self {
+            script: script.process_group(0).spawn().unwrap(),
+            logs,
+            network_pid: 0,
+        };
 
         eventually("the node's services to start", || {
             let console = fs::read_to_string(&console_path).unwrap();
-            assert!(power.script.try_wait().unwrap().is_none(), "the node did not boot:\n{console}");
+            assert!(
+                power.script.try_wait().unwrap().is_none(),
+                "the node did not boot:\n{console}"
+            );
             require(console.contains("services started"), console)
         });
-        power.network_pid = fs::read_to_string(state.join("pid")).unwrap().trim().parse().unwrap();
+        power.network_pid = fs::read_to_string(state.join("pid"))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
         power
     }
 }
@@ -122,7 +164,11 @@ impl Drop for Power {
         if std::thread::panicking() {
             for entry in fs::read_dir(&self.logs).into_iter().flatten().flatten() {
                 if let Ok(log) = fs::read_to_string(entry.path()) {
-                    eprintln!("--- {}\n{}", entry.file_name().display(), last_lines(&log, 5));
+                    eprintln!(
+                        "--- {}\n{}",
+                        entry.file_name().display(),
+                        last_lines(&log, 5)
+                    );
                 }
             }
         }
@@ -131,5 +177,8 @@ impl Drop for Power {
 
 fn last_lines(text: &str, count: usize) -> String {
     let skipped = text.lines().count().saturating_sub(count);
-    text.lines().skip(skipped).map(|line| tenure::text::shorten(line, 400).into_owned() + "\n").collect()
+    text.lines()
+        .skip(skipped)
+        .map(|line| tenure::text::shorten(line, 400).into_owned() + "\n")
+        .collect()
 }

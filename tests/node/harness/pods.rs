@@ -15,7 +15,11 @@ pub fn shell(name: &str, script: &str) -> Value {
 
 /// A pod that runs these containers once.
 pub fn pod_of(namespace: &str, name: &str, containers: &[Value]) -> Value {
-    pod(namespace, name, json!({"containers": containers, "restartPolicy": "Never"}))
+    pod(
+        namespace,
+        name,
+        json!({"containers": containers, "restartPolicy": "Never"}),
+    )
 }
 
 /// A pod that prints its UID.
@@ -26,7 +30,10 @@ pub fn uid_pod(namespace: &str, name: &str) -> Value {
 /// The UID that a stored namespace's pods get by default.
 #[track_caller]
 pub fn first_uid(namespace: &Value) -> &str {
-    text(&namespace["metadata"]["annotations"][UID_RANGE]).split_once('/').unwrap().0
+    text(&namespace["metadata"]["annotations"][UID_RANGE])
+        .split_once('/')
+        .unwrap()
+        .0
 }
 
 impl Node {
@@ -42,7 +49,9 @@ impl Node {
     #[track_caller]
     pub fn wait_for_default_account(&self, namespace: &str) {
         eventually("the default ServiceAccount", || {
-            let reply = self.api.read(&path(&object("v1", "ServiceAccount", namespace, "default")));
+            let reply = self
+                .api
+                .read(&path(&object("v1", "ServiceAccount", namespace, "default")));
             require(reply.is_ok(), reply.message())
         });
     }
@@ -61,24 +70,49 @@ impl Node {
             let status = self.api.get(pod)["status"].take();
             match text(&status["phase"]) {
                 "Succeeded" | "Failed" => Ok(status),
-                phase => Err(format!("it is {phase}, with the warnings {}", self.warnings(pod))),
+                phase => Err(format!(
+                    "it is {phase}, with the warnings {}",
+                    self.warnings(pod)
+                )),
             }
         });
-        assert_eq!(status["phase"], "Succeeded", "{status}\n{}", self.log(pod, "app"));
+        assert_eq!(
+            status["phase"],
+            "Succeeded",
+            "{status}\n{}",
+            self.log(pod, "app")
+        );
     }
 
     /// The messages of the warning events about a pod, which say why it doesn't start.
     fn warnings(&self, pod: &Value) -> Value {
         let namespace = text(&pod["metadata"]["namespace"]);
-        let selector = format!("type=Warning,involvedObject.name={}", text(&pod["metadata"]["name"]));
-        let events = self.api.list(&format!("/api/v1/namespaces/{namespace}/events?fieldSelector={selector}"));
-        events.iter().map(|event| event["message"].clone()).collect()
+        let selector = format!(
+            "type=Warning,involvedObject.name={}",
+            text(&pod["metadata"]["name"])
+        );
+        let events = self.api.list(&format!(
+            "/api/v1/namespaces/{namespace}/events?fieldSelector={selector}"
+        ));
+        events
+            .iter()
+            .map(|event| event["message"].clone())
+            .collect()
     }
 
     /// What a container has printed so far, without the last line break.
     pub fn log(&self, pod: &Value, container: &str) -> String {
         let metadata = &pod["metadata"];
-        let arguments = ["logs", "--namespace", text(&metadata["namespace"]), text(&metadata["name"]), container];
-        self.run("kubectl", &arguments, "").stdout.trim_end().to_owned()
+        let arguments = [
+            "logs",
+            "--namespace",
+            text(&metadata["namespace"]),
+            text(&metadata["name"]),
+            container,
+        ];
+        self.run("kubectl", &arguments, "")
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 }

@@ -32,7 +32,10 @@ impl Relay {
         let thread = std::thread::spawn({
             let is_closed = is_closed.clone();
             move || {
-                let sockets = listener.incoming().flatten().take_while(|_| !is_closed.load(Ordering::SeqCst));
+                let sockets = listener
+                    .incoming()
+                    .flatten()
+                    .take_while(|_| !is_closed.load(Ordering::SeqCst));
                 let children: Vec<Child> = sockets.map(|socket| forward(socket, pid)).collect();
                 for mut child in children {
                     let _ = child.kill();
@@ -40,7 +43,11 @@ impl Relay {
                 }
             }
         });
-        Self { port, is_closed, thread: Some(thread) }
+        Self {
+            port,
+            is_closed,
+            thread: Some(thread),
+        }
     }
 }
 
@@ -49,8 +56,15 @@ fn forward(socket: TcpStream, pid: u32) -> Child {
     socket.set_nodelay(true).unwrap();
     let socket = OwnedFd::from(socket);
     let mut netcat = in_network_of(pid);
-    netcat.arg(prepared("tools/bin/busybox")).args(["nc", "127.0.0.1", "6443"]);
-    netcat.stdin(socket.try_clone().unwrap()).stdout(socket).stderr(Stdio::null()).spawn().unwrap()
+    netcat
+        .arg(prepared("tools/bin/busybox"))
+        .args(["nc", "127.0.0.1", "6443"]);
+    netcat
+        .stdin(socket.try_clone().unwrap())
+        .stdout(socket)
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap()
 }
 
 impl Drop for Relay {

@@ -19,9 +19,17 @@ impl Node {
             Release::Previous => (prepared("previous/charts/tenure"), "previous"),
             Release::Current => (repository("charts/tenure"), "current"),
         };
-        let values = merged(json!({"image": {"repository": "localhost/tenure", "tag": tag}}), values.clone());
+        let values = merged(
+            json!({"image": {"repository": "localhost/tenure", "tag": tag}}),
+            values.clone(),
+        );
         let mut arguments: Vec<&str> = words.split(' ').collect();
-        arguments.extend(["tenure", chart.to_str().unwrap(), "--namespace=tenure", "--values=-"]);
+        arguments.extend([
+            "tenure",
+            chart.to_str().unwrap(),
+            "--namespace=tenure",
+            "--values=-",
+        ]);
         self.run("helm", &arguments, &values.to_string())
     }
 
@@ -42,8 +50,14 @@ impl Node {
     pub fn wait_until_tenure_is_called(&self) {
         eventually("the API server to reach Tenure", || {
             let plain = self.api.dry().create(&namespace("probe"));
-            require(plain.body["metadata"]["labels"]["tenure.dev/mode"] == "enforce", &plain.body)?;
-            let wrong = self.api.dry().create(&merged(namespace("probe"), mode("no-such-mode")));
+            require(
+                plain.body["metadata"]["labels"]["tenure.dev/mode"] == "enforce",
+                &plain.body,
+            )?;
+            let wrong = self
+                .api
+                .dry()
+                .create(&merged(namespace("probe"), mode("no-such-mode")));
             require(wrong.message().contains("tenancy/mode"), &wrong.body)
         });
     }
@@ -51,12 +65,26 @@ impl Node {
     /// Waits until the `old` replicas are gone, and two others are ready.
     #[track_caller]
     pub fn wait_for_rollout(&self, old: &[Value]) {
-        let is_new = |pod: &Value| old.iter().all(|old| old["metadata"]["uid"] != pod["metadata"]["uid"]);
-        let is_ready = |pod: &Value| items(&pod["status"]["containerStatuses"]).iter().any(|own| own["ready"] == true);
+        let is_new = |pod: &Value| {
+            old.iter()
+                .all(|old| old["metadata"]["uid"] != pod["metadata"]["uid"])
+        };
+        let is_ready = |pod: &Value| {
+            items(&pod["status"]["containerStatuses"])
+                .iter()
+                .any(|own| own["ready"] == true)
+        };
         eventually("Tenure's rollout", || {
             let replicas = self.replicas();
-            let is_done = replicas.len() == 2 && replicas.iter().all(|pod| is_new(pod) && is_ready(pod));
-            require(is_done, replicas.iter().map(|pod| pod["status"]["containerStatuses"].clone()).collect::<Value>())
+            let is_done =
+                replicas.len() == 2 && replicas.iter().all(|pod| is_new(pod) && is_ready(pod));
+            require(
+                is_done,
+                replicas
+                    .iter()
+                    .map(|pod| pod["status"]["containerStatuses"].clone())
+                    .collect::<Value>(),
+            )
         });
     }
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 pub use config_file::scope_in;
 
 use super::conflicts::describe_key;
-use crate::model::eck::{CONFIG_POINTER, Install, OPERATOR_KINDS, OPERATOR_LABELS, OPERATOR_NAME, Operator, Scope};
+use crate::model::eck::{
+    CONFIG_POINTER, Install, OPERATOR_KINDS, OPERATOR_LABELS, OPERATOR_NAME, Operator, Scope,
+};
 use crate::model::{Action, Claim, Decision, Finding, NewClaim};
 use crate::object::{Invalid, Item, Kind, Metadata, view};
 use crate::rules::{Access, Asked, Review, Stop, catalog};
@@ -32,13 +34,20 @@ pub fn operator(item: Item) -> Result<Option<Operator>, Invalid> {
     if !OPERATOR_KINDS.contains(&item.kind) {
         return Ok(None);
     }
-    let has_label = |meta: &Metadata| OPERATOR_LABELS.iter().any(|label| meta.label(label) == Some(OPERATOR_NAME));
+    let has_label = |meta: &Metadata| {
+        OPERATOR_LABELS
+            .iter()
+            .any(|label| meta.label(label) == Some(OPERATOR_NAME))
+    };
     // Every Deployment comes by here, and a search for the word is much quicker than a parse.
     let may_have_it = |spec: &&serde_json::value::RawValue| spec.get().contains(OPERATOR_NAME);
     let mut is_operator = has_label(item.meta());
     if !is_operator && item.object.fields.get("spec").is_some_and(may_have_it) {
         let template = item.object.field::<WorkloadSpec>("spec")?.template;
-        is_operator = template.and_then(|template| template.metadata).as_ref().is_some_and(has_label);
+        is_operator = template
+            .and_then(|template| template.metadata)
+            .as_ref()
+            .is_some_and(has_label);
     }
     is_operator.then(|| scope::of_workload(item)).transpose()
 }
@@ -47,12 +56,26 @@ pub(super) fn check_scope(review: &Review, decision: &mut Decision) -> Result<()
     if review.settings.ownership.eck == Action::Off {
         return Ok(());
     }
-    let change = if review.new.kind == Kind::CONFIG_MAP { config_change(review)? } else { operator_change(review)? };
-    let Some((before, after, path)) = change else { return Ok(()) };
-    let unknown = after.scopes().find_map(|scope| if let Scope::Unknown(reason) = scope { Some(reason) } else { None });
+    let change = if review.new.kind == Kind::CONFIG_MAP {
+        config_change(review)?
+    } else {
+        operator_change(review)?
+    };
+    let Some((before, after, path)) = change else {
+        return Ok(());
+    };
+    let unknown = after.scopes().find_map(|scope| {
+        if let Scope::Unknown(reason) = scope {
+            Some(reason)
+        } else {
+            None
+        }
+    });
     if let Some(reason) = unknown {
         let message = format!("the operator's scope can't be checked for overlaps: {reason}");
-        decision.findings.push(Finding::warning(catalog::ECK_SCOPE, path, message));
+        decision
+            .findings
+            .push(Finding::warning(catalog::ECK_SCOPE, path, message));
     }
 
     let namespace = review.new.namespace;
@@ -62,10 +85,19 @@ pub(super) fn check_scope(review: &Review, decision: &mut Decision) -> Result<()
     let is_narrowed = held.iter().any(Claim::is_wildcard);
     let is_recorded = review.settings.ownership.eck == Action::Deny;
     if !is_narrowed && !added.is_empty() {
-        decision.findings.extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
+        decision
+            .findings
+            .extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
     }
     let (path, denies) = (Arc::<str>::from(path), is_recorded && !is_narrowed);
-    decision.claims.extend(added.into_iter().map(|claim| NewClaim { claim, path: path.clone(), is_recorded, denies }));
+    decision
+        .claims
+        .extend(added.into_iter().map(|claim| NewClaim {
+            claim,
+            path: path.clone(),
+            is_recorded,
+            denies,
+        }));
     Ok(())
 }
 
@@ -81,29 +113,43 @@ fn config_change(review: &Review) -> Result<Change, Stop> {
     }
     let name = review.new.meta().name.to_string();
     let mut stored = review.lookups.eck(review.new.namespace, &[])?;
-    stored.operators.retain(|_, operator| operator.config_maps().contains(&name));
+    stored
+        .operators
+        .retain(|_, operator| operator.config_maps().contains(&name));
     stored.configs.remove(&name);
     let with = |scope: Option<Scope>| {
         let mut install = stored.clone();
-        install.configs.extend(scope.map(|scope| (name.clone(), scope)));
+        install
+            .configs
+            .extend(scope.map(|scope| (name.clone(), scope)));
         install
     };
     Ok(Some((with(old), with(new), CONFIG_POINTER)))
 }
 
 fn operator_change(review: &Review) -> Result<Change, Stop> {
-    let Some(new) = operator(review.new)? else { return Ok(None) };
+    let Some(new) = operator(review.new)? else {
+        return Ok(None);
+    };
     let old = review.old.and_then(|old| operator(old).ok()).flatten();
     if old.as_ref() == Some(&new) {
         return Ok(None);
     }
-    let mounted: Vec<String> = old.iter().chain([&new]).flat_map(Operator::config_maps).cloned().collect();
+    let mounted: Vec<String> = old
+        .iter()
+        .chain([&new])
+        .flat_map(Operator::config_maps)
+        .cloned()
+        .collect();
     let mut configs = BTreeMap::new();
     if !mounted.is_empty() {
         configs = review.lookups.eck(review.new.namespace, &mounted)?.configs;
     }
     let install = |operator: Option<Operator>| Install {
-        operators: operator.map(|operator| ((review.new.reference(), ""), operator)).into_iter().collect(),
+        operators: operator
+            .map(|operator| ((review.new.reference(), ""), operator))
+            .into_iter()
+            .collect(),
         configs: configs.clone(),
     };
     Ok(Some((install(old), install(Some(new)), "/spec/template")))
@@ -114,13 +160,24 @@ fn squatting(review: &Review, added: &[Claim], path: &str) -> Asked<Option<Findi
     if review.requester_may(Access::UpdateElasticsearch(None))? {
         return Ok(None);
     }
-    let access = |claim: &Claim| Access::UpdateElasticsearch((!claim.is_wildcard()).then(|| claim.key.to_string()));
-    let answers = review.lookups.allowed(&added.iter().map(access).collect::<Vec<_>>())?;
-    let refused: Vec<String> =
-        added.iter().zip(answers).filter(|(_, may)| !may).map(|(claim, _)| describe_key(claim)).collect();
+    let access = |claim: &Claim| {
+        Access::UpdateElasticsearch((!claim.is_wildcard()).then(|| claim.key.to_string()))
+    };
+    let answers = review
+        .lookups
+        .allowed(&added.iter().map(access).collect::<Vec<_>>())?;
+    let refused: Vec<String> = added
+        .iter()
+        .zip(answers)
+        .filter(|(_, may)| !may)
+        .map(|(claim, _)| describe_key(claim))
+        .collect();
     Ok((!refused.is_empty()).then(|| {
-        let message =
-            format!("the operator would manage {}, where you may not update Elasticsearch resources", list(refused));
-        Finding::error(catalog::ECK_SCOPE, path, message).help("limit its scope to your own namespaces")
+        let message = format!(
+            "the operator would manage {}, where you may not update Elasticsearch resources",
+            list(refused)
+        );
+        Finding::error(catalog::ECK_SCOPE, path, message)
+            .help("limit its scope to your own namespaces")
     }))
 }

@@ -12,24 +12,42 @@ const MAX_CONFIG_MAPS: usize = 8;
 pub(super) fn of_workload(item: Item) -> Result<Operator, Invalid> {
     let spec = item.object.tree("spec")?;
     let containers = items(&spec, "/template/spec/containers");
-    let manager = containers.iter().find(|container| text(container, "/name") == Some("manager"));
+    let manager = containers
+        .iter()
+        .find(|container| text(container, "/name") == Some("manager"));
     let manager = manager.or(containers.first()).unwrap_or(&Value::Null);
-    let words: Vec<&str> =
-        items(manager, "/command").iter().chain(items(manager, "/args")).filter_map(Value::as_str).collect();
-    let variable = |name| items(manager, "/env").iter().rfind(|variable| text(variable, "/name") == Some(name));
+    let words: Vec<&str> = items(manager, "/command")
+        .iter()
+        .chain(items(manager, "/args"))
+        .filter_map(Value::as_str)
+        .collect();
+    let variable = |name| {
+        items(manager, "/env")
+            .iter()
+            .rfind(|variable| text(variable, "/name") == Some(name))
+    };
 
     let listed = flag_values(&words, "--namespaces");
     if !listed.is_empty() {
         return Ok(Operator::Own(Scope::listed(listed)));
     }
-    let from_variable = variable("NAMESPACE_SELECTOR").map(|variable| variable_value(variable, &spec, item.namespace));
-    let mut selectors = flag_values(&words, "--namespace-selector").into_iter().map(Some).chain(from_variable);
+    let from_variable = variable("NAMESPACE_SELECTOR")
+        .map(|variable| variable_value(variable, &spec, item.namespace));
+    let mut selectors = flag_values(&words, "--namespace-selector")
+        .into_iter()
+        .map(Some)
+        .chain(from_variable);
     if selectors.any(|selector| selector != Some("")) {
         return Ok(Operator::Own(Scope::SELECTOR));
     }
-    let from_variable = variable("NAMESPACES").map(|variable| variable_value(variable, &spec, item.namespace));
+    let from_variable =
+        variable("NAMESPACES").map(|variable| variable_value(variable, &spec, item.namespace));
     match from_variable {
-        Some(None) => return Ok(Operator::Own(Scope::Unknown("NAMESPACES comes from elsewhere"))),
+        Some(None) => {
+            return Ok(Operator::Own(Scope::Unknown(
+                "NAMESPACES comes from elsewhere",
+            )));
+        }
         // An empty variable counts as unset.
         None | Some(Some("")) => {}
         Some(Some(names)) => return Ok(Operator::Own(Scope::listed([names]))),
@@ -46,7 +64,9 @@ pub(super) fn of_workload(item: Item) -> Result<Operator, Invalid> {
     if config_maps.is_empty() && (is_under_olm || has_no_settings) {
         return Ok(Operator::Own(Scope::ALL));
     }
-    Ok(Operator::Own(Scope::Unknown("its settings are not in a ConfigMap's eck.yaml")))
+    Ok(Operator::Own(Scope::Unknown(
+        "its settings are not in a ConfigMap's eck.yaml",
+    )))
 }
 
 /// The ConfigMaps of the volume that is mounted over `file`, or of all where the mounts don't tell.
@@ -57,13 +77,21 @@ fn config_maps_holding(file: Option<&str>, manager: &Value, spec: &Value) -> Vec
         && !mounts.is_empty()
     {
         let mount_path = |mount| text(mount, "/mountPath").unwrap_or_default();
-        let above = mounts.iter().filter(|mount| std::path::Path::new(file).starts_with(mount_path(mount)));
-        let nearest = above.max_by_key(|mount| mount_path(mount).len()).and_then(|mount| text(mount, "/name"));
+        let above = mounts
+            .iter()
+            .filter(|mount| std::path::Path::new(file).starts_with(mount_path(mount)));
+        let nearest = above
+            .max_by_key(|mount| mount_path(mount).len())
+            .and_then(|mount| text(mount, "/name"));
         volumes.retain(|volume| nearest.is_some() && text(volume, "/name") == nearest);
     }
-    let sources =
-        volumes.into_iter().flat_map(|volume| std::iter::once(volume).chain(items(volume, "/projected/sources")));
-    sources.filter_map(|source| text(source, "/configMap/name")).map(str::to_owned).collect()
+    let sources = volumes
+        .into_iter()
+        .flat_map(|volume| std::iter::once(volume).chain(items(volume, "/projected/sources")));
+    sources
+        .filter_map(|source| text(source, "/configMap/name"))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Under OLM, the value comes from the pod's annotation `olm.targetNamespaces`.
@@ -75,8 +103,12 @@ fn variable_value<'a>(variable: &'a Value, spec: &'a Value, namespace: &'a str) 
     if field == "metadata.namespace" {
         return Some(namespace);
     }
-    let annotation = field.strip_prefix("metadata.annotations['")?.strip_suffix("']")?;
-    spec.pointer("/template/metadata/annotations")?.get(annotation)?.as_str()
+    let annotation = field
+        .strip_prefix("metadata.annotations['")?
+        .strip_suffix("']")?;
+    spec.pointer("/template/metadata/annotations")?
+        .get(annotation)?
+        .as_str()
 }
 
 /// Each value of `--flag=value` or `--flag value`.

@@ -21,15 +21,23 @@ fn apply(evaluation: &mut Evaluation) {
         // The API server refuses `false` beside either of these.
         let always_escalates = context.is_some_and(|context| {
             context.privileged == Some(true)
-                || context.capabilities.as_ref().is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
+                || context
+                    .capabilities
+                    .as_ref()
+                    .is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
         });
-        let preferred = evaluation.scc.default_allow_privilege_escalation.filter(|_| !always_escalates);
+        let preferred = evaluation
+            .scc
+            .default_allow_privilege_escalation
+            .filter(|_| !always_escalates);
         let value = written.or(preferred).or(is_forbidden.then_some(false));
         if let (None, Some(default)) = (written, value) {
             evaluation.set(place, "allowPrivilegeEscalation", default);
         }
         if is_forbidden && value == Some(true) {
-            evaluation.refuse(place, || forbidden("securityContext/allowPrivilegeEscalation"));
+            evaluation.refuse(place, || {
+                forbidden("securityContext/allowPrivilegeEscalation")
+            });
         }
     }
 }

@@ -19,7 +19,10 @@ pub const CHECK: Check = Check {
 
 fn apply(evaluation: &mut Evaluation) {
     for &(place, container) in &evaluation.pod.containers {
-        let written = container.security_context.as_ref().and_then(|context| context.capabilities.as_ref());
+        let written = container
+            .security_context
+            .as_ref()
+            .and_then(|context| context.capabilities.as_ref());
         fill(evaluation, place, written);
         if let Some(written) = written {
             check(evaluation, place, written);
@@ -31,14 +34,24 @@ fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities
     let adds = |name: &str| written.is_some_and(|written| written.add.has(name));
     let drops = |name: &str| written.is_some_and(|written| written.drop.has(name));
     let missing = |names: &[String], is_settled: &dyn Fn(&str) -> bool| -> Vec<Value> {
-        names.iter().filter(|name| !is_settled(name)).map(|name| name.as_str().into()).collect()
+        names
+            .iter()
+            .filter(|name| !is_settled(name))
+            .map(|name| name.as_str().into())
+            .collect()
     };
-    let add = missing(&evaluation.scc.default_add_capabilities, &|name| adds(name) || drops(name));
+    let add = missing(&evaluation.scc.default_add_capabilities, &|name| {
+        adds(name) || drops(name)
+    });
     let drop = missing(&evaluation.scc.required_drop_capabilities, &drops);
 
     let Some(written) = written else {
-        let lists = [("add", add), ("drop", drop)].into_iter().filter(|(_, names)| !names.is_empty());
-        let lists: Map<_, _> = lists.map(|(key, names)| (key.to_owned(), names.into())).collect();
+        let lists = [("add", add), ("drop", drop)]
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty());
+        let lists: Map<_, _> = lists
+            .map(|(key, names)| (key.to_owned(), names.into()))
+            .collect();
         if !lists.is_empty() {
             evaluation.set(place, "capabilities", lists);
         }
@@ -46,7 +59,12 @@ fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities
     };
     let lists = [
         (add, &written.add, "capabilities/add", "capabilities/add/-"),
-        (drop, &written.drop, "capabilities/drop", "capabilities/drop/-"),
+        (
+            drop,
+            &written.drop,
+            "capabilities/drop",
+            "capabilities/drop/-",
+        ),
     ];
     for (names, existing, whole, end) in lists {
         if !existing.is_empty() {
@@ -60,11 +78,19 @@ fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities
 }
 
 fn check(evaluation: &mut Evaluation, place: Place, written: &Capabilities) {
-    let (allowed, defaults) = (&evaluation.scc.allowed_capabilities, &evaluation.scc.default_add_capabilities);
+    let (allowed, defaults) = (
+        &evaluation.scc.allowed_capabilities,
+        &evaluation.scc.default_add_capabilities,
+    );
     if allowed.has("*") {
         return;
     }
-    for (index, name) in written.add.iter().enumerate().filter(|(_, name)| !allowed.has(name) && !defaults.has(name)) {
+    for (index, name) in written
+        .add
+        .iter()
+        .enumerate()
+        .filter(|(_, name)| !allowed.has(name) && !defaults.has(name))
+    {
         evaluation.refuse(place, || {
             Explanation::new(
                 format!("securityContext/capabilities/add/{index}"),

@@ -8,7 +8,11 @@ use crate::model::{Class, IdRange, Rule, Strippable};
 use crate::text::list;
 
 pub const FS_GROUP: Check = Check {
-    rule: &Rule { id: "scc/fsGroup", class: Class::PodSecurity, what: "An `fsGroup` outside the ranges" },
+    rule: &Rule {
+        id: "scc/fsGroup",
+        class: Class::PodSecurity,
+        what: "An `fsGroup` outside the ranges",
+    },
     apply: fs_group,
 };
 
@@ -23,23 +27,44 @@ pub const SUPPLEMENTAL_GROUPS: Check = Check {
 
 fn fs_group(evaluation: &mut Evaluation) {
     // Of the namespace's groups, only the very first may own volumes.
-    let first = evaluation.ranges.groups.first().map(|range| IdRange::only(range.min));
-    let Some(ranges) = allowed(&evaluation.scc.fs_group, first.as_slice()) else { return };
-    let Some(default) = ranges.first().map(|range| range.min) else { return };
-    let Some(group) = evaluation.pod.context(Place::Pod).and_then(|context| context.fs_group) else {
+    let first = evaluation
+        .ranges
+        .groups
+        .first()
+        .map(|range| IdRange::only(range.min));
+    let Some(ranges) = allowed(&evaluation.scc.fs_group, first.as_slice()) else {
+        return;
+    };
+    let Some(default) = ranges.first().map(|range| range.min) else {
+        return;
+    };
+    let Some(group) = evaluation
+        .pod
+        .context(Place::Pod)
+        .and_then(|context| context.fs_group)
+    else {
         return evaluation.set(Place::Pod, "fsGroup", default);
     };
     if contains(ranges, group) {
         return;
     }
-    if evaluation.old_ids().is_some_and(|old| old.has_fs_group(group)) {
+    if evaluation
+        .old_ids()
+        .is_some_and(|old| old.has_fs_group(group))
+    {
         evaluation.replace(Place::Pod, "fsGroup", &group.to_string(), default);
     } else if evaluation.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
         evaluation.set(Place::Pod, "fsGroup", default);
     } else {
         return evaluation.refuse(Place::Pod, || {
             let fix = "remove fsGroup, and an allowed group is assigned";
-            Explanation::new("securityContext/fsGroup", group, format!("sets fsGroup: {group}"), only(ranges), fix)
+            Explanation::new(
+                "securityContext/fsGroup",
+                group,
+                format!("sets fsGroup: {group}"),
+                only(ranges),
+                fix,
+            )
         });
     }
     keep_as_supplemental_group(evaluation, group);
@@ -48,25 +73,48 @@ fn fs_group(evaluation: &mut Evaluation) {
 /// The group may be how the pod reaches a share, whose files no kubelet re-owns. Root's is not kept.
 fn keep_as_supplemental_group(evaluation: &mut Evaluation, group: i64) {
     let pod = evaluation.pod;
-    let is_listed = pod.context(Place::Pod).is_some_and(|context| context.supplemental_groups.contains(&group));
-    let ranges = allowed(&evaluation.scc.supplemental_groups, &evaluation.ranges.groups);
+    let is_listed = pod
+        .context(Place::Pod)
+        .is_some_and(|context| context.supplemental_groups.contains(&group));
+    let ranges = allowed(
+        &evaluation.scc.supplemental_groups,
+        &evaluation.ranges.groups,
+    );
     let is_allowed = ranges.is_none_or(|ranges| contains(ranges, group));
-    let is_usable = evaluation.has_linux_defaults() && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
+    let is_usable = evaluation.has_linux_defaults()
+        && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
     if group > 0 && is_allowed && is_usable && !is_listed && pod.has_persistent_volume() {
         evaluation.move_group(group);
     }
 }
 
 fn supplemental_groups(evaluation: &mut Evaluation) {
-    let Some(ranges) = allowed(&evaluation.scc.supplemental_groups, &evaluation.ranges.groups) else { return };
-    let Some(default) = ranges.first().map(|range| range.min) else { return };
-    let groups: &[i64] = evaluation.pod.context(Place::Pod).map_or(&[], |context| &context.supplemental_groups);
+    let Some(ranges) = allowed(
+        &evaluation.scc.supplemental_groups,
+        &evaluation.ranges.groups,
+    ) else {
+        return;
+    };
+    let Some(default) = ranges.first().map(|range| range.min) else {
+        return;
+    };
+    let groups: &[i64] = evaluation
+        .pod
+        .context(Place::Pod)
+        .map_or(&[], |context| &context.supplemental_groups);
     if groups.is_empty() && evaluation.moved_group().is_none() {
         evaluation.set(Place::Pod, "supplementalGroups", [default]);
     }
     let mut old_groups = Vec::new();
-    for (index, &group) in groups.iter().enumerate().filter(|(_, group)| !contains(ranges, **group)) {
-        if evaluation.old_ids().is_some_and(|old| old.has_supplemental_group(group)) {
+    for (index, &group) in groups
+        .iter()
+        .enumerate()
+        .filter(|(_, group)| !contains(ranges, **group))
+    {
+        if evaluation
+            .old_ids()
+            .is_some_and(|old| old.has_supplemental_group(group))
+        {
             old_groups.push(group);
             continue;
         }
@@ -82,15 +130,30 @@ fn supplemental_groups(evaluation: &mut Evaluation) {
         });
     }
     if !old_groups.is_empty() {
-        let kept = groups.iter().copied().filter(|group| contains(ranges, *group) && *group != default);
+        let kept = groups
+            .iter()
+            .copied()
+            .filter(|group| contains(ranges, *group) && *group != default);
         let new_groups: Vec<i64> = std::iter::once(default).chain(kept).collect();
-        evaluation.replace(Place::Pod, "supplementalGroups", &list(old_groups), new_groups);
+        evaluation.replace(
+            Place::Pod,
+            "supplementalGroups",
+            &list(old_groups),
+            new_groups,
+        );
     }
 }
 
 /// `None` where any group will do. The ranges are never empty, as a namespace's groups aren't.
-pub(super) fn allowed<'a>(strategy: &'a GroupStrategy, namespace: &'a [IdRange]) -> Option<&'a [IdRange]> {
-    let ranges = if strategy.ranges.is_empty() { namespace } else { &strategy.ranges };
+pub(super) fn allowed<'a>(
+    strategy: &'a GroupStrategy,
+    namespace: &'a [IdRange],
+) -> Option<&'a [IdRange]> {
+    let ranges = if strategy.ranges.is_empty() {
+        namespace
+    } else {
+        &strategy.ranges
+    };
     (strategy.r#type == Some(Strategy::MustRunAs)).then_some(ranges)
 }
 

@@ -6,23 +6,57 @@ use crate::model::{Class, Rule};
 use crate::rules::catalog;
 
 pub const NETWORK: Check = Check {
-    rule: &Rule { id: "scc/hostNetwork", class: Class::PodSecurity, what: "A pod on the node's network" },
+    rule: &Rule {
+        id: "scc/hostNetwork",
+        class: Class::PodSecurity,
+        what: "A pod on the node's network",
+    },
     apply: |evaluation| {
-        shares(evaluation, "hostNetwork", evaluation.pod.spec.host_network, *evaluation.scc.allow_host_network)
+        shares(
+            evaluation,
+            "hostNetwork",
+            evaluation.pod.spec.host_network,
+            *evaluation.scc.allow_host_network,
+        )
     },
 };
 
 pub const PID: Check = Check {
-    rule: &Rule { id: "scc/hostPID", class: Class::PodSecurity, what: "A pod that sees the node's processes" },
-    apply: |evaluation| shares(evaluation, "hostPID", evaluation.pod.spec.host_pid, *evaluation.scc.allow_host_pid),
+    rule: &Rule {
+        id: "scc/hostPID",
+        class: Class::PodSecurity,
+        what: "A pod that sees the node's processes",
+    },
+    apply: |evaluation| {
+        shares(
+            evaluation,
+            "hostPID",
+            evaluation.pod.spec.host_pid,
+            *evaluation.scc.allow_host_pid,
+        )
+    },
 };
 
 pub const IPC: Check = Check {
-    rule: &Rule { id: "scc/hostIPC", class: Class::PodSecurity, what: "A pod that shares the node's IPC" },
-    apply: |evaluation| shares(evaluation, "hostIPC", evaluation.pod.spec.host_ipc, *evaluation.scc.allow_host_ipc),
+    rule: &Rule {
+        id: "scc/hostIPC",
+        class: Class::PodSecurity,
+        what: "A pod that shares the node's IPC",
+    },
+    apply: |evaluation| {
+        shares(
+            evaluation,
+            "hostIPC",
+            evaluation.pod.spec.host_ipc,
+            *evaluation.scc.allow_host_ipc,
+        )
+    },
 };
 
-pub const USERS: Check = Check { rule: catalog::HOST_USERS, apply: users };
+pub const USERS: Check = Check {
+    rule: catalog::HOST_USERS,
+    apply: users,
+};
 
 fn shares(evaluation: &mut Evaluation, field: &str, value: Option<bool>, is_allowed: bool) {
     if value == Some(true) && !is_allowed {

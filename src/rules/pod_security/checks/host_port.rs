@@ -4,8 +4,14 @@
 use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Rule};
 
-pub const CHECK: Check =
-    Check { rule: &Rule { id: "scc/hostPort", class: Class::PodSecurity, what: "A port opened on the node" }, apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/hostPort",
+        class: Class::PodSecurity,
+        what: "A port opened on the node",
+    },
+    apply,
+};
 
 fn apply(evaluation: &mut Evaluation) {
     if *evaluation.scc.allow_host_ports {

@@ -54,12 +54,23 @@ pub const SCC: &[Check] = &[
 ];
 
 /// What SCCs overlook and Pod Security `baseline` forbids.
-pub const BASELINE: &[Check] = &[app_armor_profile::CHECK, proc_mount::CHECK, host_process::CHECK, probe_host::CHECK];
+pub const BASELINE: &[Check] = &[
+    app_armor_profile::CHECK,
+    proc_mount::CHECK,
+    host_process::CHECK,
+    probe_host::CHECK,
+];
 
 /// The wording for a switch that is on and may not be.
 fn forbidden(field: &str) -> Explanation {
     let name = field.rsplit('/').next().unwrap_or(field);
-    Explanation::new(field, true, format!("sets {name}: true"), "allows only false", "remove it, or set it to false")
+    Explanation::new(
+        field,
+        true,
+        format!("sets {name}: true"),
+        "allows only false",
+        "remove it, or set it to false",
+    )
 }
 
 /// The wording for a list of what is allowed.

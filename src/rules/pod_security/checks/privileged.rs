@@ -4,8 +4,14 @@
 use super::{Check, Evaluation, forbidden};
 use crate::model::{Class, Rule};
 
-pub const CHECK: Check =
-    Check { rule: &Rule { id: "scc/privileged", class: Class::PodSecurity, what: "A privileged container" }, apply };
+pub const CHECK: Check = Check {
+    rule: &Rule {
+        id: "scc/privileged",
+        class: Class::PodSecurity,
+        what: "A privileged container",
+    },
+    apply,
+};
 
 fn apply(evaluation: &mut Evaluation) {
     for (place, context) in evaluation.pod.container_contexts() {

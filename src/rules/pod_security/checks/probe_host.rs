@@ -18,13 +18,25 @@ fn apply(evaluation: &mut Evaluation) {
             ("livenessProbe", container.liveness_probe.as_ref()),
             ("readinessProbe", container.readiness_probe.as_ref()),
             ("startupProbe", container.startup_probe.as_ref()),
-            ("lifecycle/postStart", lifecycle.and_then(|hooks| hooks.post_start.as_ref())),
-            ("lifecycle/preStop", lifecycle.and_then(|hooks| hooks.pre_stop.as_ref())),
+            (
+                "lifecycle/postStart",
+                lifecycle.and_then(|hooks| hooks.post_start.as_ref()),
+            ),
+            (
+                "lifecycle/preStop",
+                lifecycle.and_then(|hooks| hooks.pre_stop.as_ref()),
+            ),
         ];
         for (name, handler) in handlers {
             let Some(handler) = handler else { continue };
-            for (action, endpoint) in [("httpGet", &handler.http_get), ("tcpSocket", &handler.tcp_socket)] {
-                let Some(endpoint) = endpoint.as_ref().filter(|endpoint| !endpoint.host.is_empty()) else {
+            for (action, endpoint) in [
+                ("httpGet", &handler.http_get),
+                ("tcpSocket", &handler.tcp_socket),
+            ] {
+                let Some(endpoint) = endpoint
+                    .as_ref()
+                    .filter(|endpoint| !endpoint.host.is_empty())
+                else {
                     continue;
                 };
                 evaluation.refuse(place, || {

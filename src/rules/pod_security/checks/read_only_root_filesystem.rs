@@ -18,7 +18,11 @@ fn apply(evaluation: &mut Evaluation) {
         return;
     }
     for &(place, container) in &evaluation.pod.containers {
-        match container.security_context.as_ref().and_then(|context| context.read_only_root_filesystem) {
+        match container
+            .security_context
+            .as_ref()
+            .and_then(|context| context.read_only_root_filesystem)
+        {
             None => evaluation.set(place, "readOnlyRootFilesystem", true),
             Some(true) => {}
             Some(false) => evaluation.refuse(place, || {

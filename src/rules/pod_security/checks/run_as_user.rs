@@ -9,7 +9,10 @@ use crate::rules::catalog;
 use crate::rules::pod_security::scc::mesh;
 use crate::text::quote;
 
-pub const CHECK: Check = Check { rule: catalog::RUN_AS_USER, apply };
+pub const CHECK: Check = Check {
+    rule: catalog::RUN_AS_USER,
+    apply,
+};
 
 /// Windows' counterparts of root. Its account names ignore case.
 const WINDOWS_ADMINISTRATORS: [&str; 3] = ["ContainerAdministrator", "Administrator", "SYSTEM"];
@@ -24,7 +27,11 @@ enum Allowed {
 impl Allowed {
     fn of(scc: &Spec, ranges: &Ranges) -> Self {
         let user = &scc.run_as_user;
-        match (user.r#type, user.uid, user.uid_range_min.zip(user.uid_range_max)) {
+        match (
+            user.r#type,
+            user.uid,
+            user.uid_range_min.zip(user.uid_range_max),
+        ) {
             (Some(Strategy::RunAsAny), ..) => Self::Any,
             (Some(Strategy::MustRunAsNonRoot), ..) => Self::NonRoot,
             (Some(Strategy::MustRunAs), Some(uid), _) => Self::Range(IdRange::only(uid)),
@@ -44,7 +51,11 @@ impl Allowed {
 
 /// The range that the SCC assigns UIDs from, if it assigns any.
 pub(super) fn range(scc: &Spec, ranges: &Ranges) -> Option<IdRange> {
-    if let Allowed::Range(range) = Allowed::of(scc, ranges) { Some(range) } else { None }
+    if let Allowed::Range(range) = Allowed::of(scc, ranges) {
+        Some(range)
+    } else {
+        None
+    }
 }
 
 pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
@@ -52,7 +63,10 @@ pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
 }
 
 fn apply(evaluation: &mut Evaluation) {
-    let (pod, allowed) = (evaluation.pod, Allowed::of(evaluation.scc, evaluation.ranges));
+    let (pod, allowed) = (
+        evaluation.pod,
+        Allowed::of(evaluation.scc, evaluation.ranges),
+    );
     let pod_context = pod.context(Place::Pod);
     let written_on_pod = pod_context.and_then(|context| context.run_as_user);
     // The pod's value is judged once, and only if some container inherits it.
@@ -60,10 +74,12 @@ fn apply(evaluation: &mut Evaluation) {
     let mut has_refused_pod = false;
     for &(place, container) in &pod.containers {
         let context = container.security_context.as_deref();
-        let mut uid =
-            context.and_then(|context| context.run_as_user).and_then(|uid| check(evaluation, allowed, place, uid));
+        let mut uid = context
+            .and_then(|context| context.run_as_user)
+            .and_then(|uid| check(evaluation, allowed, place, uid));
         if uid.is_none() {
-            let judged = || written_on_pod.and_then(|uid| check(evaluation, allowed, Place::Pod, uid));
+            let judged =
+                || written_on_pod.and_then(|uid| check(evaluation, allowed, Place::Pod, uid));
             uid = *inherited.get_or_insert_with(judged);
         }
         if let (None, Allowed::Range(range)) = (uid, allowed) {
@@ -104,7 +120,9 @@ fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) 
         return Some(uid);
     }
     if let Allowed::Range(range) = allowed
-        && let Some(new_uid) = evaluation.old_ids().and_then(|old| old.new_uid(evaluation.pod, place, uid, range))
+        && let Some(new_uid) = evaluation
+            .old_ids()
+            .and_then(|old| old.new_uid(evaluation.pod, place, uid, range))
     {
         evaluation.replace(place, "runAsUser", &uid.to_string(), new_uid);
         return Some(new_uid);
@@ -115,13 +133,22 @@ fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) 
     let pod = evaluation.pod;
     evaluation.refuse(place, || {
         let (allows, fix) = match allowed {
-            Allowed::Range(range) if mesh::owns_uid_at(pod, place) => (format!("allows only {range}"), mesh::FIX),
-            Allowed::Range(range) => {
-                (format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned")
+            Allowed::Range(range) if mesh::owns_uid_at(pod, place) => {
+                (format!("allows only {range}"), mesh::FIX)
             }
+            Allowed::Range(range) => (
+                format!("allows only {range}"),
+                "remove runAsUser, and an allowed UID is assigned",
+            ),
             _ => ("forbids root".to_owned(), "run as another user"),
         };
-        Explanation::new("securityContext/runAsUser", uid, format!("sets runAsUser: {uid}"), allows, fix)
+        Explanation::new(
+            "securityContext/runAsUser",
+            uid,
+            format!("sets runAsUser: {uid}"),
+            allows,
+            fix,
+        )
     });
     Some(uid)
 }
@@ -133,9 +160,15 @@ fn is_for_sidecars(evaluation: &mut Evaluation, place: Place, uid: i64) -> bool 
         return false;
     }
     let is_listed = |container: &Container| {
-        settings.sidecars.iter().any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
+        settings
+            .sidecars
+            .iter()
+            .any(|sidecar| container.name == *sidecar.name && uid == i64::from(sidecar.uid))
     };
-    if pod.container(place).map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed) {
+    if pod
+        .container(place)
+        .map_or_else(|| pod.is_pod_uid_only_for(is_listed), is_listed)
+    {
         return true;
     }
     let is_assumed = evaluation.assumes_sidecars && uid > 0 && mesh::owns_uid_at(pod, place);
@@ -148,13 +181,21 @@ fn is_for_sidecars(evaluation: &mut Evaluation, place: Place, uid: i64) -> bool 
 fn refuse_windows_administrators(evaluation: &mut Evaluation) {
     let pod = evaluation.pod;
     for (place, context) in pod.contexts() {
-        let Some(name) = context.windows_user() else { continue };
+        let Some(name) = context.windows_user() else {
+            continue;
+        };
         // The name may have a domain, as in `NT AUTHORITY\SYSTEM`.
         let account = name.rsplit('\\').next().unwrap_or(name).trim();
-        if !WINDOWS_ADMINISTRATORS.iter().any(|administrator| administrator.eq_ignore_ascii_case(account)) {
+        if !WINDOWS_ADMINISTRATORS
+            .iter()
+            .any(|administrator| administrator.eq_ignore_ascii_case(account))
+        {
             continue;
         }
-        let inherits = |place| pod.context(place).is_none_or(|context| context.windows_user().is_none());
+        let inherits = |place| {
+            pod.context(place)
+                .is_none_or(|context| context.windows_user().is_none())
+        };
         if place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place)) {
             evaluation.refuse(place, || {
                 Explanation::new(

@@ -27,32 +27,60 @@ fn apply(evaluation: &mut Evaluation) {
     if evaluation.scc.se_linux_context.r#type != Some(Strategy::MustRunAs) {
         return;
     }
-    let (pod, own) = (evaluation.pod, &evaluation.scc.se_linux_context.se_linux_options);
-    let level = if own.level.is_empty() { &evaluation.ranges.level } else { &own.level };
+    let (pod, own) = (
+        evaluation.pod,
+        &evaluation.scc.se_linux_context.se_linux_options,
+    );
+    let level = if own.level.is_empty() {
+        &evaluation.ranges.level
+    } else {
+        &own.level
+    };
     let required: Label = [&own.user, &own.role, &own.r#type, level];
-    let options = |place| pod.context(place).and_then(|context| context.se_linux_options.as_ref());
+    let options = |place| {
+        pod.context(place)
+            .and_then(|context| context.se_linux_options.as_ref())
+    };
 
     if !keeps(evaluation, Place::Pod, options(Place::Pod), required) {
         evaluation.set(Place::Pod, "seLinuxOptions", to_value(required));
     }
     for (place, context) in pod.container_contexts() {
-        keeps(evaluation, place, context.se_linux_options.as_ref(), required);
+        keeps(
+            evaluation,
+            place,
+            context.se_linux_options.as_ref(),
+            required,
+        );
     }
 }
 
 /// Judges the options at a place, and says whether it still has any.
-fn keeps(evaluation: &mut Evaluation, place: Place, options: Option<&SeLinuxOptions>, required: Label) -> bool {
+fn keeps(
+    evaluation: &mut Evaluation,
+    place: Place,
+    options: Option<&SeLinuxOptions>,
+    required: Label,
+) -> bool {
     let Some(options) = options else { return false };
     if agrees(options, required) {
         return true;
     }
     let [user, role, r#type, _] = required;
-    let differs_in_level = !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
+    let differs_in_level =
+        !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
     if differs_in_level && evaluation.old_ids().is_some_and(|old| old.level) {
-        evaluation.replace(place, "seLinuxOptions", &describe(label(options)), to_value(required));
+        evaluation.replace(
+            place,
+            "seLinuxOptions",
+            &describe(label(options)),
+            to_value(required),
+        );
         return true;
     }
-    if evaluation.strip(place, Strippable::SeLinuxOptions, || describe(label(options))) {
+    if evaluation.strip(place, Strippable::SeLinuxOptions, || {
+        describe(label(options))
+    }) {
         return false;
     }
     evaluation.refuse(place, || {
@@ -68,7 +96,12 @@ fn keeps(evaluation: &mut Evaluation, place: Place, options: Option<&SeLinuxOpti
 }
 
 fn label<'a>(options: &'a SeLinuxOptions) -> Label<'a> {
-    [&options.user, &options.role, &options.r#type, &options.level]
+    [
+        &options.user,
+        &options.role,
+        &options.r#type,
+        &options.level,
+    ]
 }
 
 fn agrees(options: &SeLinuxOptions, [user, role, r#type, level]: Label) -> bool {
@@ -82,14 +115,19 @@ fn agrees(options: &SeLinuxOptions, [user, role, r#type, level]: Label) -> bool 
 
 /// A level's sensitivity and its categories, whose order doesn't matter.
 fn sorted(level: &str) -> (&str, Option<Vec<&str>>) {
-    let Some((sensitivity, categories)) = level.split_once(':') else { return (level, None) };
+    let Some((sensitivity, categories)) = level.split_once(':') else {
+        return (level, None);
+    };
     let mut categories: Vec<&str> = categories.split(',').collect();
     categories.sort_unstable();
     (sensitivity, Some(categories))
 }
 
 fn set_parts(label: Label<'_>) -> impl Iterator<Item = (&'static str, &str)> {
-    PARTS.into_iter().zip(label).filter(|(_, value)| !value.is_empty())
+    PARTS
+        .into_iter()
+        .zip(label)
+        .filter(|(_, value)| !value.is_empty())
 }
 
 fn to_value(label: Label) -> Value {
@@ -97,6 +135,8 @@ fn to_value(label: Label) -> Value {
 }
 
 fn describe(label: Label) -> String {
-    let parts: Vec<String> = set_parts(label).map(|(part, value)| format!("{part}: {}", quote(value))).collect();
+    let parts: Vec<String> = set_parts(label)
+        .map(|(part, value)| format!("{part}: {}", quote(value)))
+        .collect();
     format!("{{{}}}", parts.join(", "))
 }

@@ -38,7 +38,9 @@ impl<'a> Seccomp<'a> {
         match name {
             "runtime/default" | "docker/default" => Self::RuntimeDefault,
             "unconfined" => Self::Unconfined,
-            _ => name.strip_prefix("localhost/").map_or(Self::Unknown(name), Self::Localhost),
+            _ => name
+                .strip_prefix("localhost/")
+                .map_or(Self::Unknown(name), Self::Localhost),
         }
     }
 
@@ -72,18 +74,41 @@ impl<'a> Seccomp<'a> {
 
 fn apply(evaluation: &mut Evaluation) {
     let (pod, scc) = (evaluation.pod, evaluation.scc);
-    let field = |place| pod.context(place).and_then(|c| c.seccomp_profile.as_ref()).map(Seccomp::from_field);
-    let annotated = |value: Option<_>| value.filter(|name: &&str| !name.is_empty()).map(Seccomp::from_name);
-    let default = scc.seccomp_profiles.iter().find(|name| *name != "*").map(|name| Seccomp::from_name(name));
+    let field = |place| {
+        pod.context(place)
+            .and_then(|c| c.seccomp_profile.as_ref())
+            .map(Seccomp::from_field)
+    };
+    let annotated = |value: Option<_>| {
+        value
+            .filter(|name: &&str| !name.is_empty())
+            .map(Seccomp::from_name)
+    };
+    let default = scc
+        .seccomp_profiles
+        .iter()
+        .find(|name| *name != "*")
+        .map(|name| Seccomp::from_name(name));
 
     let annotation = annotated(pod.meta.annotation(POD_ANNOTATION));
-    check(evaluation, Place::Pod, field(Place::Pod), annotation, || POD_ANNOTATION.to_owned());
+    check(
+        evaluation,
+        Place::Pod,
+        field(Place::Pod),
+        annotation,
+        || POD_ANNOTATION.to_owned(),
+    );
     if field(Place::Pod).is_none() {
         set(evaluation, Place::Pod, annotation.or(default));
     }
     for &(place, container) in &pod.containers {
-        let annotation = annotated(pod.meta.container_annotation(CONTAINER_ANNOTATION, &container.name));
-        check(evaluation, place, field(place), annotation, || [CONTAINER_ANNOTATION, &container.name].concat());
+        let annotation = annotated(
+            pod.meta
+                .container_annotation(CONTAINER_ANNOTATION, &container.name),
+        );
+        check(evaluation, place, field(place), annotation, || {
+            [CONTAINER_ANNOTATION, &container.name].concat()
+        });
         if field(place).is_none() {
             set(evaluation, place, annotation);
         }
@@ -97,7 +122,11 @@ fn set(evaluation: &mut Evaluation, place: Place, profile: Option<Seccomp>) {
 }
 
 fn is_listed(evaluation: &Evaluation, profile: Seccomp) -> bool {
-    evaluation.scc.seccomp_profiles.iter().any(|name| name == "*" || Seccomp::from_name(name) == profile)
+    evaluation
+        .scc
+        .seccomp_profiles
+        .iter()
+        .any(|name| name == "*" || Seccomp::from_name(name) == profile)
 }
 
 fn check(
@@ -107,7 +136,10 @@ fn check(
     annotation: Option<Seccomp>,
     key: impl FnOnce() -> String,
 ) {
-    let Some(profile) = [field, annotation].into_iter().flatten().find(|profile| !is_listed(evaluation, *profile))
+    let Some(profile) = [field, annotation]
+        .into_iter()
+        .flatten()
+        .find(|profile| !is_listed(evaluation, *profile))
     else {
         return;
     };
@@ -118,7 +150,11 @@ fn check(
         } else {
             annotation_pointer(&key())
         };
-        let allows = only(listed.iter().map(|name| Seccomp::from_name(name).describe()));
+        let allows = only(
+            listed
+                .iter()
+                .map(|name| Seccomp::from_name(name).describe()),
+        );
         Explanation::new(
             path,
             profile.describe(),

@@ -33,10 +33,17 @@ fn apply(evaluation: &mut Evaluation) {
     let Some(context) = evaluation.pod.context(Place::Pod) else {
         return;
     };
-    let (allowed, forbidden) = (&evaluation.scc.allowed_unsafe_sysctls, &evaluation.scc.forbidden_sysctls);
+    let (allowed, forbidden) = (
+        &evaluation.scc.allowed_unsafe_sysctls,
+        &evaluation.scc.forbidden_sysctls,
+    );
     for (index, sysctl) in context.sysctls.iter().enumerate() {
         let name = sysctl.name.as_str();
-        let matches = |patterns: &[String]| patterns.iter().any(|pattern| matches_prefix_pattern(pattern, name));
+        let matches = |patterns: &[String]| {
+            patterns
+                .iter()
+                .any(|pattern| matches_prefix_pattern(pattern, name))
+        };
         if !matches(forbidden) && (SAFE.contains(&name) || matches(allowed)) {
             continue;
         }
@@ -49,7 +56,13 @@ fn apply(evaluation: &mut Evaluation) {
                 format!("allows only the safe ones and {}", list(allowed.iter()))
             };
             let field = format!("securityContext/sysctls/{index}/name");
-            Explanation::new(field, name, format!("sets the sysctl {}", quote(name)), allows, "remove the sysctl")
+            Explanation::new(
+                field,
+                name,
+                format!("sets the sysctl {}", quote(name)),
+                allows,
+                "remove the sysctl",
+            )
         });
     }
 }

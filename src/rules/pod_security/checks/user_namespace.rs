@@ -11,7 +11,10 @@ use crate::rules::pod_security::scc::Subject;
 /// The kubelet maps 65,536 IDs for each pod.
 pub const MAX_MAPPED_ID: i64 = 65_535;
 
-pub const CHECK: Check = Check { apply, ..host_namespaces::USERS };
+pub const CHECK: Check = Check {
+    apply,
+    ..host_namespaces::USERS
+};
 
 fn apply(evaluation: &mut Evaluation) {
     if !evaluation.settings.profile.extends_sccs() {
@@ -21,7 +24,13 @@ fn apply(evaluation: &mut Evaluation) {
         evaluation.refuse(Place::Pod, || {
             let does = format!("has a user namespace, which maps IDs up to {MAX_MAPPED_ID}");
             let fix = "use an SCC with low IDs, such as restricted-v3, or remove hostUsers";
-            Explanation::new("hostUsers", false, does, format!("gives {field}: {id}"), fix)
+            Explanation::new(
+                "hostUsers",
+                false,
+                does,
+                format!("gives {field}: {id}"),
+                fix,
+            )
         });
     }
 }
@@ -34,8 +43,17 @@ pub fn unmappable_id(pod: &Subject, scc: &Spec, ranges: &Ranges) -> Option<(&'st
     let first = |allowed: Option<&[IdRange]>| allowed?.first().copied();
     let defaults = [
         ("runAsUser", run_as_user::range(scc, ranges)),
-        ("fsGroup", first(groups::allowed(&scc.fs_group, &ranges.groups))),
-        ("supplementalGroups", first(groups::allowed(&scc.supplemental_groups, &ranges.groups))),
+        (
+            "fsGroup",
+            first(groups::allowed(&scc.fs_group, &ranges.groups)),
+        ),
+        (
+            "supplementalGroups",
+            first(groups::allowed(&scc.supplemental_groups, &ranges.groups)),
+        ),
     ];
-    defaults.into_iter().filter_map(|(field, range)| Some((field, range?.min))).find(|(_, id)| *id > MAX_MAPPED_ID)
+    defaults
+        .into_iter()
+        .filter_map(|(field, range)| Some((field, range?.min)))
+        .find(|(_, id)| *id > MAX_MAPPED_ID)
 }

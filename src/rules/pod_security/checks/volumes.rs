@@ -58,18 +58,24 @@ fn apply(evaluation: &mut Evaluation) {
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
         // A key such as `$patch` is a directive of a merge, and never reaches a pod.
-        let sources = volume
-            .iter()
-            .filter(|(field, source)| *field != "name" && !field.starts_with('$') && source.get() != "null");
-        let mut sources = sources.map(|(field, source)| (field.as_str(), Some(*source))).peekable();
+        let sources = volume.iter().filter(|(field, source)| {
+            *field != "name" && !field.starts_with('$') && source.get() != "null"
+        });
+        let mut sources = sources
+            .map(|(field, source)| (field.as_str(), Some(*source)))
+            .peekable();
         // The API server makes a volume with no source an emptyDir.
         let implied = sources.peek().is_none().then_some(("emptyDir", None));
-        let Some((field, source)) = sources.chain(implied).find(|(field, source)| !is_allowed(scc, field, *source))
+        let Some((field, source)) = sources
+            .chain(implied)
+            .find(|(field, source)| !is_allowed(scc, field, *source))
         else {
             continue;
         };
         evaluation.refuse(Place::Pod, || {
-            let name = volume.get("name").and_then(|name| parse::<Text>(name.get(), "").ok());
+            let name = volume
+                .get("name")
+                .and_then(|name| parse::<Text>(name.get(), "").ok());
             let name = quote(&name.unwrap_or_default());
             let path = format!("volumes/{index}/{}", Token::new(field).encoded());
             if field == "flexVolume" && allows_type(scc, field) {
@@ -85,7 +91,13 @@ fn apply(evaluation: &mut Evaluation) {
                 );
             }
             let does = format!("mounts volume {name} of type {}", quote(field));
-            Explanation::new(path, &name, does, allows(), "remove the volume, or use an allowed type")
+            Explanation::new(
+                path,
+                &name,
+                does,
+                allows(),
+                "remove the volume, or use an allowed type",
+            )
         });
     }
     if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
@@ -121,7 +133,9 @@ fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
     }
     field != "flexVolume" || scc.allowed_flex_volumes.is_empty() || {
         let driver = flex_driver(source);
-        scc.allowed_flex_volumes.iter().any(|flex| Some(&flex.driver) == driver.as_ref())
+        scc.allowed_flex_volumes
+            .iter()
+            .any(|flex| Some(&flex.driver) == driver.as_ref())
     }
 }
 
@@ -150,18 +164,33 @@ fn holds_only_the_token(projected: &Value) -> bool {
     let text = |value, pointer| json::text(value, pointer).unwrap_or_default();
     let is_standard = |kind: &str, source| match (kind, json::items(source, "/items")) {
         _ if source.is_null() => true,
-        ("serviceAccountToken", _) => text(source, "/path") == "token" && text(source, "/audience").is_empty(),
+        ("serviceAccountToken", _) => {
+            text(source, "/path") == "token" && text(source, "/audience").is_empty()
+        }
         ("configMap", [item]) => matches!(
-            (text(source, "/name"), text(item, "/key"), text(item, "/path")),
-            ("kube-root-ca.crt", "ca.crt", "ca.crt") | ("openshift-service-ca.crt", "service-ca.crt", "service-ca.crt")
+            (
+                text(source, "/name"),
+                text(item, "/key"),
+                text(item, "/path")
+            ),
+            ("kube-root-ca.crt", "ca.crt", "ca.crt")
+                | (
+                    "openshift-service-ca.crt",
+                    "service-ca.crt",
+                    "service-ca.crt"
+                )
         ),
         ("downwardAPI", items) => items.iter().all(|item| {
-            text(item, "/path") == "namespace" && text(item, "/fieldRef/fieldPath") == "metadata.namespace"
+            text(item, "/path") == "namespace"
+                && text(item, "/fieldRef/fieldPath") == "metadata.namespace"
         }),
         _ => false,
     };
-    let mut sources = json::items(projected, "/sources").iter().map(Value::as_object);
+    let mut sources = json::items(projected, "/sources")
+        .iter()
+        .map(Value::as_object);
     projected.is_object()
-        && sources
-            .all(|source| source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value))))
+        && sources.all(|source| {
+            source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value)))
+        })
 }

@@ -11,7 +11,10 @@ use crate::model::{Block, IdRange, Ranges, names};
 
 /// Which of a pod's fields came from its old namespace.
 #[derive(Clone, Copy)]
-#[allow(clippy::struct_excessive_bools, reason = "an SCC has a strategy for each field")]
+#[allow(
+    clippy::struct_excessive_bools,
+    reason = "an SCC has a strategy for each field"
+)]
 pub struct OldIds {
     /// `None` unless its UIDs did. Otherwise the lowest of them, leaving out a mesh's.
     first_uid: Option<i64>,
@@ -29,7 +32,10 @@ impl OldIds {
             return None;
         }
         // Of an SCC that this cluster lacks, assume that it took every ID from the namespace.
-        let scc = facts.sccs.get(pod.meta.annotation(names::SCC)?).map(|scc| &scc.spec);
+        let scc = facts
+            .sccs
+            .get(pod.meta.annotation(names::SCC)?)
+            .map(|scc| &scc.spec);
         let mut old = Self {
             first_uid: None,
             fs_group: scc.is_none_or(|scc| takes_groups(&scc.fs_group)),
@@ -40,14 +46,25 @@ impl OldIds {
         // A stored pod has all its defaults. Its level shows that it is from elsewhere, and its
         // `fsGroup` where the range was.
         if let (Some(_), Some(context)) = (scc, pod.context(Place::Pod)) {
-            let level = context.se_linux_options.as_ref().map_or("", |options| options.level.as_str());
+            let level = context
+                .se_linux_options
+                .as_ref()
+                .map_or("", |options| options.level.as_str());
             let has_other_level = !level.is_empty() && level != ranges.level;
-            let has_own_group = context.fs_group.is_some_and(|group| Block::containing(group).is_none());
-            old.is_outside_pool = (has_other_level || !old.level) && (has_own_group || !old.fs_group);
+            let has_own_group = context
+                .fs_group
+                .is_some_and(|group| Block::containing(group).is_none());
+            old.is_outside_pool =
+                (has_other_level || !old.level) && (has_own_group || !old.fs_group);
         }
         if scc.is_none_or(takes_uids) {
-            let contexts = pod.contexts().filter(|(place, _)| !mesh::owns_uid_at(pod, *place));
-            let lowest = contexts.filter_map(|(_, context)| context.run_as_user).filter(|uid| old.holds(*uid)).min();
+            let contexts = pod
+                .contexts()
+                .filter(|(place, _)| !mesh::owns_uid_at(pod, *place));
+            let lowest = contexts
+                .filter_map(|(_, context)| context.run_as_user)
+                .filter(|uid| old.holds(*uid))
+                .min();
             old.first_uid = Some(lowest.unwrap_or(0));
         }
         Some(old)
@@ -70,17 +87,25 @@ impl OldIds {
         let first = self.first_uid.filter(|_| self.holds(uid))?;
         if mesh::owns_uid_at(pod, place) {
             // Istio takes the last UID of whichever namespace it is in. Any other is the mesh's own choice.
-            let is_istio = pod.container(place).is_none_or(|container| mesh::is_istio(&container.name));
-            return (is_istio && uid != mesh::ISTIO_UID && range.min < range.max).then_some(range.max);
+            let is_istio = pod
+                .container(place)
+                .is_none_or(|container| mesh::is_istio(&container.name));
+            return (is_istio && uid != mesh::ISTIO_UID && range.min < range.max)
+                .then_some(range.max);
         }
         let moved = range.min.saturating_add(uid - first);
-        Some(if range.contains(moved) { moved } else { range.min })
+        Some(if range.contains(moved) {
+            moved
+        } else {
+            range.min
+        })
     }
 }
 
 fn takes_uids(scc: &Spec) -> bool {
     let user = &scc.run_as_user;
-    user.r#type == Some(Strategy::MustRunAsRange) && user.uid_range_min.zip(user.uid_range_max).is_none()
+    user.r#type == Some(Strategy::MustRunAsRange)
+        && user.uid_range_min.zip(user.uid_range_max).is_none()
 }
 
 fn takes_groups(strategy: &GroupStrategy) -> bool {

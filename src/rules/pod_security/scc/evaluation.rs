@@ -111,7 +111,13 @@ impl Explanation {
         allows: impl Into<String>,
         fix: &'static str,
     ) -> Self {
-        Self { field: field.into(), value: value.to_string(), does: does.into(), allows: allows.into(), fix }
+        Self {
+            field: field.into(),
+            value: value.to_string(),
+            does: does.into(),
+            allows: allows.into(),
+            fix,
+        }
     }
 }
 
@@ -151,35 +157,59 @@ impl<'a> Evaluation<'a> {
     /// Judges the pod with no ID replaced.
     #[must_use]
     pub fn keeping_old_ids(self) -> Self {
-        Self { old_ids: OnceCell::from(None), ..self }
+        Self {
+            old_ids: OnceCell::from(None),
+            ..self
+        }
     }
 
     /// What the pod would lose, or `None` if it is refused.
     pub fn verdict(self) -> Option<Loss> {
-        let outcome = Self { detail: Detail::Verdict, ..self }.run();
+        let outcome = Self {
+            detail: Detail::Verdict,
+            ..self
+        }
+        .run();
         (!outcome.is_refused).then_some(outcome.loss)
     }
 
     /// Whether the SCC admits the pod with no change at all.
     pub fn admits_unchanged(self) -> bool {
-        let outcome = Self { detail: Detail::Verdict, ..self }.run();
+        let outcome = Self {
+            detail: Detail::Verdict,
+            ..self
+        }
+        .run();
         !outcome.is_refused && !outcome.lacks_defaults && outcome.loss == Loss::Nothing
     }
 
     pub fn count_violations(self) -> usize {
-        Self { detail: Detail::Count, ..self }.run().violation_count
+        Self {
+            detail: Detail::Count,
+            ..self
+        }
+        .run()
+        .violation_count
     }
 
     /// Runs every rule and words the violations.
     pub fn explain(self) -> Outcome {
-        Self { detail: Detail::Wording, ..self }.run()
+        Self {
+            detail: Detail::Wording,
+            ..self
+        }
+        .run()
     }
 
     /// Records the changes that the pod needs, and stops at the first rule that refuses it.
     pub fn run(mut self) -> Outcome {
         // OpenShift has no such extras, and an SCC that allows privileged containers allows anything.
-        let has_baseline = self.settings.profile.extends_sccs() && !*self.scc.allow_privileged_container;
-        for check in checks::SCC.iter().chain(checks::BASELINE.iter().filter(|_| has_baseline)) {
+        let has_baseline =
+            self.settings.profile.extends_sccs() && !*self.scc.allow_privileged_container;
+        for check in checks::SCC
+            .iter()
+            .chain(checks::BASELINE.iter().filter(|_| has_baseline))
+        {
             self.rule = check.rule;
             (check.apply)(&mut self);
             if self.outcome.is_refused && matches!(self.detail, Detail::Verdict | Detail::Changes) {
@@ -198,19 +228,39 @@ impl<'a> Evaluation<'a> {
         self.outcome.is_refused = true;
         self.outcome.violation_count += 1;
         if self.detail == Detail::Wording {
-            self.outcome.violations.extend(self.quota.word(self.rule, || {
-                let Explanation { field, value, does, allows, fix } = explain();
-                let message = format!("{} {does}, but {} {allows}", self.pod.describe(place), self.name);
-                let container = self.pod.container(place).map(|container| container.name.as_str());
-                Finding::error(self.rule, self.pod.pointer(place, &field), message)
-                    .help(fix)
-                    .about(container, &field, &value)
-            }));
+            self.outcome
+                .violations
+                .extend(self.quota.word(self.rule, || {
+                    let Explanation {
+                        field,
+                        value,
+                        does,
+                        allows,
+                        fix,
+                    } = explain();
+                    let message = format!(
+                        "{} {does}, but {} {allows}",
+                        self.pod.describe(place),
+                        self.name
+                    );
+                    let container = self
+                        .pod
+                        .container(place)
+                        .map(|container| container.name.as_str());
+                    Finding::error(self.rule, self.pod.pointer(place, &field), message)
+                        .help(fix)
+                        .about(container, &field, &value)
+                }));
         }
     }
 
     /// Removes a refused value if `strip` lists its field, and says whether it did.
-    pub fn strip(&mut self, place: Place, field: Strippable, value: impl FnOnce() -> String) -> bool {
+    pub fn strip(
+        &mut self,
+        place: Place,
+        field: Strippable,
+        value: impl FnOnce() -> String,
+    ) -> bool {
         if !self.strip.contains(field) || !self.pod.can_change(place) {
             return false;
         }
@@ -220,22 +270,41 @@ impl<'a> Evaluation<'a> {
         self.outcome.loss = Loss::StrippedFields;
         if self.records_changes() {
             let value = shorten(&value(), MAX_VALUE_CHARACTERS).into_owned();
-            self.outcome.removals.push(Removal { rule: self.rule, place, field, value });
+            self.outcome.removals.push(Removal {
+                rule: self.rule,
+                place,
+                field,
+                value,
+            });
         }
         true
     }
 
     /// What the pod may have been given in another namespace, if it is a copy of a stored pod.
     pub fn old_ids(&self) -> Option<OldIds> {
-        *self.old_ids.get_or_init(|| OldIds::of(self.pod, self.ranges, self.facts))
+        *self
+            .old_ids
+            .get_or_init(|| OldIds::of(self.pod, self.ranges, self.facts))
     }
 
     /// Overwrites one of [`Self::old_ids`].
-    pub fn replace(&mut self, place: Place, field: &'static str, old: &str, value: impl Into<Value>) {
+    pub fn replace(
+        &mut self,
+        place: Place,
+        field: &'static str,
+        old: &str,
+        value: impl Into<Value>,
+    ) {
         self.outcome.loss = self.outcome.loss.max(Loss::OldIds);
         if self.records_changes() {
             let replaces = Some(shorten(old, MAX_VALUE_CHARACTERS).into());
-            self.outcome.defaults.push(FieldDefault { rule: self.rule, place, field, value: value.into(), replaces });
+            self.outcome.defaults.push(FieldDefault {
+                rule: self.rule,
+                place,
+                field,
+                value: value.into(),
+                replaces,
+            });
         }
     }
 

@@ -36,13 +36,30 @@ pub struct Refusal {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(pod: &'a Subject<'a>, namespace: &'a str, ranges: &'a Ranges, facts: &'a Facts, strip: Strip) -> Self {
+    pub fn new(
+        pod: &'a Subject<'a>,
+        namespace: &'a str,
+        ranges: &'a Ranges,
+        facts: &'a Facts,
+        strip: Strip,
+    ) -> Self {
         let usable = facts.usable_sccs(namespace, pod.spec.account());
-        Self { pod, namespace, ranges, facts, strip, usable, assumes_sidecars: false }
+        Self {
+            pod,
+            namespace,
+            ranges,
+            facts,
+            strip,
+            usable,
+            assumes_sidecars: false,
+        }
     }
 
     pub fn required(&self) -> Option<&'a str> {
-        self.pod.meta.annotation(names::REQUIRED_SCC).filter(|name| !name.is_empty())
+        self.pod
+            .meta
+            .annotation(names::REQUIRED_SCC)
+            .filter(|name| !name.is_empty())
     }
 
     pub fn is_usable(&self, scc: &Scc) -> bool {
@@ -58,12 +75,16 @@ impl<'a> Evaluator<'a> {
     }
 
     fn candidates(&self) -> impl Iterator<Item = &'a Scc> {
-        self.usable.iter().copied().filter(|scc| self.is_wanted(scc))
+        self.usable
+            .iter()
+            .copied()
+            .filter(|scc| self.is_wanted(scc))
     }
 
     /// The first candidate that admits the pod with no change at all.
     pub fn admit_unchanged(&self) -> Option<&'a Scc> {
-        self.candidates().find(|scc| self.evaluation(scc, Strip::NONE).admits_unchanged())
+        self.candidates()
+            .find(|scc| self.evaluation(scc, Strip::NONE).admits_unchanged())
     }
 
     /// Of the candidates that admit the pod, the first among those that cost it the least.
@@ -71,7 +92,11 @@ impl<'a> Evaluator<'a> {
         let mut best: Option<Admission> = None;
         for scc in self.candidates() {
             if let Some(found) = &best {
-                if self.evaluation(scc, Strip::NONE).verdict().is_none_or(|loss| loss >= found.outcome.loss) {
+                if self
+                    .evaluation(scc, Strip::NONE)
+                    .verdict()
+                    .is_none_or(|loss| loss >= found.outcome.loss)
+                {
                     continue;
                 }
                 // A huge pod's defaults take megabytes, so only one set is held at a time.
@@ -97,13 +122,19 @@ impl<'a> Evaluator<'a> {
         before_stripping: bool,
     ) -> Asked<Option<Admission<'a>>> {
         let admission = self.admit(self.strip);
-        let Some(lookups) = lookups else { return Ok(admission) };
+        let Some(lookups) = lookups else {
+            return Ok(admission);
+        };
         let strip = match &admission {
             None => self.strip,
             Some(found) if before_stripping && !found.outcome.removals.is_empty() => Strip::NONE,
             Some(_) => return Ok(admission),
         };
-        Ok(if self.confirm_grants(lookups, strip)? { self.admit(self.strip) } else { admission })
+        Ok(if self.confirm_grants(lookups, strip)? {
+            self.admit(self.strip)
+        } else {
+            admission
+        })
     }
 
     /// Asks about each other SCC that would admit the pod, as its grant may be too new for the
@@ -112,7 +143,8 @@ impl<'a> Evaluator<'a> {
         if !self.facts.settings.profile.is_live() {
             return Ok(false);
         }
-        let would_admit = |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
+        let would_admit =
+            |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
         let others: Vec<&Scc> = self.facts.sccs.ordered().filter(would_admit).collect();
         let question = |scc: &&Scc| Access::UseScc {
             scc: scc.name.clone(),
@@ -120,8 +152,13 @@ impl<'a> Evaluator<'a> {
             account: self.pod.spec.account().to_owned(),
         };
         let answers = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>())?;
-        let granted: Vec<&Scc> = others.into_iter().zip(answers).filter_map(|(scc, yes)| yes.then_some(scc)).collect();
-        let is_granted = |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
+        let granted: Vec<&Scc> = others
+            .into_iter()
+            .zip(answers)
+            .filter_map(|(scc, yes)| yes.then_some(scc))
+            .collect();
+        let is_granted =
+            |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
         self.usable = self.facts.sccs.ordered().filter(is_granted).collect();
         Ok(!granted.is_empty())
     }
@@ -137,13 +174,22 @@ impl<'a> Evaluator<'a> {
 
     /// What one SCC says of the pod as written.
     pub fn violations(&self, scc: &'a Scc) -> Outcome {
-        self.evaluation(scc, Strip::NONE).keeping_old_ids().explain()
+        self.evaluation(scc, Strip::NONE)
+            .keeping_old_ids()
+            .explain()
     }
 
     /// What every usable SCC holds against the pod, after stripping.
     pub fn all_violations(&self, strip: Strip) -> impl Iterator<Item = Finding> {
-        let by_usable = self.usable.iter().flat_map(move |scc| self.evaluation(scc, strip).explain().violations);
-        by_usable.chain(self.required().into_iter().flat_map(|name| self.against_required(name).violations))
+        let by_usable = self
+            .usable
+            .iter()
+            .flat_map(move |scc| self.evaluation(scc, strip).explain().violations);
+        by_usable.chain(
+            self.required()
+                .into_iter()
+                .flat_map(|name| self.against_required(name).violations),
+        )
     }
 
     /// Why no candidate admits the pod, and the way out. There is always at least one violation.
@@ -151,15 +197,23 @@ impl<'a> Evaluator<'a> {
         let advice = self.advice();
         let mut outcome = match self.required() {
             Some(name) => self.against_required(name),
-            None => self.closest().map(|scc| self.explain(scc)).unwrap_or_default(),
+            None => self
+                .closest()
+                .map(|scc| self.explain(scc))
+                .unwrap_or_default(),
         };
         if outcome.violations.is_empty() {
-            let message = format!("service account {} may use no SCC that admits it", quote(self.pod.spec.account()));
-            outcome.refuse_outright(Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message).about(
-                None,
-                "serviceAccountName",
-                self.pod.spec.account(),
-            ));
+            let message = format!(
+                "service account {} may use no SCC that admits it",
+                quote(self.pod.spec.account())
+            );
+            outcome.refuse_outright(
+                Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message).about(
+                    None,
+                    "serviceAccountName",
+                    self.pod.spec.account(),
+                ),
+            );
         }
         Refusal { outcome, advice }
     }
@@ -176,7 +230,11 @@ impl<'a> Evaluator<'a> {
         };
         self.usable.iter().copied().min_by_key(|scc| {
             // On a tie, the one that everyone knows.
-            (is_dead_end(scc), self.evaluation(scc, self.strip).count_violations(), &*scc.name != "restricted-v2")
+            (
+                is_dead_end(scc),
+                self.evaluation(scc, self.strip).count_violations(),
+                &*scc.name != "restricted-v2",
+            )
         })
     }
 
@@ -186,18 +244,24 @@ impl<'a> Evaluator<'a> {
         let (problem, help) = match scc {
             Some(scc) if self.is_usable(scc) => return outcome,
             Some(_) => (
-                format!("service account {} may not use it", quote(self.pod.spec.account())),
+                format!(
+                    "service account {} may not use it",
+                    quote(self.pod.spec.account())
+                ),
                 "remove the annotation, or have the SCC granted",
             ),
-            None => ("there is no such SCC".to_owned(), "remove the annotation, or correct the name"),
+            None => (
+                "there is no such SCC".to_owned(),
+                "remove the annotation, or correct the name",
+            ),
         };
         let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
         let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
-        outcome.refuse_outright(Finding::error(catalog::REQUIRED_SCC, path, message).help(help).about(
-            None,
-            names::REQUIRED_SCC,
-            name,
-        ));
+        outcome.refuse_outright(
+            Finding::error(catalog::REQUIRED_SCC, path, message)
+                .help(help)
+                .about(None, names::REQUIRED_SCC, name),
+        );
         outcome
     }
 }

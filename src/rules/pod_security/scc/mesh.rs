@@ -13,7 +13,12 @@ pub const ISTIO_UID: i64 = 1337;
 const ISTIO: [&str; 3] = ["istio-proxy", "istio-init", "istio-validation"];
 
 /// <https://github.com/linkerd/linkerd2/tree/main/charts/partials/templates>
-const LINKERD: [&str; 4] = ["linkerd-proxy", "linkerd-init", "linkerd-network-validator", "linkerd-debug"];
+const LINKERD: [&str; 4] = [
+    "linkerd-proxy",
+    "linkerd-init",
+    "linkerd-network-validator",
+    "linkerd-debug",
+];
 
 /// What to do about a refused UID of a mesh.
 pub const FIX: &str = "have this UID allowed, as the mesh knows its own traffic by it";

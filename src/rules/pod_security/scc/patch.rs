@@ -7,7 +7,10 @@ use crate::object::Patch;
 
 impl Removal {
     pub fn pointer(&self, pod: &Subject) -> String {
-        pod.pointer(self.place, &["securityContext/", self.field.field()].concat())
+        pod.pointer(
+            self.place,
+            &["securityContext/", self.field.field()].concat(),
+        )
     }
 }
 
@@ -31,13 +34,19 @@ impl super::Outcome {
             }
             let place = first.place;
             let rest = std::iter::from_fn(|| defaults.next_if(|setting| setting.place == place));
-            let context: Value = std::iter::once(first).chain(rest).map(|s| (s.field, s.value)).collect();
+            let context: Value = std::iter::once(first)
+                .chain(rest)
+                .map(|s| (s.field, s.value))
+                .collect();
             patch.add(pod.pointer(place, "securityContext"), context);
         }
         // After the defaults, one of which may replace the list.
         if let Some(group) = self.moved_group {
             let list = pod.pointer(Place::Pod, "securityContext/supplementalGroups");
-            if pod.context(Place::Pod).is_some_and(|context| !context.supplemental_groups.is_empty()) {
+            if pod
+                .context(Place::Pod)
+                .is_some_and(|context| !context.supplemental_groups.is_empty())
+            {
                 patch.add(list + "/-", group.into());
             } else {
                 patch.add(list, [group].into());

@@ -17,7 +17,11 @@ pub struct Quota {
 
 impl Quota {
     /// Words a finding if there is room for it. A rule's findings must come one after another.
-    pub fn word(&mut self, rule: &'static Rule, finding: impl FnOnce() -> Finding) -> Option<Finding> {
+    pub fn word(
+        &mut self,
+        rule: &'static Rule,
+        finding: impl FnOnce() -> Finding,
+    ) -> Option<Finding> {
         if rule.id != self.rule {
             self.rule = rule.id;
             self.findings_of_rule = 0;

@@ -75,7 +75,10 @@ impl<'a> Subject<'a> {
             ("ephemeralContainers", &spec.ephemeral_containers),
         ];
         let containers = lists.into_iter().flat_map(|(list, containers)| {
-            containers.iter().enumerate().map(move |(index, container)| (Place::Container(list, index), container))
+            containers
+                .iter()
+                .enumerate()
+                .map(move |(index, container)| (Place::Container(list, index), container))
         });
         let containers = containers.collect();
         Self {
@@ -95,8 +98,12 @@ impl<'a> Subject<'a> {
     pub fn template(template: &'a Template<'a>) -> Option<Self> {
         let claims = template.siblings.get("volumeClaimTemplates");
         let mut pod = Self::pod(template.meta(), template.pod.spec.as_deref()?).not_yet_created();
-        pod.containers
-            .extend(template.implied_container.iter().map(|implied| (Place::Container("containers", 0), implied)));
+        pod.containers.extend(
+            template
+                .implied_container
+                .iter()
+                .map(|implied| (Place::Container("containers", 0), implied)),
+        );
         Some(Self {
             path: &template.path,
             spec_path: &template.spec_path,
@@ -107,7 +114,10 @@ impl<'a> Subject<'a> {
 
     #[must_use]
     pub fn not_yet_created(self) -> Self {
-        Self { gets_token: self.spec.automount_service_account_token != Some(false), ..self }
+        Self {
+            gets_token: self.spec.automount_service_account_token != Some(false),
+            ..self
+        }
     }
 
     /// The pod as it would start again: without the containers that were added to debug it.
@@ -120,16 +130,30 @@ impl<'a> Subject<'a> {
     /// The pod as an update of `old`.
     #[must_use]
     pub fn running(self, old: &PodSpec) -> Self {
-        let known: BTreeSet<&str> = old.ephemeral_containers.iter().map(|c| c.name.as_str()).collect();
-        let added =
-            self.containers.iter().filter(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
-        Self { stage: Stage::Running { added: added.map(|(place, _)| *place).collect() }, ..self }
+        let known: BTreeSet<&str> = old
+            .ephemeral_containers
+            .iter()
+            .map(|c| c.name.as_str())
+            .collect();
+        let added = self
+            .containers
+            .iter()
+            .filter(|(place, c)| is_ephemeral(*place) && !known.contains(c.name.as_str()));
+        Self {
+            stage: Stage::Running {
+                added: added.map(|(place, _)| *place).collect(),
+            },
+            ..self
+        }
     }
 
     /// The pod as if it were deleted and created again.
     #[must_use]
     pub fn recreated(&self) -> Self {
-        Self { stage: Stage::New, ..self.clone() }
+        Self {
+            stage: Stage::New,
+            ..self.clone()
+        }
     }
 
     pub fn is_running(&self) -> bool {
@@ -148,7 +172,9 @@ impl<'a> Subject<'a> {
     }
 
     pub fn container(&self, place: Place) -> Option<&'a Container<'a>> {
-        let Place::Container(list, index) = place else { return None };
+        let Place::Container(list, index) = place else {
+            return None;
+        };
         match list {
             "initContainers" => self.spec.init_containers.get(index),
             "containers" => self.spec.containers.get(index),
@@ -165,13 +191,17 @@ impl<'a> Subject<'a> {
 
     /// Each container that has a security context of its own.
     pub fn container_contexts(&self) -> impl Iterator<Item = (Place, &'a SecurityContext<'a>)> {
-        self.containers.iter().filter_map(|(place, c)| Some((*place, c.security_context.as_deref()?)))
+        self.containers
+            .iter()
+            .filter_map(|(place, c)| Some((*place, c.security_context.as_deref()?)))
     }
 
     /// The pod's security context, which containers inherit from, and then theirs.
     pub fn contexts(&self) -> impl Iterator<Item = (Place, &'a SecurityContext<'a>)> {
         let pod = self.context(Place::Pod);
-        pod.map(|context| (Place::Pod, context)).into_iter().chain(self.container_contexts())
+        pod.map(|context| (Place::Pod, context))
+            .into_iter()
+            .chain(self.container_contexts())
     }
 
     /// Whether some containers inherit the pod's `runAsUser`, and all that do pass the test.
@@ -182,7 +212,11 @@ impl<'a> Subject<'a> {
 
     pub fn heirs_of_pod_uid(&self) -> impl Iterator<Item = &'a Container<'a>> {
         let containers = self.containers.iter().map(|(_, container)| *container);
-        containers.filter(|c| c.security_context.as_ref().is_none_or(|context| context.run_as_user.is_none()))
+        containers.filter(|c| {
+            c.security_context
+                .as_ref()
+                .is_none_or(|context| context.run_as_user.is_none())
+        })
     }
 
     /// A JSON pointer to `field`, which is relative to the place, or to the pod if it starts with `/`.
@@ -195,7 +229,9 @@ impl<'a> Subject<'a> {
     }
 
     pub fn describe(&self, place: Place) -> String {
-        let Some(container) = self.container(place) else { return "the pod".to_owned() };
+        let Some(container) = self.container(place) else {
+            return "the pod".to_owned();
+        };
         let role = match place {
             Place::Container("initContainers", _) => "init ",
             _ if is_ephemeral(place) => "ephemeral ",
@@ -208,7 +244,9 @@ impl<'a> Subject<'a> {
     pub fn has_persistent_volume(&self) -> bool {
         let mut sources = self.spec.volumes.iter().flat_map(|volume| volume.iter());
         self.gets_claims
-            || sources.any(|(field, source)| PERSISTENT_VOLUMES.contains(&field.as_str()) && source.get() != "null")
+            || sources.any(|(field, source)| {
+                PERSISTENT_VOLUMES.contains(&field.as_str()) && source.get() != "null"
+            })
     }
 }
 

@@ -45,25 +45,36 @@ pub fn runs_only_on_windows(spec: &PodSpec) -> bool {
     if spec.os.is_some() {
         return spec.is_windows();
     }
-    let selects =
-        |selector: StringMap| OS_LABELS.iter().any(|key| selector.get(*key).is_some_and(|os| os == "windows"));
-    read(spec.node_selector).is_some_and(selects) || read(spec.affinity).is_some_and(requires_windows)
+    let selects = |selector: StringMap| {
+        OS_LABELS
+            .iter()
+            .any(|key| selector.get(*key).is_some_and(|os| os == "windows"))
+    };
+    read(spec.node_selector).is_some_and(selects)
+        || read(spec.affinity).is_some_and(requires_windows)
 }
 
 /// Most pods don't mention Windows, and then nothing is parsed. What can't be read counts as Linux.
 fn read<'a, T: serde::Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
-    let json = field.map(RawValue::get).filter(|json| json.contains("windows"))?;
+    let json = field
+        .map(RawValue::get)
+        .filter(|json| json.contains("windows"))?;
     parse(json, "").ok()
 }
 
 /// A node has to match only one of the terms, so each must ask for Windows.
 fn requires_windows(affinity: Affinity) -> bool {
-    let required = affinity.node_affinity.and_then(|node| node.required_during_scheduling_ignored_during_execution);
+    let required = affinity
+        .node_affinity
+        .and_then(|node| node.required_during_scheduling_ignored_during_execution);
     let terms = required.unwrap_or_default().node_selector_terms;
     let is_windows = |requirement: &Requirement| {
         OS_LABELS.contains(&requirement.key.as_str())
             && requirement.operator == "In"
             && matches!(&*requirement.values, [only] if only == "windows")
     };
-    !terms.is_empty() && terms.iter().all(|term| term.match_expressions.iter().any(is_windows))
+    !terms.is_empty()
+        && terms
+            .iter()
+            .all(|term| term.match_expressions.iter().any(is_windows))
 }
