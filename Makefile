@@ -4,16 +4,24 @@ BUILDER ?= $(firstword $(foreach tool,buildah podman docker,$(shell command -v $
 TARGET ?= $(shell rustc --print host-tuple)
 # Some tests hold over a thousand connections.
 MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
+# Cluster tests mostly wait, so more of them run at once than there are cores.
+CLUSTER_TESTS_AT_ONCE ?= 4
 
-.PHONY: run test test-node demo bench soak fuzz lint docs static image
+.PHONY: run quick test test-node demo bench soak fuzz lint docs static image
 
 # Serve on loopback, with no cluster.
 run:
 	cargo run --locked -- serve --standalone
 
-test:
+# The unit tests, and the tests that need no cluster.
+quick:
+	@tests/tools.sh helm
+	$(MORE_FILES); cargo test --locked --lib --test offline
+
+# GOGC has the control plane and its clients spend memory to save CPU.
+test: quick
 	@tests/tools.sh $(CONTROL_PLANE)
-	$(MORE_FILES); cargo test --locked
+	$(MORE_FILES); GOGC=400 cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE)
 
 # The image under a real kubelet, as root. For a quick run: make test-node PROFILE=dev TESTS=install::
 test-node:
@@ -27,9 +35,10 @@ bench:
 	@tests/tools.sh $(CONTROL_PLANE) opa conftest
 	@$(MORE_FILES); cargo bench --locked --quiet --bench bench -- $(PARTS)
 
+# The races, rotations and random cases at full length. `make test` runs a short round of each.
 soak:
 	@$(MAKE) --no-print-directory bench PARTS=soak
-	$(MORE_FILES); TENURE_SOAK=1 cargo test --locked --test cluster -- ledger:: certificates::
+	$(MORE_FILES); TENURE_SOAK=1 cargo test --locked --test offline --test cluster -- --test-threads=1
 
 fuzz:
 	tests/fuzz/run.sh

@@ -21,13 +21,15 @@ declare installer verb=create
 [[ -d "$prefix/conda-meta" ]] && verb=install
 if installer=$(command -v micromamba || command -v mamba || command -v conda) &&
   "$installer" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"; then
+  # It decides which tests are ignored, and must look again.
+  touch "$(dirname "$0")/../build.rs"
   exit 0
 fi
 
 cat >&2 <<END
 
 *** COULD NOT INSTALL ${packages[*]}
-*** The tests that need them are SKIPPED. To run those, do one of these:
+*** The tests that need them are IGNORED. To run those, do one of these:
 ***   - install micromamba (https://mamba.readthedocs.io), and run this again
 ***   - point KUBEBUILDER_ASSETS at etcd, kube-apiserver and kubectl, and put Helm 4 and
 ***     kube-controller-manager there or on your PATH

@@ -37,7 +37,7 @@ pub fn run() {
     row("`audit`, 3,000 pods", &ms(audit(&plane)), "", None, "");
     claims(&api, &mut tenure);
 
-    let empty = ControlPlane::start_beside(&plane);
+    let empty = ControlPlane::start();
     let mut baseline = Install::running(&empty, json!({}), 1);
     empty.api.create(&merged(namespace("app"), range())).ok();
     baseline.stop();

@@ -29,7 +29,7 @@ fn own(words: &str, path: &Path) -> f64 {
 
 /// Rendered charts where they are at hand, and else copies of our own with a UID pinned.
 fn corpus(scratch: &Path) -> (PathBuf, PathBuf) {
-    if let Some(charts) = shared("upstream/charts") {
+    if let Some(charts) = find_shared("upstream/charts") {
         return (charts.clone(), charts.join("clearml--clearml.yaml"));
     }
     let chart = crate::support::run(

@@ -11,7 +11,7 @@ pub const ALLOWED: &str = "\"allowed\":true";
 
 /// A review captured from an API server where one is at hand, and else one of about its size.
 pub fn admissible(size: &str) -> Vec<u8> {
-    if let Some(path) = shared(&format!("reviews/{size}.json")) {
+    if let Some(path) = find_shared(&format!("reviews/{size}.json")) {
         return std::fs::read(path).unwrap();
     }
     let count = [("small", 35), ("median", 80), ("large", 300)]

@@ -25,6 +25,7 @@ fn report_address(api: &Api, pod: &Value, address: &str) {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_tenants_pod_gets_no_review_answered_and_cant_get_the_api_server_refused() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -75,6 +76,7 @@ fn a_tenants_pod_gets_no_review_answered_and_cant_get_the_api_server_refused() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_lookup_serves() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
@@ -125,6 +127,7 @@ fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_loo
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn whoever_calls_the_ledger_takes_only_what_could_land_and_only_so_much() {
     let plane = control_plane!();
     let (tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);

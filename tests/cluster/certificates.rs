@@ -21,6 +21,7 @@ fn wait_for_new_ca(api: &Api, tenure: &Install, old: &[u8]) {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn no_request_fails_across_ca_rotations() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
@@ -41,6 +42,7 @@ fn no_request_fails_across_ca_rotations() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
     let plane = control_plane!();
     let config = json!({"shutdownDelay": "1s", "certs": {"settleTime": "1s"}});
@@ -76,17 +78,20 @@ fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
-    for step in [
-        "RenewLeaf",
+    // The short run takes the first two.
+    let steps = [
         "IntroduceCa",
+        "SwitchCa",
+        "RenewLeaf",
         "published the CA bundle",
         "StartWait",
-        "SwitchCa",
         "DropRetired",
-    ] {
+    ];
+    for &step in &steps[..rounds(2, steps.len())] {
         let times = |tenure: &Install| {
             tenure
                 .replicas
@@ -113,6 +118,7 @@ fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_server() {
     let mut plane = control_plane!();
     let (tenure, api) = (Install::running(&plane, json!({}), 3), plane.api.clone());
@@ -164,6 +170,7 @@ fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn after_everything_has_expired_a_restart_recovers() {
     let plane = control_plane!();
     let config = json!({"certs": {"caLifetime": "8s", "leafLifetime": "4s", "settleTime": "1s"}});

@@ -22,6 +22,7 @@ pub fn documented(page: &str, heading: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
@@ -79,6 +80,7 @@ fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn with_tenure_stopped_the_runbooks_break_glass_commands_work_as_written() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
@@ -112,6 +114,7 @@ fn with_tenure_stopped_the_runbooks_break_glass_commands_work_as_written() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn every_option_renders_the_same_twice_and_is_valid() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -194,6 +197,7 @@ fn every_option_renders_the_same_twice_and_is_valid() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn with_static_files_it_needs_no_right_to_secrets_or_webhook_configurations() {
     let plane = control_plane!();
     plane

@@ -4,10 +4,12 @@ use crate::control_plane;
 use crate::support::*;
 
 #[test]
+#[cfg_attr(
+    any(no_control_plane, no_shared),
+    ignore = "needs a control plane and ../shared"
+)]
 fn check_and_a_server_side_dry_run_agree_on_real_charts() {
-    let Some(charts) = shared("upstream/charts") else {
-        return;
-    };
+    let charts = shared("upstream/charts");
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
     api.create(&merged(namespace("app"), range())).ok();
@@ -63,6 +65,7 @@ fn check_and_a_server_side_dry_run_agree_on_real_charts() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -88,6 +91,12 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         api.create(object).ok();
     }
 
+    check_and_audit_see_what_their_rights_allow(&plane);
+    audit_reports_on_every_namespace(&plane);
+}
+
+fn check_and_audit_see_what_their_rights_allow(plane: &ControlPlane) {
+    let api = &plane.api;
     let input = stream(&[
         pod("app", "p", container(json!({"runAsUser": 1_000_650_001}))),
         claim("app", "mine", "c1"),
@@ -143,7 +152,9 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         &plane.shell(&format!("{limited} audit"), "").exits(2).stderr,
         &["may not list namespaces"],
     );
+}
 
+fn audit_reports_on_every_namespace(plane: &ControlPlane) {
     let report = plane
         .shell("tenure audit --format json", "")
         .exits(1)
@@ -187,7 +198,7 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         );
     }
 
-    let _tenure = Install::chart(&plane, json!({}));
+    let _tenure = Install::chart(plane, json!({}));
     plane
         .shell("kubectl apply -f -", text(&readiness("blocked")["grants"]))
         .exits(0);

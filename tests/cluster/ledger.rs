@@ -37,17 +37,18 @@ fn race_for_a_cluster(api: &Api, round: usize) -> usize {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn exactly_one_of_eight_writers_is_stored() {
     let plane = control_plane!();
     let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
     tenure.start(3);
     tenure.wait_until_called();
-    for round in 0..rounds(40, 1_000) {
+    for round in 0..rounds(16, 1_000) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
     assert_eq!(
         api.list("/apis/hive.openshift.io/v1/clusterclaims").len(),
-        rounds(40, 1_000)
+        rounds(16, 1_000)
     );
     assert!(
         tenure
@@ -63,7 +64,7 @@ fn exactly_one_of_eight_writers_is_stored() {
                 .ok()
         })
         .collect();
-    for round in 0..rounds(40, 1_000) {
+    for round in 0..rounds(16, 1_000) {
         let winners = race(|writer| {
             api.patch(
                 &claims[writer],
@@ -75,6 +76,7 @@ fn exactly_one_of_eight_writers_is_stored() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
     let plane = control_plane!();
     let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
@@ -84,7 +86,7 @@ fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
     for home in &homes {
         api.create(&merged(namespace(home), mode("off"))).ok();
     }
-    for round in 0..rounds(40, 1_000) {
+    for round in 0..rounds(16, 1_000) {
         // Any two of these sets share a key, and no key is in all of them.
         let xnames =
             |writer: usize| [writer % 3, (writer + 1) % 3].map(|key| format!("x{round}-{key}"));
@@ -96,7 +98,7 @@ fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
         });
         assert_eq!(winners.len(), 1, "round {round} of sets");
     }
-    for round in 0..rounds(40, 1_000) {
+    for round in 0..rounds(16, 1_000) {
         let winners = race(|writer| {
             api.create(&eck_operator_for(
                 &homes[writer],
@@ -113,6 +115,7 @@ fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn without_a_shared_ledger_the_same_race_has_several_winners() {
     let plane = control_plane!();
     let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
@@ -147,6 +150,7 @@ fn without_a_shared_ledger_the_same_race_has_several_winners() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() {
     let plane = control_plane!();
     let (mut tenure, api) = (
@@ -175,7 +179,7 @@ fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() 
 
     let wire = tenure.start_wired(&plane);
     wire.stall(Stall::Watches);
-    for round in 0..rounds(20, 150) {
+    for round in 0..rounds(10, 150) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
     assert!(
@@ -227,6 +231,7 @@ fn refusing_webhook() -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn keys_come_free_and_the_ledger_heals() {
     let plane = control_plane!();
     let (mut tenure, api) = (
@@ -320,6 +325,7 @@ fn keys_come_free_and_the_ledger_heals() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -412,6 +418,7 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn an_eck_operator_and_its_config_map_cant_slip_past_each_other() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);

@@ -8,24 +8,26 @@ use crate::support::*;
 
 const GUARD: &[&str] = &["tenancy/namespace-guard"];
 
-fn creator(api: &Api) -> Api {
+/// A user who may create and patch namespaces.
+fn creator(api: &Api, name: &str) -> Api {
     api.create(&cluster_role(
-        "creator",
+        name,
         "",
         &["namespaces"],
         &["create", "patch"],
     ))
     .ok();
-    api.bind("creator", "creator", None);
-    api.as_user("creator", &[])
+    api.bind(name, name, None);
+    api.as_user(name, &[])
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_name_that_carries_power_takes_an_administrator_who_acts_for_no_tenant() {
     let plane = control_plane!();
     let config = json!({"grants": [{"scc": "anyuid", "namespace": "configured"}], "ownership": {"hiveNamespace": "fleet"}});
     let (_tenure, api) = (Install::running(&plane, config, 1), &plane.api);
-    let user = creator(api);
+    let user = creator(api, "creator");
     api.bind("tenure:scc:privileged", &account("deleted"), None);
     api.bind("tenure:namespace-admin", &account("controller"), None);
     let group = json!({"subjects": [{"kind": "Group", "name": "system:serviceaccounts:grouped"}]});
@@ -66,10 +68,11 @@ fn a_name_that_carries_power_takes_an_administrator_who_acts_for_no_tenant() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_creator_chooses_a_block_neither_by_annotation_nor_by_name() {
-    let plane = control_plane!();
-    let (tenure, api) = (Install::running(&plane, json!({}), 2), &plane.api);
-    let user = creator(api);
+    let SharedCluster { plane, tenure, .. } = shared_cluster();
+    let api = &plane.api;
+    let user = creator(api, "chooser");
     let block = Block::for_name("deleted");
     let chosen = annotations(json!({UID_RANGE: block.uids().annotation(), LEVEL: block.level()}));
     for name in ["mine", "deleted"] {
@@ -93,11 +96,14 @@ fn a_creator_chooses_a_block_neither_by_annotation_nor_by_name() {
     // The start is random, and so is that of the name once in 100,000 times.
     let by_name = |name: &str| Block::for_name(name).uids().annotation();
     assert!(
-        ["a", "b"]
+        ["random-a", "random-b"]
             .iter()
             .any(|name| range_of(user.create(&namespace(name)).ok()) != by_name(name))
     );
-    assert_eq!(range_of(api.create(&namespace("c")).ok()), by_name("c"));
+    assert_eq!(
+        range_of(api.create(&namespace("by-name")).ok()),
+        by_name("by-name")
+    );
 
     // Another webhook has the API server call Tenure again, with Tenure's own stamp.
     let mutate = |replica: usize, object: &Value| {
@@ -120,10 +126,11 @@ fn a_creator_chooses_a_block_neither_by_annotation_nor_by_name() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_restored_or_a_providers_namespace_starts_in_warn() {
-    let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
-    let user = creator(api);
+    let plane = &shared_cluster().plane;
+    let api = &plane.api;
+    let user = creator(api, "restorer");
     let stamp = |requester: &Api, changes: &Value| {
         let metadata = requester
             .dry()
@@ -207,6 +214,7 @@ fn a_restored_or_a_providers_namespace_starts_in_warn() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn copied_labels_that_capsule_or_rancher_write_under_the_owners_name_are_accepted() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -224,7 +232,7 @@ fn copied_labels_that_capsule_or_rancher_write_under_the_owners_name_are_accepte
         "field.cattle.io/projectId"
     ]);
     let _tenure = Install::running(&plane, json!({"tenancy": {"copyLabels": copied}}), 1);
-    let user = creator(api);
+    let user = creator(api, "creator");
     let options = json!({
         "additionalMetadata": {"labels": {"cost": "7", "tenure.dev/mode": "off"}},
         "additionalMetadataList": [{"labels": {"team": "{{ tenant.name }}-{{ namespace }}"}}],

@@ -21,6 +21,7 @@ fn mode_of(namespace: &Value) -> &Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     let plane = control_plane!();
     let (_tenure, api) = (
@@ -103,37 +104,7 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     );
 
     for home in ["shop", "bare"] {
-        let service = merged(
-            object("v1", "Service", home, "s"),
-            spec(json!({"ports": [{"port": 80}]})),
-        );
-        for object in [
-            pod(home, "p", json!({})),
-            workload("StatefulSet", home, "s", json!({})),
-            service,
-        ] {
-            let stored = user
-                .create(&merged(object.clone(), tenant("bank")))
-                .warned(&["tenancy/label"]);
-            assert_eq!(
-                user.patch(&object, tenant("bank")).ok()["metadata"]["labels"],
-                stored["metadata"]["labels"]
-            );
-            user.patch_at(&object, "/status", tenant("bank"))
-                .refused(403, &["tenancy/label"]);
-        }
-        let binding = [tenant("bank"), json!({"target": {"name": "node"}})]
-            .into_iter()
-            .fold(object("v1", "Binding", home, "p"), merged);
-        for path in ["pods/p/binding", "bindings"] {
-            user.call(
-                "POST",
-                &format!("/api/v1/namespaces/{home}/{path}"),
-                "json",
-                &binding,
-            )
-            .refused(403, &["tenancy/label"]);
-        }
+        no_path_sets_another_tenants_label(&user, home);
     }
 
     api.bind("tenure:namespace-admin", "tenant", None);
@@ -142,7 +113,42 @@ fn a_tenant_who_is_cluster_admin_at_home_stays_inside_the_rules() {
     user.patch(&home, mode("warn")).ok();
 }
 
+fn no_path_sets_another_tenants_label(user: &Api, home: &str) {
+    let service = merged(
+        object("v1", "Service", home, "s"),
+        spec(json!({"ports": [{"port": 80}]})),
+    );
+    for object in [
+        pod(home, "p", json!({})),
+        workload("StatefulSet", home, "s", json!({})),
+        service,
+    ] {
+        let stored = user
+            .create(&merged(object.clone(), tenant("bank")))
+            .warned(&["tenancy/label"]);
+        assert_eq!(
+            user.patch(&object, tenant("bank")).ok()["metadata"]["labels"],
+            stored["metadata"]["labels"]
+        );
+        user.patch_at(&object, "/status", tenant("bank"))
+            .refused(403, &["tenancy/label"]);
+    }
+    let binding = [tenant("bank"), json!({"target": {"name": "node"}})]
+        .into_iter()
+        .fold(object("v1", "Binding", home, "p"), merged);
+    for path in ["pods/p/binding", "bindings"] {
+        user.call(
+            "POST",
+            &format!("/api/v1/namespaces/{home}/{path}"),
+            "json",
+            &binding,
+        )
+        .refused(403, &["tenancy/label"]);
+    }
+}
+
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
     let plane = control_plane!();
     let (_tenure, api) = (
@@ -215,7 +221,8 @@ fn someone_who_may_create_namespaces_gets_only_ordinary_ones() {
 }
 
 #[test]
-fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn namespaces_created_at_once_get_distinct_blocks_and_levels() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
     api.create(&cluster_role("creator", "", &["namespaces"], &["create"]))
@@ -228,7 +235,8 @@ fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
         .filter(|name| start.contains(&Block::for_name(name)))
         .take(12)
         .collect();
-    let created = at_once(500, |index| {
+    let count = rounds(100, 500);
+    let created = at_once(count, |index| {
         let object = match crowded.get(index) {
             Some(name) => namespace(name),
             None if index % 3 == 0 => generated("generated-"),
@@ -249,12 +257,13 @@ fn five_hundred_namespaces_at_once_get_distinct_blocks_and_levels() {
                 .map(|created| text(&created["metadata"]["annotations"][key]))
                 .collect::<HashSet<_>>()
                 .len(),
-            500
+            count
         );
     }
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn switching_to_enforce_warns_of_what_would_stop_or_change() {
     let plane = control_plane!();
     let api = &plane.api;

@@ -3,23 +3,31 @@
 
 use crate::chart::documented;
 use crate::control_plane;
+use crate::ownership::real_crd;
 use crate::support::*;
 
-/// With the real CRD and SCCs where they are at hand.
+/// With a CRD that takes any fields, and no SCCs.
 pub fn become_openshift(plane: &ControlPlane) {
-    let api = &plane.api;
-    let own = || {
-        crd(
-            "security.openshift.io",
-            "SecurityContextConstraints",
-            "Cluster",
-            &["v1"],
-        )
-    };
-    api.define(
-        &crate::ownership::real_crd("security.openshift.io_securitycontextconstraints")
-            .unwrap_or_else(own),
-    );
+    plane.api.define(&crd(
+        "security.openshift.io",
+        "SecurityContextConstraints",
+        "Cluster",
+        &["v1"],
+    ));
+    add_openshifts_apis_and_roles(&plane.api);
+}
+
+/// With OpenShift's own CRD and SCCs, from `../shared`.
+pub fn become_openshift_with_real_sccs(plane: &ControlPlane) {
+    plane.api.define(&real_crd(
+        "security.openshift.io_securitycontextconstraints",
+    ));
+    add_openshifts_apis_and_roles(&plane.api);
+    let create = format!("kubectl create -f '{}'", shared("upstream/sccs").display());
+    plane.shell(&create, "").exits(0);
+}
+
+fn add_openshifts_apis_and_roles(api: &Api) {
     api.define(&crd(
         "security.internal.openshift.io",
         "RangeAllocation",
@@ -32,11 +40,6 @@ pub fn become_openshift(plane: &ControlPlane) {
         "Namespaced",
         &["v1"],
     ));
-    if let Some(sccs) = shared("upstream/sccs") {
-        plane
-            .shell(&format!("kubectl create -f '{}'", sccs.display()), "")
-            .exits(0);
-    }
     for scc in ["anyuid", "nonroot-v2", "privileged", "custom"] {
         let mut role = cluster_role(
             &format!("system:openshift:scc:{scc}"),
@@ -83,14 +86,63 @@ fn custom_scc(allows_host_pid: bool) -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn live_sccs_grants_and_ranges_decide() {
     let plane = control_plane!();
     become_openshift(&plane);
-    let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
-    let wire = tenure.start_wired(&plane);
+    live_objects_decide(&plane, |_| {});
+}
+
+#[test]
+#[cfg_attr(
+    any(no_control_plane, no_shared),
+    ignore = "needs a control plane and ../shared"
+)]
+fn openshifts_own_sccs_decide_and_a_deleted_one_is_gone() {
+    let plane = control_plane!();
+    become_openshift_with_real_sccs(&plane);
+    live_objects_decide(&plane, |api| {
+        let in_user_namespace = deployment(
+            "shop",
+            "d",
+            merged(
+                json!({"hostUsers": false}),
+                container(json!({"runAsUser": 1000})),
+            ),
+        );
+        api.delete(&object(
+            "security.openshift.io/v1",
+            "SecurityContextConstraints",
+            "",
+            "restricted-v3",
+        ))
+        .ok();
+        wait_until("the built-in one not to stand in", || {
+            !api.dry().create(&in_user_namespace).is_ok()
+        });
+    });
+}
+
+/// `while_watching` runs before the replica's watches are stalled.
+fn live_objects_decide(plane: &ControlPlane, while_watching: impl FnOnce(&Api)) {
+    let api = &plane.api;
+    let mut tenure = Install::chart(plane, json!({}));
+    let wire = tenure.start_wired(plane);
     tenure.wait_until_called();
     project(api, "shop");
 
+    pods_are_only_labelled_and_templates_stripped(api);
+    a_custom_scc_counts_while_it_is_granted(api);
+    while_watching(api);
+    grants_and_ranges_count_before_a_watch_tells(plane, &wire);
+
+    api.create(&namespace("openshift-thing")).ok();
+    tenure.stop();
+    api.create(&deployment("openshift-thing", "agent", privileged()))
+        .ok();
+}
+
+fn pods_are_only_labelled_and_templates_stripped(api: &Api) {
     let defaults = json!({"securityContext": {"fsGroup": 1_000_650_000, "seLinuxOptions": {"level": "s0:c26,c0"}, "seccompProfile": {"type": "RuntimeDefault"}}});
     let own = container(
         json!({"runAsUser": 1_000_650_000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}),
@@ -123,7 +175,9 @@ fn live_sccs_grants_and_ranges_decide() {
         config["spec"]["template"]["spec"]["securityContext"],
         json!({})
     );
+}
 
+fn a_custom_scc_counts_while_it_is_granted(api: &Api) {
     let needy = deployment("shop", "needy", json!({"hostPID": true}));
     let eventually = |is_admitted: bool| {
         wait_until("the change to take effect", || {
@@ -154,29 +208,10 @@ fn live_sccs_grants_and_ranges_decide() {
     eventually(true);
     api.delete(&custom_scc(true)).ok();
     eventually(false);
+}
 
-    if api
-        .delete(&object(
-            "security.openshift.io/v1",
-            "SecurityContextConstraints",
-            "",
-            "restricted-v3",
-        ))
-        .is_ok()
-    {
-        let in_user_namespace = deployment(
-            "shop",
-            "d",
-            merged(
-                json!({"hostUsers": false}),
-                container(json!({"runAsUser": 1000})),
-            ),
-        );
-        wait_until("the built-in one not to stand in", || {
-            !api.dry().create(&in_user_namespace).is_ok()
-        });
-    }
-
+fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &proxy::Wire) {
+    let api = &plane.api;
     wire.stall(proxy::Stall::Watches);
     let refusal = api
         .create(&deployment("shop", "agent", privileged()))
@@ -216,34 +251,38 @@ fn live_sccs_grants_and_ranges_decide() {
             1_000_650_000
         );
     });
-    api.create(&namespace("openshift-thing")).ok();
-    tenure.stop();
-    api.create(&deployment("openshift-thing", "agent", privileged()))
-        .ok();
-}
-
-/// ClearML's chart where it is at hand, and else workloads with the same faults.
-fn clearml() -> Vec<Value> {
-    let pinned = merged(fs_group(1001), container(json!({"runAsUser": 1001})));
-    let Some(chart) = shared("upstream/charts/clearml--clearml.yaml") else {
-        let elastic = workload("StatefulSet", "app", "clearml-elastic-master", privileged());
-        return vec![
-            deployment("app", "rel-mongodb", pinned.clone()),
-            elastic,
-            workload("StatefulSet", "app", "rel-redis-master", pinned),
-        ];
-    };
-    read_objects(&std::fs::read_to_string(chart).unwrap())
-        .unwrap()
-        .into_iter()
-        .filter(|object| object["kind"] != "Pod")
-        .collect()
 }
 
 #[test]
-fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
-    let mut plane = control_plane!("kube-controller-manager");
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn a_wider_strip_admits_pinned_ids_and_starts_no_rollout() {
+    let plane = control_plane!();
     become_openshift(&plane);
+    // These have the same faults as ClearML's chart.
+    let pinned = merged(fs_group(1001), container(json!({"runAsUser": 1001})));
+    let objects = [
+        deployment("app", "rel-mongodb", pinned.clone()),
+        workload("StatefulSet", "app", "clearml-elastic-master", privileged()),
+        workload("StatefulSet", "app", "rel-redis-master", pinned),
+    ];
+    a_wider_strip_admits_all_but_one(plane, &objects);
+}
+
+#[test]
+#[cfg_attr(
+    any(no_control_plane, no_shared),
+    ignore = "needs a control plane and ../shared"
+)]
+fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
+    let plane = control_plane!();
+    become_openshift_with_real_sccs(&plane);
+    let chart = std::fs::read_to_string(shared("upstream/charts/clearml--clearml.yaml")).unwrap();
+    let mut objects = read_objects(&chart).unwrap();
+    objects.retain(|object| object["kind"] != "Pod");
+    a_wider_strip_admits_all_but_one(plane, &objects);
+}
+
+fn a_wider_strip_admits_all_but_one(mut plane: ControlPlane, objects: &[Value]) {
     plane.start_controllers();
     let api = &plane.api;
     api.create(&merged(namespace("old"), range())).ok();
@@ -256,7 +295,7 @@ fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
         .ok();
     project(api, "app");
 
-    let chart = stream(&clearml());
+    let chart = stream(objects);
     let apply = || {
         plane
             .shell("kubectl apply -n app -f -", &chart)
@@ -306,7 +345,7 @@ fn a_wider_strip_admits_clearml_and_starts_no_rollout() {
     let before = specs();
     assert_eq!(
         before.len(),
-        clearml()
+        objects
             .iter()
             .filter(|object| object["spec"]["template"].is_object())
             .count()

@@ -3,14 +3,11 @@
 use crate::control_plane;
 use crate::support::*;
 
-pub fn real_crd(name: &str) -> Option<Value> {
-    Some(
-        read_objects(
-            &std::fs::read_to_string(shared(&format!("upstream/crds/{name}.yaml"))?).unwrap(),
-        )
+pub fn real_crd(name: &str) -> Value {
+    let file = shared(&format!("upstream/crds/{name}.yaml"));
+    read_objects(&std::fs::read_to_string(file).unwrap())
         .unwrap()
-        .remove(0),
-    )
+        .remove(0)
 }
 
 fn built_in_rules_hold(api: &Api) {
@@ -64,6 +61,7 @@ fn built_in_rules_hold(api: &Api) {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn the_built_in_rules_hold_as_small_crds_come_and_go() {
     let plane = control_plane!();
     let (tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
@@ -114,6 +112,10 @@ fn the_built_in_rules_hold_as_small_crds_come_and_go() {
 }
 
 #[test]
+#[cfg_attr(
+    any(no_control_plane, no_shared),
+    ignore = "needs a control plane and ../shared"
+)]
 fn the_built_in_rules_hold_with_the_real_crds() {
     let names = [
         "hive.openshift.io_clusterclaims",
@@ -121,21 +123,17 @@ fn the_built_in_rules_hold_with_the_real_crds() {
         "hive.openshift.io_clusterpools",
         "tapms.hpe.com_tenants",
     ];
-    let Some(crds) = names.into_iter().map(real_crd).collect::<Option<Vec<_>>>() else {
-        return;
-    };
-    let plane = control_plane!();
-    for crd in crds {
-        plane.api.define(&crd);
+    let api = &shared_cluster().plane.api;
+    for name in names {
+        api.define(&real_crd(name));
     }
-    let _tenure = Install::running(&plane, json!({}), 3);
-    built_in_rules_hold(&plane.api);
+    built_in_rules_hold(api);
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn eck_operators_may_not_overlap_or_squat() {
-    let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
+    let api = &shared_cluster().plane.api;
     for name in ["one", "two", "three"] {
         api.create(&merged(namespace(name), mode("off"))).ok();
     }
@@ -185,6 +183,7 @@ fn eck_operators_may_not_overlap_or_squat() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn the_documented_rules_work_and_groups_can_be_switched() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -260,6 +259,7 @@ fn the_documented_rules_work_and_groups_can_be_switched() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_crd_that_cant_be_listed_costs_only_its_own_claims() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -316,6 +316,7 @@ fn fault(name: &str) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn eck_is_found_under_olm_and_whatever_its_config_map_is_called() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -352,6 +353,7 @@ fn eck_is_found_under_olm_and_whatever_its_config_map_is_called() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_forced_apply_never_deletes_the_object_whose_update_is_refused() {
     let plane = control_plane!();
     let api = &plane.api;

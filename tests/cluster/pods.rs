@@ -13,9 +13,10 @@ fn first_id(namespace: &Value) -> i64 {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn pods_are_stripped_defaulted_labelled_and_refused() {
-    let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({}), 2), &plane.api);
+    let plane = &shared_cluster().plane;
+    let api = &plane.api;
     let shop = api
         .create(&merged(namespace("shop"), tenant("retail")))
         .ok();
@@ -84,13 +85,15 @@ fn pods_are_stripped_defaulted_labelled_and_refused() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_replica_whose_watch_lags_still_judges_rightly() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    for round in 0..200 {
-        if round == 100 {
+    let count = rounds(40, 200);
+    for round in 0..count {
+        if round == count / 2 {
             wire.stall(proxy::Stall::Watches);
         }
         let name = format!("new-{round}");
@@ -114,6 +117,7 @@ fn a_replica_whose_watch_lags_still_judges_rightly() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn what_was_there_before_is_untouched_and_a_cluster_works_without_tenure() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -182,8 +186,9 @@ fn what_was_there_before_is_untouched_and_a_cluster_works_without_tenure() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn controllers_make_exactly_what_was_asked_for() {
-    let mut plane = control_plane!("kube-controller-manager");
+    let mut plane = control_plane!();
     let _tenure = Install::running(&plane, json!({}), 2);
     plane.start_controllers();
     let api = &plane.api;
@@ -222,6 +227,7 @@ fn controllers_make_exactly_what_was_asked_for() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
     let plane = control_plane!();
     let (_tenure, api) = (
@@ -267,6 +273,7 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_bare_pod_can_be_applied_again_and_copied_to_another_namespace() {
     let plane = control_plane!();
     let (_tenure, api) = (
@@ -371,6 +378,7 @@ fn a_bare_pod_can_be_applied_again_and_copied_to_another_namespace() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_stored_pod_is_no_way_around_the_sccs() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -421,41 +429,10 @@ fn a_stored_pod_is_no_way_around_the_sccs() {
         "restricted-v2"
     );
 
-    let bind = |path: &str, key: &str| {
-        let fields = merged(
-            json!({"target": {"name": "node"}}),
-            annotations(json!({key: "unconfined"})),
-        );
-        api.call(
-            "POST",
-            &format!("/api/v1/namespaces/shop/{path}"),
-            "json",
-            &merged(object("v1", "Binding", "shop", "honest"), fields),
-        )
-    };
-    for path in ["pods/honest/binding", "bindings"] {
-        for key in [
-            "container.apparmor.security.beta.kubernetes.io/app",
-            "openshift.io/required-scc",
-        ] {
-            bind(path, key).refused(403, &["scc/annotation"]);
-        }
-    }
-
-    // Volcano's Bindings repeat all of the pod's annotations.
-    let scheduled = api.create(&pod("shop", "scheduled", json!({}))).ok();
-    let fields = merged(
-        annotations(scheduled["metadata"]["annotations"].clone()),
-        json!({"target": {"name": "node"}}),
-    );
-    api.create(&merged(
-        object("v1", "Binding", "shop", "scheduled"),
-        fields,
-    ))
-    .ok();
+    a_binding_adds_no_annotation_that_sccs_read(api);
 
     tenure.stop();
-    bind("pods/honest/binding", "example.com/note").ok();
+    bind_honest_pod(api, "pods/honest/binding", "example.com/note").ok();
     for pod in [&violator, &honest] {
         let metadata = json!({"finalizers": ["example.com/hold"], "labels": {"a": "b"}, "annotations": {"a": "b"}});
         api.patch(
@@ -481,4 +458,41 @@ fn a_stored_pod_is_no_way_around_the_sccs() {
         .exits(1)
         .stderr;
     assert_contains(&refusal, &["failed calling webhook"]);
+}
+
+/// Binds the pod `honest` to a node, with an annotation that the API server copies to the pod.
+fn bind_honest_pod(api: &Api, path: &str, key: &str) -> Reply {
+    let fields = merged(
+        json!({"target": {"name": "node"}}),
+        annotations(json!({key: "unconfined"})),
+    );
+    api.call(
+        "POST",
+        &format!("/api/v1/namespaces/shop/{path}"),
+        "json",
+        &merged(object("v1", "Binding", "shop", "honest"), fields),
+    )
+}
+
+fn a_binding_adds_no_annotation_that_sccs_read(api: &Api) {
+    for path in ["pods/honest/binding", "bindings"] {
+        for key in [
+            "container.apparmor.security.beta.kubernetes.io/app",
+            "openshift.io/required-scc",
+        ] {
+            bind_honest_pod(api, path, key).refused(403, &["scc/annotation"]);
+        }
+    }
+
+    // Volcano's Bindings repeat all of the pod's annotations.
+    let scheduled = api.create(&pod("shop", "scheduled", json!({}))).ok();
+    let fields = merged(
+        annotations(scheduled["metadata"]["annotations"].clone()),
+        json!({"target": {"name": "node"}}),
+    );
+    api.create(&merged(
+        object("v1", "Binding", "shop", "scheduled"),
+        fields,
+    ))
+    .ok();
 }

@@ -4,6 +4,7 @@ use crate::control_plane;
 use crate::support::*;
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn changing_the_copied_labels_or_the_first_mode_fails_no_request_in_mid_rollout() {
     let plane = control_plane!();
     let (mut tenure, api) = (
@@ -59,6 +60,7 @@ fn changing_the_copied_labels_or_the_first_mode_fails_no_request_in_mid_rollout(
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn the_scc_crd_on_kubernetes_changes_nothing_and_neither_does_a_later_sign_of_openshift() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -117,6 +119,7 @@ fn the_scc_crd_on_kubernetes_changes_nothing_and_neither_does_a_later_sign_of_op
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn entries_that_cant_be_read_hold_up_no_sweep() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -158,6 +161,7 @@ fn entries_that_cant_be_read_hold_up_no_sweep() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn creating_what_exists_is_always_told_so() {
     let plane = control_plane!();
     let api = &plane.api;

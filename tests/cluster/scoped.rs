@@ -62,6 +62,7 @@ fn assert_quiet(tenure: &Install) {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn two_scoped_installs_run_side_by_side() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -138,11 +139,27 @@ fn two_scoped_installs_run_side_by_side() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_scoped_install_on_openshift_finds_grants_that_it_cannot_list() {
     let plane = control_plane!();
     crate::openshift::become_openshift(&plane);
-    prepare(&plane, &range());
-    let (red, api) = (install(&plane, "red"), &plane.api);
+    finds_grants_that_it_cannot_list(&plane);
+}
+
+#[test]
+#[cfg_attr(
+    any(no_control_plane, no_shared),
+    ignore = "needs a control plane and ../shared"
+)]
+fn a_scoped_install_finds_grants_of_openshifts_own_sccs() {
+    let plane = control_plane!();
+    crate::openshift::become_openshift_with_real_sccs(&plane);
+    finds_grants_that_it_cannot_list(&plane);
+}
+
+fn finds_grants_that_it_cannot_list(plane: &ControlPlane) {
+    prepare(plane, &range());
+    let (red, api) = (install(plane, "red"), &plane.api);
     assert_eq!(
         api.create(&deployment("red-dev", "d", fs_group(1))).ok()["spec"]["template"]["spec"]["securityContext"],
         json!({})

@@ -12,6 +12,7 @@ fn owned_by(owner: &Value, object: Value) -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {
     let plane = control_plane!();
     let api = &plane.api;

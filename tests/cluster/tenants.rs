@@ -9,6 +9,7 @@ fn tenant_of_a_pod(api: &Api, namespace: &str) -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn tenants_come_from_an_hnc_tree_and_from_capsule() {
     let plane = control_plane!();
     let (mut tenure, api) = (
@@ -53,6 +54,11 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
             .is_ok()
     });
 
+    tenants_come_from_hnc(api, &wire, &hnc, &stranger);
+    tenants_come_from_capsule(api, &capsule_manager, &owner, &stranger);
+}
+
+fn tenants_come_from_hnc(api: &Api, wire: &proxy::Wire, hnc: &Api, stranger: &Api) {
     let tree = |names: &[&str]| {
         labels(
             names
@@ -89,7 +95,10 @@ fn tenants_come_from_an_hnc_tree_and_from_capsule() {
             labels(json!({"tenant-dev.tree.hnc.x-k8s.io/depth": null})),
         )
         .refused(403, &[]);
+}
 
+/// Ends with a namespace of the HNC tree that Capsule claims too.
+fn tenants_come_from_capsule(api: &Api, capsule_manager: &Api, owner: &Api, stranger: &Api) {
     let capsule = labels(json!({"capsule.clastix.io/tenant": "oil"}));
     api.define(&crd(
         "capsule.clastix.io",

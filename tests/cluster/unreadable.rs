@@ -10,6 +10,7 @@ fn many_owners() -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn padding_hides_nothing_and_what_cant_be_read_is_an_error() {
     let plane = control_plane!();
     let api = &plane.api;
@@ -76,6 +77,7 @@ fn padding_hides_nothing_and_what_cant_be_read_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn small_requests_cant_make_a_replica_read_or_keep_much() {
     let plane = control_plane!();
     let api = &plane.api;

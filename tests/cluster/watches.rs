@@ -9,6 +9,7 @@ fn status(code: u16) -> Value {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_of_lists() {
     let plane = control_plane!();
     let mut tenure = Install::chart(&plane, json!({}));
@@ -72,6 +73,7 @@ fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
@@ -123,6 +125,7 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_replica_whose_certificate_no_bundle_trusts_is_not_ready() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
@@ -158,6 +161,7 @@ fn a_replica_whose_certificate_no_bundle_trusts_is_not_ready() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn a_burst_from_one_service_account_doesnt_starve_tenures_own_calls() {
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 2), &plane.api);
@@ -186,6 +190,7 @@ fn a_burst_from_one_service_account_doesnt_starve_tenures_own_calls() {
 }
 
 #[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn commands_go_through_a_proxy_as_kubectl_would_and_retry_when_told_to_slow_down() {
     let plane = control_plane!();
     let token = support::control_plane::TOKEN;

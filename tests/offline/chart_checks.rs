@@ -118,19 +118,9 @@ fn refusals(configs: &[Value]) -> BTreeMap<usize, String> {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
 fn both_accept_good_configs_and_the_binary_accepts_what_helm_makes_of_them() {
-    if !process::has_tools(&["helm"]) {
-        return;
-    }
     let mut configs = config_cases::good();
-    if let Some(directory) = shared("upstream/sccs") {
-        let read = |path| config_cases::tree(&std::fs::read_to_string(path).unwrap());
-        let sccs: Value = std::fs::read_dir(directory)
-            .unwrap()
-            .map(|entry| read(entry.unwrap().path()))
-            .collect();
-        configs.push(json!({"sccs": sccs}));
-    }
     // Each key of the sections, with no value.
     let mut empty = full();
     for section in ["tenancy", "ownership", "certs"] {
@@ -142,10 +132,25 @@ fn both_accept_good_configs_and_the_binary_accepts_what_helm_makes_of_them() {
     }
     empty["namespaces"] = json!([]);
     configs.push(empty);
-    for config in &configs {
+    assert_both_accept(&configs);
+}
+
+#[test]
+#[cfg_attr(any(no_helm, no_shared), ignore = "needs Helm and ../shared")]
+fn both_accept_openshifts_own_sccs() {
+    let read = |path| config_cases::tree(&std::fs::read_to_string(path).unwrap());
+    let sccs: Value = std::fs::read_dir(shared("upstream/sccs"))
+        .unwrap()
+        .map(|entry| read(entry.unwrap().path()))
+        .collect();
+    assert_both_accept(&[json!({"sccs": sccs})]);
+}
+
+fn assert_both_accept(configs: &[Value]) {
+    for config in configs {
         assert_eq!(parse(&config.to_string()), Ok(()), "{config}");
     }
-    let objects = read_objects(&template_all(&configs, |_| {}).exits(0).stdout).unwrap();
+    let objects = read_objects(&template_all(configs, |_| {}).exits(0).stdout).unwrap();
     let rendered: Vec<&str> = objects
         .iter()
         .filter_map(|object| object["data"]["tenure.yaml"].as_str())
@@ -157,10 +162,8 @@ fn both_accept_good_configs_and_the_binary_accepts_what_helm_makes_of_them() {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
 fn both_refuse_bad_configs_and_name_the_key() {
-    if !process::has_tools(&["helm"]) {
-        return;
-    }
     let (configs, keys): (Vec<Value>, Vec<&str>) = config_cases::bad().into_iter().unzip();
     let refusals = refusals(&configs);
     for (index, (config, key)) in configs.iter().zip(keys).enumerate() {
@@ -178,10 +181,8 @@ fn both_refuse_bad_configs_and_name_the_key() {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
 fn a_failed_check_stops_the_real_chart() {
-    if !process::has_tools(&["helm"]) {
-        return;
-    }
     let config = json!({"grants": [{"scc": "anyid", "namespace": "shop"}]});
     let output = template(&repository("charts/tenure"), &values(&config)).exits(1);
     assert_contains(
@@ -191,10 +192,8 @@ fn a_failed_check_stops_the_real_chart() {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
 fn both_agree_on_mutations_of_every_key_and_value() {
-    if !process::has_tools(&["helm"]) {
-        return;
-    }
     let full = full();
     for seed in 0..rounds(1, 30) {
         let mut random = fastrand::Rng::with_seed(seed as u64);

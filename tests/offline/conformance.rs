@@ -256,13 +256,10 @@ fn denials_name_the_rules_that_openshift_does() {
 }
 
 #[test]
+#[cfg_attr(no_shared, ignore = "needs ../shared")]
 fn check_agrees_with_openshift_on_real_charts() {
-    let (Some(charts), Some(expected)) = (
-        shared("upstream/charts"),
-        shared("conformance/charts.jsonl"),
-    ) else {
-        return;
-    };
+    let charts = shared("upstream/charts");
+    let expected = shared("conformance/charts.jsonl");
     for strip in ["none", "fsGroup", "fsGroup,runAsUser,seLinuxOptions"] {
         let words =
             format!("check -n app --uid-range 1000650000/10000 --strip {strip} --format json .");
@@ -284,10 +281,9 @@ fn check_agrees_with_openshift_on_real_charts() {
 }
 
 #[test]
+#[cfg_attr(no_shared, ignore = "needs ../shared")]
 fn the_built_in_sccs_are_openshifts() {
-    let Some(directory) = shared("upstream/sccs") else {
-        return;
-    };
+    let directory = shared("upstream/sccs");
     let built_in = crate::webhook::config("");
     let describe = |scc: &Scc| {
         let mut spec = scc.spec.clone();

@@ -219,10 +219,8 @@ fn helm_template(home: &Path, chart: &Path, flags: &[&str]) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
 fn it_works_as_a_helm_post_renderer() {
-    if !process::has_tools(&["helm"]) {
-        return;
-    }
     let directory = tempfile::tempdir().unwrap();
     let at = directory.path();
     let render = |template: &str| {
@@ -283,10 +281,9 @@ fn empty_input_fails_unless_it_is_allowed() {
 }
 
 #[test]
+#[cfg_attr(no_shared, ignore = "needs ../shared")]
 fn clearml_is_left_with_only_its_privileged_init_container() {
-    let Some(chart) = shared("upstream/charts/clearml--clearml.yaml") else {
-        return;
-    };
+    let chart = shared("upstream/charts/clearml--clearml.yaml");
     let denied = |input: &str| {
         let report = tenure("check --stock -n app --format json -", input)
             .exits(1)
@@ -324,6 +321,7 @@ fn clearml_is_left_with_only_its_privileged_init_container() {
 }
 
 #[test]
+#[cfg_attr(no_shared, ignore = "needs ../shared")]
 fn real_charts_lose_only_refused_fields_and_only_once() {
     fn without_strippable(value: &Value) -> Value {
         let is_kept = |(key, value): &(String, Value)| {
@@ -348,9 +346,7 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
             other => other.clone(),
         }
     }
-    let Some(charts) = shared("upstream/charts") else {
-        return;
-    };
+    let charts = shared("upstream/charts");
     let mut changed = 0;
     for file in std::fs::read_dir(charts).unwrap() {
         let before = std::fs::read_to_string(file.unwrap().path()).unwrap();

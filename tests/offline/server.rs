@@ -275,9 +275,8 @@ fn one_peers_slow_bodies_leave_room_for_anothers() {
     );
 }
 
-#[test]
-fn no_one_request_takes_a_replica_past_96_mib() {
-    // Each body repeats a few bytes of JSON that take far more in memory.
+/// Each repeats a few bytes of JSON that take far more in memory.
+fn bodies_that_swell() -> Vec<String> {
     let filled = |object: &Value, filling: &dyn Fn(usize) -> String, bytes: usize| {
         let (mut items, mut index) = (filling(0), 0);
         while items.len() < bytes {
@@ -297,7 +296,7 @@ fn no_one_request_takes_a_replica_past_96_mib() {
     let ports = |_| format!("{{\"ports\":[{}{{}}]}}", "{},".repeat(9_000));
     let with_keys = |changes: Value| merged(tapms_tenant("t", &["x"]), spec(changes));
     let huge = 7_800_000;
-    let bodies = [
+    vec![
         filled(
             &merged(claim("app", "c", "c1"), spec(json!({"padding": fill}))),
             &mapping,
@@ -350,25 +349,24 @@ fn no_one_request_takes_a_replica_past_96_mib() {
             &mapping,
             huge,
         ),
-        review(
-            &eck_config("app", &format!("a: [{}]", "[],".repeat(330_000))),
-            None,
-        )
-        .to_string(),
-        review(
-            &eck_config(
-                "app",
-                &format!(
-                    "a: &a [{}]\nb: [{}]",
-                    "0,".repeat(15_000),
-                    "*a,".repeat(10_000)
-                ),
-            ),
-            None,
-        )
-        .to_string(),
-    ];
-    for (index, body) in bodies.iter().enumerate() {
+    ]
+}
+
+/// The same for the YAML in an ECK operator's ConfigMap.
+fn configs_that_swell() -> [String; 2] {
+    let many_lists = format!("a: [{}]", "[],".repeat(330_000));
+    let many_aliases = format!(
+        "a: &a [{}]\nb: [{}]",
+        "0,".repeat(15_000),
+        "*a,".repeat(10_000)
+    );
+    [many_lists, many_aliases].map(|config| review(&eck_config("app", &config), None).to_string())
+}
+
+#[test]
+fn no_one_request_takes_a_replica_past_96_mib() {
+    let bodies = bodies_that_swell().into_iter().chain(configs_that_swell());
+    for (index, body) in bodies.enumerate() {
         let tenure = Standalone::start("", &[]);
         for path in ["/mutate", "/validate"] {
             assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use super::http::Endpoint;
@@ -11,8 +11,30 @@ use super::{Api, Output, Process, json, run, wait_until, write};
 
 pub const TOKEN: &str = "administrator";
 
-/// A control plane takes both cores of a small machine, so one runs at a time.
-static TURN: Mutex<()> = Mutex::new(());
+/// Each takes about half a gigabyte, and a large machine would start one for every core.
+const MAX_RUNNING: usize = 8;
+static RUNNING: Mutex<usize> = Mutex::new(0);
+static ONE_ENDED: Condvar = Condvar::new();
+
+/// One of the [`MAX_RUNNING`] places, until it is dropped.
+struct Slot;
+
+impl Slot {
+    fn wait() -> Self {
+        let is_full = |running: &mut usize| *running >= MAX_RUNNING;
+        *ONE_ENDED
+            .wait_while(RUNNING.lock().unwrap(), is_full)
+            .unwrap() += 1;
+        Self
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        *RUNNING.lock().unwrap() -= 1;
+        ONE_ENDED.notify_one();
+    }
+}
 
 pub struct ControlPlane {
     pub api: Api,
@@ -20,34 +42,32 @@ pub struct ControlPlane {
     pub kubeconfig: PathBuf,
     controllers: Option<Process>,
     api_server: Process,
-    _etcd: Process,
+    etcd: Process,
     etcd_url: String,
     directory: tempfile::TempDir,
-    _turn: Option<MutexGuard<'static, ()>>,
+    _slot: Option<Slot>,
 }
 
-/// A control plane, or else a loud return from the test.
+/// A control plane of the test's own. The test carries
+/// `#[cfg_attr(no_control_plane, ignore = "needs a control plane")]`.
 #[macro_export]
 macro_rules! control_plane {
-    ($($tool:literal),*) => {{
-        if !$crate::support::process::has_tools(&["etcd", "kube-apiserver", "kubectl", "helm", $($tool),*]) {
-            return;
-        }
+    ($($tool:literal),*) => {
         $crate::support::ControlPlane::start()
-    }};
+    };
 }
 
 impl ControlPlane {
     pub fn start() -> Self {
-        Self::start_holding(Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)))
+        Self::start_in(Some(Slot::wait()))
     }
 
-    /// A second one, which shares the turn of the first.
-    pub fn start_beside(_first: &Self) -> Self {
-        Self::start_holding(None)
+    /// For one that never ends, and so would never give up its place.
+    pub(super) fn start_uncounted() -> Self {
+        Self::start_in(None)
     }
 
-    fn start_holding(turn: Option<MutexGuard<'static, ()>>) -> Self {
+    fn start_in(slot: Option<Slot>) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let at = directory.path();
         tenure::certs::files::create(
@@ -81,10 +101,10 @@ impl ControlPlane {
             endpoint,
             kubeconfig: PathBuf::new(),
             controllers: None,
-            _etcd: etcd,
+            etcd,
             etcd_url,
             directory,
-            _turn: turn,
+            _slot: slot,
         };
         plane.kubeconfig = plane.write_kubeconfig(&plane.url(), TOKEN, "default");
         plane.wait_until_ready();
@@ -117,6 +137,12 @@ impl ControlPlane {
                 "--kube-api-burst=500",
                 "--controllers=deployment,replicaset,job,statefulset,garbagecollector,namespace,serviceaccount",
             ])));
+    }
+
+    pub(super) fn processes(&self) -> impl Iterator<Item = &Process> {
+        [&self.etcd, &self.api_server]
+            .into_iter()
+            .chain(&self.controllers)
     }
 
     pub fn url(&self) -> String {

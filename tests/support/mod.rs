@@ -9,7 +9,9 @@ pub mod objects;
 pub mod process;
 pub mod proxy;
 pub mod server;
+pub mod shared_cluster;
 pub mod steady;
+mod tools;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -21,13 +23,25 @@ pub use objects::*;
 pub use process::{Output, Process, run, tenure};
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use shared_cluster::{SharedCluster, shared_cluster};
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// A path in the folder of other projects' data, which a plain clone doesn't have.
-pub fn shared(path: &str) -> Option<PathBuf> {
+/// A path in the folder of other projects' data, which a plain clone doesn't have. A test that calls
+/// this carries `#[cfg_attr(no_shared, ignore = "needs ../shared")]`.
+#[track_caller]
+pub fn shared(path: &str) -> PathBuf {
+    find_shared(path).unwrap_or_else(|| {
+        panic!(
+            "../shared/{path} is missing. TENURE_WITHOUT_SHARED=1 ignores the tests that need it"
+        )
+    })
+}
+
+/// For the benchmarks, which have stand-ins.
+pub fn find_shared(path: &str) -> Option<PathBuf> {
     Some(repository("../shared").join(path)).filter(|path| path.exists())
 }
 

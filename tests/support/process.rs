@@ -2,9 +2,12 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::net::{TcpListener, UdpSocket};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 
+pub use super::tools::find_tool;
 use super::{Value, wait_for};
 
 pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
@@ -18,40 +21,14 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Looks in `KUBEBUILDER_ASSETS`, then where `tests/tools.sh` installs, and then on the path.
-pub fn find_tool(name: &str) -> Option<PathBuf> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = variable("KUBEBUILDER_ASSETS")
-        .into_iter()
-        .chain(cache.map(|cache| cache.join("tenure-tools/bin")));
-    directories
-        .chain(std::env::split_paths(&path))
-        .map(|directory| directory.join(name))
-        .find(|path| path.is_file())
-}
-
 pub fn tool(name: &str) -> Command {
     command(find_tool(name).unwrap_or_else(|| panic!("{name} is missing: run tests/tools.sh")))
 }
 
-/// False, and loudly, if one is missing. In CI that is a failure.
+/// Whether all of these are installed. A test has no use for this: it says what it needs with
+/// `#[cfg_attr(no_helm, ignore = "needs Helm")]` or the like. See `build.rs`.
 pub fn has_tools(names: &[&str]) -> bool {
-    let Some(missing) = names.iter().find(|name| find_tool(name).is_none()) else {
-        return true;
-    };
-    let message = format!(
-        "{missing} is missing. Install micromamba and run `make test`, or set KUBEBUILDER_ASSETS"
-    );
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{message}");
-    // Straight to the terminal, as the test runner hides what a passing test prints.
-    let notice = format!(
-        "\n*** SKIPPED {}: {message} ***\n",
-        std::thread::current().name().unwrap_or("")
-    );
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    false
+    names.iter().all(|name| find_tool(name).is_some())
 }
 
 #[derive(Debug)]
@@ -142,6 +119,10 @@ impl Process {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
     }
 
+    pub fn log_path(&self) -> &Path {
+        self.log.path()
+    }
+
     pub fn signal(&self, name: &str) {
         run(
             command("sh").args(["-c", &format!("kill -{name} {}", self.id())]),
@@ -192,10 +173,19 @@ impl Drop for Process {
     }
 }
 
+/// A port that nothing listens on, and that no other test will take.
+///
+/// It lies below the range that the kernel gives to outgoing connections and to port 0. Holding the
+/// UDP port of the same number reserves it against other tests, in this process or another.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
+    static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
+    for port in 20_000..30_000 {
+        if let Ok(reservation) = UdpSocket::bind(("127.0.0.1", port))
+            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        {
+            RESERVED.lock().unwrap().push(reservation);
+            return port;
+        }
+    }
+    panic!("no port is free");
 }
