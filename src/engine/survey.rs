@@ -8,7 +8,7 @@ use super::repair::pods_of;
 use crate::facts::{Facts, Namespace};
 use crate::model::{Advice, Finding, Mode, Violation};
 use crate::object::{Invalid, Item, Kind, Metadata, ObjectRef, Text, view};
-use crate::rules::pod_security::predict;
+use crate::rules::pod_security::{STRIP, VOLUME_OWNER, predict};
 use crate::rules::{catalog, tenancy};
 use crate::text::list;
 
@@ -96,9 +96,7 @@ impl Survey {
                 .map_err(|_| Invalid::new("", "this takes a cluster"))?;
             // That a field would be stripped stops nothing.
             let matters = |finding: &Finding| {
-                finding.is_error()
-                    || finding.rule == catalog::VOLUME_OWNER
-                    || finding.rule == catalog::STRIP
+                finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
             };
             is_refused |= verdict.findings.iter().any(Finding::is_error);
             assessment
@@ -242,7 +240,7 @@ impl Assessment {
     pub fn volume_owner_change(&self) -> Option<&Finding> {
         self.findings
             .iter()
-            .find(|finding| finding.rule == catalog::VOLUME_OWNER)
+            .find(|finding| finding.rule == VOLUME_OWNER)
     }
 
     /// The short form, for whoever switches the namespace to `enforce`.
@@ -251,7 +249,7 @@ impl Assessment {
         if !self.is_blocked() {
             let change = self.volume_owner_change()?;
             return Some(Finding::warning(
-                catalog::VOLUME_OWNER,
+                VOLUME_OWNER,
                 "",
                 format!("{name}: {}", change.message),
             ));

@@ -25,6 +25,6 @@ pub use grant::Grant;
 pub use key_template::{KeyTemplate, Room};
 pub use ranges::{Block, IdRange, Ranges};
 pub use request::{Operation, Phase, Request, User, Webhook};
-pub use rule::{Class, Rule, RuleId};
+pub use rule::{Class, Example, Input, Rule, RuleId};
 pub use scc::Scc;
 pub use violation::Violation;

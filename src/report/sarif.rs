@@ -20,12 +20,7 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
         .annotations()
         .map(|annotation| annotation.rule)
         .collect();
-    let rule = |id: &str| {
-        let summary = catalog::all()
-            .find(|known| known.id == id)
-            .map_or("A key that another holder has", |rule| rule.what);
-        json!({"id": id, "shortDescription": {"text": summary}})
-    };
+    let rule = |id| descriptor(id, env!("CARGO_PKG_REPOSITORY"));
     let driver = json!({"name": "tenure", "version": env!("CARGO_PKG_VERSION"), "rules": used.into_iter().map(rule).collect::<Value>()});
     let log = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -38,6 +33,38 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
         }],
     });
     Ok(serde_json::to_string_pretty(&log)? + "\n")
+}
+
+/// A `reportingDescriptor`. Its `helpUri` must be absolute, so it leads to `docs/rules.md` only if
+/// the crate names its repository. Otherwise it leads to the rule's upstream, if there is one.
+fn descriptor(id: &str, repository: &str) -> Value {
+    let rule = catalog::doc_of(id);
+    let help_uri = if repository.is_empty() {
+        rule.upstream.map(str::to_owned)
+    } else {
+        Some(format!(
+            "{repository}/blob/HEAD/docs/rules.md#{}",
+            rule.anchor()
+        ))
+    };
+    let help = json!({"text": rule.text(), "markdown": rule.markdown()});
+    let fields = [
+        ("id", json!(id)),
+        ("shortDescription", message(&format!("{}.", rule.what))),
+        (
+            "fullDescription",
+            message(&format!("{}. {}", rule.what, rule.why)),
+        ),
+        ("help", help),
+    ];
+    fields
+        .into_iter()
+        .chain(help_uri.map(|uri| ("helpUri", json!(uri))))
+        .collect()
+}
+
+fn message(markdown: &str) -> Value {
+    json!({"text": markdown.replace('`', ""), "markdown": markdown})
 }
 
 fn result(annotation: Annotation) -> Value {
@@ -61,4 +88,42 @@ fn result(annotation: Annotation) -> Value {
         "message": {"text": annotation.text},
         "locations": [physical.into_iter().chain(logical).collect::<Value>()],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_is_described_by_its_doc() {
+        let rule = descriptor("scc/fsGroup", "");
+        assert_eq!(
+            rule["shortDescription"]["text"],
+            "An fsGroup outside the ranges."
+        );
+        for (pointer, part) in [
+            ("/fullDescription/text", "ranges. The kubelet gives"),
+            ("/help/text", "\nFix: Remove"),
+            (
+                "/help/text",
+                "\n- spec: {securityContext: {fsGroup: 999}}\n",
+            ),
+            ("/help/markdown", "```diff\n"),
+            ("/helpUri", "/group/mustrunas.go"),
+        ] {
+            let text = rule.pointer(pointer).unwrap().as_str().unwrap();
+            assert!(text.contains(part), "{pointer}: {text}");
+        }
+    }
+
+    #[test]
+    fn a_users_rule_keeps_its_id_and_links_only_to_a_known_repository() {
+        let rule = descriptor("ownership/host", "");
+        assert_eq!(rule["id"], "ownership/host");
+        assert_eq!(rule.get("helpUri"), None);
+        assert_eq!(
+            descriptor("ownership/host", "https://example.com/tenure")["helpUri"],
+            "https://example.com/tenure/blob/HEAD/docs/rules.md#ownershipname"
+        );
+    }
 }

@@ -1,10 +1,12 @@
 //! The rules. Everything here is synchronous, with no I/O, client or clock, and a denial is data.
 
 pub mod catalog;
+mod input;
 mod lookups;
 pub mod namespaces;
 pub mod ownership;
 pub mod pod_security;
+mod request;
 pub mod tenancy;
 
 pub use lookups::{Access, Ask, Asked, Lookups, Question};
@@ -63,3 +65,6 @@ impl From<Invalid> for Stop {
         Self::Invalid(invalid)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -44,27 +44,13 @@ fn table(head: &str, rows: impl Iterator<Item = String>) -> String {
 
 #[test]
 fn the_rule_reference_is_current() {
-    let config = config("");
-    let fixed =
-        tenure::rules::catalog::all().map(|rule| format!("| `{}` | {} |", rule.id, rule.what));
-    let keyed = config.ownership.sources().map(|(rule, source)| {
-        let warns = if rule.action == tenure::model::Action::Warn {
-            " (warning)"
-        } else {
-            ""
-        };
-        format!(
-            "| `ownership/{}` | A {} with a key that another holder has{warns} |",
-            rule.name,
-            source.kind().name
-        )
-    });
-    let mut rows: Vec<String> = fixed.chain(keyed).collect();
-    rows.sort();
-    assert_generated(
-        "docs/rules.md",
-        &table("| ID | Reports |", rows.into_iter()),
-    );
+    let mut rules: Vec<_> = tenure::rules::catalog::documented().collect();
+    rules.sort_by_key(|rule| rule.id.to_lowercase());
+    let sections: Vec<String> = rules
+        .iter()
+        .map(|rule| format!("## {}\n\n{}", rule.id, rule.markdown()))
+        .collect();
+    assert_generated("docs/rules.md", &sections.join("\n"));
 }
 
 #[test]
@@ -260,7 +246,7 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
                 heading
                     .trim_start_matches(['#', ' '])
                     .to_lowercase()
-                    .replace([':', '`'], "")
+                    .replace([':', '`', '/'], "")
                     .replace(' ', "-")
             };
             let has_anchor = || {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{GUARD_HELP, excused, range, stamp};
+use super::{GUARD, GUARD_HELP, excused, range, stamp};
 use crate::facts::{Namespace, tenant};
 use crate::model::{Decision, Finding, Mode, NewClaim, Ranges, names};
 use crate::object::{Item, Metadata, annotation_pointer, label_pointer};
-use crate::rules::{Access, Asked, Review, catalog, ownership, tenancy};
+use crate::rules::{Access, Asked, Review, ownership, tenancy};
 use crate::text::quote;
 
 pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
@@ -71,7 +71,7 @@ pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
                     "only a cluster administrator may set, change or remove the {sort} {}",
                     quote(key)
                 );
-                Finding::error(catalog::GUARD, path, message).help(GUARD_HELP)
+                Finding::error(GUARD, path, message).help(GUARD_HELP)
             }));
     }
 
@@ -124,9 +124,9 @@ fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
 fn bad_range(namespace: &Metadata) -> Option<Finding> {
     let path = "/metadata/annotations";
     match Ranges::read(namespace, None) {
-        Err(problem) => Some(Finding::error(catalog::RANGE, path, problem)),
+        Err(problem) => Some(Finding::error(ownership::RANGE, path, problem)),
         Ok(ranges) if ranges.holds_root() => Some(Finding::warning(
-            catalog::RANGE,
+            ownership::RANGE,
             path,
             "the range holds 0, which no pod gets or may use through it",
         )),
@@ -143,7 +143,7 @@ fn bad_mode(namespace: &Metadata, is_changed: bool, is_required: bool) -> Option
         _ => return None,
     };
     Some(
-        Finding::error(catalog::MODE, label_pointer(names::MODE), message)
+        Finding::error(stamp::MODE, label_pointer(names::MODE), message)
             .help("set it to enforce, warn or off"),
     )
 }

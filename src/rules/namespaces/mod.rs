@@ -7,10 +7,52 @@ mod range;
 mod reserved;
 mod stamp;
 
-use super::{Asked, Review, Stop, catalog};
-use crate::model::{Decision, Phase};
+use super::request::already_exists;
+use super::{Asked, Review, Stop};
+use crate::model::{Class, Decision, Example, Input, Phase, Rule};
 use crate::object::Kind;
 use crate::settings::Resource;
+
+/// The rules of this module.
+pub(super) const RULES: &[&Rule] = &[GUARD, ENFORCE, stamp::MODE];
+
+pub const GUARD: &Rule = &Rule {
+    id: "tenancy/namespace-guard",
+    class: Class::Tenancy,
+    what: "A change to a namespace that takes the guard's permission",
+    why: "Whoever chooses a namespace's mode, tenant or range, or takes a name that has grants, \
+          can get round the other rules.",
+    fix: "Leave those as they are, or ask an administrator, who can hand the permission on with \
+          the ClusterRole `tenure:namespace-admin`.",
+    example: Example {
+        input: Input::ObjectFromTenant,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            r#"- metadata: {name: shop, labels: {tenure.dev/mode: "off"}}"#,
+            "+ metadata: {name: shop}",
+        ],
+    },
+    upstream: None,
+};
+
+/// The guard asks for a survey of the namespace, whose findings have this rule.
+pub const ENFORCE: &Rule = &Rule {
+    id: "tenancy/enforce",
+    class: Class::Tenancy,
+    what: "What a switch to `enforce` would stop or change (warning)",
+    why: "Running pods are left alone, so the refusal would come only with the next rollout or \
+          drain.",
+    fix: "Run `tenure audit -n NAMESPACE`, and mend each workload that it names or grant it an \
+          SCC.",
+    example: Example {
+        input: Input::Audit,
+        config: &[],
+        diff: &["- spec: {hostPID: true}"],
+    },
+    upstream: None,
+};
 
 const GUARD_HELP: &str = "ask an administrator, who can hand the permission on with the ClusterRole tenure:namespace-admin";
 
@@ -35,7 +77,7 @@ pub fn apply(review: &Review, decision: &mut Decision) -> Result<(), Stop> {
         return Ok(());
     }
     if is_new && exists_already(review)? {
-        decision.findings.push(catalog::already_exists(
+        decision.findings.push(already_exists(
             &Resource::builtin(Kind::NAMESPACE),
             &review.new.meta().name,
         ));

@@ -1,10 +1,10 @@
 //! Gives a namespace its block of IDs, and keeps its creator from choosing that.
 
-use super::GUARD_HELP;
+use super::{GUARD, GUARD_HELP};
 use crate::model::{Block, Claim, Decision, Finding, IdRange, NewClaim, Ranges, names};
 use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer};
-use crate::rules::ownership::conflict_findings;
-use crate::rules::{Asked, Review, catalog};
+use crate::rules::ownership::{RANGE, conflict_findings};
+use crate::rules::{Asked, Review};
 
 pub(super) const ANNOTATIONS: [&str; 3] = [names::UID_RANGE, names::GROUP_RANGE, names::LEVEL];
 
@@ -34,11 +34,9 @@ pub(super) fn assign(
         block = free_block(review, is_for_tenant)?;
         if block.is_none() {
             let path = annotation_pointer(names::UID_RANGE);
-            decision.findings.push(Finding::error(
-                catalog::RANGE,
-                path,
-                "no block of UIDs is free",
-            ));
+            decision
+                .findings
+                .push(Finding::error(RANGE, path, "no block of UIDs is free"));
             return Ok(());
         }
     }
@@ -94,7 +92,7 @@ pub(super) fn refuse_if_chosen(
         let message = "only a cluster administrator may choose a namespace's block of IDs";
         decision
             .findings
-            .push(Finding::error(catalog::GUARD, path, message).help(GUARD_HELP));
+            .push(Finding::error(GUARD, path, message).help(GUARD_HELP));
     }
     Ok(())
 }

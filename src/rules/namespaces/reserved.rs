@@ -1,9 +1,9 @@
 //! Some names give power to whoever has the namespace, so taking one needs the guard's permission.
 
-use super::{GUARD_HELP, creator};
+use super::{GUARD, GUARD_HELP, creator};
 use crate::facts::Account;
 use crate::model::{Action, Decision, Finding};
-use crate::rules::{Access, Asked, Review, catalog};
+use crate::rules::{Access, Asked, Review};
 use crate::text::quote;
 
 pub(super) fn check_name(review: &Review, decision: &mut Decision) -> Asked<()> {
@@ -24,7 +24,7 @@ pub(super) fn check_name(review: &Review, decision: &mut Decision) -> Asked<()> 
     }
     decision
         .findings
-        .push(Finding::error(catalog::GUARD, "/metadata/name", message).help(help));
+        .push(Finding::error(GUARD, "/metadata/name", message).help(help));
     Ok(())
 }
 

@@ -2,10 +2,29 @@
 
 use super::{creator, range};
 use crate::facts::mode_of;
-use crate::model::{Claim, Decision, Finding, MODE_RULE, Mode, names};
+use crate::model::{Claim, Class, Decision, Example, Finding, Input, MODE_RULE, Mode, Rule, names};
 use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer, label_pointer};
-use crate::rules::{Access, Asked, Review, catalog};
+use crate::rules::{Access, Asked, Review};
 use crate::text::quote;
+
+pub const MODE: &Rule = &Rule {
+    id: "tenancy/mode",
+    class: Class::Tenancy,
+    what: "A missing or unknown `tenure.dev/mode`",
+    why: "The label decides whether the rules deny, warn or do nothing in the namespace.",
+    fix: "Set it to `enforce`, `warn` or `off`.",
+    example: Example {
+        input: Input::Object,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "- metadata: {name: shop, labels: {tenure.dev/mode: strict}}",
+            "+ metadata: {name: shop, labels: {tenure.dev/mode: enforce}}",
+        ],
+    },
+    upstream: None,
+};
 
 pub(super) fn apply(review: &Review, decision: &mut Decision) -> Asked<()> {
     match review.old {
@@ -117,11 +136,9 @@ fn keep(review: &Review, old: &Metadata, decision: &mut Decision) -> Asked<()> {
             names::MODE,
             quote(kept)
         );
-        decision.findings.push(Finding::warning(
-            catalog::MODE,
-            label_pointer(names::MODE),
-            message,
-        ));
+        decision
+            .findings
+            .push(Finding::warning(MODE, label_pointer(names::MODE), message));
     }
     if !review.settings.profile.guards_ranges() {
         return Ok(());

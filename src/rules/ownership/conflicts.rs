@@ -2,15 +2,63 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Claim, Conflict, Finding, RANGE_RULE, RuleId, eck};
-use crate::rules::catalog;
+use crate::model::{
+    Claim, Class, Conflict, Example, Finding, Input, RANGE_RULE, Rule, RuleId, eck,
+};
 use crate::text::{list, quote};
+
+pub const RANGE: &Rule = &Rule {
+    id: "tenancy/namespace-range",
+    class: Class::Tenancy,
+    what: "A range that is malformed, or that another namespace has",
+    why: "Pods get their IDs from the range, and namespaces that share IDs can use each other's \
+          files on shared storage.",
+    fix: "Create the namespace without the `openshift.io/sa.scc.*` annotations, and it gets a \
+          free block when it is enforced. An administrator can write a range as `FIRST/SIZE`.",
+    example: Example {
+        input: Input::Object,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            r#"- metadata: {name: shop, annotations: {openshift.io/sa.scc.uid-range: "5000"}}"#,
+            "+ metadata: {name: shop}",
+        ],
+    },
+    upstream: None,
+};
+
+pub const ECK_SCOPE: &Rule = &Rule {
+    id: "ownership/eck-operator-scope",
+    class: Class::Ownership,
+    what: "Two ECK operators that manage one namespace",
+    why: "Both would reconcile the same Elasticsearch clusters, and undo each other's changes.",
+    fix: "Give each operator its own list of namespaces, in which you may update Elasticsearch \
+          resources. An empty list means all.",
+    example: Example {
+        input: Input::Object,
+        config: &[],
+        diff: &[
+            "  apiVersion: apps/v1",
+            "  kind: StatefulSet",
+            "  metadata: {name: eck, namespace: logs, labels: {control-plane: elastic-operator}}",
+            "  spec: {template: {spec: {containers: [{name: manager, args: [--namespaces=logs]}]}}}",
+            "  ---",
+            "  apiVersion: apps/v1",
+            "  kind: StatefulSet",
+            "  metadata: {name: eck, namespace: app, labels: {control-plane: elastic-operator}}",
+            "- spec: {template: {spec: {containers: [{name: manager, args: [--namespaces=logs]}]}}}",
+            "+ spec: {template: {spec: {containers: [{name: manager, args: [--namespaces=app]}]}}}",
+        ],
+    },
+    upstream: None,
+};
 
 /// The ID under which a rule's conflicts are reported.
 pub fn rule_id(name: &str) -> RuleId {
     match name {
-        RANGE_RULE => catalog::RANGE.into(),
-        eck::RULE => catalog::ECK_SCOPE.into(),
+        RANGE_RULE => RANGE.into(),
+        eck::RULE => ECK_SCOPE.into(),
         _ => RuleId::of_keys(name),
     }
 }

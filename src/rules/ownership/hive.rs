@@ -1,9 +1,34 @@
 //! A ClusterPool can say who may claim from it.
 
-use crate::model::{Action, Decision, Finding, names};
+use crate::model::{Action, Class, Decision, Example, Finding, Input, Rule, names};
 use crate::object::{Invalid, Item, Kind, ObjectRef, Text, annotation_pointer, json, view};
-use crate::rules::{Review, Stop, catalog};
+use crate::rules::{Review, Stop};
 use crate::text::quote;
+
+pub const POOL_APPROVAL: &Rule = &Rule {
+    id: "ownership/hive-pool-approval",
+    class: Class::Ownership,
+    what: "A claim on a pool by someone whom `tenure.dev/claimable-by` doesn't list",
+    why: "Anyone who may create claims in the pool's namespace could otherwise take its \
+          clusters.",
+    fix: "Ask the pool's owner to add `user:NAME`, `group:NAME` or `job:GLOB` to the annotation.",
+    example: Example {
+        input: Input::ObjectFromTenant,
+        config: &[],
+        diff: &[
+            "  apiVersion: hive.openshift.io/v1",
+            "  kind: ClusterPool",
+            r#"- metadata: {name: ci, annotations: {tenure.dev/claimable-by: "user:bob"}}"#,
+            r#"+ metadata: {name: ci, annotations: {tenure.dev/claimable-by: "user:bob,user:alice"}}"#,
+            "  ---",
+            "  apiVersion: hive.openshift.io/v1",
+            "  kind: ClusterClaim",
+            "  metadata: {name: test}",
+            "  spec: {clusterPoolName: ci}",
+        ],
+    },
+    upstream: None,
+};
 
 view! {
     struct ClaimSpec<'a> {
@@ -63,8 +88,7 @@ pub(super) fn check_pool_approval(review: &Review, decision: &mut Decision) -> R
             "ask the pool's owner to add you to its annotation {}",
             names::CLAIMABLE_BY
         );
-        let finding =
-            Finding::error(catalog::POOL_APPROVAL, "/spec/clusterPoolName", message).help(help);
+        let finding = Finding::error(POOL_APPROVAL, "/spec/clusterPoolName", message).help(help);
         decision
             .findings
             .push(finding.error_if(action == Action::Deny));

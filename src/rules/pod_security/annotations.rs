@@ -4,12 +4,34 @@
 //! annotations the API server copies onto the pod without validating them.
 
 use super::checks::{is_app_armor_annotation, is_seccomp_annotation};
-use super::scc::Quota;
+use super::scc::{Quota, REQUIRED_SCC};
 use crate::facts::Namespace;
-use crate::model::{Decision, Finding, Mode, Phase, names};
+use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, names};
 use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer};
-use crate::rules::{Asked, Review, catalog};
+use crate::rules::{Asked, Review};
 use crate::text::quote;
+
+pub const POD_ANNOTATION: &Rule = &Rule {
+    id: "scc/annotation",
+    class: Class::PodSecurity,
+    what: "An update or a Binding that forges `openshift.io/scc`, or a Binding that sets a \
+           profile",
+    why: "`openshift.io/scc` records which SCC admitted the pod. The API server copies a \
+          Binding's annotations to its pod, which has been judged already.",
+    fix: "Leave `openshift.io/scc` as it is, and set profiles when the pod is created.",
+    example: Example {
+        input: Input::Object,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Binding",
+            "- metadata: {name: web, annotations: {openshift.io/scc: privileged}}",
+            "+ metadata: {name: web}",
+            "  target: {name: node-1}",
+        ],
+    },
+    upstream: None,
+};
 
 fn is_profile(key: &str) -> bool {
     is_app_armor_annotation(key) || is_seccomp_annotation(key)
@@ -51,7 +73,7 @@ pub(super) fn keep_scc(
             quote(written)
         );
         decision.findings.push(Finding::warning(
-            catalog::POD_ANNOTATION,
+            POD_ANNOTATION,
             annotation_pointer(names::SCC),
             message,
         ));
@@ -70,7 +92,7 @@ pub(super) fn check_update(
             names::REQUIRED_SCC
         );
         let finding = Finding::error(
-            catalog::REQUIRED_SCC,
+            REQUIRED_SCC,
             annotation_pointer(names::REQUIRED_SCC),
             message,
         );
@@ -89,11 +111,7 @@ pub(super) fn check_update(
             "{} records the SCC that admitted the pod, and only Tenure writes it",
             names::SCC
         );
-        let finding = Finding::error(
-            catalog::POD_ANNOTATION,
-            annotation_pointer(names::SCC),
-            message,
-        );
+        let finding = Finding::error(POD_ANNOTATION, annotation_pointer(names::SCC), message);
         decision
             .findings
             .push(finding.help("leave it as it is").in_mode(namespace.mode));
@@ -133,20 +151,17 @@ pub(super) fn check_binding(
         if is_harmless || stored(key) == Some(value) {
             continue;
         }
-        decision
-            .findings
-            .extend(quota.word(catalog::POD_ANNOTATION, || {
-                let message = format!(
-                    "a Binding may not give its pod the annotation {}: {}",
-                    quote(key),
-                    quote(value)
-                );
-                let finding =
-                    Finding::error(catalog::POD_ANNOTATION, annotation_pointer(key), message);
-                finding
-                    .help("set it when the pod is created")
-                    .in_mode(namespace.mode)
-            }));
+        decision.findings.extend(quota.word(POD_ANNOTATION, || {
+            let message = format!(
+                "a Binding may not give its pod the annotation {}: {}",
+                quote(key),
+                quote(value)
+            );
+            let finding = Finding::error(POD_ANNOTATION, annotation_pointer(key), message);
+            finding
+                .help("set it when the pod is created")
+                .in_mode(namespace.mode)
+        }));
     }
     Ok(())
 }

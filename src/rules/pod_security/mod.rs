@@ -10,13 +10,71 @@ mod warnings;
 
 pub use annotations::is_security_annotation;
 pub use validate::{Verdict, predict};
+pub use warnings::VOLUME_OWNER;
 use warnings::volume_owner_change;
 
 use super::pod_security::scc::{Evaluator, Place, Subject};
-use super::{Asked, Review, Stop, Templates, catalog};
+use super::{Asked, Review, Stop, Templates};
 use crate::facts::{Facts, Namespace};
-use crate::model::{Decision, Finding, Mode, Phase, Strip, names};
+use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, Strip, names};
 use crate::object::{Invalid, Item, Kind, PodSpec, annotation_pointer};
+
+/// The rules of this module, beside those in [`checks`].
+pub(super) const RULES: &[&Rule] = &[
+    SCC_RANGE,
+    STRIP,
+    VOLUME_OWNER,
+    annotations::POD_ANNOTATION,
+    mutate::CHANGE_POLICY,
+    scc::NO_USABLE_SCC,
+    scc::REQUIRED_SCC,
+];
+
+pub const SCC_RANGE: &Rule = &Rule {
+    id: "scc/namespace-range",
+    class: Class::PodSecurity,
+    what: "A namespace whose range is malformed or holds only 0, or that OpenShift has yet to \
+           give one",
+    why: "With no range, an SCC has no IDs to assign or to compare with.",
+    fix: "Have an administrator correct the namespace's `openshift.io/sa.scc.*` annotations. In \
+          a new namespace on OpenShift, retry.",
+    example: Example {
+        input: Input::Pod,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata:",
+            "    name: app",
+            "    labels: {tenure.dev/mode: enforce}",
+            r#"-   annotations: {openshift.io/sa.scc.uid-range: "5000"}"#,
+            "+   annotations: {openshift.io/sa.scc.uid-range: 5000/1000}",
+            "  ---",
+            "  metadata: {name: web}",
+        ],
+    },
+    upstream: Some(
+        "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/matcher.go",
+    ),
+};
+
+pub const STRIP: &Rule = &Rule {
+    id: "scc/strip",
+    class: Class::PodSecurity,
+    what: "A `tenure.dev/strip` annotation that can't be read (warning)",
+    why: "The annotation is ignored, so other fields may be stripped than its author meant.",
+    fix: "List any of `fsGroup`, `runAsUser` and `seLinuxOptions`, separated by commas, or write \
+          `none`.",
+    example: Example {
+        input: Input::Pod,
+        config: &[],
+        diff: &[
+            "- metadata: {annotations: {tenure.dev/strip: uid}}",
+            r#"+ metadata: {annotations: {tenure.dev/strip: "fsGroup,runAsUser"}}"#,
+        ],
+    },
+    upstream: None,
+};
 
 pub fn reads_template(review: &Review) -> bool {
     // Changing a managed ReplicaSet makes its Deployment create new ones without end.
@@ -201,7 +259,7 @@ pub fn evaluator_for<'a>(
         Err(problem) => {
             findings.push(
                 Finding::error(
-                    catalog::SCC_RANGE,
+                    SCC_RANGE,
                     "",
                     format!("namespace {}: {problem}", namespace.name),
                 )
@@ -224,7 +282,7 @@ pub fn evaluator_for<'a>(
             Some(Err(problem)) => {
                 let path = [pod.path, &annotation_pointer(names::STRIP)].concat();
                 let message = format!("the {holder}'s {} is ignored: {problem}", names::STRIP);
-                findings.push(Finding::warning(catalog::STRIP, path, message));
+                findings.push(Finding::warning(STRIP, path, message));
             }
             None => {}
         }

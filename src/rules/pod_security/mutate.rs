@@ -5,10 +5,38 @@ use serde_json::Value;
 use super::scc::{Admission, Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
 use super::warnings::{self, Tense};
 use crate::facts::Namespace;
-use crate::model::{Decision, Finding, Strippable, names};
+use crate::model::{Class, Decision, Example, Finding, Input, Rule, Strippable, names};
 use crate::object::{Kind, Template, json};
-use crate::rules::{Asked, Review, Templates, catalog};
+use crate::rules::{Asked, Review, Templates};
 use crate::text::quote;
+
+pub const CHANGE_POLICY: &Rule = &Rule {
+    id: "scc/fsGroupChangePolicy",
+    class: Class::PodSecurity,
+    what: "A namespace's `storage.openshift.io/fsgroup-change-policy` that is no policy \
+           (warning)",
+    why: "The label is ignored, so the kubelet may re-own every file of a volume at each start.",
+    fix: "Set the label to `OnRootMismatch` or `Always`, or remove it.",
+    example: Example {
+        input: Input::Pod,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata:",
+            "    name: app",
+            "    labels:",
+            "      tenure.dev/mode: enforce",
+            "-     storage.openshift.io/fsgroup-change-policy: Never",
+            "+     storage.openshift.io/fsgroup-change-policy: OnRootMismatch",
+            "  ---",
+            "  metadata: {name: web}",
+        ],
+    },
+    upstream: Some(
+        "https://github.com/openshift/kubernetes/tree/master/openshift-kube-apiserver/admission/storage/performantsecuritypolicy",
+    ),
+};
 
 /// Repairs what it can. It refuses nothing, since a later webhook may yet mend the pod.
 pub(super) fn repair(
@@ -72,9 +100,9 @@ pub(super) fn change_policy(
         let (label, policy) = (names::FS_GROUP_CHANGE_POLICY, quote(policy));
         let message =
             format!("the namespace's {label} is ignored: {policy} is not OnRootMismatch or Always");
-        return Err(Finding::warning(catalog::CHANGE_POLICY, "", message));
+        return Err(Finding::warning(CHANGE_POLICY, "", message));
     }
-    let (rule, field) = (catalog::CHANGE_POLICY, "fsGroupChangePolicy");
+    let (rule, field) = (CHANGE_POLICY, "fsGroupChangePolicy");
     Ok(Some(FieldDefault {
         rule,
         place: Place::Pod,

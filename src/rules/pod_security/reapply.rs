@@ -10,7 +10,6 @@ use super::scc::{Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
 use super::{checks, evaluator_for, mutate};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Decision, Scc, Strippable, names};
-use crate::rules::catalog;
 
 pub(super) fn repeat_changes(
     pod: &Subject,
@@ -72,7 +71,7 @@ fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outc
         .any(|setting| setting.place == Place::Pod && setting.field == field.field());
     if is_stripped && !is_removed && !is_replaced {
         outcome.removals.push(Removal {
-            rule: catalog::RUN_AS_USER,
+            rule: checks::RUN_AS_USER,
             place: Place::Pod,
             field,
             value: uid.to_string(),

@@ -2,8 +2,33 @@
 
 use super::checks;
 use super::scc::{Evaluator, Outcome, Place, Quota, Subject};
-use crate::model::{Finding, Scc};
-use crate::rules::catalog;
+use crate::model::{Class, Example, Finding, Input, Rule, Scc};
+
+pub const VOLUME_OWNER: &Rule = &Rule {
+    id: "scc/volume-owner",
+    class: Class::PodSecurity,
+    what: "A pod with a persistent volume whose UID or `fsGroup` would change (warning)",
+    why: "The files keep their owner, so after a switch to `enforce` the pod may not be able to \
+          use its own data.",
+    fix: "Before the switch, give the namespace a range that holds today's IDs and set them in \
+          the pod, or change the files' owner.",
+    example: Example {
+        input: Input::Audit,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata:",
+            "    name: app",
+            "+   annotations: {openshift.io/sa.scc.uid-range: 5000/1000}",
+            "  ---",
+            "  spec:",
+            "+   securityContext: {runAsUser: 5000, fsGroup: 5000}",
+            "    volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]",
+        ],
+    },
+    upstream: None,
+};
 
 #[derive(Clone, Copy)]
 pub(super) enum Tense {
@@ -136,14 +161,7 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
         changes.join(" and ")
     );
     let help = "give the namespace a range that holds today's IDs, or change the files' owner";
-    Some(
-        Finding::warning(
-            catalog::VOLUME_OWNER,
-            pod.pointer(Place::Pod, "volumes"),
-            message,
-        )
-        .help(help),
-    )
+    Some(Finding::warning(VOLUME_OWNER, pod.pointer(Place::Pod, "volumes"), message).help(help))
 }
 
 /// OpenShift admits a pod in a user namespace under an SCC with which it can't start.
@@ -158,7 +176,7 @@ pub(super) fn unmappable_id(evaluator: &Evaluator, scc: &Scc) -> Option<Finding>
     let help = "annotate the pod with openshift.io/required-scc: restricted-v3";
     Some(
         Finding::warning(
-            catalog::HOST_USERS,
+            checks::HOST_USERS,
             evaluator.pod.pointer(Place::Pod, "hostUsers"),
             message,
         )

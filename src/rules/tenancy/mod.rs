@@ -2,12 +2,65 @@
 
 mod selector;
 
-use super::{Review, Templates, catalog};
+use super::{Review, Templates};
 use crate::facts::Namespace;
-use crate::model::{Decision, Finding, Mode, Phase, names};
+use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, names};
 use crate::object::{Item, Kind, Template, label_pointer};
 use crate::settings::Settings;
 use crate::text::quote;
+
+/// The rules of this module.
+pub(super) const RULES: &[&Rule] = &[LABEL, SOURCES, selector::SELECTOR];
+
+pub const LABEL: &Rule = &Rule {
+    id: "tenancy/label",
+    class: Class::Tenancy,
+    what: "A tenant label or copied label that differs from the namespace's",
+    why: "Network policies and billing may select on these labels, so nobody may pass as another \
+          tenant. Tenure corrects a label, unless a controller may select on it.",
+    fix: "Leave the label out, and Tenure adds it. For a pod with a controller, remove it from \
+          the template.",
+    example: Example {
+        input: Input::Pod,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata: {name: app, labels: {tenure.dev/mode: enforce, tenure.dev/tenant: retail}}",
+            "  ---",
+            "  metadata:",
+            "-   labels: {tenure.dev/tenant: finance}",
+            "    ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, controller: true}]",
+        ],
+    },
+    upstream: None,
+};
+
+pub const SOURCES: &Rule = &Rule {
+    id: "tenancy/sources",
+    class: Class::Tenancy,
+    what: "Tenant sources that disagree",
+    why: "Tenure can't tell whose the namespace is, and so can't label its objects.",
+    fix: "Have an administrator make `tenure.dev/tenant`, Capsule's label and the HNC tree \
+          agree, or remove the one that is wrong.",
+    example: Example {
+        input: Input::Pod,
+        config: &["  tenancy: {capsule: true}"],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata:",
+            "    name: app",
+            "    labels:",
+            "      tenure.dev/mode: enforce",
+            "      capsule.clastix.io/tenant: retail",
+            "-     tenure.dev/tenant: finance",
+            "  ---",
+            "  metadata: {name: web}",
+        ],
+    },
+    upstream: None,
+};
 
 /// A managed label, and the value that the namespace gives it.
 #[derive(Clone, Copy)]
@@ -31,8 +84,7 @@ impl Managed<'_> {
             self.key,
             self.expectation()
         );
-        Finding::error(catalog::LABEL, label_pointer(self.key), message)
-            .help("leave the label to Tenure")
+        Finding::error(LABEL, label_pointer(self.key), message).help("leave the label to Tenure")
     }
 }
 
@@ -122,11 +174,9 @@ fn repair(
             quote(written),
             label.expectation()
         );
-        decision.findings.push(Finding::warning(
-            catalog::LABEL,
-            label_pointer(label.key),
-            message,
-        ));
+        decision
+            .findings
+            .push(Finding::warning(LABEL, label_pointer(label.key), message));
     }
 }
 
@@ -197,7 +247,7 @@ pub fn drift(item: Item, namespace: &Namespace, settings: &Settings) -> Vec<Find
 
 pub fn unclear_tenant(namespace: &str, disagreement: &str) -> Finding {
     Finding::error(
-        catalog::SOURCES,
+        SOURCES,
         "/metadata/labels",
         format!("the tenant of namespace {namespace} is unclear: {disagreement}"),
     )

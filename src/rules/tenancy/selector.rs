@@ -1,10 +1,40 @@
 //! A workload whose pods would carry, or be selected by, another value of a managed label.
 
 use super::Managed;
-use crate::model::Finding;
+use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::object::{Fields, List, StringMap, Template, Text, label_pointer, parse, view};
-use crate::rules::{Templates, catalog};
+use crate::rules::Templates;
 use crate::text::quote;
+
+pub const SELECTOR: &Rule = &Rule {
+    id: "tenancy/selector",
+    class: Class::Tenancy,
+    what: "A selector or template that contradicts the tenant label or a copied label",
+    why: "Each pod gets the namespace's value, so the workload's pods would be refused, or would \
+          never match its selector.",
+    fix: "Leave the label out of the selector and the template. Where the selector can't be \
+          changed, create the workload again.",
+    example: Example {
+        input: Input::Object,
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Namespace",
+            "  metadata: {name: app, labels: {tenure.dev/mode: enforce, tenure.dev/tenant: retail}}",
+            "  ---",
+            "  apiVersion: apps/v1",
+            "  kind: Deployment",
+            "  metadata: {name: web}",
+            "  spec:",
+            "    selector: {matchLabels: {app: web}}",
+            "    template:",
+            "-     metadata: {labels: {app: web, tenure.dev/tenant: finance}}",
+            "+     metadata: {labels: {app: web}}",
+            "      spec: {containers: [{name: app, image: app}]}",
+        ],
+    },
+    upstream: None,
+};
 
 view! {
     struct LabelSelector<'a> {
@@ -37,7 +67,7 @@ pub(super) fn new_contradictions(templates: &Templates, label: Managed) -> Vec<F
 pub(super) fn contradictions(template: &Template, label: Managed) -> Vec<Finding> {
     let finding = |path: String, value: &str, does: String| {
         Finding::error(
-            catalog::SELECTOR,
+            SELECTOR,
             &path,
             format!("{does}, but {}", label.expectation()),
         )

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 pub use config_file::scope_in;
 
-use super::conflicts::describe_key;
+use super::conflicts::{ECK_SCOPE, describe_key};
 use crate::model::eck::{
     CONFIG_POINTER, Install, OPERATOR_KINDS, OPERATOR_LABELS, OPERATOR_NAME, Operator, Scope,
 };
 use crate::model::{Action, Claim, Decision, Finding, NewClaim};
 use crate::object::{Invalid, Item, Kind, Metadata, view};
-use crate::rules::{Access, Asked, Review, Stop, catalog};
+use crate::rules::{Access, Asked, Review, Stop};
 use crate::text::list;
 
 view! {
@@ -75,7 +75,7 @@ pub(super) fn check_scope(review: &Review, decision: &mut Decision) -> Result<()
         let message = format!("the operator's scope can't be checked for overlaps: {reason}");
         decision
             .findings
-            .push(Finding::warning(catalog::ECK_SCOPE, path, message));
+            .push(Finding::warning(ECK_SCOPE, path, message));
     }
 
     let namespace = review.new.namespace;
@@ -177,7 +177,6 @@ fn squatting(review: &Review, added: &[Claim], path: &str) -> Asked<Option<Findi
             "the operator would manage {}, where you may not update Elasticsearch resources",
             list(refused)
         );
-        Finding::error(catalog::ECK_SCOPE, path, message)
-            .help("limit its scope to your own namespaces")
+        Finding::error(ECK_SCOPE, path, message).help("limit its scope to your own namespaces")
     }))
 }

@@ -1,14 +1,27 @@
-//! Privilege escalation, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+//! Privilege escalation.
 
 use super::{Check, Evaluation, forbidden};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
     rule: &Rule {
         id: "scc/allowPrivilegeEscalation",
         class: Class::PodSecurity,
         what: "Privilege escalation, where the SCC forbids it",
+        why: "A setuid program in the image could make the process root.",
+        fix: "Remove the field, or set it to `false`. If the image needs a setuid program, grant \
+              `restricted`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {allowPrivilegeEscalation: true}",
+                "+ securityContext: {allowPrivilegeEscalation: false}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go",
+        ),
     },
     apply,
 };

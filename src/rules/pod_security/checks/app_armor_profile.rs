@@ -1,5 +1,7 @@
+//! The AppArmor profile.
+
 use super::{Check, Evaluation, Explanation, Place};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::object::annotation_pointer;
 
 pub const CHECK: Check = Check {
@@ -7,6 +9,20 @@ pub const CHECK: Check = Check {
         id: "baseline/appArmorProfile",
         class: Class::PodSecurity,
         what: "An unconfined AppArmor profile",
+        why: "On nodes with AppArmor, the profile keeps a container from mounting filesystems \
+              and from writing to much of `/proc` and `/sys`.",
+        fix: "Remove the profile, or use `RuntimeDefault` or `Localhost`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {appArmorProfile: {type: Unconfined}}",
+                "+ securityContext: {appArmorProfile: {type: RuntimeDefault}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/pod-security-admission/policy/check_appArmorProfile.go",
+        ),
     },
     apply,
 };
@@ -50,5 +66,24 @@ fn apply(evaluation: &mut Evaluation) {
             let key = [ANNOTATION, &container.name].concat();
             evaluation.refuse(place, || explain(annotation_pointer(&key)));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn a_profile_of_the_node_is_allowed() {
+        let example = Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                "- spec: {securityContext: {appArmorProfile: {type: Unconfined}}}",
+                "+ spec: {securityContext: {appArmorProfile: {type: Localhost}}}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

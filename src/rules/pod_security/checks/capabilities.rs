@@ -1,10 +1,9 @@
-//! Added and dropped capabilities, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/capabilities/mustrunas.go>.
+//! Added and dropped capabilities.
 
 use serde_json::{Map, Value};
 
 use super::{Check, Evaluation, Explanation, Place, only};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::object::Capabilities;
 use crate::text::quote;
 
@@ -13,6 +12,21 @@ pub const CHECK: Check = Check {
         id: "scc/capabilities",
         class: Class::PodSecurity,
         what: "An added capability that the SCC doesn't allow",
+        why: "Each capability is a part of root's power. `restricted-v2` allows only \
+              `NET_BIND_SERVICE`.",
+        fix: "Remove it from `capabilities.add`, or use an SCC that lists it in \
+              `allowedCapabilities`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {capabilities: {add: [NET_BIND_SERVICE, NET_ADMIN]}}",
+                "+ securityContext: {capabilities: {add: [NET_BIND_SERVICE]}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/capabilities/mustrunas.go",
+        ),
     },
     apply,
 };
@@ -100,5 +114,24 @@ fn check(evaluation: &mut Evaluation, place: Place, written: &Capabilities) {
                 "remove it from capabilities.add",
             )
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn the_case_of_a_name_matters() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {capabilities: {add: [net_bind_service]}}",
+                "+ securityContext: {capabilities: {add: [NET_BIND_SERVICE]}}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

@@ -1,10 +1,9 @@
-//! `fsGroup` and `supplementalGroups`, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go>.
+//! `fsGroup` and `supplementalGroups`.
 
 use super::user_namespace::MAX_MAPPED_ID;
 use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::scc::{GroupStrategy, Strategy};
-use crate::model::{Class, IdRange, Rule, Strippable};
+use crate::model::{Class, Example, IdRange, Input, Rule, Strippable};
 use crate::text::list;
 
 pub const FS_GROUP: Check = Check {
@@ -12,6 +11,21 @@ pub const FS_GROUP: Check = Check {
         id: "scc/fsGroup",
         class: Class::PodSecurity,
         what: "An `fsGroup` outside the ranges",
+        why: "The kubelet gives a volume's files to this group, and the pod can use whatever \
+              else the group owns. By default Tenure strips the field and warns.",
+        fix: "Remove `fsGroup`, and an allowed group is assigned. If a share needs the group, \
+              list it in `supplementalGroups`, or grant `nonroot-v2`.",
+        example: Example {
+            input: Input::Pod,
+            config: &["  strip: []"],
+            diff: &[
+                "- spec: {securityContext: {fsGroup: 999}}",
+                "+ spec: {securityContext: {supplementalGroups: [999]}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go",
+        ),
     },
     apply: fs_group,
 };
@@ -21,6 +35,21 @@ pub const SUPPLEMENTAL_GROUPS: Check = Check {
         id: "scc/supplementalGroups",
         class: Class::PodSecurity,
         what: "A supplemental group outside the ranges",
+        why: "A group opens its files on shared storage to the pod. `restricted-v2` allows any \
+              group, but some SCCs don't.",
+        fix: "Remove the group, or use one from the ranges.",
+        example: Example {
+            input: Input::Pod,
+            config: &["  grants: [{scc: hostnetwork-v2, namespace: app}]"],
+            diff: &[
+                "  metadata: {annotations: {openshift.io/required-scc: hostnetwork-v2}}",
+                "- spec: {securityContext: {supplementalGroups: [999]}}",
+                "+ spec: {securityContext: {supplementalGroups: [1000650001]}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/group/mustrunas.go",
+        ),
     },
     apply: supplemental_groups,
 };
@@ -159,4 +188,23 @@ pub(super) fn allowed<'a>(
 
 fn contains(ranges: &[IdRange], group: i64) -> bool {
     ranges.iter().any(|range| range.contains(group))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn only_the_first_group_of_the_range_may_own_volumes() {
+        let example = Example {
+            input: Input::Pod,
+            config: &["  strip: []"],
+            diff: &[
+                "- spec: {securityContext: {fsGroup: 1000650001}}",
+                "+ spec: {securityContext: {fsGroup: 1000650000}}",
+            ],
+        };
+        assert_example(FS_GROUP.rule, &example);
+    }
 }

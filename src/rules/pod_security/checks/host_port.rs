@@ -1,14 +1,28 @@
-//! Host ports, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+//! Host ports.
 
 use super::{Check, Evaluation, Explanation};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
     rule: &Rule {
         id: "scc/hostPort",
         class: Class::PodSecurity,
         what: "A port opened on the node",
+        why: "It takes the port from every other pod on the node, and gets the traffic that is \
+              sent there.",
+        fix: "Remove `hostPort` and use a Service, or grant `hostnetwork-v2`. With \
+              `hostNetwork`, every container port is a host port.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- ports: [{containerPort: 8080, hostPort: 8080}]",
+                "+ ports: [{containerPort: 8080}]",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go",
+        ),
     },
     apply,
 };

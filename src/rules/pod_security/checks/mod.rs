@@ -1,22 +1,6 @@
 //! The pod security rules. Each file fills in its field's default and refuses what the SCC forbids.
 
-mod allow_privilege_escalation;
-mod app_armor_profile;
-mod capabilities;
-mod groups;
-mod host_namespaces;
-mod host_port;
-mod host_process;
-mod privileged;
-mod probe_host;
-mod proc_mount;
-mod read_only_root_filesystem;
-mod run_as_user;
-mod se_linux_options;
-mod seccomp_profile;
-mod sysctls;
 mod user_namespace;
-mod volumes;
 
 pub use app_armor_profile::is_annotation as is_app_armor_annotation;
 pub use run_as_user::refuses_uid;
@@ -33,33 +17,46 @@ pub struct Check {
     pub apply: fn(&mut Evaluation),
 }
 
-/// OpenShift's rules. The cheap ones come first, as an evaluation can stop at its first violation.
-pub const SCC: &[Check] = &[
-    privileged::CHECK,
-    host_namespaces::NETWORK,
-    host_namespaces::PID,
-    host_namespaces::IPC,
-    host_namespaces::USERS,
-    host_port::CHECK,
-    run_as_user::CHECK,
-    groups::FS_GROUP,
-    groups::SUPPLEMENTAL_GROUPS,
-    volumes::CHECK,
-    sysctls::CHECK,
-    allow_privilege_escalation::CHECK,
-    read_only_root_filesystem::CHECK,
-    capabilities::CHECK,
-    se_linux_options::CHECK,
-    seccomp_profile::CHECK,
-];
+/// Makes a list of checks from lines of `file: CONSTANT, ...;`, and declares each file as a module.
+macro_rules! checks {
+    ($(#[$doc:meta])* $list:ident { $($file:ident: $($check:ident),+;)+ }) => {
+        $(mod $file;)+
 
-/// What SCCs overlook and Pod Security `baseline` forbids.
-pub const BASELINE: &[Check] = &[
-    app_armor_profile::CHECK,
-    proc_mount::CHECK,
-    host_process::CHECK,
-    probe_host::CHECK,
-];
+        $(#[$doc])*
+        pub const $list: &[Check] = &[$($($file::$check),+),+];
+    };
+}
+
+checks! {
+    /// OpenShift's rules. The cheap ones come first, as an evaluation can stop at its first violation.
+    SCC {
+        privileged: CHECK;
+        host_namespaces: NETWORK, PID, IPC, USERS;
+        host_port: CHECK;
+        run_as_user: CHECK;
+        groups: FS_GROUP, SUPPLEMENTAL_GROUPS;
+        volumes: CHECK;
+        sysctls: CHECK;
+        allow_privilege_escalation: CHECK;
+        read_only_root_filesystem: CHECK;
+        capabilities: CHECK;
+        se_linux_options: CHECK;
+        seccomp_profile: CHECK;
+    }
+}
+
+checks! {
+    /// What SCCs overlook and Pod Security `baseline` forbids.
+    BASELINE {
+        app_armor_profile: CHECK;
+        proc_mount: CHECK;
+        host_process: CHECK;
+        probe_host: CHECK;
+    }
+}
+
+pub const HOST_USERS: &Rule = host_namespaces::USERS.rule;
+pub const RUN_AS_USER: &Rule = run_as_user::CHECK.rule;
 
 /// The wording for a switch that is on and may not be.
 fn forbidden(field: &str) -> Explanation {

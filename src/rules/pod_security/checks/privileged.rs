@@ -1,14 +1,23 @@
-//! Privileged containers, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+//! Privileged containers.
 
 use super::{Check, Evaluation, forbidden};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
     rule: &Rule {
         id: "scc/privileged",
         class: Class::PodSecurity,
         what: "A privileged container",
+        why: "It has every capability and the node's devices, so it can take over the node.",
+        fix: "Remove `privileged`. For an agent that needs it, grant `privileged`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &["- securityContext: {privileged: true}"],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go",
+        ),
     },
     apply,
 };
@@ -18,5 +27,24 @@ fn apply(evaluation: &mut Evaluation) {
         if context.privileged == Some(true) && !*evaluation.scc.allow_privileged_container {
             evaluation.refuse(place, || forbidden("securityContext/privileged"));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn false_may_be_written_out() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {privileged: true}",
+                "+ securityContext: {privileged: false}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

@@ -1,5 +1,7 @@
+//! The host of probes and lifecycle hooks.
+
 use super::{Check, Evaluation, Explanation};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -7,6 +9,20 @@ pub const CHECK: Check = Check {
         id: "baseline/probeHost",
         class: Class::PodSecurity,
         what: "A probe or lifecycle hook that sends the kubelet to another host",
+        why: "The kubelet sends the request from the node, so it reaches addresses that the pod \
+              can't.",
+        fix: "Remove `host`, and the pod's own address is used.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- livenessProbe: {httpGet: {host: db.example.com, port: 8080}}",
+                "+ livenessProbe: {httpGet: {port: 8080}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/pod-security-admission/policy/check_hostProbesAndhostLifecycle.go",
+        ),
     },
     apply,
 };
@@ -51,5 +67,24 @@ fn apply(evaluation: &mut Evaluation) {
                 });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn hooks_count_too_and_an_empty_host_is_none() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- lifecycle: {preStop: {tcpSocket: {port: 80, host: example.com}}}",
+                r#"+ lifecycle: {preStop: {tcpSocket: {port: 80, host: ""}}}"#,
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

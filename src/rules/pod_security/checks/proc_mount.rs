@@ -1,5 +1,7 @@
+//! The masks over `/proc`.
+
 use super::{Check, Evaluation, Explanation};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -7,6 +9,20 @@ pub const CHECK: Check = Check {
         id: "baseline/procMount",
         class: Class::PodSecurity,
         what: "An unmasked `/proc` outside a user namespace",
+        why: "The runtime hides the parts of `/proc` that expose or control the node's kernel.",
+        fix: "Remove `procMount`, or set `hostUsers: false`.",
+        example: Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                "  spec:",
+                "+   hostUsers: false",
+                "    containers: [{name: app, image: app, securityContext: {procMount: Unmasked}}]",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/pod-security-admission/policy/check_procMount_baseline.go",
+        ),
     },
     apply,
 };
@@ -27,5 +43,24 @@ fn apply(evaluation: &mut Evaluation) {
                 )
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn the_default_may_be_written_out() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {procMount: Unmasked}",
+                "+ securityContext: {procMount: Default}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

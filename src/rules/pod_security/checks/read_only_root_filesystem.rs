@@ -1,14 +1,30 @@
-//! A read-only root filesystem, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+//! A read-only root filesystem.
 
 use super::{Check, Evaluation, Explanation};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
     rule: &Rule {
         id: "scc/readOnlyRootFilesystem",
         class: Class::PodSecurity,
         what: "A writable root filesystem, where the SCC requires a read-only one",
+        why: "An intruder could replace the container's programs. No standard SCC requires this.",
+        fix: "Remove the field, and mount an `emptyDir` where the container writes.",
+        example: Example {
+            input: Input::Container,
+            config: &[
+                "  sccs:",
+                "  - metadata: {name: restricted-v2}",
+                "    readOnlyRootFilesystem: true",
+                "    runAsUser: {type: MustRunAsRange}",
+                "    seLinuxContext: {type: MustRunAs}",
+                "    volumes: [emptyDir, projected]",
+            ],
+            diff: &["- securityContext: {readOnlyRootFilesystem: false}"],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go",
+        ),
     },
     apply,
 };

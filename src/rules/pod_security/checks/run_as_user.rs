@@ -1,16 +1,32 @@
-//! The user that each container runs as, after
-//! <https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user>.
+//! The user that each container runs as.
 
 use super::{Check, Evaluation, Explanation, Place};
 use crate::model::scc::{Spec, Strategy};
-use crate::model::{IdRange, Ranges, Strippable};
+use crate::model::{Class, Example, IdRange, Input, Ranges, Rule, Strippable};
 use crate::object::Container;
-use crate::rules::catalog;
 use crate::rules::pod_security::scc::mesh;
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
-    rule: catalog::RUN_AS_USER,
+    rule: &Rule {
+        id: "scc/runAsUser",
+        class: Class::PodSecurity,
+        what: "A UID outside the range, or root or a Windows administrator where the SCC forbids \
+               root",
+        why: "Each namespace has UIDs of its own, so a process that gets out of its container is \
+              neither root nor another tenant.",
+        fix: "Remove `runAsUser`, and a UID from the range is assigned. If the image needs its \
+              own UID, grant `nonroot-v2`, or `anyuid` for root. On Windows, run as \
+              `ContainerUser`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &["- securityContext: {runAsUser: 999}"],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/tree/master/pkg/securitycontextconstraints/user",
+        ),
+    },
     apply,
 };
 
@@ -207,5 +223,24 @@ fn refuse_windows_administrators(evaluation: &mut Evaluation) {
                 )
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn the_range_ends_at_its_last_uid() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {runAsUser: 1000660000}",
+                "+ securityContext: {runAsUser: 1000659999}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

@@ -1,11 +1,10 @@
-//! The SELinux label, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/selinux/mustrunas.go>.
+//! The SELinux label.
 
 use serde_json::Value;
 
 use super::{Check, Evaluation, Explanation, Place};
 use crate::model::scc::Strategy;
-use crate::model::{Class, Rule, Strippable};
+use crate::model::{Class, Example, Input, Rule, Strippable};
 use crate::object::SeLinuxOptions;
 use crate::text::quote;
 
@@ -14,6 +13,17 @@ pub const CHECK: Check = Check {
         id: "scc/seLinuxOptions",
         class: Class::PodSecurity,
         what: "An SELinux user, role, type or level other than the SCC's",
+        why: "On nodes with SELinux, the level keeps one namespace's pods from another's files, \
+              and a type such as `spc_t` lifts the confinement.",
+        fix: "Remove `seLinuxOptions`, and the allowed ones are assigned.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &["- securityContext: {seLinuxOptions: {type: spc_t}}"],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/selinux/mustrunas.go",
+        ),
     },
     apply,
 };
@@ -139,4 +149,23 @@ fn describe(label: Label) -> String {
         .map(|(part, value)| format!("{part}: {}", quote(value)))
         .collect();
     format!("{{{}}}", parts.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn categories_may_be_in_any_order_but_not_missing() {
+        let example = Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {seLinuxOptions: {}}",
+                r#"+ securityContext: {seLinuxOptions: {level: "s0:c0,c26"}}"#,
+            ],
+        };
+        assert_example(CHECK.rule, &example);
+    }
 }

@@ -1,10 +1,9 @@
-//! The seccomp profile, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/seccomp/strategy.go>.
+//! The seccomp profile.
 
 use serde_json::{Value, json};
 
 use super::{Check, Evaluation, Explanation, Place, only};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Profile, annotation_pointer};
 use crate::text::quote;
 
@@ -13,6 +12,21 @@ pub const CHECK: Check = Check {
         id: "scc/seccompProfile",
         class: Class::PodSecurity,
         what: "A seccomp profile that the SCC doesn't list",
+        why: "The profile blocks system calls that few programs need and many kernel exploits \
+              use.",
+        fix: "Remove the profile, or set one that the SCC lists. `restricted-v2` lists \
+              `RuntimeDefault`.",
+        example: Example {
+            input: Input::Container,
+            config: &[],
+            diff: &[
+                "- securityContext: {seccompProfile: {type: Unconfined}}",
+                "+ securityContext: {seccompProfile: {type: RuntimeDefault}}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/seccomp/strategy.go",
+        ),
     },
     apply,
 };

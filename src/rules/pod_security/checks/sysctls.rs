@@ -1,8 +1,7 @@
-//! Sysctls, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sysctl/mustmatchpatterns.go>.
+//! Sysctls.
 
 use super::{Check, Evaluation, Explanation, Place};
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::text::{list, matches_prefix_pattern, quote};
 
 pub const CHECK: Check = Check {
@@ -10,6 +9,19 @@ pub const CHECK: Check = Check {
         id: "scc/sysctls",
         class: Class::PodSecurity,
         what: "A sysctl that is forbidden, or neither safe nor allowed",
+        why: "Only the safe sysctls are known not to affect the node or its other pods.",
+        fix: "Remove the sysctl, or use an SCC that lists it in `allowedUnsafeSysctls` and \
+              doesn't forbid it. The kubelet must allow it too.",
+        example: Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                r#"- spec: {securityContext: {sysctls: [{name: kernel.msgmax, value: "65536"}]}}"#,
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sysctl/mustmatchpatterns.go",
+        ),
     },
     apply,
 };
@@ -64,5 +76,24 @@ fn apply(evaluation: &mut Evaluation) {
                 "remove the sysctl",
             )
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn a_safe_sysctl_needs_no_grant() {
+        let example = Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                "- spec: {securityContext: {sysctls: [{name: net.ipv4.tcp_mem}]}}",
+                "+ spec: {securityContext: {sysctls: [{name: net.ipv4.tcp_rmem}]}}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
     }
 }

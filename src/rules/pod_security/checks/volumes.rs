@@ -1,5 +1,4 @@
-//! The types of volume, after
-//! <https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go>.
+//! The types of volume.
 
 use json_patch::jsonptr::Token;
 use serde_json::Value;
@@ -7,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::scc::Spec;
-use crate::model::{Class, Rule};
+use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Text, json, parse};
 use crate::text::quote;
 
@@ -16,6 +15,21 @@ pub const CHECK: Check = Check {
         id: "scc/volumes",
         class: Class::PodSecurity,
         what: "A type of volume, or a flex driver, that the SCC doesn't list",
+        why: "A `hostPath` opens the node's files to the pod. Types such as `nfs` reach storage \
+              that no administrator gave to the namespace.",
+        fix: "Use an allowed type, such as `emptyDir` or `persistentVolumeClaim`. For `hostPath` \
+              or `nfs`, grant `hostmount-anyuid`, which also allows root.",
+        example: Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                "- spec: {volumes: [{name: cache, hostPath: {path: /var/cache}}]}",
+                "+ spec: {volumes: [{name: cache, emptyDir: {}}]}",
+            ],
+        },
+        upstream: Some(
+            "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccmatching/provider.go",
+        ),
     },
     apply,
 };
@@ -193,4 +207,23 @@ fn holds_only_the_token(projected: &Value) -> bool {
         && sources.all(|source| {
             source.is_some_and(|fields| fields.iter().all(|(kind, value)| is_standard(kind, value)))
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::tests::assert_example;
+
+    #[test]
+    fn a_volume_with_no_source_is_an_empty_dir() {
+        let example = Example {
+            input: Input::Pod,
+            config: &[],
+            diff: &[
+                "- spec: {volumes: [{name: data, nfs: {path: /}}]}",
+                "+ spec: {volumes: [{name: data}]}",
+            ],
+        };
+        assert_example(CHECK.rule, &example);
+    }
 }

@@ -9,7 +9,6 @@ use super::{Evaluator, Place, Quota, Subject, mesh};
 use crate::facts::Facts;
 use crate::model::scc::Spec;
 use crate::model::{Finding, Ranges, Rule, Scc, Strip, Strippable};
-use crate::rules::catalog;
 use crate::rules::pod_security::checks;
 use crate::settings::Settings;
 use crate::text::shorten;
@@ -148,7 +147,7 @@ impl<'a> Evaluation<'a> {
             assumes_sidecars: evaluator.assumes_sidecars,
             old_ids: OnceCell::new(),
             detail: Detail::Changes,
-            rule: catalog::NO_USABLE_SCC,
+            rule: super::NO_USABLE_SCC,
             quota: Quota::default(),
             outcome: Outcome::default(),
         }

@@ -3,11 +3,59 @@
 use super::evaluation::Evaluation;
 use super::{Loss, Outcome, Subject};
 use crate::facts::Facts;
-use crate::model::{Advice, Finding, Ranges, Scc, Strip, names};
+use crate::model::{Advice, Class, Example, Finding, Input, Ranges, Rule, Scc, Strip, names};
 use crate::object::annotation_pointer;
 use crate::rules::pod_security::checks;
-use crate::rules::{Access, Asked, Lookups, catalog};
+use crate::rules::{Access, Asked, Lookups};
 use crate::text::quote;
+
+pub const REQUIRED_SCC: &Rule = &Rule {
+    id: "scc/required-scc",
+    class: Class::PodSecurity,
+    what: "A required SCC that doesn't exist, that the service account may not use, or that is \
+           changed",
+    why: "The annotation pins a pod to one SCC, so no other is tried.",
+    fix: "Remove the annotation, correct the name, or have the SCC granted. To change it on a \
+          pod that exists, create the pod again.",
+    example: Example {
+        input: Input::Pod,
+        config: &["+ grants: [{scc: nonroot-v2, namespace: app}]"],
+        diff: &["  metadata: {annotations: {openshift.io/required-scc: nonroot-v2}}"],
+    },
+    upstream: Some(
+        "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccadmission/admission.go",
+    ),
+};
+
+pub const NO_USABLE_SCC: &Rule = &Rule {
+    id: "scc/none-usable",
+    class: Class::PodSecurity,
+    what: "A service account that may use no SCC at all",
+    why: "Every pod needs an SCC. Everyone may use `restricted-v2`, unless that grant was taken \
+          away on OpenShift.",
+    fix: "Grant the service account an SCC.",
+    example: Example {
+        input: Input::Object,
+        config: &["  platform: openshift"],
+        diff: &[
+            "  apiVersion: security.openshift.io/v1",
+            "  kind: SecurityContextConstraints",
+            "  metadata: {name: restricted-v2}",
+            "  runAsUser: {type: MustRunAsRange}",
+            "  seLinuxContext: {type: MustRunAs}",
+            "  volumes: [projected]",
+            "+ groups: [system:authenticated]",
+            "  ---",
+            "  apiVersion: batch/v1",
+            "  kind: Job",
+            "  metadata: {name: report}",
+            "  spec: {template: {spec: {containers: [{name: app, image: app}]}}}",
+        ],
+    },
+    upstream: Some(
+        "https://github.com/openshift/apiserver-library-go/blob/master/pkg/securitycontextconstraints/sccadmission/admission.go",
+    ),
+};
 
 #[derive(Clone)]
 pub struct Evaluator<'a> {
@@ -207,13 +255,11 @@ impl<'a> Evaluator<'a> {
                 "service account {} may use no SCC that admits it",
                 quote(self.pod.spec.account())
             );
-            outcome.refuse_outright(
-                Finding::error(catalog::NO_USABLE_SCC, self.pod.path, message).about(
-                    None,
-                    "serviceAccountName",
-                    self.pod.spec.account(),
-                ),
-            );
+            outcome.refuse_outright(Finding::error(NO_USABLE_SCC, self.pod.path, message).about(
+                None,
+                "serviceAccountName",
+                self.pod.spec.account(),
+            ));
         }
         Refusal { outcome, advice }
     }
@@ -258,7 +304,7 @@ impl<'a> Evaluator<'a> {
         let path = [self.pod.path, &annotation_pointer(names::REQUIRED_SCC)].concat();
         let message = format!("the pod requires the SCC {}, but {problem}", quote(name));
         outcome.refuse_outright(
-            Finding::error(catalog::REQUIRED_SCC, path, message)
+            Finding::error(REQUIRED_SCC, path, message)
                 .help(help)
                 .about(None, names::REQUIRED_SCC, name),
         );

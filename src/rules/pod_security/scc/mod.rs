@@ -11,6 +11,6 @@ mod subject;
 mod windows;
 
 pub use evaluation::{FieldDefault, Loss, Outcome, Removal};
-pub use evaluator::{Admission, Evaluator, Refusal};
+pub use evaluator::{Admission, Evaluator, NO_USABLE_SCC, REQUIRED_SCC, Refusal};
 pub use quota::Quota;
 pub use subject::{PERSISTENT_VOLUMES, Place, Subject};
