@@ -49,8 +49,8 @@ pub enum Input {
     Audit,
     /// The standard input of `tenure` with these arguments.
     Command(&'static str),
-    /// The state of the server, in words. Such a rule needs a test of its own.
-    Server,
+    /// A situation in words, which `tests/offline/rules.rs` must bring about.
+    Situation,
 }
 
 impl Rule {
@@ -118,7 +118,7 @@ impl fmt::Display for Example {
             Input::ObjectFromTenant => "Created by alice, who is no administrator",
             Input::Audit => "In a running pod",
             Input::Command(arguments) => return part(&format!("tenure {arguments}"), self.diff),
-            Input::Server => "At the webhook",
+            Input::Situation => "At the webhook",
         };
         part("In Tenure's config", self.config)?;
         let mut documents = self.diff.split(|line| *line == "  ---");

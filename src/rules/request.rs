@@ -34,15 +34,15 @@ pub const UNAVAILABLE: &Rule = &Rule {
     id: "tenure/unavailable",
     class: Class::Unavailable,
     what: "A request that can't be judged just now, and should be retried",
-    why: "Tenure is starting or overloaded, or can't get an answer from the API server, and it \
-          doesn't guess.",
+    why: "Tenure is overloaded, didn't get the whole request, or can't get an answer from the \
+          API server in time. It doesn't guess.",
     fix: "Retry. If it lasts, look in Tenure's log for the cause.",
     example: Example {
-        input: Input::Server,
+        input: Input::Situation,
         config: &[],
         diff: &[
-            "- a request to a replica that has no room for it",
-            "+ the same request, once the replica has room",
+            "- a review whose body breaks off",
+            "+ the same review, sent again in full",
         ],
     },
     upstream: None,

@@ -1,166 +1,87 @@
-//! A pod that passes and a pod that fails, for each pod security rule.
+//! The examples in the rules' docs that the unit tests in `src/rules/tests.rs` can't run.
 
-use tenure::rules::pod_security::checks::{BASELINE, SCC};
+use std::collections::BTreeSet;
 
+use tenure::engine::Offline;
+use tenure::model::{Input, Rule};
+use tenure::rules::catalog;
+use tenure::settings::{Origin, Settings};
+
+use crate::support::server::Standalone;
 use crate::support::*;
-use crate::webhook::Webhook;
-
-/// Everything that an SCC can forbid.
-const STRICT: &str = "
-strip: []
-grants: [{scc: strict, namespace: app}]
-sccs:
-- metadata: {name: strict}
-  runAsUser: {type: MustRunAsRange}
-  seLinuxContext: {type: MustRunAs}
-  fsGroup: {type: MustRunAs}
-  supplementalGroups: {type: MustRunAs}
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  allowedCapabilities: [CHOWN]
-  seccompProfiles: [runtime/default]
-  volumes: [emptyDir]
-";
-
-fn fixtures() -> Vec<(&'static str, Value, Value)> {
-    let on_pod = |field: &str, value: Value| json!({"securityContext": {field: value}});
-    let on_container = |field: &str, value: Value| container(json!({field: value}));
-    let with = |fields: Value| json!({"containers": [merged(json!({"name": "app", "image": "app"}), fields)]});
-    let switch = |rule, field: &str| (rule, json!({field: false}), json!({field: true}));
-    let setting = |rule, field, passes, fails| {
-        (
-            rule,
-            on_container(field, passes),
-            on_container(field, fails),
-        )
-    };
-    let pod_setting =
-        |rule, field, passes, fails| (rule, on_pod(field, passes), on_pod(field, fails));
-    vec![
-        switch("scc/hostNetwork", "hostNetwork"),
-        switch("scc/hostPID", "hostPID"),
-        switch("scc/hostIPC", "hostIPC"),
-        (
-            "scc/hostUsers",
-            json!({"hostUsers": false}),
-            json!({"hostUsers": true}),
-        ),
-        (
-            "scc/hostPort",
-            with(json!({"ports": [{"containerPort": 80}]})),
-            with(json!({"ports": [{"containerPort": 80, "hostPort": 80}]})),
-        ),
-        (
-            "scc/volumes",
-            json!({"volumes": [{"name": "v"}]}),
-            json!({"volumes": [{"name": "v", "hostPath": {"path": "/"}}]}),
-        ),
-        setting("scc/privileged", "privileged", json!(false), json!(true)),
-        setting(
-            "scc/runAsUser",
-            "runAsUser",
-            json!(1_000_659_999),
-            json!(1_000_660_000),
-        ),
-        setting(
-            "scc/allowPrivilegeEscalation",
-            "allowPrivilegeEscalation",
-            json!(false),
-            json!(true),
-        ),
-        setting(
-            "scc/readOnlyRootFilesystem",
-            "readOnlyRootFilesystem",
-            json!(true),
-            json!(false),
-        ),
-        setting(
-            "scc/capabilities",
-            "capabilities",
-            json!({"add": ["CHOWN"]}),
-            json!({"add": ["chown"]}),
-        ),
-        setting(
-            "scc/seLinuxOptions",
-            "seLinuxOptions",
-            json!({"level": "s0:c0,c26"}),
-            json!({}),
-        ),
-        setting(
-            "scc/seccompProfile",
-            "seccompProfile",
-            json!({"type": "RuntimeDefault"}),
-            json!({"type": "Unconfined"}),
-        ),
-        pod_setting(
-            "scc/fsGroup",
-            "fsGroup",
-            json!(1_000_650_000),
-            json!(1_000_650_001),
-        ),
-        pod_setting(
-            "scc/supplementalGroups",
-            "supplementalGroups",
-            json!([1_000_650_001]),
-            json!([1_000_650_001, 0]),
-        ),
-        pod_setting(
-            "scc/sysctls",
-            "sysctls",
-            json!([{"name": "net.ipv4.tcp_rmem"}]),
-            json!([{"name": "kernel.msgmax"}]),
-        ),
-        setting(
-            "baseline/appArmorProfile",
-            "appArmorProfile",
-            json!({"type": "Localhost"}),
-            json!({"type": "Unconfined"}),
-        ),
-        setting(
-            "baseline/procMount",
-            "procMount",
-            json!("Default"),
-            json!("Unmasked"),
-        ),
-        pod_setting(
-            "baseline/hostProcess",
-            "windowsOptions",
-            json!({"hostProcess": false}),
-            json!({"hostProcess": true}),
-        ),
-        (
-            "baseline/probeHost",
-            with(json!({"livenessProbe": {"httpGet": {"port": 80, "host": ""}}})),
-            with(
-                json!({"lifecycle": {"preStop": {"tcpSocket": {"port": 80, "host": "example.com"}}}}),
-            ),
-        ),
-    ]
-}
+use crate::webhook::{Webhook, config};
 
 #[test]
-fn every_rule_has_a_pod_that_passes_and_one_that_fails() {
-    let (webhook, fixtures) = (Webhook::new(STRICT, &[]), fixtures());
-    for rule in SCC.iter().chain(BASELINE) {
-        let (_, passes, fails) = fixtures
-            .iter()
-            .find(|(id, ..)| *id == rule.rule.id)
-            .unwrap_or_else(|| panic!("{} has no fixture", rule.rule.id));
-        let scc = if rule.rule.id == "scc/hostUsers" {
-            "restricted-v3"
-        } else {
-            "strict"
-        };
-        let under = |changes: &Value| {
-            merged(
-                pod("app", "p", changes.clone()),
-                annotations(json!({"openshift.io/required-scc": scc})),
-            )
-        };
-        webhook.create(&under(passes)).silently_admitted();
-        assert_contains(
-            &webhook.create(&under(fails)).denied(&[rule.rule.id]),
-            &[scc, "Fix: "],
-        );
+fn every_example_breaks_its_rule_until_it_is_fixed() {
+    for rule in catalog::documented() {
+        match (rule.example.input, rule.id) {
+            (Input::Command(arguments), _) => run_command(rule, arguments),
+            (Input::Situation, "scc/none-usable") => use_no_scc(rule),
+            (Input::Situation, "tenure/unavailable") => break_off_a_review(rule),
+            (Input::Situation, id) => panic!("nothing brings about the example of {id}"),
+            _ => {}
+        }
     }
+}
+
+/// A rule that is in no list would have its example neither run nor shown.
+#[test]
+fn the_catalog_lists_every_rule_in_the_source() {
+    let mut defined = BTreeSet::new();
+    for entry in walkdir::WalkDir::new(repository("src")) {
+        let path = entry.unwrap().into_path();
+        if path.extension().is_some_and(|extension| extension == "rs") {
+            let source = std::fs::read_to_string(path).unwrap();
+            defined.extend(source.split("Rule {").skip(1).filter_map(|rest| {
+                let id = rest.trim_start().strip_prefix("id: \"")?;
+                id.split('"').next().map(str::to_owned)
+            }));
+        }
+    }
+    let listed = catalog::documented().map(|rule| rule.id.to_owned());
+    assert_eq!(defined, listed.collect());
+}
+
+fn run_command(rule: &Rule, arguments: &str) {
+    // The heading of each finding, such as `error[input/invalid]`.
+    let headings = |(config, yaml): (String, String)| -> Vec<String> {
+        assert_eq!(config, "", "{}: a command gets no config", rule.id);
+        let output = tenure(arguments, yaml);
+        assert_ne!(output.code, 2, "{}: {}", rule.id, output.stderr);
+        (output.stdout + &output.stderr)
+            .lines()
+            .filter(|line| line.starts_with("error[") || line.starts_with("warning["))
+            .filter_map(|line| line.split(':').next().map(str::to_owned))
+            .collect()
+    };
+    let is_warning = rule.what.ends_with("(warning)");
+    let severity = if is_warning { "warning" } else { "error" };
+    let failing = headings(rule.example.failing());
+    let expected = format!("{severity}[{}]", rule.id);
+    assert!(failing.contains(&expected), "{expected}: {failing:?}");
+    assert_eq!(headings(rule.example.passing()), [""; 0], "{}", rule.id);
+}
+
+fn use_no_scc(rule: &Rule) {
+    let create_pod = |config_text: &str| {
+        let mut config = config(config_text);
+        config.sccs.retain(|scc| &*scc.name == "nonroot-v2");
+        let settings = Settings::resolve(config, Origin::Standalone);
+        Webhook(Offline::new(settings)).create(&pod("app", "web", json!({})))
+    };
+    create_pod("").denied(&[rule.id]);
+    create_pod("grants: [{scc: nonroot-v2, namespace: app}]").silently_admitted();
+}
+
+fn break_off_a_review(rule: &Rule) {
+    let tenure = Standalone::start("", &[]);
+    let body = review(&deployment("app", "web", json!({})), None).to_string();
+    let send = |ending: &str| {
+        let head = "POST /validate HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked";
+        let request = format!("{head}\r\n\r\n{:x}\r\n{body}\r\n{ending}", body.len());
+        let mut connection = tenure.https.connect().unwrap();
+        connection.send(request.as_bytes()).unwrap().json()["response"].take()
+    };
+    assert_eq!(send("broken\r\n")["auditAnnotations"]["denied"], rule.id);
+    assert_eq!(send("0\r\n\r\n")["allowed"], true);
 }

@@ -31,25 +31,15 @@ pub const NO_USABLE_SCC: &Rule = &Rule {
     id: "scc/none-usable",
     class: Class::PodSecurity,
     what: "A service account that may use no SCC at all",
-    why: "Every pod needs an SCC. Everyone may use `restricted-v2`, unless that grant was taken \
-          away on OpenShift.",
-    fix: "Grant the service account an SCC.",
+    why: "A pod that no SCC has judged is never admitted. This is a safeguard: Tenure lets \
+          everyone use `restricted-v2`, and no config removes that.",
+    fix: "Grant the service account an SCC, and report it as a bug in Tenure.",
     example: Example {
-        input: Input::Object,
-        config: &["  platform: openshift"],
+        input: Input::Situation,
+        config: &[],
         diff: &[
-            "  apiVersion: security.openshift.io/v1",
-            "  kind: SecurityContextConstraints",
-            "  metadata: {name: restricted-v2}",
-            "  runAsUser: {type: MustRunAsRange}",
-            "  seLinuxContext: {type: MustRunAs}",
-            "  volumes: [projected]",
-            "+ groups: [system:authenticated]",
-            "  ---",
-            "  apiVersion: batch/v1",
-            "  kind: Job",
-            "  metadata: {name: report}",
-            "  spec: {template: {spec: {containers: [{name: app, image: app}]}}}",
+            "- a pod whose service account may use none of the known SCCs",
+            "+ the same pod, once it is granted one",
         ],
     },
     upstream: Some(
