@@ -1,4 +1,5 @@
 //! Runs the example in each rule's doc, which is the rule's failing and passing fixture.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
 use std::collections::BTreeSet;
 
