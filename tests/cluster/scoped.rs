@@ -109,8 +109,13 @@ fn two_scoped_installs_run_side_by_side() {
         .refused(403, &["tenancy/namespace-guard"]);
     api.patch(&namespace("blue-dev"), tenant("blue")).ok();
     wait_until("the label", || {
-        api.dry().create(&pod("blue-dev", "p", json!({}))).ok()["metadata"]["labels"]["tenure.dev/tenant"]
-            == "blue"
+        let reply = api.dry().create(&pod("blue-dev", "p", json!({})));
+        // If the watch brings the label between the two phases, validation misses it on the pod.
+        if reply.code == 403 {
+            reply.refused(403, &["tenancy/label", "is missing"]);
+            return false;
+        }
+        reply.ok()["metadata"]["labels"]["tenure.dev/tenant"] == "blue"
     });
     api.patch(&namespace("red-dev"), mode("wran"))
         .refused(403, &["tenancy/mode"]);
