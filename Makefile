@@ -7,7 +7,7 @@ MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
 # Cluster tests mostly wait, so more of them run at once than there are cores.
 CLUSTER_TESTS_AT_ONCE ?= 4
 
-.PHONY: run quick test test-node demo bench soak fuzz lint docs static image
+.PHONY: run quick test test-node demo bench soak fuzz lint docs snapshots static image
 
 # Serve on loopback, with no cluster.
 run:
@@ -53,6 +53,11 @@ lint:
 # Rewrite the parts of the docs that are generated from the code.
 docs:
 	UPDATE_DOCS=1 cargo test --locked --test offline docs::
+
+# Rewrite the snapshots of the reports, the denials and the chart. Review the diff.
+snapshots:
+	@tests/tools.sh helm
+	INSTA_UPDATE=always cargo test --locked --test offline snapshots::
 
 # The binary that goes in the image.
 static:

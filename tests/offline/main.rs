@@ -25,5 +25,6 @@ mod properties;
 mod rotation;
 mod rules;
 mod server;
+mod snapshots;
 mod tenancy;
 mod webhook;

@@ -1,58 +1,98 @@
-//! What must hold for any pod, on seeded random ones.
+//! What must hold for any pod. The seed is fixed, and proptest shrinks a pod that fails.
 
-use fastrand::Rng;
+use std::cell::Cell;
+
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{RngSeed, TestRunner};
 use tenure::model::Phase;
 
 use crate::support::*;
 use crate::webhook::Webhook;
 
-/// Some of the fields, each with one of its values.
-fn some_of(rng: &mut Rng, choices: &Value) -> Value {
-    let pick = |(key, values): (&String, &Value)| {
-        (rng.u8(..4) == 0).then(|| (key.clone(), rng.choice(items(values)).unwrap().clone()))
-    };
-    choices
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter_map(pick)
-        .collect()
+/// Runs `test` on `cases` values, and panics with the smallest one that fails.
+#[track_caller]
+fn for_any<S: Strategy>(cases: usize, strategy: &S, test: impl Fn(S::Value)) {
+    let mut runner = TestRunner::new(ProptestConfig {
+        cases: cases.try_into().unwrap(),
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    });
+    let outcome = runner.run(strategy, |value| {
+        test(value);
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
+    }
 }
 
-fn context(rng: &mut Rng, own: Value) -> Value {
-    let shared = json!({
+/// An object with about a quarter of these fields, each with one of its values.
+fn some_of(choices: &Value) -> impl Strategy<Value = Value> + use<> {
+    let field = |(key, values): (&String, &Value)| {
+        option::weighted(0.25, (Just(key.clone()), select(items(values).to_vec())))
+    };
+    let fields: Vec<_> = choices.as_object().unwrap().iter().map(field).collect();
+    fields.prop_map(|fields| fields.into_iter().flatten().collect())
+}
+
+/// A security context, with `own` beside the fields that pods and containers have in common.
+fn any_context(own: Value) -> impl Strategy<Value = Value> {
+    let common = json!({
         "runAsUser": [0, 1000, 1337, 1_000_650_007, null],
         "runAsNonRoot": [true, true, false, null],
         "seLinuxOptions": [{}, {"level": "s0:c0,c26"}, {"type": "spc_t"}, null],
         "seccompProfile": [{"type": "RuntimeDefault", "unknown": 1}, {"type": "RuntimeDefault"}, {"type": "Unconfined"}, null],
         "unknown": [{"deep": [1]}],
     });
-    if rng.u8(..6) == 0 {
-        Value::Null
-    } else {
-        some_of(rng, &merged(shared, own))
-    }
+    prop_oneof![1 => Just(Value::Null), 5 => some_of(&merged(common, own))]
 }
 
-fn containers(rng: &mut Rng, names: &[&str]) -> Value {
-    let own = json!({
+fn any_container(name: &'static str) -> impl Strategy<Value = Value> {
+    any_context(json!({
         "capabilities": [null, {}, {"drop": null}, {"drop": [], "unknown": 1}, {"drop": ["ALL"]}, {"drop": ["KILL"], "add": ["NET_BIND_SERVICE"]}],
         "allowPrivilegeEscalation": [false, false, true, null],
         "privileged": [false, false, false, true],
-    });
-    let count = rng.usize(1..=names.len());
-    names[..count]
-        .iter()
-        .map(|name| json!({"name": name, "unknown": name, "securityContext": context(rng, own.clone())}))
-        .collect()
+    }))
+    .prop_map(move |context| json!({"name": name, "unknown": name, "securityContext": context}))
 }
 
-fn random_case(seed: u64) -> (Webhook, Value) {
-    let rng = &mut Rng::with_seed(seed);
-    let strip = rng
-        .choice(["[]", "[fsGroup]", "[fsGroup, runAsUser, seLinuxOptions]"])
-        .unwrap();
-    let names = [
+prop_compose! {
+    fn any_pod()(
+        metadata in some_of(&json!({
+            "labels": [null, {}, {"a/b~c": "d"}, {"tenure.dev/tenant": "other"}],
+            "annotations": [null, {}, {"openshift.io/scc": "privileged"}],
+        })),
+        spec in some_of(&json!({"hostUsers": [false, true], "unknown": ["x"], "volumes": [null, [{"name": "v"}]]})),
+        context in any_context(json!({"fsGroup": [0, 1000, 1_000_650_000, null], "supplementalGroups": [null, [], [2000]]})),
+        app in any_container("app"),
+        sidecar in option::of(any_container("proxy")),
+        init in option::of(any_container("init")),
+    ) -> Value {
+        let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "unknown": true, "metadata": metadata, "spec": spec});
+        pod["metadata"]["namespace"] = json!("app");
+        pod["spec"]["securityContext"] = context;
+        pod["spec"]["containers"] = [app].into_iter().chain(sidecar).collect();
+        if let Some(init) = init {
+            pod["spec"]["initContainers"] = json!([init]);
+        }
+        pod
+    }
+}
+
+fn any_strip() -> impl Strategy<Value = &'static str> {
+    select(vec![
+        "[]",
+        "[fsGroup]",
+        "[fsGroup, runAsUser, seLinuxOptions]",
+    ])
+}
+
+/// The SCCs that the pod's service account is granted.
+fn any_grants() -> impl Strategy<Value = Vec<&'static str>> {
+    const SCCS: [&str; 7] = [
         "anyuid",
         "nonroot",
         "nonroot-v2",
@@ -61,31 +101,16 @@ fn random_case(seed: u64) -> (Webhook, Value) {
         "nested-container",
         "privileged",
     ];
-    let granted = names.into_iter().filter(|_| rng.u8(..6) == 0);
-    let grants: Vec<Value> = granted
-        .map(|scc| binding(&format!("tenure:scc:{scc}"), &account("app"), None))
-        .collect();
-    let webhook = Webhook::new(
-        &format!("strip: {strip}\nsidecars: [{{name: proxy, uid: 1337}}]"),
-        &grants,
-    );
+    SCCS.map(|scc| option::weighted(1.0 / 6.0, Just(scc)))
+        .prop_map(|sccs| sccs.into_iter().flatten().collect())
+}
 
-    let maps = json!({"labels": [null, {}, {"a/b~c": "d"}, {"tenure.dev/tenant": "other"}], "annotations": [null, {}, {"openshift.io/scc": "privileged"}]});
-    let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "unknown": true, "metadata": some_of(rng, &maps)});
-    pod["metadata"]["namespace"] = json!("app");
-    pod["spec"] = some_of(
-        rng,
-        &json!({"hostUsers": [false, true], "unknown": ["x"], "volumes": [null, [{"name": "v"}]]}),
-    );
-    pod["spec"]["securityContext"] = context(
-        rng,
-        json!({"fsGroup": [0, 1000, 1_000_650_000, null], "supplementalGroups": [null, [], [2000]]}),
-    );
-    pod["spec"]["containers"] = containers(rng, &["app", "proxy"]);
-    if rng.bool() {
-        pod["spec"]["initContainers"] = containers(rng, &["init"]);
-    }
-    (webhook, pod)
+fn webhook_with(strip: &str, sccs: &[&str]) -> Webhook {
+    let grant = |scc| binding(&format!("tenure:scc:{scc}"), &account("app"), None);
+    Webhook::new(
+        &format!("strip: {strip}\nsidecars: [{{name: proxy, uid: 1337}}]"),
+        &sccs.iter().map(grant).collect::<Vec<_>>(),
+    )
 }
 
 fn unknown_fields(value: &Value, path: &str, found: &mut Vec<(String, Value)>) {
@@ -110,88 +135,116 @@ fn unknown_fields(value: &Value, path: &str, found: &mut Vec<(String, Value)>) {
 
 #[test]
 fn patches_apply_once_satisfy_validation_and_keep_unknown_fields() {
-    let (mut repaired, mut refused) = (0, 0);
-    for seed in 0..1_500 {
-        let (webhook, pod) = random_case(seed);
+    let cases = rounds(1_000, 20_000);
+    let repaired = Cell::new(0);
+    let refused = Cell::new(0);
+    let strategy = (any_strip(), any_grants(), any_pod());
+    for_any(cases, &strategy, |(strip, sccs, pod)| {
+        let webhook = webhook_with(strip, &sccs);
         let mutate = |pod: &Value| webhook.call(Phase::Mutate, &review(pod, None));
         let once = mutate(&pod).admitted();
-        assert_eq!(
-            mutate(&once).silently_admitted(),
-            once,
-            "seed {seed}: {pod}"
-        );
+        assert_eq!(mutate(&once).silently_admitted(), once);
 
         let (mut before, mut after) = (Vec::new(), Vec::new());
         unknown_fields(&pod, "", &mut before);
         unknown_fields(&once, "", &mut after);
-        assert_eq!(before, after, "seed {seed}");
+        assert_eq!(before, after);
 
-        // A template is judged as its pods will be.
+        // A template gets the verdict that its pods will.
         let mut template = merged(deployment("app", "d", json!({})), tenant("shop"));
         template["spec"]["template"]["spec"] = pod["spec"].clone();
         let verdict = webhook.validate(&once);
-        assert_eq!(
-            webhook.validate(&template).rules,
-            verdict.rules,
-            "seed {seed}: {pod}"
-        );
+        assert_eq!(webhook.validate(&template).rules, verdict.rules);
         if once["spec"] != pod["spec"] {
-            assert_eq!(verdict.code, 200, "seed {seed}: {pod}: {}", verdict.message);
-            repaired += 1;
+            assert_eq!(verdict.code, 200, "{}", verdict.message);
+            repaired.update(|count| count + 1);
         } else if verdict.code != 200 {
-            refused += 1;
+            refused.update(|count| count + 1);
         }
-    }
+    });
     assert!(
-        repaired > 300 && refused > 300,
-        "the generator is lopsided: {repaired} repaired, {refused} refused"
+        repaired.get() > cases / 5 && refused.get() > cases / 5,
+        "the generator is lopsided: {repaired:?} repaired, {refused:?} refused"
+    );
+}
+
+/// The JSON pointers of a value and of everything in it.
+fn places(value: &Value) -> Vec<String> {
+    let children: Vec<(String, &Value)> = match value {
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .map(|(index, item)| (index.to_string(), item))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (key.replace('~', "~0").replace('/', "~1"), field))
+            .collect(),
+        _ => Vec::new(),
+    };
+    let mut found = vec![String::new()];
+    for (step, child) in children {
+        found.extend(places(child).iter().map(|rest| format!("/{step}{rest}")));
+    }
+    found
+}
+
+fn odd_values() -> Vec<Value> {
+    let odd = json!([null, true, -1, i64::MIN, u64::MAX, 0.5, "", "\u{1b}[2J/~", [], [null], [[]], {}, {"": {}}]);
+    items(&odd).to_vec()
+}
+
+/// Sends the review with `value` at `place`. False if that leaves no review to answer.
+fn is_answered_with(webhook: &Webhook, review: &Value, place: &str, value: &Value) -> bool {
+    let mut changed = review.clone();
+    *changed.pointer_mut(place).unwrap() = value.clone();
+    if tenure::server::envelope::parse(changed.to_string().as_bytes()).is_err() {
+        return false;
+    }
+    assert!(!webhook.send(changed).message.contains('\u{1b}'), "{place}");
+    true
+}
+
+fn creation_and_update(object: &Value) -> [Value; 2] {
+    let old = merged(object.clone(), spec(Value::Null));
+    [review(object, None), review(object, Some(&old))]
+}
+
+#[test]
+fn no_value_in_any_place_of_any_pod_panics() {
+    let webhook = Webhook::plain();
+    let strategy = (any_pod(), any::<Index>(), select(odd_values()));
+    let cases = rounds(1_000, 20_000);
+    let answered = Cell::new(0);
+    for_any(cases, &strategy, |(pod, index, value)| {
+        let place = format!("/request/object{}", index.get(&places(&pod)));
+        for review in creation_and_update(&pod) {
+            if is_answered_with(&webhook, &review, &place, &value) {
+                answered.update(|count| count + 1);
+            }
+        }
+    });
+    assert!(
+        answered.get() > cases / 4,
+        "only {answered:?} were answered"
     );
 }
 
 #[test]
-fn no_value_in_any_place_panics() {
-    fn places(value: &Value, path: &str, found: &mut Vec<String>) {
-        found.push(path.to_owned());
-        items(value)
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| places(item, &format!("{path}/{index}"), found));
-        for (key, item) in value
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(key, _)| !key.contains(['/', '~']))
-        {
-            places(item, &format!("{path}/{key}"), found);
-        }
-    }
+fn no_value_in_any_place_of_a_review_panics() {
     let webhook = Webhook::plain();
-    let odd = json!([null, true, -1, i64::MIN, u64::MAX, 0.5, "", "\u{1b}[2J/~", [], [null], [[]], {}, {"": {}}]);
     let objects = [
-        random_case(1).1,
+        pod("app", "p", merged(fs_group(1000), privileged())),
         deployment("app", "d", privileged()),
         app_namespace(),
         tapms_tenant("t", &["x"]),
         eck_operator_with_config("app"),
     ];
     let mut answered = 0;
-    for review in objects.iter().flat_map(|object| {
-        [
-            review(object, None),
-            review(object, Some(&merged(object.clone(), spec(json!(null))))),
-        ]
-    }) {
-        let mut all = Vec::new();
-        places(&review, "", &mut all);
-        for (place, value) in all
-            .iter()
-            .flat_map(|place| items(&odd).iter().map(move |value| (place, value)))
-        {
-            let mut changed = review.clone();
-            *changed.pointer_mut(place).unwrap() = value.clone();
-            if tenure::server::envelope::parse(changed.to_string().as_bytes()).is_ok() {
-                assert!(!webhook.send(changed).message.contains('\u{1b}'), "{place}");
-                answered += 1;
+    for review in objects.iter().flat_map(creation_and_update) {
+        for place in places(&review) {
+            for value in odd_values() {
+                answered += usize::from(is_answered_with(&webhook, &review, &place, &value));
             }
         }
     }
