@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::rotation::{Rotation, State, Step};
 use super::{Certificate, Resolver, secret, service_names};
-use crate::k8s::{Api, Selection, Task, WebhookConfiguration, now, status_code, watch};
+use crate::k8s::{self, Api, Selection, Task, WebhookConfiguration, now, watch};
 use crate::object::Kind;
 use crate::settings::{Config, Resource};
 
@@ -80,9 +80,7 @@ impl Reconciler {
         let mut conflicts = 0;
         loop {
             let result = self.reconcile().await;
-            let is_conflict = result
-                .as_ref()
-                .is_err_and(|error| matches!(status_code(error), Some(409 | 422)));
+            let is_conflict = result.as_ref().is_err_and(Error::is_lost_race);
             conflicts = if is_conflict { conflicts + 1 } else { 0 };
             let pause = match result {
                 Ok(pause) => pause
@@ -93,7 +91,7 @@ impl Reconciler {
                     Duration::from_millis(fastrand::u64(10..50))
                 }
                 Err(error) => {
-                    self.resolver.report(error.root_cause().to_string());
+                    self.resolver.report(error.to_string());
                     RETRY
                 }
             };
@@ -102,7 +100,7 @@ impl Reconciler {
     }
 
     /// Takes one step, and says how long until the next.
-    async fn reconcile(&mut self) -> anyhow::Result<Duration> {
+    async fn reconcile(&mut self) -> Result<Duration, Error> {
         // The configurations come first. The other way round, a stale replica could write an old bundle back.
         let configurations = WebhookConfiguration::read_all(&self.api, &self.instance).await;
         if let Ok(configurations) = &configurations {
@@ -114,11 +112,9 @@ impl Reconciler {
             .as_ref()
             .and_then(|stored| stored.data.clone())
             .unwrap_or_default();
-        anyhow::ensure!(
-            !secret::is_from_newer_release(&data),
-            "the Secret {} takes a newer Tenure",
-            self.secret_name
-        );
+        if secret::is_from_newer_release(&data) {
+            return Err(Error::NewerFormat(self.secret_name.clone()));
+        }
         let state = match secret::decode(&data) {
             Ok(state) if self.is_foreign(&state).await? => {
                 return self.recover(stored, "API servers don't trust its CA").await;
@@ -158,7 +154,7 @@ impl Reconciler {
     }
 
     /// Whether the Secret is from an old backup, say, so that switching to it would fail requests.
-    async fn is_foreign(&self, state: &State) -> anyhow::Result<bool> {
+    async fn is_foreign(&self, state: &State) -> k8s::Result<bool> {
         let ca = &state.ca.certificate;
         if self
             .remembered
@@ -177,7 +173,7 @@ impl Reconciler {
             .is_some_and(|state| Rotation::can_carry_on(state, published, now()))
     }
 
-    async fn published_cas(&self) -> anyhow::Result<Vec<Certificate>> {
+    async fn published_cas(&self) -> k8s::Result<Vec<Certificate>> {
         let mut cas = Vec::new();
         for configuration in WebhookConfiguration::read_all(&self.api, &self.instance).await? {
             for ca in cas_in(&configuration) {
@@ -189,7 +185,7 @@ impl Reconciler {
         Ok(cas)
     }
 
-    async fn recover(&mut self, stored: Option<Secret>, reason: &str) -> anyhow::Result<Duration> {
+    async fn recover(&mut self, stored: Option<Secret>, reason: &str) -> Result<Duration, Error> {
         let published = self.published_cas().await?;
         let waited = self.wiped_since.get_or_insert_with(Instant::now).elapsed();
         if !self.can_carry_on(&published)
@@ -209,7 +205,7 @@ impl Reconciler {
         Ok(Duration::ZERO)
     }
 
-    async fn store(&self, stored: Option<Secret>, state: &State) -> anyhow::Result<Secret> {
+    async fn store(&self, stored: Option<Secret>, state: &State) -> k8s::Result<Secret> {
         let (data, parameters) = (Some(secret::encode(state)), PostParams::default());
         if let Some(stored) = stored {
             return Api::timed(self.secrets().replace(
@@ -236,6 +232,25 @@ impl Reconciler {
 
     fn secrets(&self) -> kube::Api<Secret> {
         kube::Api::default_namespaced(self.api.client.clone())
+    }
+}
+
+/// Why a step failed.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] k8s::Error),
+    #[error("the Secret {0} takes a newer Tenure")]
+    NewerFormat(String),
+    /// A certificate couldn't be made or served.
+    #[error("{}", .0.root_cause())]
+    Certificate(#[from] anyhow::Error),
+}
+
+impl Error {
+    /// Whether another replica wrote first. A JSON patch whose `test` fails gets 422, not 409.
+    fn is_lost_race(&self) -> bool {
+        matches!(self, Self::Api(error) if error.is_conflict() || error.status() == Some(422))
     }
 }
 

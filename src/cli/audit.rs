@@ -11,7 +11,7 @@ use super::assumptions::unseen_note;
 use super::output::Progress;
 use crate::engine::{Offline, Survey};
 use crate::facts::Facts;
-use crate::k8s::{Api, Listed, Selection, status_code};
+use crate::k8s::{Api, Listed, Selection};
 use crate::live::snapshot;
 use crate::model::{Action, Conflict, Finding, Mode, NewClaim, Strip};
 use crate::object::{Item, Kind, ObjectRef};
@@ -126,7 +126,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
             };
             match api.list(&selection, each).await {
                 // Without every workload, "safe" would be a guess.
-                Err(error) if status_code(&error) == Some(403) && !row.has_pods() => {
+                Err(error) if error.is_forbidden() && !row.has_pods() => {
                     unseen.push(selection.to_string())
                 }
                 listed => listed.with_context(|| format!("can't list {selection}"))?,
@@ -223,8 +223,8 @@ impl Audit<'_> {
             .kinds
             .get(object.kind())
             .map(|row| row.resource.clone());
-        api.api_version(&source.unwrap_or_else(|| Resource::builtin(object.kind())))
-            .await
+        let resource = source.unwrap_or_else(|| Resource::builtin(object.kind()));
+        Ok(api.api_version(&resource).await?)
     }
 
     fn object(&mut self, item: Item, api_version: &str) {

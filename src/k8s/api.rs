@@ -4,7 +4,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use kube::api::{DynamicObject, GetParams, ListParams};
 use kube::core::{Request, Resource as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -12,8 +11,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
-use super::Selection;
 use super::discovery::Discovery;
+use super::{Error, Result, Selection};
 use crate::object::{Invalid, Item, Object, ObjectRef, Text, view};
 use crate::settings::Resource;
 
@@ -69,14 +68,6 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
-/// The HTTP status with which the API server refused a call.
-pub fn status_code(error: &anyhow::Error) -> Option<u16> {
-    match error.downcast_ref()? {
-        kube::Error::Api(status) => Some(status.code),
-        _ => None,
-    }
-}
-
 impl Api {
     /// Connects by `KUBECONFIG`, or from inside the cluster. Like kubectl, it retries when told to slow down.
     pub async fn connect() -> anyhow::Result<Self> {
@@ -111,10 +102,11 @@ impl Api {
     }
 
     /// Gives a call of the client a time limit, which it otherwise lacks.
-    pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> anyhow::Result<T> {
-        Ok(tokio::time::timeout(CALL_TIMEOUT, call)
-            .await
-            .context("the API server didn't answer")??)
+    pub async fn timed<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+        match tokio::time::timeout(CALL_TIMEOUT, call).await {
+            Ok(answer) => Ok(answer?),
+            Err(_) => Err(Error::TimedOut),
+        }
     }
 
     /// Builds requests for a resource. `None` if the cluster doesn't serve it.
@@ -122,7 +114,7 @@ impl Api {
         &self,
         resource: &Resource,
         namespace: Option<&str>,
-    ) -> anyhow::Result<Option<Request>> {
+    ) -> Result<Option<Request>> {
         let namespace = namespace.map(segment);
         let served = self.served(resource).await?;
         Ok(served
@@ -130,7 +122,7 @@ impl Api {
     }
 
     /// The `apiVersion` under which a resource is read. Empty if the cluster doesn't serve it.
-    pub async fn api_version(&self, resource: &Resource) -> anyhow::Result<String> {
+    pub async fn api_version(&self, resource: &Resource) -> Result<String> {
         Ok(self
             .served(resource)
             .await?
@@ -144,11 +136,11 @@ impl Api {
         resource: &Resource,
         namespace: &str,
         name: &str,
-    ) -> anyhow::Result<Option<String>> {
+    ) -> Result<Option<String>> {
         if matches!(name, "" | "." | "..") || name.contains(['/', '%']) {
             return Ok(None);
         }
-        let _turn = self.gets.acquire().await?;
+        let _turn = self.gets.acquire().await;
         for is_last_try in [false, true] {
             let Some(requests) = self
                 .requests(resource, Some(namespace).filter(|name| !name.is_empty()))
@@ -156,49 +148,27 @@ impl Api {
             else {
                 break;
             };
-            let error = match Self::timed(
-                self.client
-                    .request_text(requests.get(&segment(name), &GetParams::default())?),
-            )
-            .await
-            {
+            let request = requests.get(&segment(name), &GetParams::default())?;
+            match Self::timed(self.client.request_text(request)).await {
                 Ok(json) => return Ok(Some(json)),
-                Err(error) => error,
-            };
-            match error.downcast_ref() {
-                // Without the object's name, it is the path that was not found.
-                Some(kube::Error::Api(status))
-                    if status
-                        .details
-                        .as_ref()
-                        .is_some_and(|d| status.code == 404 && !d.name.is_empty()) =>
-                {
-                    break;
-                }
-                _ if status_code(&error) == Some(404) && !is_last_try => self.forget(resource),
-                _ => return Err(error),
+                Err(error) if error.is_object_not_found() => break,
+                // The CRD may have gone, or stopped serving the version that we used.
+                Err(error) if error.is_not_found() && !is_last_try => self.forget(resource),
+                Err(error) => return Err(error),
             }
         }
         Ok(None)
     }
 
     /// Lists page by page. A resource that the cluster doesn't serve has no objects.
-    pub async fn list(
-        &self,
-        selection: &Selection,
-        mut each: impl FnMut(Listed),
-    ) -> anyhow::Result<()> {
+    pub async fn list(&self, selection: &Selection, mut each: impl FnMut(Listed)) -> Result<()> {
         self.list_json(selection, |json| {
             with_item(&selection.resource, json, &mut each)
         })
         .await
     }
 
-    pub async fn list_json(
-        &self,
-        selection: &Selection,
-        mut each: impl FnMut(&str),
-    ) -> anyhow::Result<()> {
+    pub async fn list_json(&self, selection: &Selection, mut each: impl FnMut(&str)) -> Result<()> {
         let Some(requests) = self
             .requests(&selection.resource, selection.namespace.as_deref())
             .await?
@@ -216,7 +186,7 @@ impl Api {
             ..ListParams::default()
         };
         loop {
-            let _turn = self.pages.acquire().await?;
+            let _turn = self.pages.acquire().await;
             let text = Self::timed(self.client.request_text(requests.list(&parameters)?)).await?;
             let page: Page = serde_json::from_str(&text)?;
             for json in page.items.into_iter().flatten() {

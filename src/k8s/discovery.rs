@@ -10,7 +10,7 @@ use kube::core::{GroupVersionKind, Request};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Api, status_code};
+use super::{Api, Result};
 use crate::model::Platform;
 use crate::object::Kind;
 use crate::settings::Resource;
@@ -53,7 +53,7 @@ impl Api {
     }
 
     /// The version under which a resource is read. `None` if the cluster doesn't serve it just now.
-    pub async fn served(&self, resource: &Resource) -> anyhow::Result<Option<ApiResource>> {
+    pub async fn served(&self, resource: &Resource) -> Result<Option<ApiResource>> {
         if let Some(known) = self.known(resource) {
             return Ok(Some(known));
         }
@@ -84,12 +84,12 @@ impl Api {
         loop {
             tokio::time::sleep(REFRESH).await;
             if let Err(error) = self.look_for_absent().await {
-                tracing::warn!(problem = %error.root_cause(), "can't look for new CRDs");
+                tracing::warn!(problem = %error, "can't look for new CRDs");
             }
         }
     }
 
-    async fn look_for_absent(&self) -> anyhow::Result<()> {
+    async fn look_for_absent(&self) -> Result<()> {
         let mut absent = self.discovery.known.lock().clone();
         absent.retain(|_, served| served.is_none());
         if absent.is_empty() {
@@ -116,7 +116,7 @@ impl Api {
         self.discovery.known.lock().get(resource).cloned().flatten()
     }
 
-    async fn discover(&self, resource: &Resource) -> anyhow::Result<Option<ApiResource>> {
+    async fn discover(&self, resource: &Resource) -> Result<Option<ApiResource>> {
         let at = |version: &str| {
             let kind = GroupVersionKind::gvk(&resource.group, version, &resource.kind);
             ApiResource::from_gvk_with_plural(&kind, &resource.plural)
@@ -154,14 +154,14 @@ impl Api {
         &self,
         parent: &str,
         name: &str,
-    ) -> anyhow::Result<Option<T>> {
+    ) -> Result<Option<T>> {
         match Self::timed(
             self.client
                 .request(Request::new(parent).get(name, &GetParams::default())?),
         )
         .await
         {
-            Err(error) if status_code(&error) == Some(404) => Ok(None),
+            Err(error) if error.is_not_found() => Ok(None),
             other => other.map(Some),
         }
     }

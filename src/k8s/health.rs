@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
-use super::{Selection, status_code};
+use super::{Error, Selection};
 
 #[derive(Default)]
 pub struct Health {
@@ -52,9 +52,9 @@ impl Health {
         self.has_listed.store(true, Ordering::Release);
     }
 
-    pub fn failed(&self, selection: &Selection, error: &anyhow::Error) {
-        let problem = Some(error.root_cause().to_string());
-        if let Some(status) = status_code(error) {
+    pub fn failed(&self, selection: &Selection, error: &Error) {
+        let problem = Some(error.to_string());
+        if let Some(status) = error.status() {
             self.refusal.store(status, Ordering::Relaxed);
         }
         if std::mem::replace(&mut *self.problem.lock(), problem.clone()) != problem {

@@ -3,13 +3,15 @@
 mod api;
 mod clock;
 mod discovery;
+mod error;
 mod health;
 mod selection;
 pub mod watch;
 mod webhooks;
 
-pub use api::{Api, Listed, Unreadable, status_code, with_item};
+pub use api::{Api, Listed, Unreadable, with_item};
 pub use clock::now;
+pub use error::{Error, Result};
 pub use health::Health;
 pub use selection::Selection;
 pub use webhooks::WebhookConfiguration;

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{CALL_TIMEOUT, Identified, with_item};
-use super::{Api, Health, Listed, Selection, status_code};
+use super::{Api, Error, Health, Listed, Selection};
 use crate::object::ObjectRef;
 
 /// The API server ends each watch after this, so a longer silence is a dead connection.
@@ -114,15 +114,15 @@ impl<F: FnMut(Event)> Watch<'_, F> {
     /// Records the error, and backs off.
     async fn can_resume_after(&mut self, error: watcher::Error) -> bool {
         let is_list = matches!(error, watcher::Error::InitialListFailed(_));
-        let error: anyhow::Error = match error {
+        let error = match error {
             watcher::Error::InitialListFailed(cause)
             | watcher::Error::WatchStartFailed(cause)
             | watcher::Error::WatchFailed(cause) => cause.into(),
-            watcher::Error::WatchError(status) => kube::Error::Api(status).into(),
-            other @ watcher::Error::NoResourceVersion => other.into(),
+            watcher::Error::WatchError(status) => Error::Refused(status),
+            other @ watcher::Error::NoResourceVersion => Error::failed(&other),
         };
         self.health.failed(self.selection, &error);
-        let status = status_code(&error);
+        let status = error.status();
         if status == Some(404) {
             self.api.forget(&self.selection.resource);
         }

@@ -7,7 +7,7 @@ use kube::api::{ObjectMeta, PatchParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Api, Selection};
+use super::{Api, Result, Selection};
 use crate::object::Kind;
 use crate::settings::Resource;
 
@@ -35,7 +35,7 @@ impl WebhookConfiguration {
     }
 
     /// Those that exist. One that an administrator has deleted needs no bundle.
-    pub async fn read_all(api: &Api, name: &str) -> anyhow::Result<Vec<Self>> {
+    pub async fn read_all(api: &Api, name: &str) -> Result<Vec<Self>> {
         let mut found = Vec::new();
         for Selection { resource, .. } in Self::selections(name) {
             if let Some(json) = api.get(&resource, "", name).await? {
@@ -66,7 +66,7 @@ impl WebhookConfiguration {
 
     /// Fails if the configuration has changed since it was read. Server-side apply would break
     /// later Helm upgrades, so this is a JSON patch.
-    pub async fn write_bundle(&self, api: &Api, bundle: &str) -> anyhow::Result<()> {
+    pub async fn write_bundle(&self, api: &Api, bundle: &str) -> Result<()> {
         let (metadata, encoded) = (&self.stored.metadata, BASE64_STANDARD.encode(bundle));
         let test = json!({"op": "test", "path": "/metadata/resourceVersion", "value": metadata.resource_version});
         let add = |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": encoded});

@@ -69,23 +69,30 @@ impl<W: World> Ledger<W> {
             return;
         }
         let _connection = self.lanes.connections.acquire().await;
-        let (mut jobs, mut errors) = (Vec::new(), 0);
+        let mut jobs = Vec::new();
+        let mut errors = 0;
         let mut failure = Failure::Unreachable("other replicas kept changing the shard".to_owned());
         for tries in 1..=MAX_TRIES {
             jobs.append(&mut lane.waiting.lock());
+            // A request that has given up must reserve nothing, but its release is still wanted.
             jobs.retain(|job| !job.reply.is_closed() || matches!(job.edit, Edit::Release { .. }));
             if jobs.is_empty() {
                 return;
             }
             match self.commit(index, &jobs).await {
                 Ok(Some(outcomes)) => {
-                    return jobs
-                        .into_iter()
-                        .zip(outcomes)
-                        .for_each(|(job, outcome)| drop(job.reply.send(outcome)));
+                    for (job, outcome) in jobs.into_iter().zip(outcomes) {
+                        let _ = job.reply.send(outcome);
+                    }
+                    return;
                 }
-                Ok(None) => drop(self.statistics.retries.inc()),
-                Err(error) => (failure, errors) = (error.into(), errors + 1),
+                Ok(None) => {
+                    self.statistics.retries.inc();
+                }
+                Err(error) => {
+                    failure = error.into();
+                    errors += 1;
+                }
             }
             if errors == MAX_ERRORS {
                 break;

@@ -74,6 +74,31 @@ impl Write {
 }
 
 impl Entry {
+    /// For a claim that its object is known to hold.
+    pub(super) fn settled(claim: &Claim) -> Self {
+        Self {
+            claim: claim.clone(),
+            write: None,
+        }
+    }
+
+    /// For a claim that a write, admitted `now`, may be about to store.
+    pub(super) fn pending(
+        claim: &Claim,
+        write: &Write,
+        first_try: Duration,
+        now: Duration,
+    ) -> Self {
+        Self {
+            claim: claim.clone(),
+            write: Some(Write {
+                at: milliseconds(now),
+                since: milliseconds(first_try),
+                ..write.clone()
+            }),
+        }
+    }
+
     pub(super) fn is_offer(&self) -> bool {
         self.write.as_ref().is_some_and(|write| write.offer)
     }
@@ -100,4 +125,8 @@ impl Entry {
             140 + write.target.as_holder().len() + write.uid.len()
         })
     }
+}
+
+fn milliseconds(time: Duration) -> u64 {
+    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }

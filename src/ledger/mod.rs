@@ -3,11 +3,16 @@
 //! Before a write is admitted, each key that it adds is recorded by compare-and-swap. An entry
 //! gives way only once a consistent read shows that its object lacks the key, and its write can
 //! no longer land. `docs/ownership.md` explains the protocol.
+//!
+//! A request goes through `reserve`, `attempt`, `batch` and `shard`, in that order. `verify` reads
+//! the objects behind entries, and `sweep` tidies up in the background.
 
+mod attempt;
 mod batch;
 mod budget;
 mod entry;
 mod reserve;
+mod retries;
 mod shard;
 mod sweep;
 mod verify;
@@ -82,17 +87,27 @@ pub struct Revision {
 /// Why no verdict could be reached. Each one passes, so each says to retry.
 #[derive(Clone, Debug)]
 pub enum Failure {
+    /// A call to the API server failed, for this cause.
     Unreachable(String),
+    /// This resource may hold the key too, and its watch has yet to list it.
     Unlisted(String),
     /// The write is to a resource or a namespace that the cluster doesn't have.
     Absent(String),
+    /// A shard, or the replica's budget for writes, has no room.
     Full,
+    /// The holder has retried for too long, and must wait this long.
     Overheld(Duration),
 }
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self::Unreachable(error.root_cause().to_string())
+    }
+}
+
+impl From<crate::k8s::Error> for Failure {
+    fn from(error: crate::k8s::Error) -> Self {
+        Self::Unreachable(error.to_string())
     }
 }
 

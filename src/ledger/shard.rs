@@ -1,30 +1,29 @@
 //! One shard of the ledger, and the edits that requests make to it. Nothing here does I/O.
+//!
+//! `batch` loads a shard, applies the edits that wait for it, and stores it by compare-and-swap. If
+//! another replica got in first, or the answer was lost, it loads and applies them again. So
+//! applying an edit twice must be the same as applying it once.
 
 use std::time::Duration;
 
 use super::budget::Budget;
-use super::{Entry, Failure, Timing, Write};
+use super::{Entry, Failure, Timing, Write, retries};
 use crate::model::{Claim, NewClaim};
 
 /// Under a ConfigMap's 1 MiB, with room for escapes.
 pub const MAX_SHARD_BYTES: usize = 768 << 10;
-/// A holder's earlier tries beyond this many are kept as one.
-const SEPARATE_TRIES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Shard {
     pub entries: Vec<Entry>,
-    /// `None` while it has never been stored.
+    /// The resourceVersion that it was loaded at. `None` while it has never been stored.
     pub version: Option<String>,
 }
 
 pub(super) enum Edit {
     Reserve(Reserve),
-    Offer {
-        claim: Claim,
-        write: Write,
-        is_dry_run: bool,
-    },
+    Offer(Offer),
+    /// Removes the entries of the write with this ID.
     Release {
         id: u64,
     },
@@ -32,18 +31,27 @@ pub(super) enum Edit {
 
 /// Records all of the claims or, if a rival is in the way of one that denies, none.
 pub(super) struct Reserve {
+    /// Those of the write's claims that belong in this shard.
     pub claims: Vec<NewClaim>,
     /// How many keys the write has in all shards together.
     pub total_keys: usize,
     pub write: Write,
-    /// Entries that are known to be in nobody's way.
+    /// Rivals that a consistent read has shown to be dead. They make way.
     pub dead: Vec<Entry>,
+    pub is_dry_run: bool,
+}
+
+/// Sets a key aside. An offer keeps off other offers, but never a reservation.
+pub(super) struct Offer {
+    pub claim: Claim,
+    pub write: Write,
     pub is_dry_run: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     pub is_granted: bool,
+    /// Other holders' entries for the keys. A claim that only warns is granted despite them.
     pub rivals: Vec<Entry>,
 }
 
@@ -54,20 +62,45 @@ pub(super) struct Context<'a> {
     pub budget: &'a Budget,
     /// Whether the watch shows the claim as stored.
     pub is_held: &'a dyn Fn(&Claim) -> bool,
-    /// Whether the watch shows that a write's object has come and gone.
+    /// Whether the watch shows that a write's object was created and then deleted.
     pub is_gone: &'a dyn Fn(&Write) -> bool,
 }
 
+impl Reserve {
+    /// The claims that another holder's entry is in the way of.
+    fn blocked_by<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a NewClaim> {
+        self.claims
+            .iter()
+            .filter(|new| !entry.is_offer() && new.claim.conflicts_with(&entry.claim))
+    }
+
+    fn has_rival_in(&self, entry: &Entry) -> bool {
+        self.blocked_by(entry).next().is_some() && !self.dead.contains(entry)
+    }
+
+    /// Whether an entry has no purpose once this write is recorded.
+    fn replaces(&self, entry: &Entry, context: &Context) -> bool {
+        if self.dead.contains(entry) {
+            return true;
+        }
+        let mut claims = self.claims.iter().map(|new| &new.claim);
+        match &entry.write {
+            // Whoever was offered the key, it is taken now.
+            Some(earlier) if earlier.offer => claims.any(|claim| claim.key == entry.claim.key),
+            // The holder was deleted, and is being created again.
+            Some(earlier) if (context.is_gone)(earlier) => {
+                claims.any(|claim| *claim == entry.claim)
+            }
+            _ => false,
+        }
+    }
+}
+
 impl Shard {
-    /// Applying an edit twice is the same as once, as the answer to a store may be lost.
     pub(super) fn apply(&mut self, edit: &Edit, context: &Context) -> Result<Outcome, Failure> {
         match edit {
             Edit::Reserve(reserve) => self.reserve(reserve, context),
-            Edit::Offer {
-                claim,
-                write,
-                is_dry_run,
-            } => self.offer(claim, write, *is_dry_run, context),
+            Edit::Offer(offer) => self.offer(offer, context),
             Edit::Release { id } => {
                 self.entries.retain(|entry| !entry.is_from(*id));
                 Ok(Outcome::default())
@@ -75,80 +108,64 @@ impl Shard {
         }
     }
 
-    fn reserve(&mut self, reserve: &Reserve, context: &Context) -> Result<Outcome, Failure> {
-        let Reserve {
-            claims,
-            total_keys,
-            write,
-            dead,
-            is_dry_run,
-        } = reserve;
-        let blocks = |entry: &Entry, new: &NewClaim| {
-            !entry.is_offer() && new.claim.conflicts_with(&entry.claim)
-        };
-        let is_rival =
-            |entry: &&Entry| claims.iter().any(|new| blocks(entry, new)) && !dead.contains(entry);
-        let rivals: Vec<Entry> = self.entries.iter().filter(is_rival).cloned().collect();
-        let is_granted = !rivals
-            .iter()
-            .any(|rival| claims.iter().any(|new| new.denies && blocks(rival, new)));
-        if !is_granted || *is_dry_run || self.entries.iter().any(|entry| entry.is_from(write.id)) {
-            return Ok(Outcome { is_granted, rivals });
-        }
-
-        let entries = claims
-            .iter()
-            .map(|new| self.renewal(new, write, context))
-            .collect::<Result<Vec<_>, _>>()?;
-        self.has_room_for(&entries, *total_keys, context)?;
-        let is_superseded = |entry: &Entry| {
-            entry.write.as_ref().is_some_and(|earlier| {
-                let is_replaced = |new: &NewClaim| {
-                    if earlier.offer {
-                        new.claim.key == entry.claim.key
-                    } else {
-                        new.claim == entry.claim
-                    }
-                };
-                (earlier.offer || (context.is_gone)(earlier)) && claims.iter().any(is_replaced)
-            })
-        };
-        self.entries
-            .retain(|entry| !dead.contains(entry) && !is_superseded(entry));
-        for entry in entries {
-            self.fold_earlier_tries(&entry.claim, write);
-            self.entries.push(entry);
-        }
-        Ok(Outcome { is_granted, rivals })
+    /// A little more than it takes up when stored.
+    pub(super) fn bytes(&self) -> usize {
+        self.entries.iter().map(Entry::bytes).sum()
     }
 
-    fn offer(
-        &mut self,
-        claim: &Claim,
-        write: &Write,
-        is_dry_run: bool,
-        context: &Context,
-    ) -> Result<Outcome, Failure> {
+    fn reserve(&mut self, reserve: &Reserve, context: &Context) -> Result<Outcome, Failure> {
+        let rivals: Vec<Entry> = self
+            .entries
+            .iter()
+            .filter(|entry| reserve.has_rival_in(entry))
+            .cloned()
+            .collect();
+        let is_denied = rivals
+            .iter()
+            .any(|rival| reserve.blocked_by(rival).any(|new| new.denies));
+        let id = reserve.write.id;
+        let is_recorded_already = self.entries.iter().any(|entry| entry.is_from(id));
+        if !is_denied && !reserve.is_dry_run && !is_recorded_already {
+            self.record(reserve, context)?;
+        }
+        Ok(Outcome {
+            is_granted: !is_denied,
+            rivals,
+        })
+    }
+
+    /// Adds an entry for each claim. On a failure, the shard stays as it was.
+    fn record(&mut self, reserve: &Reserve, context: &Context) -> Result<(), Failure> {
+        let write = &reserve.write;
+        let mut new_entries = Vec::new();
+        for new in &reserve.claims {
+            let first_try = retries::first_try(&self.entries, new, write, context)?;
+            new_entries.push(Entry::pending(&new.claim, write, first_try, context.now));
+        }
+        self.ensure_room_for(&new_entries, reserve.total_keys, context)?;
+        self.entries
+            .retain(|entry| !reserve.replaces(entry, context));
+        for entry in new_entries {
+            retries::merge_earlier_tries(&mut self.entries, &entry.claim, write);
+            self.entries.push(entry);
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, offer: &Offer, context: &Context) -> Result<Outcome, Failure> {
+        let Offer { claim, write, .. } = offer;
         let has_lapsed =
             |write: &Write| write.offer && write.age(context.now) > context.timing.hold();
         let is_in_the_way = |entry: &Entry| {
             claim.conflicts_with(&entry.claim) && !entry.write.as_ref().is_some_and(has_lapsed)
         };
         let is_granted = !self.entries.iter().any(is_in_the_way);
-        if is_granted && !is_dry_run {
-            let at = milliseconds(context.now);
-            let entry = [Entry {
-                claim: claim.clone(),
-                write: Some(Write {
-                    at,
-                    since: at,
-                    ..write.clone()
-                }),
-            }];
-            self.has_room_for(&entry, 1, context)?;
+        if is_granted && !offer.is_dry_run {
+            let new_entries = [Entry::pending(claim, write, context.now, context.now)];
+            self.ensure_room_for(&new_entries, 1, context)?;
             self.entries
                 .retain(|entry| !(entry.is_offer() && entry.claim.key == claim.key));
-            self.entries.extend(entry);
+            self.entries.extend(new_entries);
         }
         Ok(Outcome {
             is_granted,
@@ -156,103 +173,16 @@ impl Shard {
         })
     }
 
-    fn has_room_for(
+    fn ensure_room_for(
         &self,
-        entries: &[Entry],
+        new_entries: &[Entry],
         total_keys: usize,
         context: &Context,
     ) -> Result<(), Failure> {
-        let bytes = self.bytes() + entries.iter().map(Entry::bytes).sum::<usize>();
+        let bytes = self.bytes() + new_entries.iter().map(Entry::bytes).sum::<usize>();
         if bytes > MAX_SHARD_BYTES || !context.budget.allows(total_keys, context.now) {
             return Err(Failure::Full);
         }
         Ok(())
     }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.entries.iter().map(Entry::bytes).sum()
-    }
-
-    /// A holder can retry at once, but can't keep a key for good without ever storing it. Nor can
-    /// someone who is only warned, and whose reservations may therefore overlap, by changing names.
-    fn renewal(&self, new: &NewClaim, write: &Write, context: &Context) -> Result<Entry, Failure> {
-        let (now, timing) = (milliseconds(context.now), context.timing);
-        let came_to_nothing = |entry: &&Entry| {
-            let is_same_party =
-                entry.claim == new.claim || (!new.denies && entry.claim.conflicts_with(&new.claim));
-            is_same_party && !(context.is_held)(&entry.claim)
-        };
-        let earlier = || {
-            self.entries
-                .iter()
-                .filter(came_to_nothing)
-                .filter_map(|entry| entry.write.as_ref())
-                .filter(|earlier| {
-                    !earlier.offer
-                        && earlier.base == write.base
-                        && earlier.age(context.now) < timing.memory()
-                        && !(context.is_gone)(earlier)
-                })
-        };
-        let since = earlier().map(|earlier| earlier.since).min().unwrap_or(now);
-        if Duration::from_millis(now.saturating_sub(since)) > timing.longest_renewal() {
-            let youngest = earlier()
-                .map(|earlier| earlier.age(context.now))
-                .min()
-                .unwrap_or_default();
-            return Err(Failure::Overheld(timing.memory().saturating_sub(youngest)));
-        }
-        Ok(Entry {
-            claim: new.claim.clone(),
-            write: Some(Write {
-                at: now,
-                since,
-                ..write.clone()
-            }),
-        })
-    }
-
-    /// Keeps a client that retries in a loop from filling the shard. The entry that stands for
-    /// them all can't be released or seen to land, so it holds the key at least as long.
-    fn fold_earlier_tries(&mut self, claim: &Claim, write: &Write) {
-        let is_earlier = |entry: &Entry| {
-            entry.claim == *claim
-                && entry
-                    .write
-                    .as_ref()
-                    .is_some_and(|earlier| earlier.is_try_at(write))
-        };
-        if self
-            .entries
-            .iter()
-            .filter(|entry| is_earlier(entry))
-            .count()
-            <= SEPARATE_TRIES
-        {
-            return;
-        }
-        let tries = self
-            .entries
-            .extract_if(.., |entry| is_earlier(entry))
-            .filter_map(|entry| entry.write);
-        if let Some(latest) = tries.max_by_key(|earlier| earlier.at) {
-            let uid = if latest.base.is_some() {
-                latest.uid.clone()
-            } else {
-                String::new()
-            };
-            self.entries.push(Entry {
-                claim: claim.clone(),
-                write: Some(Write {
-                    id: 0,
-                    uid,
-                    ..latest
-                }),
-            });
-        }
-    }
-}
-
-fn milliseconds(time: Duration) -> u64 {
-    u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }

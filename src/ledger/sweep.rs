@@ -9,7 +9,7 @@ use crate::model::Claim;
 use crate::object::ObjectRef;
 
 /// For a shard that requests keep changing. After that, the next sweep will do.
-const TRIES: usize = 5;
+const MAX_TRIES: usize = 5;
 
 impl<W: World> Ledger<W> {
     pub async fn sweep_for_ever(self: Arc<Self>) {
@@ -72,7 +72,7 @@ impl<W: World> Ledger<W> {
         mut shard: Shard,
         held: &[Arc<Claim>],
     ) -> anyhow::Result<usize> {
-        for _ in 0..TRIES {
+        for _ in 0..MAX_TRIES {
             let Some(entries) = self.tidied(&shard, held).await else {
                 break;
             };
@@ -99,10 +99,6 @@ impl<W: World> Ledger<W> {
                 .is_some_and(|write| write.age(now) < self.timing.memory())
         };
         let (recent, old): (Vec<&Entry>, Vec<&Entry>) = shard.entries.iter().partition(is_recent);
-        let settled = |claim: &Claim| Entry {
-            claim: claim.clone(),
-            write: None,
-        };
 
         let mut claims: BTreeSet<&Claim> = held.iter().map(|claim| &**claim).collect();
         let doubted: BTreeSet<&Claim> = old
@@ -132,7 +128,7 @@ impl<W: World> Ledger<W> {
         (!is_tidy).then(|| {
             claims
                 .into_iter()
-                .map(settled)
+                .map(Entry::settled)
                 .chain(recent.into_iter().cloned())
                 .collect()
         })

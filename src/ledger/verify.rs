@@ -12,11 +12,11 @@ const READS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
+    /// The object has the key.
     Held,
     /// The object lacks the key, but its write may yet land.
-    InFlight {
-        age: Duration,
-    },
+    InFlight { age: Duration },
+    /// The object lacks the key, and no write is on its way.
     Dead,
 }
 
@@ -26,45 +26,45 @@ impl<W: World> Ledger<W> {
         let now = self.world.now();
         let may_land =
             |write: &&Write| write.age(now) < self.timing.hold() && !self.saw_come_and_go(write);
-        let open: Vec<Option<&Write>> = entries
+        let open_writes: Vec<(&Entry, Option<&Write>)> = entries
             .iter()
-            .map(|entry| entry.write.as_ref().filter(may_land))
+            .map(|entry| (entry, entry.write.as_ref().filter(may_land)))
             .collect();
 
-        let other_targets = entries.iter().zip(&open).filter_map(|(entry, write)| {
-            Some(&(*write)?.target).filter(|target| **target != entry.claim.object)
-        });
-        let targets = self.read_all(other_targets.cloned().collect()).await?;
-        let objects = self
-            .read_all(
-                entries
-                    .iter()
-                    .map(|entry| entry.claim.object.clone())
-                    .collect(),
-            )
-            .await?;
+        // A write's target is usually the object that holds the key, and one read then serves both.
+        let mut other_targets = BTreeSet::new();
+        for (entry, write) in &open_writes {
+            if let Some(write) = write
+                && write.target != entry.claim.object
+            {
+                other_targets.insert(write.target.clone());
+            }
+        }
+        let targets = self.read_all(other_targets).await?;
+        let objects = entries.iter().map(|entry| entry.claim.object.clone());
+        let objects = self.read_all(objects.collect()).await?;
 
         let standing = |(entry, write): (&Entry, Option<&Write>)| {
             let object = objects.get(&entry.claim.object);
-            let is_over = |write: &&Write| {
-                let target = if write.target == entry.claim.object {
-                    object
-                } else {
-                    targets.get(&write.target)
-                };
-                write.is_over(target.and_then(|target| target.revision.as_ref()))
+            if object.is_some_and(|object| object.claims.contains(&entry.claim)) {
+                return Standing::Held;
+            }
+            let Some(write) = write else {
+                return Standing::Dead;
             };
-            match write.filter(|write| !is_over(write)) {
-                _ if object.is_some_and(|object| object.claims.contains(&entry.claim)) => {
-                    Standing::Held
-                }
-                Some(write) => Standing::InFlight {
-                    age: write.age(now),
-                },
-                None => Standing::Dead,
+            let target = if write.target == entry.claim.object {
+                object
+            } else {
+                targets.get(&write.target)
+            };
+            if write.is_over(target.and_then(|target| target.revision.as_ref())) {
+                return Standing::Dead;
+            }
+            Standing::InFlight {
+                age: write.age(now),
             }
         };
-        Ok(entries.iter().zip(open).map(standing).collect())
+        Ok(open_writes.into_iter().map(standing).collect())
     }
 
     /// This says nothing of an update: a watch also reports an object that merely lost a label as deleted.

@@ -1,6 +1,6 @@
 //! What has been fetched for one request so far, in the form that the rules ask for it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -15,16 +15,18 @@ use crate::rules::{Access, Ask, Asked, Lookups, Question};
 /// For this long after its creation, a namespace may be ahead of the watch in ways that matter.
 const YOUTH_SECONDS: i64 = 60;
 
+/// Each answer is kept under what was asked about: a namespace's name, an object or a permission.
 #[derive(Default)]
 pub struct Answers {
-    pub(super) namespace: Option<Arc<Namespace>>,
+    pub(super) namespaces: BTreeMap<String, Arc<Namespace>>,
     pub(super) access: HashMap<Access, bool>,
-    pub(super) objects: HashMap<ObjectRef, Option<Arc<Value>>>,
-    pub(super) eck: Option<eck::Install>,
-    /// Answered with no block if the pool is used up.
-    pub(super) block: Option<Vec<Block>>,
-    pub(super) offers: HashMap<Claim, bool>,
-    pub(super) survey: Option<Vec<Finding>>,
+    /// `None` for an object that doesn't exist.
+    pub(super) objects: BTreeMap<ObjectRef, Option<Arc<Value>>>,
+    pub(super) eck: BTreeMap<String, eck::Install>,
+    /// `None` if the pool is used up.
+    pub(super) blocks: BTreeMap<ObjectRef, Option<Block>>,
+    pub(super) offers: BTreeMap<Claim, bool>,
+    pub(super) surveys: BTreeMap<String, Vec<Finding>>,
 }
 
 impl Answers {
@@ -56,8 +58,8 @@ impl Lookups for Fetched<'_> {
         let is_settled = |known: &&Arc<Namespace>| known.has(expected) && !is_young(known);
         let known = self
             .answers
-            .namespace
-            .as_ref()
+            .namespaces
+            .get(name)
             .or_else(|| self.facts.namespace(name).filter(is_settled));
         or_ask(known.cloned(), || Question::Namespace {
             name: name.to_owned(),
@@ -92,7 +94,7 @@ impl Lookups for Fetched<'_> {
             namespace: namespace.to_owned(),
             config_maps: config_maps.to_vec(),
         };
-        or_ask(self.answers.eck.clone(), question)
+        or_ask(self.answers.eck.get(namespace).cloned(), question)
     }
 
     fn offer(&self, claim: &Claim) -> Asked<()> {
@@ -108,11 +110,7 @@ impl Lookups for Fetched<'_> {
     }
 
     fn free_block(&self, start: Block, namespace: &ObjectRef) -> Asked<Option<Block>> {
-        let block = self
-            .answers
-            .block
-            .as_ref()
-            .map(|found| found.first().copied());
+        let block = self.answers.blocks.get(namespace).copied();
         or_ask(block, || Question::FreeBlock {
             start,
             namespace: namespace.clone(),
@@ -120,7 +118,7 @@ impl Lookups for Fetched<'_> {
     }
 
     fn survey(&self, namespace: &Arc<Namespace>) -> Asked<Vec<Finding>> {
-        or_ask(self.answers.survey.clone(), || {
+        or_ask(self.answers.surveys.get(&*namespace.name).cloned(), || {
             Question::Survey(namespace.clone())
         })
     }

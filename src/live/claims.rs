@@ -206,9 +206,8 @@ impl Cluster {
     pub(super) async fn get(&self, object: &ObjectRef) -> anyhow::Result<Option<String>> {
         match self.resource_of(object.kind()) {
             Some(resource) if self.can_reach(object.home()) => {
-                self.api
-                    .get(&resource, object.namespace(), object.name())
-                    .await
+                let read = self.api.get(&resource, object.namespace(), object.name());
+                Ok(read.await?)
             }
             _ => Ok(None),
         }

@@ -93,7 +93,7 @@ impl Cluster {
                 .filter(|config_map| is_reread || !followed.contains(*config_map))
             {
                 if let Err(error) = self.refresh(config_map, &[Feed::EckConfigs]).await {
-                    tracing::warn!(%config_map, problem = %error.root_cause(), "can't read an ECK operator's settings");
+                    tracing::warn!(%config_map, problem = %error, "can't read an ECK operator's settings");
                 }
                 sleep(PACE).await;
             }

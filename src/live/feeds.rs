@@ -115,7 +115,11 @@ impl Cluster {
     }
 
     /// Reads one object of a built-in kind into the facts, where no watch can.
-    pub(super) async fn refresh(&self, object: &ObjectRef, feeds: &[Feed]) -> anyhow::Result<()> {
+    pub(super) async fn refresh(
+        &self,
+        object: &ObjectRef,
+        feeds: &[Feed],
+    ) -> crate::k8s::Result<()> {
         let resource = Resource::builtin(object.kind());
         match self
             .api

@@ -40,12 +40,14 @@ pub struct Fetcher<'a> {
 
 impl Fetcher<'_> {
     pub async fn answer(&mut self, Ask(questions): Ask) -> anyhow::Result<()> {
-        let (cluster, mut permissions) = (self.cluster, Vec::new());
+        let cluster = self.cluster;
+        let mut permissions = Vec::new();
         for question in questions {
             match question {
                 Question::Access(access) => permissions.push(access),
                 Question::Namespace { name, expected } => {
-                    self.answers.namespace = Some(self.namespace(&name, expected).await?)
+                    let namespace = self.namespace(&name, expected).await?;
+                    self.answers.namespaces.insert(name, namespace);
                 }
                 Question::Object(object) => {
                     let json = self.in_time(cluster.get(&object)).await?;
@@ -61,7 +63,8 @@ impl Fetcher<'_> {
                     self.take_turn(&namespace).await?;
                     let install =
                         cluster.read_eck(&namespace, &config_maps, Some(&self.reservation.target));
-                    self.answers.eck = Some(self.in_time(install).await?);
+                    let install = self.in_time(install).await?;
+                    self.answers.eck.insert(namespace, install);
                 }
                 Question::Offer(claim) => {
                     let is_made = self
@@ -75,10 +78,13 @@ impl Fetcher<'_> {
                 }
                 Question::FreeBlock { start, namespace } => {
                     let block = self.in_time(self.free_block(start, &namespace)).await?;
-                    self.answers.block = Some(block.into_iter().collect());
+                    self.answers.blocks.insert(namespace, block);
                 }
                 Question::Survey(namespace) => {
-                    self.answers.survey = Some(cluster.survey(&namespace, self.half_time()).await)
+                    let warnings = cluster.survey(&namespace, self.half_time()).await;
+                    self.answers
+                        .surveys
+                        .insert(namespace.name.to_string(), warnings);
                 }
             }
         }

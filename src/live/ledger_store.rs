@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Cluster;
 use crate::facts::Owners;
-use crate::k8s::{Api, status_code};
+use crate::k8s::Api;
 use crate::ledger::{Entry, Page, Shard, Truth, World};
 use crate::model::{Action, RANGE_RULE};
 use crate::object::ObjectRef;
@@ -133,8 +133,8 @@ impl World for LedgerStore {
             None => Api::timed(self.config_maps.create(&parameters, &config_map)).await,
         };
         match written {
-            Err(error) if matches!(status_code(&error), Some(404 | 409)) => Ok(false),
-            other => other.map(|_| true),
+            Err(error) if error.is_not_found() || error.is_conflict() => Ok(false),
+            other => Ok(other.map(|_| true)?),
         }
     }
 

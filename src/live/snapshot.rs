@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::{Subscription, subscriptions};
 use crate::engine::Offline;
-use crate::k8s::{Api, Listed, status_code, with_item};
+use crate::k8s::{self, Api, Listed, with_item};
 use crate::model::eck;
 use crate::object::ObjectRef;
 use crate::settings::{Feed, Resource};
@@ -105,7 +105,7 @@ async fn read_one(
     object: &ObjectRef,
     feeds: &[Feed],
     offline: &mut Offline,
-) -> anyhow::Result<()> {
+) -> k8s::Result<()> {
     let resource = Resource::builtin(object.kind());
     if let Some(json) = api
         .get(&resource, object.namespace(), object.name())
@@ -118,7 +118,7 @@ async fn read_one(
 
 fn add(listed: Listed, feeds: &[Feed], offline: &mut Offline) {
     let added = listed.and_then(|item| {
-        offline.add(item).map_err(|invalid| crate::k8s::Unreadable {
+        offline.add(item).map_err(|invalid| k8s::Unreadable {
             object: item.reference(),
             invalid,
         })
@@ -130,9 +130,9 @@ fn add(listed: Listed, feeds: &[Feed], offline: &mut Offline) {
     }
 }
 
-fn is_permitted(read: anyhow::Result<()>) -> anyhow::Result<bool> {
+fn is_permitted(read: k8s::Result<()>) -> k8s::Result<bool> {
     match read {
-        Err(error) if status_code(&error) == Some(403) => Ok(false),
+        Err(error) if error.is_forbidden() => Ok(false),
         other => other.map(|()| true),
     }
 }

@@ -85,7 +85,7 @@ impl Metrics {
             lists: Counter::default(),
             ledger: Statistics::default(),
         };
-        let (registry, ledger) = (&mut metrics.registry, &metrics.ledger);
+        let registry = &mut metrics.registry;
         registry.register("requests", "Admission requests", requests);
         registry.register(
             "request_duration_seconds",
@@ -133,31 +133,7 @@ impl Metrics {
             "Reviews refused as they came from a tenant's pod",
             metrics.refused_callers.clone(),
         );
-        registry.register(
-            "ledger_writes",
-            "Writes to the ledger's shards",
-            ledger.writes.clone(),
-        );
-        registry.register(
-            "ledger_retries",
-            "Such writes that another replica got in ahead of",
-            ledger.retries.clone(),
-        );
-        registry.register(
-            "ledger_failures",
-            "Batches of edits, sweeps and reads of a holder that failed",
-            ledger.failures.clone(),
-        );
-        registry.register(
-            "ledger_sweeps",
-            "Sweeps of the ledger",
-            ledger.sweeps.clone(),
-        );
-        registry.register(
-            "ledger_entries",
-            "Entries at the last sweep",
-            ledger.entries.clone(),
-        );
+        register_ledger(registry, &metrics.ledger);
         // A counter that appears only with its first event hides that event from `rate`.
         for rule in catalog::all() {
             for family in [&metrics.denials, &metrics.warnings] {
@@ -259,4 +235,32 @@ fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {
         .into_iter()
         .map(|(rule, count)| (rule_id(rule).to_string(), count))
         .collect()
+}
+
+fn register_ledger(registry: &mut Registry, ledger: &Statistics) {
+    registry.register(
+        "ledger_writes",
+        "Writes to the ledger's shards",
+        ledger.writes.clone(),
+    );
+    registry.register(
+        "ledger_retries",
+        "Such writes that another replica got in ahead of",
+        ledger.retries.clone(),
+    );
+    registry.register(
+        "ledger_failures",
+        "Batches of edits, sweeps and reads of a holder that failed",
+        ledger.failures.clone(),
+    );
+    registry.register(
+        "ledger_sweeps",
+        "Sweeps of the ledger",
+        ledger.sweeps.clone(),
+    );
+    registry.register(
+        "ledger_entries",
+        "Entries at the last sweep",
+        ledger.entries.clone(),
+    );
 }

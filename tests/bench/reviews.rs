@@ -201,7 +201,10 @@ pub fn run() {
         None,
         "24 MiB",
     );
+    denial_of_a_huge_pod(&tenure);
+}
 
+fn denial_of_a_huge_pod(tenure: &Standalone) {
     let [small, large] = [100, 1_000].map(|count| {
         let containers: Value = (0..count)
             .map(|index| json!({"name": format!("c{index}"), "securityContext": {"privileged": true}}))
