@@ -21,6 +21,7 @@ fn an_upgrade_under_churn_fails_no_request_and_keeps_the_state() {
     api.create(&claim("shop", "first", "cluster-1")).ok();
     let old_replicas = node.replicas();
     let old_ca = certificate_authority(api);
+    let old_config = shown_config(api);
     let old_ledger = ledger(api);
     assert!(
         old_ledger.keys().any(|claim| claim.contains("cluster-1")),
@@ -59,6 +60,16 @@ fn an_upgrade_under_churn_fails_no_request_and_keeps_the_state() {
         );
     }
     assert_eq!(node.run_pod(&uid_pod("shop", "after")), first_uid(&shop));
+
+    // With the old replicas gone, the ConfigMap follows the values again.
+    assert_eq!(shown_config(api), old_config);
+    node.helm("upgrade", Release::Current, &json!({})).exits(0);
+    assert_ne!(shown_config(api), old_config);
+}
+
+fn shown_config(api: &Api) -> String {
+    let config_map = api.get(&object("v1", "ConfigMap", "tenure", "tenure"));
+    text(&config_map["data"]["tenure.yaml"]).trim().to_owned()
 }
 
 #[test]

@@ -4,5 +4,5 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "tenure.metadata" . | nindent 2 }}
 data:
-  tenure.yaml: | {{- include "tenure.config" . | nindent 4 }}
+  tenure.yaml: | {{- include "tenure.mountedConfig" . | default (include "tenure.config" .) | nindent 4 }}
 {{- end }}
