@@ -60,7 +60,8 @@ impl Reconciler {
             .into_iter()
             .chain([secret])
         {
-            let (api, changed) = (self.api.clone(), changed.clone());
+            let api = self.api.clone();
+            let changed = changed.clone();
             tasks.push((
                 format!("the watch of {selection}"),
                 Box::pin(async move {
@@ -206,7 +207,8 @@ impl Reconciler {
     }
 
     async fn store(&self, stored: Option<Secret>, state: &State) -> k8s::Result<Secret> {
-        let (data, parameters) = (Some(secret::encode(state)), PostParams::default());
+        let data = Some(secret::encode(state));
+        let parameters = PostParams::default();
         if let Some(stored) = stored {
             return Api::timed(self.secrets().replace(
                 &self.secret_name,

@@ -76,7 +76,8 @@ fn renewal_time(certificate: &Certificate, lifetime: Duration) -> Duration {
 impl Rotation {
     /// `is_published` says whether every webhook has exactly the state's bundle.
     pub fn next_step(&self, state: &State, is_published: bool, now: Duration) -> Step {
-        let (ca, leaf) = (&state.ca.certificate, &state.leaf.certificate);
+        let ca = &state.ca.certificate;
+        let leaf = &state.leaf.certificate;
         let is_alive = |ca: &Certificate| ca.expires > now + LAST_MOMENT;
         // With no valid leaf to be had, waiting protects nobody.
         if !is_alive(ca) {

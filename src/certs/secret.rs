@@ -53,7 +53,8 @@ pub fn decode(data: &Data) -> anyhow::Result<State> {
     };
     let pair =
         |name: &str| Pair::from_pem(bytes(format!("{name}.crt"))?, bytes(format!("{name}.key"))?);
-    let (ca, leaf) = (pair("ca")?, pair("tls")?);
+    let ca = pair("ca")?;
+    let leaf = pair("tls")?;
     ensure!(
         leaf.certificate.is_signed_by(&ca.certificate),
         "tls.crt is not from ca.crt"

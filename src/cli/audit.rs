@@ -58,7 +58,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
-    let (api, progress) = (Api::connect().await?, Progress::new());
+    let api = Api::connect().await?;
+    let progress = Progress::new();
     let mut config = super::load_config(arguments.config.as_deref())?;
     config.strip = arguments.strip.unwrap_or(config.strip);
     config.platform = api.platform(config.platform).await?;
@@ -107,7 +108,8 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         .filter(|row| row.is_labelled && !row.has_pods());
     for row in settings.kinds.with_pods().chain(only_labelled) {
         let resource = &row.resource;
-        let (api_version, mut read) = (api.api_version(resource).await?, 0_usize);
+        let api_version = api.api_version(resource).await?;
+        let mut read = 0_usize;
         for scope in &scopes {
             let selection = Selection::all(resource.clone()).within(scope);
             let each = |listed: Listed| {
@@ -228,11 +230,10 @@ impl Audit<'_> {
     }
 
     fn object(&mut self, item: Item, api_version: &str) {
-        let Some(namespace) = self
-            .facts
-            .namespace(item.namespace)
-            .filter(|_| !self.facts.is_exempt(item.namespace))
-        else {
+        if self.facts.is_exempt(item.namespace) {
+            return;
+        }
+        let Some(namespace) = self.facts.namespace(item.namespace) else {
             return;
         };
         let assessment = match self.survey.assess(item, namespace, self.facts) {

@@ -38,12 +38,10 @@ impl Arguments {
         output::print(rendered.as_bytes())?;
         // Standard output may be going to a file, and a person must still see why the run failed.
         let is_text = self.format == Format::Text;
-        for Broken { file, problem, .. } in report
-            .broken
-            .iter()
-            .filter(|_| !(is_text && std::io::stdout().is_terminal()))
-        {
-            output::tell(&format!("could not check {}", file.locate(problem)));
+        if !(is_text && std::io::stdout().is_terminal()) {
+            for Broken { file, problem, .. } in report.broken {
+                output::tell(&format!("could not check {}", file.locate(problem)));
+            }
         }
         if !is_text {
             output::print_aside(&report::closing(report));

@@ -32,7 +32,7 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
         if early.is_empty() {
             return Ok(());
         }
-        let (json, _) = as_applied(read, offline);
+        let (json, _) = as_applied(read, offline)?;
         read.view(&json, |item| {
             offline.feed(item, |feed| early.contains(&feed))
         })
@@ -54,7 +54,10 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
     let mut in_turn = |read: &'a Read<'a>| {
         let Applied { decision, patched } = admit(read, offline)?;
         if decision.is_allowed() {
-            let json = patched.map_or_else(|| as_applied(read, offline).0, Cow::from);
+            let json = match patched {
+                Some(patched) => Cow::from(patched),
+                None => as_applied(read, offline)?.0,
+            };
             read.view(&json, |item| offline.feed(item, Feed::is_ownership))?;
         }
         Ok(decision)
@@ -85,37 +88,41 @@ fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
 }
 
 /// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
-fn as_applied<'r>(read: &'r Read, offline: &Offline) -> (Cow<'r, str>, Option<String>) {
+fn as_applied<'r>(
+    read: &'r Read,
+    offline: &Offline,
+) -> Result<(Cow<'r, str>, Option<String>), Invalid> {
+    let tree = || {
+        serde_json::to_value(&read.manifest.node)
+            .map_err(|error| Invalid::new("", error.to_string()))
+    };
     if let (None, Some(prefix)) = (
         read.manifest.metadata("name"),
         read.manifest.metadata("generateName"),
     ) {
         // The API server would give each a name of its own, and so make it a holder of its own.
-        let mut named = serde_json::to_value(&read.manifest.node).unwrap_or_default();
+        let mut named = tree()?;
         let place = format!("{}:{}", read.file.name, read.manifest.node.span.start);
         json_patch::merge(
             &mut named,
             &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}),
         );
-        return (named.to_string().into(), None);
+        return Ok((named.to_string().into(), None));
     }
     let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
     let Some(stored) = is_namespace
         .then(|| offline.existing(&ObjectRef::new(Kind::NAMESPACE, "", read.home())))
         .flatten()
     else {
-        return (read.json.as_str().into(), None);
+        return Ok((read.json.as_str().into(), None));
     };
     let mut merged = Value::clone(stored);
-    json_patch::merge(
-        &mut merged,
-        &serde_json::to_value(&read.manifest.node).unwrap_or_default(),
-    );
-    (merged.to_string().into(), Some(stored.to_string()))
+    json_patch::merge(&mut merged, &tree()?);
+    Ok((merged.to_string().into(), Some(stored.to_string())))
 }
 
 fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
-    let (json, stored) = as_applied(read, offline);
+    let (json, stored) = as_applied(read, offline)?;
     let manifest = Manifest {
         kind: read.manifest.kind(),
         namespace: &read.namespace,
@@ -130,7 +137,8 @@ fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
 
 fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdict<'a> {
     let decision = decision.unwrap_or_else(|invalid| Decision::refusal(catalog::invalid(&invalid)));
-    let (manifest, is_allowed) = (&read.manifest, decision.is_allowed());
+    let manifest = &read.manifest;
+    let is_allowed = decision.is_allowed();
     let of_text = read.warnings.iter().map(|(finding, span)| Reported {
         finding: finding.clone(),
         span: span.clone(),
@@ -155,7 +163,7 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
             .or(manifest.metadata("generateName"))
             .unwrap_or_default()
             .into(),
-        scc: decision.scc.filter(|_| is_allowed),
+        scc: if is_allowed { decision.scc } else { None },
         patch: decision.patch.operations().to_vec(),
         findings,
         advice: decision.advice,

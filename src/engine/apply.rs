@@ -101,11 +101,10 @@ fn check_kind(kind: Kind, settings: &Settings) -> Result<(), Invalid> {
         .chain([Kind::NAMESPACE]);
     let is_near =
         |known: &Kind| !kind.group.contains('.') && known.name.eq_ignore_ascii_case(kind.name);
-    match known
-        .clone()
-        .find(is_near)
-        .filter(|_| !known.any(|known| known == kind))
-    {
+    if known.clone().any(|known| known == kind) {
+        return Ok(());
+    }
+    match known.find(is_near) {
         None => Ok(()),
         Some(meant) if meant.name != kind.name => {
             Err(Invalid::new("/kind", format!("expected {}", meant.name)))

@@ -103,7 +103,11 @@ impl Survey {
                 .findings
                 .extend(verdict.findings.into_iter().filter(matters));
             keep_within_limit(&mut assessment.findings);
-            assessment.scc = verdict.scc.or(assessment.scc).filter(|_| !is_refused);
+            assessment.scc = if is_refused {
+                None
+            } else {
+                verdict.scc.or(assessment.scc)
+            };
             assessment.advice = assessment.advice.or(verdict.advice);
         }
         if workload.is_some() {
@@ -146,10 +150,11 @@ impl Survey {
         };
         if item.kind != Kind::POD {
             // Its workload answers for it, and may have been mended since.
-            let scc = assessment
-                .scc
-                .take()
-                .filter(|_| !item.is_managed_replica_set());
+            let scc = if item.is_managed_replica_set() {
+                None
+            } else {
+                assessment.scc.take()
+            };
             *assessment = Assessment {
                 scc,
                 ..Assessment::default()

@@ -20,10 +20,8 @@ pub struct Account<'a> {
 
 impl<'a> Account<'a> {
     pub fn new(namespace: &'a str, name: &'a str) -> Self {
-        let (user, namespace_group) = (
-            [USER_PREFIX, namespace, ":", name].concat(),
-            [ALL_ACCOUNTS, ":", namespace].concat(),
-        );
+        let user = [USER_PREFIX, namespace, ":", name].concat();
+        let namespace_group = [ALL_ACCOUNTS, ":", namespace].concat();
         Self {
             namespace,
             name,
@@ -169,7 +167,8 @@ impl Grants {
     }
 
     pub fn of(&self, account: &Account) -> Vec<&Granted> {
-        let (mut granted, mut key) = (Vec::new(), String::new());
+        let mut granted = Vec::new();
+        let mut key = String::new();
         for scope in ["", account.namespace] {
             for subject in account.groups().into_iter().chain([account.user.as_str()]) {
                 key.clear();
@@ -231,8 +230,10 @@ impl Grants {
     }
 
     fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
-        let name = Some(role.name())
-            .filter(|_| self.assumes_standard_roles && role.kind() == Kind::CLUSTER_ROLE)?;
+        if !self.assumes_standard_roles || role.kind() != Kind::CLUSTER_ROLE {
+            return None;
+        }
+        let name = role.name();
         if name == "cluster-admin" {
             return Some(Granted::All);
         }

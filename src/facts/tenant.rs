@@ -18,14 +18,14 @@ pub fn managed_values(
 }
 
 fn tenant<'a>(namespace: &'a Metadata, tenancy: &Tenancy) -> Result<Option<&'a str>, String> {
+    let of_capsule = if tenancy.capsule {
+        namespace.label(names::CAPSULE_TENANT)
+    } else {
+        None
+    };
     let sources = [
         (names::TENANT, namespace.label(names::TENANT)),
-        (
-            names::CAPSULE_TENANT,
-            namespace
-                .label(names::CAPSULE_TENANT)
-                .filter(|_| tenancy.capsule),
-        ),
+        (names::CAPSULE_TENANT, of_capsule),
         (
             "the HNC tree",
             tenancy

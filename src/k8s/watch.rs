@@ -177,10 +177,12 @@ impl<F: FnMut(Event)> Watch<'_, F> {
     /// The watcher says nothing when a watch starts, and puts no time limit on a list. So its calls
     /// go through a client that sees to both.
     fn objects(&self, resource: &ApiResource) -> kube::Api<Raw> {
-        let (client, health) = (self.api.client.clone(), self.health.clone());
+        let client = self.api.client.clone();
+        let health = self.health.clone();
         let mut next_watch = Instant::now();
         let service = tower::service_fn(move |request: hyper::Request<kube::client::Body>| {
-            let (client, health) = (client.clone(), health.clone());
+            let client = client.clone();
+            let health = health.clone();
             let is_watch = request
                 .uri()
                 .query()

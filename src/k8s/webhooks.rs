@@ -67,7 +67,8 @@ impl WebhookConfiguration {
     /// Fails if the configuration has changed since it was read. Server-side apply would break
     /// later Helm upgrades, so this is a JSON patch.
     pub async fn write_bundle(&self, api: &Api, bundle: &str) -> Result<()> {
-        let (metadata, encoded) = (&self.stored.metadata, BASE64_STANDARD.encode(bundle));
+        let metadata = &self.stored.metadata;
+        let encoded = BASE64_STANDARD.encode(bundle);
         let test = json!({"op": "test", "path": "/metadata/resourceVersion", "value": metadata.resource_version});
         let add = |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/clientConfig/caBundle"), "value": encoded});
         let operations: Value = std::iter::once(test)

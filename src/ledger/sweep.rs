@@ -37,7 +37,9 @@ impl<W: World> Ledger<W> {
                 claims.push(claim);
             }
         }
-        let (mut cursor, mut total, mut result) = (None, 0, Ok(()));
+        let mut cursor = None;
+        let mut total = 0;
+        let mut result = Ok(());
         let mut count = |swept: anyhow::Result<usize>| match swept {
             Ok(entries) => total += entries,
             // One shard that fails must not keep the others from being swept.

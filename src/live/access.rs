@@ -131,11 +131,9 @@ impl Cluster {
         identity: SubjectAccessReviewSpec,
         action: ResourceAttributes,
     ) -> anyhow::Result<bool> {
-        let (client, namespace, parameters) = (
-            self.api.client.clone(),
-            action.namespace.clone(),
-            PostParams::default(),
-        );
+        let client = self.api.client.clone();
+        let namespace = action.namespace.clone();
+        let parameters = PostParams::default();
         let spec = SubjectAccessReviewSpec {
             resource_attributes: Some(action),
             ..identity

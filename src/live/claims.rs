@@ -26,10 +26,8 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn of(request: &Request) -> Result<Self, Invalid> {
-        let (new, old) = (
-            request.item(request.object.as_ref(), "object")?,
-            request.old_object.as_ref(),
-        );
+        let new = request.item(request.object.as_ref(), "object")?;
+        let old = request.old_object.as_ref();
         Ok(Self {
             target: new.reference(),
             uid: old.unwrap_or(new.object).meta().uid.to_string(),
@@ -233,7 +231,8 @@ impl Cluster {
             return Ok(Truth::default());
         };
         let parsed = Object::parse(object.kind(), &json)?;
-        let (item, meta) = (Item::new(object.kind(), &parsed), parsed.meta());
+        let item = Item::new(object.kind(), &parsed);
+        let meta = parsed.meta();
         let revision = Revision {
             uid: meta.uid.to_string(),
             version: meta.resource_version.to_string(),

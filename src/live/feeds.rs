@@ -45,10 +45,10 @@ impl Subscription {
 
     /// The name of the one namespace that this stands for, which has to be read with a GET.
     pub fn single_namespace(&self) -> Option<&str> {
-        self.selection
-            .name
-            .as_deref()
-            .filter(|_| self.selection.resource.kind() == Kind::NAMESPACE)
+        if self.selection.resource.kind() != Kind::NAMESPACE {
+            return None;
+        }
+        self.selection.name.as_deref()
     }
 }
 

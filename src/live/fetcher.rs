@@ -108,10 +108,8 @@ impl Fetcher<'_> {
         self.cluster
             .ensure_can_land(&self.reservation, self.deadline)
             .await?;
-        let (claim, write) = (
-            Claim::by_object(eck::TURN_RULE, namespace, &self.reservation.target),
-            self.reservation.write(),
-        );
+        let claim = Claim::by_object(eck::TURN_RULE, namespace, &self.reservation.target);
+        let write = self.reservation.write();
         let wanted = [NewClaim {
             claim: claim.clone(),
             path: Arc::default(),

@@ -108,7 +108,8 @@ impl World for LedgerStore {
     }
 
     async fn store(&self, index: usize, shard: &Shard) -> anyhow::Result<bool> {
-        let (name, parameters) = (self.name(index), PostParams::default());
+        let name = self.name(index);
+        let parameters = PostParams::default();
         let config_map = ConfigMap {
             metadata: ObjectMeta {
                 name: Some(name.clone()),

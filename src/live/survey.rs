@@ -13,7 +13,8 @@ const MAX_WARNINGS: usize = 12;
 
 impl Cluster {
     pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
-        let (mut warnings, mut unshown) = (Vec::new(), 0_usize);
+        let mut warnings = Vec::new();
+        let mut unshown = 0_usize;
         let mut survey = Survey::default();
         let mut each = |listed: Listed| {
             let assessed =

@@ -34,7 +34,9 @@ impl TryFrom<String> for KeyTemplate {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let (mut parts, mut pointer, mut rest) = (Vec::new(), None, text.as_str());
+        let mut parts = Vec::new();
+        let mut pointer = None;
+        let mut rest = text.as_str();
         while let Some((literal, after)) = rest.split_once('{') {
             let (path, after) = after.split_once('}').ok_or("a { is never closed")?;
             let path = path.trim().trim_start_matches('$');

@@ -37,7 +37,8 @@ impl FromStr for IdRange {
         let number = |digits: &str| digits.trim().parse::<u32>().ok().map(i64::from);
         let parse = || {
             let (first, second) = text.split_once(['/', '-'])?;
-            let (min, second) = (number(first)?, number(second)?);
+            let min = number(first)?;
+            let second = number(second)?;
             let max = if text.contains('/') {
                 min + second - 1
             } else {
@@ -177,8 +178,10 @@ impl Block {
 
     fn with_level(level: &str) -> Option<Self> {
         let (one, other) = level.strip_prefix("s0:c")?.split_once(",c")?;
-        let (one, other) = (one.parse::<u16>().ok()?, other.parse::<u16>().ok()?);
-        let (high, low) = (u32::from(one.max(other)), u32::from(one.min(other)));
+        let one = one.parse::<u16>().ok()?;
+        let other = other.parse::<u16>().ok()?;
+        let high = u32::from(one.max(other));
+        let low = u32::from(one.min(other));
         let pair = high * high.checked_sub(1)? / 2 + low;
         let index = pair / Self::PAIRS_APART;
         (low < high && pair % Self::PAIRS_APART == 0 && index < Self::COUNT).then_some(Self(index))

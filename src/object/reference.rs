@@ -16,7 +16,8 @@ impl ObjectRef {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
         let dot = if kind.group.is_empty() { "" } else { "." };
         // No real name is this long, and a forged one must not swell the ledger.
-        let (namespace, name) = (shorten(namespace, 63), shorten(name, 320));
+        let namespace = shorten(namespace, 63);
+        let name = shorten(name, 320);
         Self(
             [kind.name, dot, kind.group, "/", &namespace, "/", &name]
                 .concat()

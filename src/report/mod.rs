@@ -196,12 +196,11 @@ impl Verdict<'_> {
 
     /// The finding's own fix, and then the step that would admit the whole pod.
     fn help(&self, finding: &Finding) -> Option<String> {
-        match (
-            &finding.help,
-            self.advice
-                .as_ref()
-                .filter(|_| finding.rule.class() == Class::PodSecurity),
-        ) {
+        let advice = match finding.rule.class() {
+            Class::PodSecurity => self.advice.as_ref(),
+            _ => None,
+        };
+        match (&finding.help, advice) {
             (Some(help), Some(advice)) => Some(format!("{help}. {advice}")),
             (help, advice) => help
                 .as_ref()
@@ -212,7 +211,8 @@ impl Verdict<'_> {
 
     fn annotations(&self) -> impl Iterator<Item = Annotation<'_>> {
         self.findings.iter().map(|reported| {
-            let (finding, title) = (&reported.finding, self.title());
+            let finding = &reported.finding;
+            let title = self.title();
             let help = self
                 .help(finding)
                 .map(|help| format!(". Fix: {help}"))

@@ -83,7 +83,9 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
                 .iter()
                 .map(|help| Level::HELP.message(printable(help))),
         );
-        if let Some(advice) = verdict.advice.as_ref().filter(|_| Some(index) == advised) {
+        if advised == Some(index)
+            && let Some(advice) = &verdict.advice
+        {
             let command = advice
                 .command
                 .as_ref()
@@ -113,10 +115,8 @@ fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) 
             .floor_char_boundary(offset)
             .clamp(line.start, line_end)
     };
-    let (mark_start, mark_end) = (
-        near(span.start),
-        near(span.end.min(span.start + CONTEXT_BYTES)),
-    );
+    let mark_start = near(span.start);
+    let mark_end = near(span.end.min(span.start + CONTEXT_BYTES));
     let window = near(mark_start.saturating_sub(CONTEXT_BYTES))..near(mark_end + CONTEXT_BYTES);
     let Some(Range { start, end }) = file.secrets().clip(window, mark_start) else {
         return group.element(origin);

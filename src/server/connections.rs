@@ -77,7 +77,9 @@ impl Listener {
             let Some(connection) = self.peers.admit(ip, is_trusted(ip)) else {
                 continue;
             };
-            let (tls, routes, peers) = (self.tls.clone(), routes.clone(), self.peers.clone());
+            let tls = self.tls.clone();
+            let routes = routes.clone();
+            let peers = self.peers.clone();
             let draining = draining.subscribe();
             tokio::spawn(async move {
                 tokio::select! {

@@ -90,8 +90,11 @@ impl<'de> Visitor<'de> for RequestVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut request, mut kind, mut operation) = (Request::default(), None, Text::EMPTY);
-        let (mut object, mut old_object) = (Slot::Read(None), Slot::Read(None));
+        let mut request = Request::default();
+        let mut kind = None;
+        let mut operation = Text::EMPTY;
+        let mut object = Slot::Read(None);
+        let mut old_object = Slot::Read(None);
         while let Some(key) = map.next_key::<Text>()? {
             match key.as_str() {
                 "uid" => request.uid = map.next_value()?,
@@ -124,11 +127,13 @@ impl<'de> Visitor<'de> for RequestVisitor {
                 )));
             }
         };
-        (request.group, request.kind) = (kind.group, kind.kind);
+        request.group = kind.group;
+        request.kind = kind.kind;
         request.object = object.finish(request.kind())?;
-        request.old_object = old_object
-            .finish(request.kind())?
-            .filter(|_| request.operation == Operation::Update);
+        let old_object = old_object.finish(request.kind())?;
+        if request.operation == Operation::Update {
+            request.old_object = old_object;
+        }
         Ok(request)
     }
 }

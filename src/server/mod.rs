@@ -88,10 +88,8 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
             offline.facts.settings.shutdown_delay,
         ),
     };
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let state = Arc::new(State {
         backend: OnceLock::new(),
         discovery: Mutex::new("asking the API server".to_owned()),
@@ -105,15 +103,11 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         .resolver
         .clone()
         .into_server_config(certs.client_ca.as_deref())?;
-    let (https, admin) = (
-        bind(&options.listen).await?,
-        bind(&options.admin_listen).await?,
-    );
+    let https = bind(&options.listen).await?;
+    let admin = bind(&options.admin_listen).await?;
     tracing::info!(https = %https.local_addr()?, admin = %admin.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
-    let (https, admin) = (
-        Listener::new(https, Some(tls), WEBHOOK_LIMITS),
-        Listener::new(admin, None, ADMIN_LIMITS),
-    );
+    let https = Listener::new(https, Some(tls), WEBHOOK_LIMITS);
+    let admin = Listener::new(admin, None, ADMIN_LIMITS);
     tokio::spawn(admin.serve(
         admin::routes(state.clone()),
         |_| false,

@@ -64,7 +64,8 @@ struct Audit<'a> {
 }
 
 pub fn encode(uid: &str, phase: Phase, decision: &Decision) -> Vec<u8> {
-    let (allowed, operations) = (decision.is_allowed(), decision.patch.operations());
+    let allowed = decision.is_allowed();
+    let operations = decision.patch.operations();
     let patch = (allowed && !operations.is_empty())
         .then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
     let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
@@ -150,14 +151,19 @@ fn warnings(decision: &Decision) -> Vec<String> {
     if warnings.len() > MAX_WARNINGS {
         warnings = lines(decision.warnings(), MAX_FINDINGS_PER_RULE);
     }
-    let advice = decision.advice.iter().filter(|_| decision.is_allowed());
-    warnings.extend(advice.map(|advice| printable(&advice.to_string()).into_owned()));
+    // A denial has the advice in its message.
+    if decision.is_allowed()
+        && let Some(advice) = &decision.advice
+    {
+        warnings.push(printable(&advice.to_string()).into_owned());
+    }
     warnings
 }
 
 /// A line for each finding, up to `most` for a rule, and then a count of that rule's others.
 fn lines<'a>(findings: impl Iterator<Item = &'a Finding>, most: usize) -> Vec<String> {
-    let (mut lines, mut counts) = (Vec::new(), BTreeMap::<&str, usize>::new());
+    let mut lines = Vec::new();
+    let mut counts = BTreeMap::<&str, usize>::new();
     for finding in findings {
         let count = counts.entry(&finding.rule).or_default();
         *count += 1;

@@ -89,7 +89,8 @@ pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<F
 
 pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Input<'a> {
     let parse_file = |file: &'a File| {
-        let (text, mut input) = (&file.source.text, Input::default());
+        let text = &file.source.text;
+        let mut input = Input::default();
         if file.is_named || !walk::is_tooling(&file.path, &file.source) {
             let parse =
                 |document: &Document<'a>| parse_document(file, *document, settings, namespace);
@@ -227,10 +228,8 @@ pub fn load_facts(
     if paths.is_empty() {
         return Ok(0);
     }
-    let (files, settings) = (
-        read_files(paths, &GlobSet::empty())?,
-        offline.facts.settings.clone(),
-    );
+    let files = read_files(paths, &GlobSet::empty())?;
+    let settings = offline.facts.settings.clone();
     let input = parse(&files, &settings, namespace);
     if let Some(Broken { file, problem, .. }) = input.broken.first() {
         return Err(file.locate(problem).into());

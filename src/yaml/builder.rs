@@ -217,7 +217,8 @@ impl<'a> Builder<'a> {
         style: StructureStyle,
         depth: usize,
     ) -> Result<Node<'a>, Problem> {
-        let (mut entries, mut last) = (Vec::new(), None);
+        let mut entries = Vec::new();
+        let mut last = None;
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {

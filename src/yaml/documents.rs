@@ -134,7 +134,8 @@ fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
         },
     };
     let later = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
-    let (mut documents, mut start) = (Vec::new(), 0);
+    let mut documents = Vec::new();
+    let mut start = 0;
     for separator in text
         .starts_with("---")
         .then_some(0)

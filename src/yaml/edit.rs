@@ -121,7 +121,11 @@ fn delete_entries(
     let is_flow = matches!(mapping.content, Content::Mapping { is_flow: true, .. });
     let mut last_kept = None;
     for entry in mapping.entries().iter().filter(|entry| !entry.is_merged) {
-        let comma = comma_after(file, entry.value.span.end).filter(|_| is_flow);
+        let comma = if is_flow {
+            comma_after(file, entry.value.span.end)
+        } else {
+            None
+        };
         if !is_removed(entry) {
             last_kept = comma;
             continue;
@@ -212,7 +216,8 @@ pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
             _ => merged.push(range),
         }
     }
-    let (mut text, mut copied) = (String::with_capacity(within.len()), within.start);
+    let mut text = String::with_capacity(within.len());
+    let mut copied = within.start;
     let mut braces = edits.braces.clone();
     braces.sort_unstable();
     let mut braces = braces.into_iter().peekable();
@@ -221,11 +226,10 @@ pub fn apply(file: &SourceFile, within: Range<usize>, edits: &Edits) -> String {
             text.extend([file.slice(copied..at), " {}"]);
             copied = copied.max(at);
         }
-        let (line_start, line_end) = (file.line(range.start).1.start, file.line(range.end).1.end);
-        let (before, after) = (
-            file.slice(line_start..range.start),
-            file.slice(range.end..line_end),
-        );
+        let line_start = file.line(range.start).1.start;
+        let line_end = file.line(range.end).1.end;
+        let before = file.slice(line_start..range.start);
+        let after = file.slice(range.end..line_end);
         let rest = after.trim_start_matches([' ', '\t']);
         let range = match (
             before.bytes().all(is_blank),

@@ -75,13 +75,11 @@ impl<'a> Builder<'a> {
             Some(first @ (b't' | b'f')) => Content::Bool(first == b't'),
             _ => {
                 let number: serde_json::Number = serde_json::from_str(json).map_err(problem)?;
-                Content::Number(
-                    number
-                        .as_f64()
-                        .filter(|_| number.is_f64())
-                        .and_then(scalar::float)
-                        .unwrap_or(number),
-                )
+                let as_sent = match number.as_f64() {
+                    Some(value) if number.is_f64() => scalar::float(value),
+                    _ => None,
+                };
+                Content::Number(as_sent.unwrap_or(number))
             }
         };
         Ok(Node::new(content, span))

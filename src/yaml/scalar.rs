@@ -73,17 +73,21 @@ fn number(text: &str) -> Option<Number> {
         Some(("0b" | "0B", rest)) => (2, rest),
         _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
     };
-    let magnitude = u64::from_str_radix(digits, radix)
-        .ok()
-        .filter(|_| !digits.starts_with('+'))
-        .map(i128::from);
+    // Rust would take a second sign here.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok().map(i128::from);
     let integer = magnitude
         .and_then(|value| Number::from_i128(if text.starts_with('-') { -value } else { value }));
     // Rust also reads words such as `-inf` as floats.
     let is_numeral = text
         .bytes()
         .all(|b| b.is_ascii_digit() || b"+-.eE".contains(&b));
-    integer.or_else(|| float(text.parse().ok().filter(|_| is_numeral)?))
+    if integer.is_some() || !is_numeral {
+        return integer;
+    }
+    float(text.parse().ok()?)
 }
 
 /// kubectl sends a whole float as an integer, which is how Helm's `1.00065e+09` works as a UID.

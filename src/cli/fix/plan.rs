@@ -51,8 +51,10 @@ pub fn plan(
                 .first()
                 .is_some_and(|first| std::ptr::eq(first.read.file, file))
         });
-        own.filter(|_| !broken.contains(file.name.as_str()))
-            .unwrap_or_default()
+        match own {
+            Some(targets) if !broken.contains(file.name.as_str()) => targets,
+            _ => Default::default(),
+        }
     };
     let work: Vec<_> = files
         .iter()
@@ -80,7 +82,8 @@ impl<'a> Target<'a> {
             repair: None,
             unused_uid: None,
         };
-        let (facts, kind) = (&offline.facts, read.manifest.kind());
+        let facts = &offline.facts;
+        let kind = read.manifest.kind();
         if !facts
             .settings
             .kinds

@@ -45,7 +45,8 @@ fn strategy(strategy: Option<Strategy>) -> i64 {
 
 fn capabilities(spec: &Spec) -> i64 {
     let each = |names: &Names, points: i64| names.iter().map(|_| points).sum::<i64>();
-    let (allowed, dropped) = (&spec.allowed_capabilities, &spec.required_drop_capabilities);
+    let allowed = &spec.allowed_capabilities;
+    let dropped = &spec.required_drop_capabilities;
     let allowed = if allowed.has("*") || allowed.has("ALL") {
         4_000
     } else {
