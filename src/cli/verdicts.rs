@@ -93,16 +93,13 @@ fn as_applied<'r>(
     offline: &Offline,
 ) -> Result<(Cow<'r, str>, Option<String>), Invalid> {
     let tree = || {
-        serde_json::to_value(&read.manifest.node)
+        read.value()
             .map_err(|error| Invalid::new("", error.to_string()))
     };
-    if let (None, Some(prefix)) = (
-        read.manifest.metadata("name"),
-        read.manifest.metadata("generateName"),
-    ) {
+    if let (None, Some(prefix)) = (&read.manifest.name, &read.manifest.generate_name) {
         // The API server would give each a name of its own, and so make it a holder of its own.
         let mut named = tree()?;
-        let place = format!("{}:{}", read.file.name, read.manifest.node.span.start);
+        let place = format!("{}:{}", read.file.name, read.manifest.start);
         json_patch::merge(
             &mut named,
             &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}),
@@ -130,7 +127,7 @@ fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
         stored: stored.as_deref(),
     };
     offline.apply(&manifest, || match &json {
-        Cow::Borrowed(_) => serde_json::to_value(&read.manifest.node),
+        Cow::Borrowed(_) => read.value(),
         Cow::Owned(changed) => serde_json::from_str(changed),
     })
 }
@@ -143,8 +140,9 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
         finding: finding.clone(),
         span: span.clone(),
     });
+    let locate = read.locator();
     let of_rules = decision.findings.into_iter().map(|finding| Reported {
-        span: manifest.node.locate(&finding.path),
+        span: locate(&finding.path),
         finding,
     });
     let mut findings: Vec<Reported> = of_text.chain(of_rules).collect();
@@ -152,15 +150,16 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
     Verdict {
         origin: Some(Origin {
             file: read.file,
-            offset: manifest.node.span.start,
+            offset: manifest.start,
             helm_source: read.document.helm_source(),
         }),
         api_version: manifest.api_version.as_ref().into(),
         kind: manifest.kind_name.as_ref().into(),
         namespace: read.namespace.as_str().into(),
         name: manifest
-            .metadata("name")
-            .or(manifest.metadata("generateName"))
+            .name
+            .as_deref()
+            .or(manifest.generate_name.as_deref())
             .unwrap_or_default()
             .into(),
         scc: if is_allowed { decision.scc } else { None },

@@ -1,18 +1,25 @@
 //! Reads the paths on a command line into objects, on all cores.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use globset::GlobSet;
 use rayon::prelude::*;
+use serde_json::Value;
 
-use super::{Manifest, walk};
+use super::{Header, Manifest, walk};
 use crate::engine::Offline;
 use crate::model::Finding;
 use crate::object::{Invalid, Item, Kind, Object};
 use crate::rules::catalog;
-use crate::settings::Settings;
-use crate::yaml::{self, Content, Document, Problem, SourceFile, secrets};
+use crate::settings::{KindRow, Settings};
+use crate::yaml::{self, Document, List, Node, Parsed, Problem, SourceFile, secrets};
+
+/// A tree takes many times the memory of its text, so most are dropped, and parsed again only to
+/// place a finding. Workloads have most findings, and keep theirs until their JSON adds up to this.
+const MAX_JSON_BYTES_WITH_TREES: usize = 1 << 20;
 
 pub struct File {
     pub source: SourceFile,
@@ -32,9 +39,12 @@ pub struct Input<'a> {
 /// One object, and where it was read.
 pub struct Read<'a> {
     pub file: &'a SourceFile,
+    /// The document that holds it, or its own item of a List.
     pub document: Document<'a>,
+    pub manifest: Header<'a>,
+    /// `None` if parsing `document` gives it again.
+    tree: Option<Box<Node<'a>>>,
     /// Cut down to its metadata if no rule reads more.
-    pub manifest: Manifest<'a>,
     pub json: String,
     /// Empty outside any namespace.
     pub namespace: String,
@@ -48,11 +58,40 @@ pub struct Broken<'a> {
     is_meant_as_object: bool,
 }
 
-impl Read<'_> {
+impl<'a> Read<'a> {
+    /// Its whole tree. This may parse its text again, so don't ask it of every object.
+    pub fn node(&self) -> Result<Cow<'_, Node<'a>>, Invalid> {
+        if let Some(tree) = &self.tree {
+            return Ok(Cow::Borrowed(tree));
+        }
+        match self.document.parse() {
+            Ok(parsed) => Ok(Cow::Owned(parsed.root)),
+            Err(problem) => Err(Invalid::new("", problem.message)),
+        }
+    }
+
+    /// Gives the bytes to point at for each JSON pointer. It parses the text once at most.
+    pub fn locator(&self) -> impl Fn(&str) -> Range<usize> {
+        let node = std::cell::LazyCell::new(|| self.node());
+        move |pointer| match &*node {
+            Ok(node) => node.locate(pointer),
+            Err(_) => self.manifest.start..self.manifest.start,
+        }
+    }
+
+    /// Its `json` as a value that can be changed.
+    pub fn value(&self) -> serde_json::Result<Value> {
+        // A manifest may nest deeper than serde_json parses.
+        serde_json::from_str(&self.json).or_else(|error| match self.node() {
+            Ok(node) => serde_json::to_value(node),
+            Err(_) => Err(error),
+        })
+    }
+
     /// The namespace that it is in, or that it is.
     pub fn home(&self) -> &str {
         if self.manifest.kind() == Kind::NAMESPACE {
-            self.manifest.metadata("name").unwrap_or_default()
+            self.manifest.name.as_deref().unwrap_or_default()
         } else {
             &self.namespace
         }
@@ -88,12 +127,16 @@ pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<F
 }
 
 pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Input<'a> {
+    let reader = Reader {
+        settings,
+        namespace,
+        json_bytes_with_trees: AtomicUsize::new(0),
+    };
     let parse_file = |file: &'a File| {
         let text = &file.source.text;
         let mut input = Input::default();
         if file.is_named || !walk::is_tooling(&file.path, &file.source) {
-            let parse =
-                |document: &Document<'a>| parse_document(file, *document, settings, namespace);
+            let parse = |document: &Document<'a>| reader.document(file, *document);
             input = match yaml::split(text) {
                 Ok(documents) => join(documents.par_iter().map(parse).collect()),
                 Err(problem) => broken(file, problem, walk::reads_like_object(text)),
@@ -115,6 +158,10 @@ pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Inp
 }
 
 fn join(parts: Vec<Input<'_>>) -> Input<'_> {
+    let parts = match <[Input; 1]>::try_from(parts) {
+        Ok([only]) => return only,
+        Err(parts) => parts,
+    };
     let mut whole = Input {
         objects: Vec::with_capacity(parts.iter().map(|part| part.objects.len()).sum()),
         ..Input::default()
@@ -142,80 +189,134 @@ fn broken(file: &File, mut problem: Problem, is_meant_as_object: bool) -> Input<
     }
 }
 
-fn parse_document<'a>(
-    file: &'a File,
-    document: Document<'a>,
-    settings: &Settings,
-    namespace: &str,
-) -> Input<'a> {
-    let parsed = match document.parse() {
-        Ok(parsed) if !file.is_named && walk::is_kustomization(&parsed.root) => {
-            return Input::default();
-        }
-        Ok(parsed) => parsed,
-        Err(problem) => return broken(file, problem, walk::reads_like_object(document.text)),
-    };
-    let is_meant_as_object = walk::is_meant_as_object(&parsed.root);
-    let manifests = match super::objects(parsed.root) {
-        Ok(manifests) => manifests,
-        Err(problem) => return broken(file, problem, is_meant_as_object),
-    };
-    let mut objects: Vec<Read> = manifests
-        .into_iter()
-        .map(|manifest| prepare(&file.source, document, manifest, settings, namespace))
-        .collect();
-    let duplicates = parsed
-        .duplicates
-        .into_iter()
-        .map(|problem| (catalog::DUPLICATE_KEY, problem));
-    for (rule, Problem { offset, message }) in
-        duplicates.chain(parsed.ignored.map(|problem| (catalog::IGNORED, problem)))
-    {
-        let nearest = objects
-            .partition_point(|read| read.manifest.node.span.start <= offset)
-            .saturating_sub(1);
-        if let Some(read) = objects.get_mut(nearest) {
-            read.warnings
-                .push((Finding::warning(rule, "", message), offset..offset));
-        }
-    }
-    Input {
-        objects,
-        ..Input::default()
-    }
+/// Turns documents into objects.
+struct Reader<'s> {
+    settings: &'s Settings,
+    /// For objects that name none.
+    namespace: &'s str,
+    json_bytes_with_trees: AtomicUsize,
 }
 
-fn prepare<'a>(
-    file: &'a SourceFile,
-    document: Document<'a>,
-    mut manifest: Manifest<'a>,
-    settings: &Settings,
-    namespace: &str,
-) -> Read<'a> {
-    let kind = manifest.kind();
-    let is_cluster_scoped = settings.kinds.is_cluster_scoped(kind);
-    let namespace = if is_cluster_scoped {
-        ""
-    } else {
-        manifest.metadata("namespace").unwrap_or(namespace)
+impl Reader<'_> {
+    fn document<'a>(&self, file: &'a File, document: Document<'a>) -> Input<'a> {
+        if document.is_helm_preamble() {
+            return Input::default();
+        }
+        match List::cut(document).map(|list| self.list(&file.source, &list)) {
+            Some(Ok(input)) => return input,
+            Some(Err(mut problem)) if document.is_too_large() => {
+                problem.message += " (a List this large is read one item at a time)";
+                return broken(file, problem, true);
+            }
+            // Items that fail alone may be sound together, as when they share an anchor.
+            Some(Err(_)) | None => {}
+        }
+        let parsed = match document.parse() {
+            Ok(parsed) if !file.is_named && walk::is_kustomization(&parsed.root) => {
+                return Input::default();
+            }
+            Ok(parsed) => parsed,
+            Err(problem) => return broken(file, problem, walk::reads_like_object(document.text)),
+        };
+        let is_meant_as_object = walk::is_meant_as_object(&parsed.root);
+        self.objects(&file.source, document, parsed, super::objects)
+            .unwrap_or_else(|problem| broken(file, problem, is_meant_as_object))
     }
-    .to_owned();
-    let has =
-        |pointer: &str| manifest.node.descend(pointer).count() == pointer.matches('/').count();
-    let is_read = settings
-        .kinds
-        .get(kind)
-        .is_some_and(|row| row.is_read_whole() && row.matters_with.is_none_or(has));
-    if let (Content::Mapping { entries, .. }, false) = (&mut manifest.node.content, is_read) {
-        entries.retain(|entry| matches!(&*entry.key, "apiVersion" | "kind" | "metadata"));
+
+    fn list<'a>(&self, file: &'a SourceFile, list: &List<'a>) -> Result<Input<'a>, Problem> {
+        let kind = list.kind.strip_suffix("List").unwrap_or(&list.kind);
+        let read = |item: &Document<'a>| {
+            self.objects(file, *item, item.parse()?, |root| {
+                super::objects_in_item(root, &list.api_version, kind)
+            })
+        };
+        // Collected in two steps, so that the problem is always the first in the text.
+        let items: Vec<_> = list.items.par_iter().map(read).collect();
+        Ok(join(items.into_iter().collect::<Result<_, _>>()?))
     }
-    Read {
-        file,
-        document,
-        json: manifest.node.to_json(),
-        manifest,
-        namespace,
-        warnings: Vec::new(),
+
+    fn objects<'a>(
+        &self,
+        file: &'a SourceFile,
+        document: Document<'a>,
+        parsed: Parsed<'a>,
+        find: impl FnOnce(Node<'a>) -> Result<Vec<Manifest<'a>>, Problem>,
+    ) -> Result<Input<'a>, Problem> {
+        let root = parsed.root.span.clone();
+        let manifests = find(parsed.root)?;
+        let mut objects = Vec::with_capacity(manifests.len());
+        for manifest in manifests {
+            let is_root = manifest.node.span == root;
+            objects.push(self.prepare(file, document, manifest, is_root));
+        }
+        let duplicates = parsed
+            .duplicates
+            .into_iter()
+            .map(|problem| (catalog::DUPLICATE_KEY, problem));
+        for (rule, Problem { offset, message }) in
+            duplicates.chain(parsed.ignored.map(|problem| (catalog::IGNORED, problem)))
+        {
+            let nearest = objects
+                .partition_point(|read| read.manifest.start <= offset)
+                .saturating_sub(1);
+            if let Some(read) = objects.get_mut(nearest) {
+                read.warnings
+                    .push((Finding::warning(rule, "", message), offset..offset));
+            }
+        }
+        Ok(Input {
+            objects,
+            ..Input::default()
+        })
+    }
+
+    fn prepare<'a>(
+        &self,
+        file: &'a SourceFile,
+        document: Document<'a>,
+        manifest: Manifest<'a>,
+        is_root: bool,
+    ) -> Read<'a> {
+        let kind = manifest.kind();
+        let namespace = if self.settings.kinds.is_cluster_scoped(kind) {
+            ""
+        } else {
+            manifest.metadata("namespace").unwrap_or(self.namespace)
+        }
+        .to_owned();
+        let has =
+            |pointer: &str| manifest.node.descend(pointer).count() == pointer.matches('/').count();
+        let row = self.settings.kinds.get(kind);
+        let is_read =
+            row.is_some_and(|row| row.is_read_whole() && row.matters_with.is_none_or(has));
+        let json = if is_read {
+            manifest.node.to_json()
+        } else {
+            manifest
+                .node
+                .with_only(&["apiVersion", "kind", "metadata"])
+                .to_json()
+        };
+        // For an object that shares its document, parsing again would parse all the others too.
+        let keeps_tree =
+            !is_root || (row.is_some_and(KindRow::has_pods) && self.has_room_for(&json));
+        Read {
+            file,
+            document,
+            manifest: Header::of(&manifest),
+            tree: keeps_tree.then(|| Box::new(manifest.node)),
+            // The copy has no spare capacity.
+            json: json.as_str().to_owned(),
+            namespace,
+            warnings: Vec::new(),
+        }
+    }
+
+    fn has_room_for(&self, json: &str) -> bool {
+        let before = self
+            .json_bytes_with_trees
+            .fetch_add(json.len(), Ordering::Relaxed);
+        before + json.len() <= MAX_JSON_BYTES_WITH_TREES
     }
 }
 
@@ -236,7 +337,7 @@ pub fn load_facts(
     }
     for read in &input.objects {
         let located = |invalid: Invalid| {
-            let offset = read.manifest.node.locate(&invalid.path).start;
+            let offset = read.locator()(&invalid.path).start;
             let is_secret = read.file.secrets().touches(offset);
             let message = if is_secret {
                 secrets::without_quotations(&invalid.problem)

@@ -7,4 +7,4 @@ mod objects;
 pub mod walk;
 
 pub use file::read_file;
-pub use objects::{Manifest, objects};
+pub use objects::{Header, Manifest, objects, objects_in_item};

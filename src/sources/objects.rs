@@ -23,6 +23,48 @@ impl Manifest<'_> {
     }
 }
 
+/// What names an object, which is kept when its tree is dropped.
+#[derive(Debug)]
+pub struct Header<'a> {
+    pub api_version: Cow<'a, str>,
+    pub kind_name: Cow<'a, str>,
+    pub name: Option<Cow<'a, str>>,
+    pub generate_name: Option<Cow<'a, str>>,
+    /// As written, with no default.
+    pub namespace: Option<Cow<'a, str>>,
+    /// Where the object starts in its file.
+    pub start: usize,
+}
+
+impl<'a> Header<'a> {
+    pub fn of(manifest: &Manifest<'a>) -> Self {
+        let metadata = |key| manifest.node.get("metadata")?.text(key).cloned();
+        Self {
+            api_version: manifest.api_version.clone(),
+            kind_name: manifest.kind_name.clone(),
+            name: metadata("name"),
+            generate_name: metadata("generateName"),
+            namespace: metadata("namespace"),
+            start: manifest.node.span.start,
+        }
+    }
+
+    pub fn kind(&self) -> Kind<'_> {
+        Kind::of(&self.api_version, &self.kind_name)
+    }
+}
+
+/// The objects in one item of a list. If the item doesn't say what it is, it is a `kind`.
+pub fn objects_in_item<'a>(
+    item: Node<'a>,
+    api_version: &str,
+    kind: &str,
+) -> Result<Vec<Manifest<'a>>, Problem> {
+    let mut found = Vec::new();
+    collect(item, Some((api_version, kind)), &mut found)?;
+    Ok(found)
+}
+
 pub fn objects(root: Node<'_>) -> Result<Vec<Manifest<'_>>, Problem> {
     let mut found = Vec::new();
     if !root.is_null() {
@@ -34,7 +76,7 @@ pub fn objects(root: Node<'_>) -> Result<Vec<Manifest<'_>>, Problem> {
 /// The items of a `PodList` need not say what they are; `implied` does.
 fn collect<'a>(
     node: Node<'a>,
-    implied: Option<(&Cow<'a, str>, &str)>,
+    implied: Option<(&str, &str)>,
     found: &mut Vec<Manifest<'a>>,
 ) -> Result<(), Problem> {
     let problem = |message: &str| Problem::new(node.span.start, message);
@@ -44,7 +86,7 @@ fn collect<'a>(
         }
         (Some(version), Some(kind), _) => (version.clone(), kind.clone()),
         (None, None, Some((version, kind))) if !kind.is_empty() => {
-            (version.clone(), kind.to_owned().into())
+            (version.to_owned().into(), kind.to_owned().into())
         }
         (_, None, _) => return Err(problem("the object has no kind")),
         (None, ..) => return Err(problem("the object has no apiVersion")),
@@ -73,7 +115,7 @@ fn collect<'a>(
         return Ok(());
     };
     let implied = (
-        &api_version,
+        &*api_version,
         kind_name.strip_suffix("List").unwrap_or(&kind_name),
     );
     items

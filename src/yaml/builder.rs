@@ -9,8 +9,13 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput, StructureStyle, 
 use super::documents::Parsed;
 use super::{Content, Entry, MAX_DEPTH, Node, Problem, scalar};
 
-/// Aliases may add `expansion` bytes to the tree.
-pub fn parse(text: &str, start: usize, expansion: usize) -> Result<Parsed<'_>, Problem> {
+/// Aliases may add `expansion` bytes to the tree. Its root stands `depth` levels deep in the file.
+pub fn parse(
+    text: &str,
+    start: usize,
+    expansion: usize,
+    depth: usize,
+) -> Result<Parsed<'_>, Problem> {
     let options = granit_parser::options! {
         bom_inside_document_as_content: true,
         block_scalar_eof_without_line_feed: true,
@@ -30,7 +35,7 @@ pub fn parse(text: &str, start: usize, expansion: usize) -> Result<Parsed<'_>, P
         match builder.next()? {
             (Event::StreamEnd { .. }, _) => return builder.finish(),
             (Event::StreamStart { .. } | Event::DocumentStart { .. }, _) => {}
-            (event, span) => break builder.parsed.root = builder.node(event, span, 0)?,
+            (event, span) => break builder.parsed.root = builder.node(event, span, depth)?,
         }
     }
     let end = builder.next()?.1.end;

@@ -1,6 +1,7 @@
 //! Cuts a file into documents as kubectl does, before any YAML is parsed.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use serde_json::value::RawValue;
 
@@ -13,17 +14,23 @@ const EXPANSION_BYTES: usize = 64 << 20;
 const MIN_EXPANSION_RATIO: usize = 30;
 const MAX_EXPANSION_RATIO: usize = 1_000;
 
-/// The text of one document. Each is parsed alone, so anchors don't carry over.
+/// The most text that is parsed into one tree. An API server takes objects of up to 3 MiB, and
+/// indentation can make their text several times that.
+const MAX_DOCUMENT_BYTES: usize = 16 << 20;
+
+/// The text of one document, or of one item of a [`List`](super::List). Each is parsed alone, so anchors don't carry over.
 #[derive(Clone, Copy, Debug)]
 pub struct Document<'a> {
     pub text: &'a str,
     /// Where it starts in its file.
     pub start: usize,
-    syntax: Syntax,
+    pub(super) syntax: Syntax,
+    pub(super) is_item: bool,
+    helm_source: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Syntax {
+pub(super) enum Syntax {
     Json,
     /// With the bytes that its aliases may take up in memory.
     Yaml {
@@ -53,10 +60,58 @@ impl Parsed<'_> {
 }
 
 impl<'a> Document<'a> {
+    fn new(text: &'a str, start: usize, syntax: Syntax) -> Self {
+        let helm_source = match syntax {
+            Syntax::Json => None,
+            Syntax::Yaml { .. } => helm_source(text),
+        };
+        Self {
+            text,
+            start,
+            syntax,
+            is_item: false,
+            helm_source,
+        }
+    }
+
+    /// The item at `range` of this List's text. In YAML, that includes the item's dash.
+    pub(super) fn item(self, range: Range<usize>) -> Self {
+        let syntax = match self.syntax {
+            Syntax::Json => Syntax::Json,
+            Syntax::Yaml { expansion } => Syntax::Yaml {
+                expansion: expansion / self.text.len().max(1) * range.len(),
+            },
+        };
+        Self {
+            start: self.start + range.start,
+            text: self.text.get(range).unwrap_or_default(),
+            syntax,
+            is_item: true,
+            helm_source: self.helm_source,
+        }
+    }
+
+    pub fn is_too_large(self) -> bool {
+        self.text.len() > MAX_DOCUMENT_BYTES
+    }
+
     pub fn parse(self) -> Result<Parsed<'a>, Problem> {
-        match self.syntax {
-            Syntax::Json => json::parse(self.text, self.start),
-            Syntax::Yaml { expansion } => builder::parse(self.text, self.start, expansion),
+        if self.is_too_large() {
+            let message = format!(
+                "the document is past the limit of {} MiB; only a List as kubectl writes it may be larger",
+                MAX_DOCUMENT_BYTES >> 20
+            );
+            return Err(Problem::new(self.start, message));
+        }
+        match (self.syntax, self.is_item) {
+            (Syntax::Json, false) => json::parse(self.text, self.start, 0),
+            (Syntax::Json, true) => json::parse(self.text, self.start, 2),
+            (Syntax::Yaml { expansion }, false) => {
+                builder::parse(self.text, self.start, expansion, 0)
+            }
+            (Syntax::Yaml { expansion }, true) => {
+                only_item(builder::parse(self.text, self.start, expansion, 1)?)
+            }
         }
     }
 
@@ -66,6 +121,8 @@ impl<'a> Document<'a> {
             text,
             start: 0,
             syntax: self.syntax,
+            is_item: self.is_item,
+            helm_source: None,
         }
     }
 
@@ -83,14 +140,38 @@ impl<'a> Document<'a> {
 
     /// The template that Helm rendered it from.
     pub fn helm_source(self) -> Option<&'a str> {
-        let mut header = self
-            .text
-            .lines()
-            .take_while(|line| line.starts_with('#') || line.trim().is_empty());
-        header
-            .find_map(|line| line.strip_prefix("# Source: "))
-            .map(str::trim)
+        self.helm_source
     }
+
+    /// Whether it is only what Helm prints before a chart that it pulled from an OCI registry.
+    pub fn is_helm_preamble(self) -> bool {
+        self.text.lines().all(|line| {
+            line.strip_prefix("Pulled: ")
+                .or_else(|| line.strip_prefix("Digest: "))
+                .is_some_and(|value| !value.contains(char::is_whitespace))
+        })
+    }
+}
+
+fn helm_source(text: &str) -> Option<&str> {
+    text.lines()
+        .take_while(|line| line.starts_with('#') || line.trim().is_empty())
+        .find_map(|line| line.strip_prefix("# Source: "))
+        .map(str::trim)
+}
+
+/// With its dash, an item's text reads as a list of one.
+fn only_item(parsed: Parsed<'_>) -> Result<Parsed<'_>, Problem> {
+    if let Content::List(items) = parsed.root.content
+        && let Ok([root]) = <[Node; 1]>::try_from(items)
+        && parsed.ignored.is_none()
+    {
+        return Ok(Parsed { root, ..parsed });
+    }
+    Err(Problem::new(
+        parsed.root.span.start,
+        "expected one item of a list",
+    ))
 }
 
 pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
@@ -100,13 +181,15 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
     let mut documents = Vec::new();
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         match value.map(RawValue::get) {
-            Ok(json) => documents.push(Document {
-                text: json,
-                start: json.as_ptr().addr() - text.as_ptr().addr(),
-                syntax: Syntax::Json,
-            }),
+            Ok(json) => {
+                let start = json.as_ptr().addr() - text.as_ptr().addr();
+                documents.push(Document::new(json, start, Syntax::Json));
+            }
             // YAML can start with a brace too, and can have JSON as its first document.
-            Err(_) if documents.is_empty() || (documents.len() == 1 && text.contains("\n---")) => {
+            Err(_)
+                if (documents.is_empty() && text.len() <= MAX_DOCUMENT_BYTES)
+                    || (documents.len() <= 1 && text.contains("\n---")) =>
+            {
                 return split_yaml(text);
             }
             Err(error) => {
@@ -126,12 +209,13 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
 fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
     let ratio =
         (EXPANSION_BYTES / text.len().max(1)).clamp(MIN_EXPANSION_RATIO, MAX_EXPANSION_RATIO);
-    let document = |start: usize, end: usize| Document {
-        text: text.get(start..end).unwrap_or_default(),
-        start,
-        syntax: Syntax::Yaml {
-            expansion: (end - start) * ratio,
-        },
+    let document = |start: usize, end: usize| {
+        let expansion = (end - start) * ratio;
+        Document::new(
+            text.get(start..end).unwrap_or_default(),
+            start,
+            Syntax::Yaml { expansion },
+        )
     };
     let later = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
     let mut documents = Vec::new();

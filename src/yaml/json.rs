@@ -8,16 +8,37 @@ use serde_json::value::RawValue;
 
 use super::builder::check_depth;
 use super::documents::Parsed;
+use super::list::Layout;
 use super::{Content, Entry, Node, Problem, scalar};
 use crate::text::without_position;
 
-pub fn parse(text: &str, start: usize) -> Result<Parsed<'_>, Problem> {
+/// The value stands `depth` levels deep in its file.
+pub fn parse(text: &str, start: usize, depth: usize) -> Result<Parsed<'_>, Problem> {
     let mut builder = Builder {
         base: text.as_ptr().addr() - start,
         parsed: Parsed::empty(start),
     };
-    builder.parsed.root = builder.node(text, 0)?;
+    builder.parsed.root = builder.node(text, depth)?;
     Ok(builder.parsed)
+}
+
+/// Finds the values in a mapping's `items`, and builds no tree.
+pub fn layout(text: &str) -> Option<Layout> {
+    const KEY: &str = "\"items\"";
+    // This spares most documents a second pass.
+    memchr::memmem::find(text.as_bytes(), KEY.as_bytes())?;
+    let span = |value: &RawValue| {
+        let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+        start..start + value.get().len()
+    };
+    let Pairs(pairs) = serde_json::from_str(text).ok()?;
+    let (key, value) = pairs.into_iter().find(|(key, _)| key.get() == KEY)?;
+    let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+    Some(Layout {
+        key: span(key).start,
+        value: span(value),
+        items: items.into_iter().map(span).collect(),
+    })
 }
 
 struct Builder<'a> {

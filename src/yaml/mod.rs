@@ -5,12 +5,14 @@ mod documents;
 pub mod edit;
 pub mod insert;
 mod json;
+mod list;
 mod node;
 mod scalar;
 pub mod secrets;
 mod source;
 
 pub use documents::{Document, Parsed, split};
+pub use list::List;
 pub use node::{Content, Entry, Node};
 pub use source::{Problem, ReadError, SourceFile};
 

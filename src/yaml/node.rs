@@ -157,6 +157,20 @@ impl<'a> Node<'a> {
         // Keys are strings and numbers are finite, so this can't fail.
         serde_json::to_string(self).unwrap_or_default()
     }
+
+    /// A copy of a mapping with only these keys.
+    #[must_use]
+    pub fn with_only(&self, keys: &[&str]) -> Self {
+        let entries = self
+            .entries()
+            .iter()
+            .filter(|entry| keys.contains(&&*entry.key));
+        let content = Content::Mapping {
+            entries: entries.cloned().collect(),
+            is_flow: false,
+        };
+        Self::new(content, self.span.clone())
+    }
 }
 
 impl Serialize for Node<'_> {

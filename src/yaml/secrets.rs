@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Content, Document, Node, split};
+use super::{Content, Document, List, Node, split};
 
 /// The ranges of a file to hide, in order and without overlap.
 #[derive(Debug)]
@@ -89,21 +89,54 @@ fn names_secret(text: &str) -> bool {
     ["secret", "secretlist", "opaque"].into_iter().any(has_word) || lowered.contains("stringdata")
 }
 
+/// What parsing a document shows about its Secrets.
+#[derive(Default)]
+struct Survey {
+    spans: Vec<Range<usize>>,
+    is_secret: bool,
+    is_unclear: bool,
+    has_aliases: bool,
+}
+
+impl Survey {
+    /// `None` if the text can't be parsed.
+    fn add(&mut self, document: Document<'_>) -> Option<()> {
+        let parsed = document.parse().ok()?;
+        collect(&parsed.root, &mut self.spans);
+        // The tree lacks what a duplicate key overrides, as when the `---` after a Secret is missing.
+        self.is_unclear |= !parsed.duplicates.is_empty() || parsed.ignored.is_some();
+        self.has_aliases |= !parsed.shared_anchors.is_empty();
+        if !document.is_item {
+            self.is_secret = is_secret(&parsed.root);
+            self.is_unclear |= parsed.root.text("kind").is_none();
+        }
+        Some(())
+    }
+
+    fn of(documents: &[Document]) -> Option<Self> {
+        let mut survey = Self::default();
+        for document in documents {
+            survey.add(*document)?;
+        }
+        Some(survey)
+    }
+}
+
 fn in_document(document: Document) -> Vec<Range<usize>> {
-    let Ok(parsed) = document.parse() else {
+    let survey = List::cut(document)
+        .filter(|list| !may_hold_secret(&list.envelope))
+        .and_then(|list| Survey::of(&list.items))
+        .or_else(|| Survey::of(&[document]));
+    let Some(survey) = survey else {
         return vec![whole(document)];
     };
-    let mut spans = Vec::new();
-    collect(&parsed.root, &mut spans);
-    // The tree lacks what a duplicate key overrides, as when the `---` after a Secret is missing.
-    let is_partly_read = !parsed.duplicates.is_empty() || parsed.ignored.is_some();
-    let is_unclear = is_partly_read || parsed.root.text("kind").is_none();
     // Through an alias, a Secret's value can be written anywhere in its document.
-    let has_aliases = !spans.is_empty() && !parsed.shared_anchors.is_empty();
-    if is_secret(&parsed.root) || has_aliases || (is_unclear && names_secret(document.text)) {
+    let has_aliases = !survey.spans.is_empty() && survey.has_aliases;
+    if survey.is_secret || has_aliases || (survey.is_unclear && names_secret(document.text)) {
         return vec![whole(document)];
     }
-    spans
+    survey
+        .spans
         .into_iter()
         .map(|span| span.start..end_of_comments(document, span.end))
         .collect()

@@ -8,6 +8,9 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::secrets::Secrets;
 
+/// In a longer line, columns come from a table, so that many findings in one line stay cheap.
+const BLOCK_BYTES: usize = 1024;
+
 #[derive(Debug)]
 pub struct SourceFile {
     /// As the user gave it, or `-` for standard input.
@@ -17,14 +20,10 @@ pub struct SourceFile {
     marked: Option<&'static Encoding>,
     /// Kept where some bytes were no text, so that encoding it again would change them.
     undecodable: Option<Vec<u8>>,
-    lines: OnceLock<Lines>,
+    line_starts: OnceLock<Vec<usize>>,
+    /// How many characters come before each block of [`BLOCK_BYTES`].
+    block_starts: OnceLock<Vec<usize>>,
     secrets: OnceLock<Secrets>,
-}
-
-#[derive(Debug)]
-struct Lines {
-    starts: Vec<usize>,
-    is_ascii: bool,
 }
 
 /// Why some text is no manifest, and the byte at which that shows.
@@ -62,7 +61,8 @@ impl SourceFile {
             text,
             marked: None,
             undecodable: None,
-            lines: OnceLock::new(),
+            line_starts: OnceLock::new(),
+            block_starts: OnceLock::new(),
             secrets: OnceLock::new(),
         }
     }
@@ -107,34 +107,27 @@ impl SourceFile {
         self.secrets.get_or_init(|| Secrets::find(&self.text))
     }
 
-    fn lines(&self) -> &Lines {
-        self.lines.get_or_init(|| {
+    fn line_starts(&self) -> &[usize] {
+        self.line_starts.get_or_init(|| {
             let bytes = self.text.as_bytes();
             let is_break = |at: &usize| bytes.get(*at..at + 2) != Some(b"\r\n");
             let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes)
                 .filter(is_break)
                 .map(|at| at + 1);
-            Lines {
-                starts: std::iter::once(0).chain(breaks).collect(),
-                is_ascii: bytes.is_ascii(),
-            }
+            std::iter::once(0).chain(breaks).collect()
         })
     }
 
     /// The number of the line that holds a byte, from 1, and its bytes with the line break.
     pub fn line(&self, offset: usize) -> (usize, Range<usize>) {
-        let number = self
-            .lines()
-            .starts
-            .partition_point(|start| *start <= offset);
+        let number = self.line_starts().partition_point(|start| *start <= offset);
         (number, self.line_at(number.saturating_sub(1)))
     }
 
     /// The bytes of a line, counted from 0, with the line break.
     pub fn line_at(&self, index: usize) -> Range<usize> {
         let start_of = |index: usize| {
-            self.lines()
-                .starts
+            self.line_starts()
                 .get(index)
                 .copied()
                 .unwrap_or(self.text.len())
@@ -146,14 +139,29 @@ impl SourceFile {
     pub fn position(&self, offset: usize) -> (usize, usize) {
         let (number, line) = self.line(offset);
         let before = self.slice(line.start..offset);
-        (
-            number,
-            1 + if self.lines().is_ascii {
-                before.len()
-            } else {
-                before.chars().count()
-            },
-        )
+        let characters = if before.len() <= BLOCK_BYTES {
+            before.chars().count()
+        } else {
+            self.characters_before(offset) - self.characters_before(line.start)
+        };
+        (number, 1 + characters)
+    }
+
+    fn characters_before(&self, offset: usize) -> usize {
+        // A character that straddles two blocks counts in the later one.
+        let start_of = |block: usize| self.text.floor_char_boundary(block * BLOCK_BYTES);
+        let count = |range| self.slice(range).chars().count();
+        let block_starts = self.block_starts.get_or_init(|| {
+            let mut starts = vec![0];
+            let mut total = 0;
+            for block in 0..self.text.len() / BLOCK_BYTES {
+                total += count(start_of(block)..start_of(block + 1));
+                starts.push(total);
+            }
+            starts
+        });
+        let block = offset / BLOCK_BYTES;
+        block_starts.get(block).copied().unwrap_or_default() + count(start_of(block)..offset)
     }
 
     pub fn locate(&self, problem: &Problem) -> ReadError {

@@ -86,7 +86,8 @@ impl<'a> Caution<'a> {
         let reason = "the pod has a persistent volume whose files these IDs may own, and its namespace may allow them";
         let namespace = read
             .manifest
-            .metadata("namespace")
+            .namespace
+            .as_deref()
             .map_or("NAMESPACE".into(), shell_word);
         Some((
             reason,
@@ -103,7 +104,7 @@ impl<'a> Caution<'a> {
         let path = surroundings.canonical_paths.get(read.file.name.as_str())?;
         surroundings
             .kustomizations
-            .role(path, read.manifest.metadata("name").unwrap_or_default())
+            .role(path, read.manifest.name.as_deref().unwrap_or_default())
     }
 }
 

@@ -127,7 +127,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             (input.objects.get(index), report.results.get_mut(index))
         {
             let message = format!("{} was left as it is: {reason}", field_name(&pointer));
-            let span = read.manifest.node.locate(&pointer);
+            let span = read.locator()(&pointer);
             verdict.findings.push(Reported {
                 finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help),
                 span,

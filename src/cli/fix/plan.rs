@@ -13,7 +13,7 @@ use crate::sources::inputs::{File, Input, Read};
 use crate::sources::{self, Manifest};
 use crate::yaml::edit::{self, Edits, Unsafe};
 use crate::yaml::insert::{self, Splice};
-use crate::yaml::{Document, SourceFile};
+use crate::yaml::{Node, SourceFile};
 
 /// The edits to one file.
 #[derive(Default)]
@@ -156,13 +156,10 @@ impl Plan {
 impl<'a> DocumentPlan<'a> {
     /// `None` if the document needs no change.
     fn new(file: &SourceFile, targets: &'a [Target], caution: &Caution) -> Option<Self> {
-        let document = targets
-            .iter()
-            .find(|target| target.repair.is_some())?
-            .read
-            .document;
+        let read = targets.iter().find(|target| target.repair.is_some())?.read;
+        let document = read.document;
         let parsed = document.parse().ok()?;
-        let before = sources::objects(parsed.root).ok()?;
+        let before = objects_beside(read, parsed.root)?;
 
         // An object gets all of its repair or none of it.
         let mut plan = Self::default();
@@ -208,7 +205,7 @@ impl<'a> DocumentPlan<'a> {
 
         let range = document.start..document.start + document.text.len();
         let text = without_removals(
-            document,
+            read,
             insert::apply(file, range.clone(), insertions),
             &accepted,
         );
@@ -216,7 +213,7 @@ impl<'a> DocumentPlan<'a> {
             _ if file.is_lossy() => {
                 "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes"
             }
-            Some(text) if is_exact(&before, document.with_text(&text), &accepted) => {
+            Some(text) if is_exact(read, &before, &text, &accepted) => {
                 plan.replacement = Some(Splice { range, text });
                 plan.made = accepted.into_iter().flatten().collect();
                 return Some(plan);
@@ -232,16 +229,21 @@ impl<'a> DocumentPlan<'a> {
     }
 }
 
+/// The objects in a tree of `read`'s document, which may be an item that leaves its kind to its List.
+fn objects_beside<'a>(read: &Read, root: Node<'a>) -> Option<Vec<Manifest<'a>>> {
+    sources::objects_in_item(root, &read.manifest.api_version, &read.manifest.kind_name).ok()
+}
+
 /// Removal comes second, on a fresh parse, so that it minds the commas and braces around the new entries.
 fn without_removals(
-    document: Document,
+    read: &Read,
     with_additions: String,
     repairs: &[Option<&Repair>],
 ) -> Option<String> {
     let file = SourceFile::new("", with_additions);
-    let parsed = document.with_text(&file.text).parse().ok()?;
+    let parsed = read.document.with_text(&file.text).parse().ok()?;
     let mut edits = Edits::default();
-    for (manifest, repair) in sources::objects(parsed.root).ok()?.iter().zip(repairs) {
+    for (manifest, repair) in objects_beside(read, parsed.root)?.iter().zip(repairs) {
         if let Some(repair) = repair {
             edits.extend(
                 edit::remove(
@@ -258,11 +260,9 @@ fn without_removals(
 }
 
 /// Whether the edited document has the same objects, changed by exactly their repairs.
-fn is_exact(before: &[Manifest], edited: Document, repairs: &[Option<&Repair>]) -> bool {
-    let Ok(after) = edited
-        .parse()
-        .and_then(|parsed| sources::objects(parsed.root))
-    else {
+fn is_exact(read: &Read, before: &[Manifest], edited: &str, repairs: &[Option<&Repair>]) -> bool {
+    let parsed = read.document.with_text(edited).parse().ok();
+    let Some(after) = parsed.and_then(|parsed| objects_beside(read, parsed.root)) else {
         return false;
     };
     let is_repaired = |old: &Manifest, new: &Manifest, repair: Option<&Repair>| {
