@@ -62,10 +62,10 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
         }
         Ok(decision)
     };
-    objects
-        .iter()
-        .zip(verdicts)
-        .map(|(read, known)| known.unwrap_or_else(|| verdict(read, in_turn(read))))
+    verdicts
+        .into_iter()
+        .zip(objects)
+        .map(|(known, read)| known.unwrap_or_else(|| verdict(read, in_turn(read))))
         .collect()
 }
 

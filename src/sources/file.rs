@@ -30,8 +30,8 @@ pub fn read_file(path: &Path) -> anyhow::Result<SourceFile> {
         ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
         Ok(bytes)
     };
-    Ok(SourceFile::decode(
+    Ok(SourceFile::decode_owned(
         &name,
-        &read().with_context(|| format!("can't read {name}"))?,
+        read().with_context(|| format!("can't read {name}"))?,
     ))
 }

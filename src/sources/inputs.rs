@@ -19,7 +19,9 @@ use crate::yaml::{self, Document, List, Node, Parsed, Problem, SourceFile, secre
 
 /// A tree takes many times the memory of its text, so most are dropped, and parsed again only to
 /// place a finding. Workloads have most findings, and keep theirs until their JSON adds up to this.
-const MAX_JSON_BYTES_WITH_TREES: usize = 1 << 20;
+const MAX_JSON_BYTES_WITH_TREES: usize = 512 << 10;
+/// Documents are parsed this many at a time, so that the list of objects is never held twice.
+const BATCH_SIZE: usize = 1024;
 
 pub struct File {
     pub source: SourceFile,
@@ -56,6 +58,18 @@ pub struct Broken<'a> {
     pub file: &'a SourceFile,
     pub problem: Problem,
     is_meant_as_object: bool,
+}
+
+impl Input<'_> {
+    fn append(&mut self, part: Self) {
+        if self.objects.capacity() == 0 {
+            self.objects = part.objects;
+        } else {
+            self.objects.extend(part.objects);
+        }
+        self.broken.extend(part.broken);
+        self.skipped += part.skipped;
+    }
 }
 
 impl<'a> Read<'a> {
@@ -136,9 +150,8 @@ pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Inp
         let text = &file.source.text;
         let mut input = Input::default();
         if file.is_named || !walk::is_tooling(&file.path, &file.source) {
-            let parse = |document: &Document<'a>| reader.document(file, *document);
             input = match yaml::split(text) {
-                Ok(documents) => join(documents.par_iter().map(parse).collect()),
+                Ok(documents) => reader.documents(file, &documents),
                 Err(problem) => broken(file, problem, walk::reads_like_object(text)),
             };
         }
@@ -158,18 +171,9 @@ pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Inp
 }
 
 fn join(parts: Vec<Input<'_>>) -> Input<'_> {
-    let parts = match <[Input; 1]>::try_from(parts) {
-        Ok([only]) => return only,
-        Err(parts) => parts,
-    };
-    let mut whole = Input {
-        objects: Vec::with_capacity(parts.iter().map(|part| part.objects.len()).sum()),
-        ..Input::default()
-    };
+    let mut whole = Input::default();
     for part in parts {
-        whole.objects.extend(part.objects);
-        whole.broken.extend(part.broken);
-        whole.skipped += part.skipped;
+        whole.append(part);
     }
     whole
 }
@@ -198,6 +202,17 @@ struct Reader<'s> {
 }
 
 impl Reader<'_> {
+    fn documents<'a>(&self, file: &'a File, documents: &[Document<'a>]) -> Input<'a> {
+        let mut input = Input::default();
+        for batch in documents.chunks(BATCH_SIZE) {
+            let parts = batch
+                .par_iter()
+                .map(|document| self.document(file, *document));
+            input.append(join(parts.collect()));
+        }
+        input
+    }
+
     fn document<'a>(&self, file: &'a File, document: Document<'a>) -> Input<'a> {
         if document.is_helm_preamble() {
             return Input::default();
@@ -230,9 +245,14 @@ impl Reader<'_> {
                 super::objects_in_item(root, &list.api_version, kind)
             })
         };
-        // Collected in two steps, so that the problem is always the first in the text.
-        let items: Vec<_> = list.items.par_iter().map(read).collect();
-        Ok(join(items.into_iter().collect::<Result<_, _>>()?))
+        let mut input = Input::default();
+        input.objects.reserve(list.items.len());
+        for batch in list.items.chunks(BATCH_SIZE) {
+            for part in batch.par_iter().map(read).collect::<Vec<_>>() {
+                input.append(part?);
+            }
+        }
+        Ok(input)
     }
 
     fn objects<'a>(

@@ -77,6 +77,15 @@ impl SourceFile {
         }
     }
 
+    /// The same, with no copy of plain UTF-8.
+    pub fn decode_owned(name: &str, bytes: Vec<u8>) -> Self {
+        match String::from_utf8(bytes) {
+            Ok(text) if text.starts_with('\u{feff}') => Self::decode(name, text.as_bytes()),
+            Ok(text) => Self::new(name, text),
+            Err(error) => Self::decode(name, error.as_bytes()),
+        }
+    }
+
     pub fn is_lossy(&self) -> bool {
         self.undecodable.is_some()
     }

@@ -15,6 +15,7 @@ mod fuzzed;
 mod kinds;
 mod layers;
 mod ledger_simulation;
+mod lists;
 mod manifests;
 mod ownership;
 mod pod_ids;
