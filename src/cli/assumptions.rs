@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use globset::{Glob, GlobSet, GlobSetBuilder};
@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Files or directories of manifests; - is standard input
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
-    /// The namespace of objects that name none [default: default]
+    /// The namespace of objects that name none [default: with --cluster the context's, else default]
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub namespace: Option<String>,
     /// The platform [default: the config's, else the cluster's, else kubernetes]
@@ -41,6 +41,12 @@ pub struct Arguments {
     /// Read what exists already from the cluster of your kubeconfig; nothing is written
     #[arg(long)]
     pub cluster: bool,
+    /// The kubeconfig's context to use [default: the current one]
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    context: Option<String>,
+    /// Set when `settle` connects to a cluster.
+    #[arg(skip)]
+    context_namespace: OnceLock<String>,
     /// In directories, pass over the files and directories that match
     #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Glob::new(glob.trim_end_matches('/')))]
     exclude: Vec<Glob>,
@@ -56,7 +62,8 @@ pub struct Context<'a> {
 impl Arguments {
     /// The namespace of objects that name none.
     pub fn default_namespace(&self) -> &str {
-        self.namespace.as_deref().unwrap_or("default")
+        let named = self.namespace.as_ref().or(self.context_namespace.get());
+        named.map_or("default", String::as_str)
     }
 
     pub fn excluded(&self) -> anyhow::Result<GlobSet> {
@@ -88,9 +95,13 @@ impl Arguments {
             self.platform.unwrap_or(config.platform)
         };
         let mut cluster = None;
+        let mut kubernetes_minor = None;
         if self.cluster {
             let runtime = super::runtime()?;
-            let api = runtime.block_on(Api::connect())?;
+            let api = runtime.block_on(Api::connect(self.context.as_deref()))?;
+            self.context_namespace
+                .get_or_init(|| api.own_namespace().to_owned());
+            kubernetes_minor = runtime.block_on(api.minor_version());
             config.platform = runtime.block_on(api.platform(config.platform))?;
             cluster = Some((runtime, api));
         }
@@ -98,6 +109,8 @@ impl Arguments {
             origin: Origin::Files,
             uid_range: self.uid_range,
             is_stock: self.stock,
+            reads_cluster: self.cluster,
+            kubernetes_minor,
         };
         Ok(Context {
             arguments: self,
@@ -140,10 +153,18 @@ impl Context<'_> {
             stock, uid_range, ..
         } = self.arguments;
         let namespace = self.arguments.default_namespace();
-        let range = uid_range.map_or_else(
-            || "a stand-in UID range".to_owned(),
-            |range| format!("UID range {}", range.annotation()),
-        );
+        let range = match uid_range {
+            Some(range) => format!("UID range {}", range.annotation()),
+            None if self.settings.profile.derives_ranges() => {
+                "the UID range that its name gives".to_owned()
+            }
+            None => "an unknown UID range (give it with --uid-range)".to_owned(),
+        };
+        let source = if self.cluster.is_some() {
+            "the cluster or the input"
+        } else {
+            "the input"
+        };
         let platform = self.settings.profile.platform().as_str();
         let cluster = if *stock {
             "OpenShift with no Tenure".to_owned()
@@ -159,7 +180,7 @@ impl Context<'_> {
         };
         let mode = if *stock { "" } else { ", mode enforce" };
         format!(
-            "assumed {cluster}; and unless the input says otherwise, namespace {namespace}{mode} and {range}"
+            "assumed {cluster}; and unless {source} says otherwise, namespace {namespace}{mode} and {range}"
         )
     }
 }

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Only this namespace; can be repeated
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Vec<String>,
+    /// The kubeconfig's context to use [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
     /// Tenure's config file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -58,7 +61,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
-    let api = Api::connect().await?;
+    let api = Api::connect(arguments.context.as_deref()).await?;
     let progress = Progress::new();
     let mut config = super::load_config(arguments.config.as_deref())?;
     config.strip = arguments.strip.unwrap_or(config.strip);

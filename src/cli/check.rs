@@ -63,7 +63,8 @@ pub fn check<'a>(context: &Context, input: &'a Input<'a>) -> anyhow::Result<Repo
         .into_iter()
         .filter(|name| offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
         .collect();
-    if !unjudged.is_empty() {
+    // OpenShift applies its SCCs in those too.
+    if !unjudged.is_empty() && context.settings.profile.admits_pods() {
         notes.push(format!(
             "pods were not judged in these namespaces, which are exempt or off: {}",
             list(unjudged)

@@ -65,7 +65,9 @@ fn apply_rules(
     if new.kind == Kind::NAMESPACE {
         namespaces::apply(&review, decision)?;
     } else if facts.is_exempt(new.namespace) {
-        return Ok(());
+        return row.map_or(Ok(()), |row| {
+            predict_built_in_admission(&review, row, decision)
+        });
     } else if let Some(row) = row.filter(|row| row.is_labelled) {
         apply_rules_of_mode(&review, row, decision)?;
     }
@@ -90,7 +92,7 @@ fn apply_rules_of_mode(
     }
     let namespace = namespace_of(review, row)?;
     if namespace.mode == Mode::Off {
-        return Ok(());
+        return predict_built_in_admission(review, row, decision);
     }
     let has_labels = review.settings.profile.has_webhook();
     if !row.is_workload() {
@@ -120,6 +122,35 @@ fn apply_rules_of_mode(
     }
     if has_labels {
         tenancy::apply_labels(review, &namespace, decision);
+    }
+    Ok(())
+}
+
+/// For a namespace that Tenure leaves alone, where the cluster itself may still refuse a manifest's pods.
+fn predict_built_in_admission(
+    review: &Review,
+    row: &KindRow,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    let profile = &review.settings.profile;
+    if !profile.predicts_built_in_admission() || review.phase != Phase::Validate {
+        return Ok(());
+    }
+    let namespace = namespace_of(review, row)?;
+    if profile.admits_pods() && namespace.standard.is_none() {
+        return Ok(());
+    }
+    if review.new.kind == Kind::POD {
+        pod_security::apply(review, &namespace, &Templates::default(), decision)?;
+    } else if row.is_workload() && pod_security::reads_template(review) {
+        for template in templates_of(review.new, row)?.0 {
+            let templates = Templates {
+                new: Some(template),
+                stored: None,
+            };
+            pod_security::apply(review, &namespace, &templates, decision)?;
+            keep_within_limit(&mut decision.findings);
+        }
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Offline;
-use crate::model::{Decision, Operation, Phase, Request};
-use crate::object::{Invalid, Kind, Object};
+use crate::model::{Decision, Operation, Phase, Ranges, Request, names};
+use crate::object::{Invalid, Kind, Object, Patch, annotation_pointer};
 use crate::settings::Settings;
 use crate::text::quote;
 
@@ -52,6 +52,11 @@ impl Offline {
         };
         if decision.is_allowed() {
             decision.patch = mutation.patch;
+            if !self.facts.settings.profile.derives_ranges()
+                && let Some(object) = &sent.object
+            {
+                hide_unknown_ids(&mut decision.patch, manifest.kind, object);
+            }
             decision.scc = mutation.scc.or(decision.scc);
         }
         decision.findings.splice(..0, mutation.findings);
@@ -77,6 +82,35 @@ impl Manifest<'_> {
                 .transpose()?,
             ..Request::default()
         })
+    }
+}
+
+/// Puts null in place of each ID and level that only the cluster can tell, so that nobody copies one.
+fn hide_unknown_ids(patch: &mut Patch, kind: Kind, object: &Object) {
+    if kind != Kind::NAMESPACE {
+        for (_, value) in patch.added_values() {
+            Ranges::hide_unknown(value);
+        }
+        return;
+    }
+    let Ok(ranges) = Ranges::read_or_unknown(object.meta(), None) else {
+        return;
+    };
+    let mut unknown = Vec::new();
+    if ranges.uids.is_unknown() {
+        unknown.extend([names::UID_RANGE, names::GROUP_RANGE]);
+    }
+    if ranges.level == Ranges::UNKNOWN_LEVEL {
+        unknown.push(names::LEVEL);
+    }
+    for (pointer, value) in patch.added_values() {
+        for key in &unknown {
+            if pointer == annotation_pointer(key) {
+                *value = Value::Null;
+            } else if let Some(annotation) = value.get_mut(key) {
+                *annotation = Value::Null;
+            }
+        }
     }
 }
 

@@ -48,10 +48,17 @@ impl Offline {
     /// Feeds an object to those of its indexes that `is_wanted` picks.
     pub fn feed(&mut self, item: Item, is_wanted: impl Fn(Feed) -> bool) -> Result<(), Invalid> {
         let feeds = self.facts.settings.kinds.feeds(item.kind).to_vec();
-        feeds
-            .into_iter()
-            .filter(|feed| is_wanted(*feed))
-            .try_for_each(|feed| learn(&mut self.facts, feed, item))
+        for feed in feeds.into_iter().filter(|feed| is_wanted(*feed)) {
+            if feed == Feed::Namespaces
+                && self.facts.settings.profile.predicts_new_namespaces()
+                && self.existing(&item.reference()).is_none()
+            {
+                self.facts.insert_new_namespace(item.meta());
+            } else {
+                learn(&mut self.facts, feed, item)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn existing(&self, object: &ObjectRef) -> Option<&Arc<Value>> {

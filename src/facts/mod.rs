@@ -15,9 +15,9 @@ pub use grants::{Account, Binding, Role};
 pub use namespace::{Expected, Namespace, mode_of};
 pub use owners::Owners;
 
-use crate::model::Scc;
 use crate::model::eck;
-use crate::object::{Invalid, Kind, ObjectRef};
+use crate::model::{Scc, names};
+use crate::object::{Invalid, Kind, Metadata, ObjectRef};
 use crate::settings::{Feed, Settings};
 
 pub struct Facts {
@@ -68,6 +68,16 @@ impl Facts {
             }),
             Fact::Nothing => self.delete(feed, &object),
         }
+    }
+
+    /// Adds a namespace that has yet to be created, in the mode that it will be given.
+    pub fn insert_new_namespace(&mut self, meta: &Metadata) {
+        let namespace = Namespace {
+            mode: mode_of(meta.label(names::MODE), self.settings.new_namespaces),
+            ..Namespace::new(meta, self)
+        };
+        self.namespaces
+            .insert(namespace.name.clone(), Arc::new(namespace));
     }
 
     /// An object that can't be read grants nothing, but keeps the keys that it was known to hold.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Facts, tenant};
-use crate::model::{Mode, Ranges, names};
+use crate::model::{Mode, Ranges, Standard, names};
 use crate::object::Metadata;
 use crate::settings::Profile;
 
@@ -27,6 +27,8 @@ pub struct Namespace {
     pub has_sccs: bool,
     /// What SCCs take from it. On Kubernetes that is never ID 0, whatever the annotations hold.
     pub ranges: Result<Ranges, String>,
+    /// What Pod Security Admission enforces there.
+    pub standard: Option<Standard>,
     /// As its label has it, valid or not.
     pub fs_group_change_policy: Option<Box<str>>,
     pub strip: Option<Box<str>>,
@@ -71,6 +73,11 @@ impl Namespace {
             .as_ref()
             .is_ok_and(|values| values.first().is_some_and(Option::is_some));
         let has_hnc = settings.tenancy.hnc_root.is_some();
+        let ranges = if profile.derives_ranges() {
+            Ranges::read(meta, profile.assumed_range())
+        } else {
+            Ranges::read_or_unknown(meta, profile.assumed_range())
+        };
         Self {
             name: meta.name.as_str().into(),
             mode: if profile.has_webhook() {
@@ -81,11 +88,12 @@ impl Namespace {
             has_sccs,
             ranges: if awaits_range {
                 Err("OpenShift has yet to give it a range; retry in a moment".to_owned())
-            } else if !profile.extends_sccs() {
-                Ranges::read(meta, profile.assumed_range())
+            } else if profile.extends_sccs() {
+                ranges.and_then(Ranges::without_root)
             } else {
-                Ranges::read(meta, profile.assumed_range()).and_then(Ranges::without_root)
+                ranges
             },
+            standard: Standard::read(meta, profile.kubernetes_minor()),
             fs_group_change_policy: meta.label(names::FS_GROUP_CHANGE_POLICY).map(Box::from),
             strip: meta.annotation(names::STRIP).map(Box::from),
             labels,

@@ -68,23 +68,36 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
+async fn infer_config() -> anyhow::Result<kube::Config> {
+    kube::Config::infer().await.map_err(|error| {
+        let cause = std::error::Error::source(&error)
+            .map_or_else(|| error.to_string(), ToString::to_string);
+        anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
+    })
+}
+
 impl Api {
     /// Connects by `KUBECONFIG`, or from inside the cluster. Like kubectl, it retries when told to slow down.
-    pub async fn connect() -> anyhow::Result<Self> {
-        Self::new(true).await
+    pub async fn connect(context: Option<&str>) -> anyhow::Result<Self> {
+        let Some(context) = context else {
+            return Self::new(infer_config().await?, true);
+        };
+        let options = kube::config::KubeConfigOptions {
+            context: Some(context.to_owned()),
+            ..Default::default()
+        };
+        let config = kube::Config::from_kubeconfig(&options)
+            .await
+            .map_err(|error| anyhow::anyhow!("can't use the context {context}: {error}"))?;
+        Self::new(config, true)
     }
 
     /// The same without retries, which would outlast any webhook's timeout.
     pub async fn connect_for_server() -> anyhow::Result<Self> {
-        Self::new(false).await
+        Self::new(infer_config().await?, false)
     }
 
-    async fn new(is_for_command: bool) -> anyhow::Result<Self> {
-        let mut config = kube::Config::infer().await.map_err(|error| {
-            let cause = std::error::Error::source(&error)
-                .map_or_else(|| error.to_string(), ToString::to_string);
-            anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
-        })?;
+    fn new(mut config: kube::Config, is_for_command: bool) -> anyhow::Result<Self> {
         config.default_retry = is_for_command;
         config.connect_timeout = Some(Duration::from_secs(5));
         choose_proxy_as_kubectl(&mut config)?;
@@ -99,6 +112,12 @@ impl Api {
 
     pub fn own_namespace(&self) -> &str {
         self.client.default_namespace()
+    }
+
+    /// The `34` of Kubernetes 1.34, if the API server tells it. Some providers write `34+`.
+    pub async fn minor_version(&self) -> Option<u32> {
+        let version = Self::timed(self.client.apiserver_version()).await.ok()?;
+        version.minor.trim_end_matches('+').parse().ok()
     }
 
     /// Gives a call of the client a time limit, which it otherwise lacks.

@@ -13,6 +13,7 @@ mod ranges;
 mod request;
 mod rule;
 pub mod scc;
+mod standard;
 mod violation;
 
 pub use choices::{Action, Mode, Platform, Strip, Strippable};
@@ -27,4 +28,5 @@ pub use ranges::{Block, IdRange, Ranges};
 pub use request::{Operation, Phase, Request, User, Webhook};
 pub use rule::{Class, Example, Input, Rule, RuleId};
 pub use scc::Scc;
+pub use standard::Standard;
 pub use violation::Violation;

@@ -16,6 +16,9 @@ pub const LEVEL: &str = "openshift.io/sa.scc.mcs";
 pub const RUN_LEVEL: &str = "openshift.io/run-level";
 pub const FS_GROUP_CHANGE_POLICY: &str = "storage.openshift.io/fsgroup-change-policy";
 
+pub const POD_SECURITY_LEVEL: &str = "pod-security.kubernetes.io/enforce";
+pub const POD_SECURITY_VERSION: &str = "pod-security.kubernetes.io/enforce-version";
+
 pub const CAPSULE_TENANT: &str = "capsule.clastix.io/tenant";
 pub const HNC_DEPTH_SUFFIX: &str = ".tree.hnc.x-k8s.io/depth";
 pub const HNC_PARENT: &str = "hnc.x-k8s.io/subnamespace-of";

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use super::names;
 use crate::object::Metadata;
 use crate::text::{quote, stable_hash};
@@ -16,6 +18,18 @@ pub struct IdRange {
 }
 
 impl IdRange {
+    /// Stands in for a range that `check` wasn't given. Kubernetes refuses IDs above 2^31, so no ID
+    /// in a valid manifest is in it. Its numbers must never be shown.
+    pub const UNKNOWN: Self = Self {
+        min: 1 << 50,
+        max: (1 << 50) + Block::SIZE - 1,
+    };
+
+    /// Whether this is [`Self::UNKNOWN`], or a part of it.
+    pub fn is_unknown(self) -> bool {
+        Self::UNKNOWN.contains(self.min)
+    }
+
     pub fn only(id: i64) -> Self {
         Self { min: id, max: id }
     }
@@ -52,6 +66,12 @@ impl FromStr for IdRange {
 
 impl fmt::Display for IdRange {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if *self == Self::UNKNOWN {
+            return formatter.write_str("the namespace's range");
+        }
+        if self.is_unknown() {
+            return formatter.write_str("the first ID of the namespace's range");
+        }
         if self.min == self.max {
             return write!(formatter, "{}", self.min);
         }
@@ -68,15 +88,38 @@ pub struct Ranges {
 }
 
 impl Ranges {
-    /// Reads the annotations. What is missing comes from `fallback`, or else from the block that
-    /// stands in for the namespace.
+    /// Stands in for a level, as [`IdRange::UNKNOWN`] does for IDs. No SELinux label holds a NUL.
+    pub const UNKNOWN_LEVEL: &str = "\0unknown";
+
+    /// Reads the annotations. What is missing comes from `fallback`, or else is derived from the
+    /// namespace's name.
     pub fn read(namespace: &Metadata, fallback: Option<IdRange>) -> Result<Self, String> {
+        let derived = Block::for_name(&namespace.name);
+        Self::read_or(namespace, fallback.unwrap_or(derived.uids()), || {
+            derived.level()
+        })
+    }
+
+    /// The same, but it derives nothing from the name: what is still missing is unknown.
+    pub fn read_or_unknown(
+        namespace: &Metadata,
+        fallback: Option<IdRange>,
+    ) -> Result<Self, String> {
+        Self::read_or(namespace, fallback.unwrap_or(IdRange::UNKNOWN), || {
+            Self::UNKNOWN_LEVEL.to_owned()
+        })
+    }
+
+    fn read_or(
+        namespace: &Metadata,
+        default_uids: IdRange,
+        default_level: impl FnOnce() -> String,
+    ) -> Result<Self, String> {
         let named =
             |key: &'static str| move |problem: String| format!("annotation {key}: {problem}");
-        let stand_in = || Block::for_name(&namespace.name);
         let uids = match namespace.annotation(names::UID_RANGE) {
             Some(range) => range.parse().map_err(named(names::UID_RANGE))?,
-            None => fallback.unwrap_or_else(|| stand_in().uids()),
+            None => default_uids,
         };
         let groups = match namespace.annotation(names::GROUP_RANGE) {
             Some(blocks) => blocks
@@ -94,13 +137,26 @@ impl Ranges {
                     quote(other)
                 )));
             }
-            None => Block::containing(uids.min).unwrap_or_else(stand_in).level(),
+            None => Block::containing(uids.min).map_or_else(default_level, Block::level),
         };
         Ok(Self {
             uids,
             groups,
             level,
         })
+    }
+
+    /// Replaces each unknown ID and level in a value with null.
+    pub fn hide_unknown(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(Self::hide_unknown),
+            Value::Object(fields) => fields.values_mut().for_each(Self::hide_unknown),
+            Value::String(level) if level == Self::UNKNOWN_LEVEL => *value = Value::Null,
+            Value::Number(id) if id.as_i64().is_some_and(|id| IdRange::UNKNOWN.contains(id)) => {
+                *value = Value::Null;
+            }
+            _ => {}
+        }
     }
 
     /// Whether UID 0 or group 0 is among these IDs.

@@ -33,6 +33,16 @@ impl Patch {
         &self.operations
     }
 
+    /// Each value that it adds, with the pointer to its place.
+    pub fn added_values(&mut self) -> impl Iterator<Item = (&str, &mut Value)> {
+        self.operations
+            .iter_mut()
+            .filter_map(|operation| match operation {
+                PatchOperation::Add(AddOperation { path, value }) => Some((path.as_str(), value)),
+                _ => None,
+            })
+    }
+
     /// Half of a patch could admit a pod without one of its defaults.
     pub fn ensure_whole(&self) -> Result<(), Invalid> {
         match &self.malformed {

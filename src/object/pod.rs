@@ -88,6 +88,12 @@ view! {
 }
 
 impl SecurityContext<'_> {
+    pub fn is_host_process(&self) -> bool {
+        self.windows_options
+            .as_ref()
+            .is_some_and(|options| options.host_process == Some(true))
+    }
+
     pub fn windows_user(&self) -> Option<&str> {
         self.windows_options
             .as_ref()

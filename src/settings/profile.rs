@@ -21,6 +21,10 @@ pub struct Assumptions {
     pub uid_range: Option<IdRange>,
     /// Ask what OpenShift would say with no Tenure installed.
     pub is_stock: bool,
+    /// The manifests are judged against what exists in a cluster.
+    pub reads_cluster: bool,
+    /// The `34` of Kubernetes 1.34, if the cluster said.
+    pub kubernetes_minor: Option<u32>,
 }
 
 impl From<Origin> for Assumptions {
@@ -29,6 +33,8 @@ impl From<Origin> for Assumptions {
             origin,
             uid_range: None,
             is_stock: false,
+            reads_cluster: false,
+            kubernetes_minor: None,
         }
     }
 }
@@ -61,6 +67,12 @@ impl Profile {
     /// Whether Tenure gets to strip a template's pods, or a bare pod, before an SCC judges them.
     pub fn can_strip(&self, is_template: bool) -> bool {
         self.has_webhook() && (is_template || self.admits_pods())
+    }
+
+    /// For manifests, the verdict includes what the cluster itself refuses, whatever Tenure's mode:
+    /// by Pod Security Admission, and by OpenShift's SCCs.
+    pub fn predicts_built_in_admission(&self) -> bool {
+        self.is_from_files()
     }
 
     /// OpenShift applies no SCC in its run-level namespaces.
@@ -113,8 +125,19 @@ impl Profile {
         self.assumptions.uid_range
     }
 
+    /// A namespace with no range runs under one derived from its name. For manifests that would be a
+    /// guess, except in a scoped install, which never assigns another.
+    pub fn derives_ranges(&self) -> bool {
+        !self.is_from_files() || (self.is_scoped && !self.is_openshift)
+    }
+
+    /// A namespace that the manifests add to a cluster gets the mode in `newNamespaces`.
+    pub fn predicts_new_namespaces(&self) -> bool {
+        self.assumptions.reads_cluster && self.has_webhook() && !self.is_scoped
+    }
+
     pub fn mode_when_unlabelled(&self) -> Mode {
-        if self.is_scoped || self.is_from_files() {
+        if self.is_scoped || (self.is_from_files() && !self.assumptions.reads_cluster) {
             Mode::Enforce
         } else {
             Mode::Warn
@@ -139,6 +162,11 @@ impl Profile {
         } else {
             Platform::Kubernetes
         }
+    }
+
+    /// The `34` of Kubernetes 1.34, if it is known.
+    pub fn kubernetes_minor(&self) -> Option<u32> {
+        self.assumptions.kubernetes_minor
     }
 
     /// It serves a list of namespaces, with rights in those alone.

@@ -204,3 +204,49 @@ fn audit_reports_on_every_namespace(plane: &ControlPlane) {
         .exits(0);
     plane.shell("tenure audit", "").exits(0);
 }
+
+#[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn check_takes_the_contexts_namespace_and_each_namespaces_real_mode() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    api.create(&namespace("old")).ok();
+    api.create(&merged(namespace("strict"), mode("enforce")))
+        .ok();
+    let check = |flags: &str, objects: &[Value]| {
+        plane.shell(
+            &format!("tenure check --cluster {flags} -"),
+            stream(objects),
+        )
+    };
+    let agent = |namespace: &str| deployment(namespace, "agent", privileged());
+
+    let warned = check("", &[agent("old")]).exits(0);
+    assert_contains(&warned.stdout, &["enforce mode would refuse this"]);
+    check("", &[namespace("old"), agent("old")]).exits(0);
+    check("--platform openshift", &[agent("old")]).exits(1);
+    check("", &[namespace("new"), agent("new")]).exits(1);
+    let config = write(&plane.scratch(), "tenure.yaml", "newNamespaces: warn");
+    check(
+        &format!("--config {}", config.display()),
+        &[namespace("new"), agent("new")],
+    )
+    .exits(0);
+
+    plane
+        .shell(
+            "kubectl config set-context other --cluster test --user test --namespace strict",
+            "",
+        )
+        .exits(0);
+    let unplaced = [agent("")];
+    check("", &unplaced).exits(0);
+    check("--context other -n old", &unplaced).exits(0);
+    let denied = check("--context other", &unplaced).exits(1);
+    assert_contains(&denied.stdout, &["Deployment strict/agent"]);
+    let fixed = plane.shell("tenure fix --cluster --context other -", stream(&unplaced));
+    assert_contains(&fixed.exits(1).stderr, &["Deployment strict/agent"]);
+    plane.shell("tenure audit --context other", "").exits(0);
+    let missing = plane.shell("tenure audit --context missing", "").exits(2);
+    assert_contains(&missing.stderr, &["can't use the context missing"]);
+}

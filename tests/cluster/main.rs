@@ -15,6 +15,7 @@ mod ownership;
 mod pods;
 mod rollouts;
 mod scoped;
+mod standards;
 mod survey;
 mod tenants;
 mod unreadable;

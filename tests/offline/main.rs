@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod assumptions;
 mod chart_checks;
 mod chart_values;
 mod check;

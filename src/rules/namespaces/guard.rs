@@ -11,10 +11,8 @@ use crate::rules::{Access, Asked, Review, ownership, tenancy};
 use crate::text::quote;
 
 pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
-    let (new, old) = (
-        review.new.meta(),
-        Metadata::or_empty(review.old.map(Item::meta)),
-    );
+    let new = review.new.meta();
+    let old = Metadata::or_empty(review.old.map(Item::meta));
     let is_guarded =
         |key: &&str| *key == names::MODE || tenant::is_source(key, &review.settings.tenancy);
     let labels = new.label_keys().chain(old.label_keys()).filter(is_guarded);
@@ -36,12 +34,11 @@ pub(super) fn check(review: &Review, decision: &mut Decision) -> Asked<()> {
     decision
         .findings
         .extend(bad_mode(new, labels.contains(names::MODE), is_stamped));
-    decision
-        .findings
-        .extend(bad_range(new).filter(|_| !annotations.is_empty()));
-    if let Some(problem) = tenant::managed_values(new, &review.settings.tenancy)
-        .err()
-        .filter(|_| !labels.is_empty())
+    if !annotations.is_empty() {
+        decision.findings.extend(bad_range(new));
+    }
+    if !labels.is_empty()
+        && let Err(problem) = tenant::managed_values(new, &review.settings.tenancy)
     {
         decision
             .findings

@@ -107,10 +107,8 @@ fn finding(group: &[&Conflict]) -> Option<Finding> {
     };
     let mut keys: Vec<String> = group.iter().map(at_stake).collect();
     keys.dedup();
-    let (verb, holder) = (
-        if keys.len() == 1 { "is" } else { "are" },
-        describe_holder(rival),
-    );
+    let verb = if keys.len() == 1 { "is" } else { "are" };
+    let holder = describe_holder(rival);
     let keys = list(keys);
     let retry_in = group
         .iter()

@@ -64,10 +64,8 @@ pub(super) fn check_pool_approval(review: &Review, decision: &mut Decision) -> R
     let Some(approved) = json::text(&pool, &annotation_pointer(names::CLAIMABLE_BY)) else {
         return Ok(());
     };
-    let (user, job) = (
-        &review.request.user,
-        review.new.meta().label(names::PROW_JOB),
-    );
+    let user = &review.request.user;
+    let job = review.new.meta().label(names::PROW_JOB);
     let is_approved = approved
         .split(',')
         .filter_map(|entry| entry.trim().split_once(':'))

@@ -1,10 +1,12 @@
 //! When and how the SCC evaluator applies to a request: pods, their updates and Bindings, and templates.
 
 mod annotations;
+mod built_in;
 pub mod checks;
 mod mutate;
 mod reapply;
 pub mod scc;
+mod standards;
 mod validate;
 mod warnings;
 
@@ -28,6 +30,7 @@ pub(super) const RULES: &[&Rule] = &[
     mutate::CHANGE_POLICY,
     scc::NO_USABLE_SCC,
     scc::REQUIRED_SCC,
+    standards::ENFORCED_STANDARD,
 ];
 
 pub const SCC_RANGE: &Rule = &Rule {
@@ -194,6 +197,35 @@ fn evaluate(
     pod: &Subject,
     templates: &Templates,
     decision: &mut Decision,
+) -> Result<(), Stop> {
+    let profile = &review.settings.profile;
+    if !profile.predicts_built_in_admission() || review.phase == Phase::Mutate {
+        return Ok(evaluate_in_mode(
+            review, namespace, pod, templates, decision,
+        )?);
+    }
+    let mode = if review.facts.is_exempt(&namespace.name) {
+        Mode::Off
+    } else {
+        namespace.mode
+    };
+    if !profile.admits_pods() && mode != Mode::Enforce {
+        built_in::check_sccs(review, namespace, pod, decision);
+    } else if mode != Mode::Off {
+        evaluate_in_mode(review, namespace, pod, templates, decision)?;
+    }
+    Ok(built_in::check_standard(
+        review, namespace, mode, pod, templates, decision,
+    )?)
+}
+
+/// Tenure's own part of [`evaluate`].
+fn evaluate_in_mode(
+    review: &Review,
+    namespace: &Namespace,
+    pod: &Subject,
+    templates: &Templates,
+    decision: &mut Decision,
 ) -> Asked<()> {
     let is_enforced = namespace.mode == Mode::Enforce;
     if review.phase == Phase::Mutate && !is_enforced {
@@ -218,10 +250,8 @@ fn evaluate(
             )?
         };
     decision.scc = verdict.scc.take().or(decision.scc.take());
-    if let Some(new) = templates
-        .new
-        .as_ref()
-        .filter(|_| !verdict.findings.is_empty())
+    if !verdict.findings.is_empty()
+        && let Some(new) = &templates.new
         && let Some(old) = templates.old()
     {
         if new.json == old.json {
@@ -268,17 +298,26 @@ pub fn evaluator_for<'a>(
             return None;
         }
     };
+    if !facts.settings.profile.can_strip(!pod.path.is_empty()) {
+        return Some(Evaluator::new(
+            pod,
+            &namespace.name,
+            ranges,
+            facts,
+            Strip::NONE,
+        ));
+    }
     let annotations = [
         ("pod", pod.meta.annotation(names::STRIP)),
         ("namespace", namespace.strip.as_deref()),
     ];
-    let mut strip = None;
-    for (holder, written) in annotations
-        .into_iter()
-        .filter(|_| facts.settings.profile.can_strip(!pod.path.is_empty()))
-    {
-        match written.filter(|_| strip.is_none()).map(str::parse) {
-            Some(Ok(parsed)) => strip = Some(parsed),
+    let mut strip = facts.settings.strip;
+    for (holder, written) in annotations {
+        match written.map(str::parse) {
+            Some(Ok(parsed)) => {
+                strip = parsed;
+                break;
+            }
             Some(Err(problem)) => {
                 let path = [pod.path, &annotation_pointer(names::STRIP)].concat();
                 let message = format!("the {holder}'s {} is ignored: {problem}", names::STRIP);
@@ -287,16 +326,5 @@ pub fn evaluator_for<'a>(
             None => {}
         }
     }
-    let default = if facts.settings.profile.can_strip(!pod.path.is_empty()) {
-        facts.settings.strip
-    } else {
-        Strip::NONE
-    };
-    Some(Evaluator::new(
-        pod,
-        &namespace.name,
-        ranges,
-        facts,
-        strip.unwrap_or(default),
-    ))
+    Some(Evaluator::new(pod, &namespace.name, ranges, facts, strip))
 }

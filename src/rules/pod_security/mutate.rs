@@ -97,12 +97,14 @@ pub(super) fn change_policy(
         return Ok(None);
     }
     if !matches!(policy, "OnRootMismatch" | "Always") {
-        let (label, policy) = (names::FS_GROUP_CHANGE_POLICY, quote(policy));
+        let label = names::FS_GROUP_CHANGE_POLICY;
+        let policy = quote(policy);
         let message =
             format!("the namespace's {label} is ignored: {policy} is not OnRootMismatch or Always");
         return Err(Finding::warning(CHANGE_POLICY, "", message));
     }
-    let (rule, field) = (CHANGE_POLICY, "fsGroupChangePolicy");
+    let rule = CHANGE_POLICY;
+    let field = "fsGroupChangePolicy";
     Ok(Some(FieldDefault {
         rule,
         place: Place::Pod,
@@ -119,13 +121,10 @@ fn keep_stored_template(
     templates: &Templates,
     outcome: &mut Outcome,
 ) {
-    let Some(new) = templates
-        .new
-        .as_ref()
-        .filter(|_| !outcome.removals.is_empty())
-    else {
+    if outcome.removals.is_empty() {
         return;
-    };
+    }
+    let Some(new) = &templates.new else { return };
     let Some(old) = templates.old() else { return };
     let Some(stored) = Subject::template(&old) else {
         return;

@@ -84,13 +84,11 @@ fn missing_defaults(pod: &Subject, scc: &str, outcome: &Outcome) -> Verdict {
     let mut quota = Quota::default();
     let missing = outcome.defaults.iter().filter_map(|setting| {
         quota.word(setting.rule, || {
-            let (place, field) = (
-                pod.describe(setting.place),
-                setting.field.trim_end_matches("/-"),
-            );
+            let place = pod.describe(setting.place);
+            let field = setting.field.trim_end_matches("/-");
             let message = format!(
                 "{place} lacks the default of {scc} for {field}: {}",
-                setting.value
+                setting.describe_value()
             );
             let help = "set it, or find the webhook that changed the pod after Tenure did";
             Finding::error(
@@ -148,7 +146,7 @@ pub fn predict(
     })
 }
 
-fn refuse(evaluator: &Evaluator) -> Verdict {
+pub(super) fn refuse(evaluator: &Evaluator) -> Verdict {
     let refusal = evaluator.refusal();
     Verdict {
         advice: refusal.advice,

@@ -61,11 +61,9 @@ pub(super) fn of_changes(
     let mut warnings = Vec::new();
     for removal in &outcome.removals {
         warnings.extend(quota.word(removal.rule, || {
-            let (field, place, fate) = (
-                removal.field.field(),
-                pod.describe(removal.place),
-                tense.phrase("removed"),
-            );
+            let field = removal.field.field();
+            let place = pod.describe(removal.place);
+            let fate = tense.phrase("removed");
             let note = fate_of_group(pod, outcome, field);
             let message = format!(
                 "{field}: {} on {place} {fate}, as {scc} doesn't allow it{note}",
@@ -85,8 +83,9 @@ pub(super) fn of_changes(
             continue;
         };
         warnings.extend(quota.word(setting.rule, || {
-            let (field, place) = (setting.field, pod.describe(setting.place));
-            let fate = tense.phrase(&format!("replaced with {}", setting.value));
+            let field = setting.field;
+            let place = pod.describe(setting.place);
+            let fate = tense.phrase(&format!("replaced with {}", setting.describe_value()));
             let note = fate_of_group(pod, outcome, field);
             let message =
                 format!("{field}: {old} on {place} {fate}, as it came from another range{note}");
@@ -98,10 +97,10 @@ pub(super) fn of_changes(
 
 /// For the end of a warning about `fsGroup`: whether the pod is still in the group that its volumes may need.
 fn fate_of_group(pod: &Subject, outcome: &Outcome, field: &str) -> String {
-    let Some(context) = pod
-        .context(Place::Pod)
-        .filter(|_| field == "fsGroup" && pod.has_persistent_volume())
-    else {
+    if field != "fsGroup" || !pod.has_persistent_volume() {
+        return String::new();
+    }
+    let Some(context) = pod.context(Place::Pod) else {
         return String::new();
     };
     let Some(group) = context.fs_group else {
@@ -144,7 +143,7 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
         Some(format!(
             "{field} from {} to {}",
             old.unwrap_or(unset),
-            setting.value
+            setting.describe_value()
         ))
     };
     let fields = [("runAsUser", "the image's UID"), ("fsGroup", "none")];

@@ -89,7 +89,8 @@ pub(super) fn check_scope(review: &Review, decision: &mut Decision) -> Result<()
             .findings
             .extend(squatting(review, &added, path)?.map(|finding| finding.error_if(is_recorded)));
     }
-    let (path, denies) = (Arc::<str>::from(path), is_recorded && !is_narrowed);
+    let path = Arc::<str>::from(path);
+    let denies = is_recorded && !is_narrowed;
     decision
         .claims
         .extend(added.into_iter().map(|claim| NewClaim {

@@ -39,10 +39,11 @@ fn apply(evaluation: &mut Evaluation) {
                     .as_ref()
                     .is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
         });
-        let preferred = evaluation
-            .scc
-            .default_allow_privilege_escalation
-            .filter(|_| !always_escalates);
+        let preferred = if always_escalates {
+            None
+        } else {
+            evaluation.scc.default_allow_privilege_escalation
+        };
         let value = written.or(preferred).or(is_forbidden.then_some(false));
         if let (None, Some(default)) = (written, value) {
             evaluation.set(place, "allowPrivilegeEscalation", default);

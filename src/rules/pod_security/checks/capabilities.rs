@@ -92,10 +92,8 @@ fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities
 }
 
 fn check(evaluation: &mut Evaluation, place: Place, written: &Capabilities) {
-    let (allowed, defaults) = (
-        &evaluation.scc.allowed_capabilities,
-        &evaluation.scc.default_add_capabilities,
-    );
+    let allowed = &evaluation.scc.allowed_capabilities;
+    let defaults = &evaluation.scc.default_add_capabilities;
     if allowed.has("*") {
         return;
     }

@@ -2,6 +2,7 @@
 
 use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Example, Input, Rule};
+use crate::object::{Container, PodSpec};
 
 pub const CHECK: Check = Check {
     rule: &Rule {
@@ -27,24 +28,35 @@ pub const CHECK: Check = Check {
     apply,
 };
 
+/// Each port that a container opens on the node: its index, the field that opens it, and its number.
+pub fn host_ports(
+    spec: &PodSpec,
+    container: &Container,
+) -> impl Iterator<Item = (usize, &'static str, i64)> {
+    // With hostNetwork, the API server makes every container port a host port.
+    let on_host_network = spec.host_network == Some(true);
+    let ports = container.ports.iter().enumerate();
+    ports.filter_map(
+        move |(index, port)| match (port.host_port, port.container_port) {
+            (Some(number @ 1..), _) => Some((index, "hostPort", number)),
+            (_, Some(number @ 1..)) if on_host_network => Some((index, "containerPort", number)),
+            _ => None,
+        },
+    )
+}
+
 fn apply(evaluation: &mut Evaluation) {
     if *evaluation.scc.allow_host_ports {
         return;
     }
-    // With hostNetwork, the API server makes every container port a host port.
-    let on_host_network = evaluation.pod.spec.host_network == Some(true);
-    let fix = if on_host_network {
+    let pod = evaluation.pod;
+    let fix = if pod.spec.host_network == Some(true) {
         "remove hostNetwork, which makes every port a host port, and use a Service"
     } else {
         "remove hostPort and use a Service"
     };
-    for &(place, container) in &evaluation.pod.containers {
-        for (index, port) in container.ports.iter().enumerate() {
-            let (field, number) = match (port.host_port, port.container_port) {
-                (Some(number @ 1..), _) => ("hostPort", number),
-                (_, Some(number @ 1..)) if on_host_network => ("containerPort", number),
-                _ => continue,
-            };
+    for &(place, container) in &pod.containers {
+        for (index, field, number) in host_ports(pod.spec, container) {
             evaluation.refuse(place, || {
                 Explanation::new(
                     format!("ports/{index}/{field}"),

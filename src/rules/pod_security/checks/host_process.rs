@@ -24,11 +24,7 @@ pub const CHECK: Check = Check {
 
 fn apply(evaluation: &mut Evaluation) {
     for (place, context) in evaluation.pod.contexts() {
-        if context
-            .windows_options
-            .as_ref()
-            .is_some_and(|options| options.host_process == Some(true))
-        {
+        if context.is_host_process() {
             evaluation.refuse(place, || {
                 forbidden("securityContext/windowsOptions/hostProcess")
             });

@@ -3,10 +3,14 @@
 mod user_namespace;
 
 pub use app_armor_profile::is_annotation as is_app_armor_annotation;
+pub use host_port::host_ports;
+pub use probe_host::probe_hosts;
 pub use run_as_user::refuses_uid;
 pub use seccomp_profile::is_annotation as is_seccomp_annotation;
+pub use sysctls::SAFE as SAFE_SYSCTLS;
 pub use user_namespace::CHECK as MAPPABLE_IDS;
 pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
+pub use volumes::sources as volume_sources;
 
 use super::scc::Place;
 use super::scc::evaluation::{Evaluation, Explanation};

@@ -2,6 +2,7 @@
 
 use super::{Check, Evaluation, Explanation};
 use crate::model::{Class, Example, Input, Rule};
+use crate::object::Container;
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -27,45 +28,52 @@ pub const CHECK: Check = Check {
     apply,
 };
 
+/// Each host that a container's probes and hooks name, after its handler and its action.
+pub fn probe_hosts<'a>(container: &'a Container) -> Vec<(&'static str, &'static str, &'a str)> {
+    let lifecycle = container.lifecycle.as_deref();
+    let handlers = [
+        ("livenessProbe", container.liveness_probe.as_ref()),
+        ("readinessProbe", container.readiness_probe.as_ref()),
+        ("startupProbe", container.startup_probe.as_ref()),
+        (
+            "lifecycle/postStart",
+            lifecycle.and_then(|hooks| hooks.post_start.as_ref()),
+        ),
+        (
+            "lifecycle/preStop",
+            lifecycle.and_then(|hooks| hooks.pre_stop.as_ref()),
+        ),
+    ];
+    let mut hosts = Vec::new();
+    for (name, handler) in handlers {
+        let Some(handler) = handler else { continue };
+        for (action, endpoint) in [
+            ("httpGet", &handler.http_get),
+            ("tcpSocket", &handler.tcp_socket),
+        ] {
+            if let Some(endpoint) = endpoint
+                && !endpoint.host.is_empty()
+            {
+                hosts.push((name, action, endpoint.host.as_str()));
+            }
+        }
+    }
+    hosts
+}
+
 fn apply(evaluation: &mut Evaluation) {
     for &(place, container) in &evaluation.pod.containers {
-        let lifecycle = container.lifecycle.as_deref();
-        let handlers = [
-            ("livenessProbe", container.liveness_probe.as_ref()),
-            ("readinessProbe", container.readiness_probe.as_ref()),
-            ("startupProbe", container.startup_probe.as_ref()),
-            (
-                "lifecycle/postStart",
-                lifecycle.and_then(|hooks| hooks.post_start.as_ref()),
-            ),
-            (
-                "lifecycle/preStop",
-                lifecycle.and_then(|hooks| hooks.pre_stop.as_ref()),
-            ),
-        ];
-        for (name, handler) in handlers {
-            let Some(handler) = handler else { continue };
-            for (action, endpoint) in [
-                ("httpGet", &handler.http_get),
-                ("tcpSocket", &handler.tcp_socket),
-            ] {
-                let Some(endpoint) = endpoint
-                    .as_ref()
-                    .filter(|endpoint| !endpoint.host.is_empty())
-                else {
-                    continue;
-                };
-                evaluation.refuse(place, || {
-                    let does = format!("sets host: {} in {name}", quote(&endpoint.host));
-                    Explanation::new(
-                        format!("{name}/{action}/host"),
-                        endpoint.host.as_str(),
-                        does,
-                        "allows only the pod's own address",
-                        "remove host",
-                    )
-                });
-            }
+        for (name, action, host) in probe_hosts(container) {
+            evaluation.refuse(place, || {
+                let does = format!("sets host: {} in {name}", quote(host));
+                Explanation::new(
+                    format!("{name}/{action}/host"),
+                    host,
+                    does,
+                    "allows only the pod's own address",
+                    "remove host",
+                )
+            });
         }
     }
 }

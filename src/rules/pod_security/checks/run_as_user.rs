@@ -79,10 +79,8 @@ pub fn refuses_uid(scc: &Spec, ranges: &Ranges, uid: i64) -> bool {
 }
 
 fn apply(evaluation: &mut Evaluation) {
-    let (pod, allowed) = (
-        evaluation.pod,
-        Allowed::of(evaluation.scc, evaluation.ranges),
-    );
+    let pod = evaluation.pod;
+    let allowed = Allowed::of(evaluation.scc, evaluation.ranges);
     let pod_context = pod.context(Place::Pod);
     let written_on_pod = pod_context.and_then(|context| context.run_as_user);
     // The pod's value is judged once, and only if some container inherits it.
@@ -152,16 +150,15 @@ fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) 
             Allowed::Range(range) if mesh::owns_uid_at(pod, place) => {
                 (format!("allows only {range}"), mesh::FIX)
             }
-            Allowed::Range(range) => (
-                format!("allows only {range}"),
-                "remove runAsUser, and an allowed UID is assigned",
+            Allowed::Range(range) if range.is_unknown() => (format!("allows only {range}"),
+"remove runAsUser, and an allowed UID is assigned; the range is unknown here, so to \
+                 check against it, pass --uid-range or --cluster"),
+Allowed::Range(range) => ( format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned",
             ),
             _ => ("forbids root".to_owned(), "run as another user"),
         };
-        Explanation::new(
-            "securityContext/runAsUser",
-            uid,
-            format!("sets runAsUser: {uid}"),
+        let does = if allowed == Allowed::Range(IdRange::UNKNOWN) { format!("sets runAsUser: {uid}, which pins a UID") } else { format!("sets runAsUser: {uid}") };
+Explanation::new( "securityContext/runAsUser", uid, does,
             allows,
             fix,
         )
@@ -171,7 +168,8 @@ fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) 
 
 /// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
 fn is_for_sidecars(evaluation: &mut Evaluation, place: Place, uid: i64) -> bool {
-    let (pod, settings) = (evaluation.pod, evaluation.settings);
+    let pod = evaluation.pod;
+    let settings = evaluation.settings;
     if !settings.profile.extends_sccs() {
         return false;
     }

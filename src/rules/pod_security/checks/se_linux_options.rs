@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Check, Evaluation, Explanation, Place};
 use crate::model::scc::Strategy;
-use crate::model::{Class, Example, Input, Rule, Strippable};
+use crate::model::{Class, Example, Input, Ranges, Rule, Strippable};
 use crate::object::SeLinuxOptions;
 use crate::text::quote;
 
@@ -37,10 +37,8 @@ fn apply(evaluation: &mut Evaluation) {
     if evaluation.scc.se_linux_context.r#type != Some(Strategy::MustRunAs) {
         return;
     }
-    let (pod, own) = (
-        evaluation.pod,
-        &evaluation.scc.se_linux_context.se_linux_options,
-    );
+    let pod = evaluation.pod;
+    let own = &evaluation.scc.se_linux_context.se_linux_options;
     let level = if own.level.is_empty() {
         &evaluation.ranges.level
     } else {
@@ -146,7 +144,10 @@ fn to_value(label: Label) -> Value {
 
 fn describe(label: Label) -> String {
     let parts: Vec<String> = set_parts(label)
-        .map(|(part, value)| format!("{part}: {}", quote(value)))
+        .map(|(part, value)| match value {
+            Ranges::UNKNOWN_LEVEL => format!("{part}: the namespace's"),
+            _ => format!("{part}: {}", quote(value)),
+        })
         .collect();
     format!("{{{}}}", parts.join(", "))
 }

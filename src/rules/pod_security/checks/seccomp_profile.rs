@@ -87,7 +87,8 @@ impl<'a> Seccomp<'a> {
 }
 
 fn apply(evaluation: &mut Evaluation) {
-    let (pod, scc) = (evaluation.pod, evaluation.scc);
+    let pod = evaluation.pod;
+    let scc = evaluation.scc;
     let field = |place| {
         pod.context(place)
             .and_then(|c| c.seccomp_profile.as_ref())

@@ -26,7 +26,7 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-const SAFE: [&str; 12] = [
+pub const SAFE: [&str; 12] = [
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
     "net.ipv4.ip_local_reserved_ports",
@@ -45,10 +45,8 @@ fn apply(evaluation: &mut Evaluation) {
     let Some(context) = evaluation.pod.context(Place::Pod) else {
         return;
     };
-    let (allowed, forbidden) = (
-        &evaluation.scc.allowed_unsafe_sysctls,
-        &evaluation.scc.forbidden_sysctls,
-    );
+    let allowed = &evaluation.scc.allowed_unsafe_sysctls;
+    let forbidden = &evaluation.scc.forbidden_sysctls;
     for (index, sysctl) in context.sysctls.iter().enumerate() {
         let name = sysctl.name.as_str();
         let matches = |patterns: &[String]| {

@@ -36,7 +36,11 @@ fn apply(evaluation: &mut Evaluation) {
 }
 
 /// A field, with its default, in which the SCC gives an ID that the pod's user namespace can't map.
-pub fn unmappable_id(pod: &Subject, scc: &Spec, ranges: &Ranges) -> Option<(&'static str, i64)> {
+pub fn unmappable_id(
+    pod: &Subject,
+    scc: &Spec,
+    ranges: &Ranges,
+) -> Option<(&'static str, IdRange)> {
     if pod.spec.host_users != Some(false) {
         return None;
     }
@@ -54,6 +58,6 @@ pub fn unmappable_id(pod: &Subject, scc: &Spec, ranges: &Ranges) -> Option<(&'st
     ];
     defaults
         .into_iter()
-        .filter_map(|(field, range)| Some((field, range?.min)))
-        .find(|(_, id)| *id > MAX_MAPPED_ID)
+        .filter_map(|(field, range)| Some((field, IdRange::only(range?.min))))
+        .find(|(_, id)| id.min > MAX_MAPPED_ID)
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::scc::Spec;
 use crate::model::{Class, Example, Input, Rule};
-use crate::object::{Text, json, parse};
+use crate::object::{Fields, Text, json, parse};
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -67,16 +67,24 @@ const KNOWN_TYPES: [&str; 29] = [
     "vsphereVolume",
 ];
 
+/// The fields of a volume that say what it mounts. A valid one has at most one.
+pub fn sources<'a>(volume: &'a Fields<'a>) -> impl Iterator<Item = (&'a str, &'a RawValue)> {
+    let fields = volume
+        .iter()
+        .map(|(field, source)| (field.as_str(), *source));
+    // A key such as `$patch` is a directive of a merge, and never reaches a pod.
+    fields.filter(|(field, source)| {
+        *field != "name" && !field.starts_with('$') && source.get() != "null"
+    })
+}
+
 fn apply(evaluation: &mut Evaluation) {
-    let (pod, scc) = (evaluation.pod, evaluation.scc);
+    let pod = evaluation.pod;
+    let scc = evaluation.scc;
     let allows = || only(scc.volume_types());
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
-        // A key such as `$patch` is a directive of a merge, and never reaches a pod.
-        let sources = volume.iter().filter(|(field, source)| {
-            *field != "name" && !field.starts_with('$') && source.get() != "null"
-        });
-        let mut sources = sources
-            .map(|(field, source)| (field.as_str(), Some(*source)))
+        let mut sources = sources(volume)
+            .map(|(field, source)| (field, Some(source)))
             .peekable();
         // The API server makes a volume with no source an emptyDir.
         let implied = sources.peek().is_none().then_some(("emptyDir", None));

@@ -66,10 +66,8 @@ impl GrantNeeded {
     }
 
     fn command(&self, settings: &Settings) -> String {
-        let (name, role) = (
-            self.binding_name(settings),
-            format!("--clusterrole={}", self.role(settings)),
-        );
+        let name = self.binding_name(settings);
+        let role = format!("--clusterrole={}", self.role(settings));
         let account = format!("--serviceaccount={}:{}", self.namespace, self.account);
         let namespace = format!("--namespace={}", self.namespace);
         let user = format!("--serviceaccount={}", self.account);
@@ -211,7 +209,7 @@ impl Evaluator<'_> {
             .fold(self.strip, |strip, removal| strip.with(removal.field));
         let is_template = !self.pod.path.is_empty();
         let caution = "The image must then work under any UID.";
-        if !self.facts.settings.profile.can_strip(is_template) {
+        if !self.can_strip {
             let text = format!(
                 "It would be admitted without those fields, which `tenure fix` removes. {caution}"
             );
@@ -270,7 +268,8 @@ impl Evaluator<'_> {
                 grant: None,
             });
         }
-        let (settings, account) = (&self.facts.settings, self.pod.spec.account());
+        let settings = &self.facts.settings;
+        let account = self.pod.spec.account();
         let grant = GrantNeeded {
             scc: scc.name.clone(),
             namespace: self.namespace.to_owned(),

@@ -84,7 +84,10 @@ impl OldIds {
 
     /// The UID in `range` that takes the place of an old one. UIDs keep their distance where it fits.
     pub fn new_uid(self, pod: &Subject, place: Place, uid: i64, range: IdRange) -> Option<i64> {
-        let first = self.first_uid.filter(|_| self.holds(uid))?;
+        if !self.holds(uid) {
+            return None;
+        }
+        let first = self.first_uid?;
         if mesh::owns_uid_at(pod, place) {
             // Istio takes the last UID of whichever namespace it is in. Any other is the mesh's own choice.
             let is_istio = pod

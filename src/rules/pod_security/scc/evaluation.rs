@@ -205,10 +205,8 @@ impl<'a> Evaluation<'a> {
         // OpenShift has no such extras, and an SCC that allows privileged containers allows anything.
         let has_baseline =
             self.settings.profile.extends_sccs() && !*self.scc.allow_privileged_container;
-        for check in checks::SCC
-            .iter()
-            .chain(checks::BASELINE.iter().filter(|_| has_baseline))
-        {
+        let baseline = if has_baseline { checks::BASELINE } else { &[] };
+        for check in checks::SCC.iter().chain(baseline) {
             self.rule = check.rule;
             (check.apply)(&mut self);
             if self.outcome.is_refused && matches!(self.detail, Detail::Verdict | Detail::Changes) {

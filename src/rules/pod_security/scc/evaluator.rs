@@ -54,6 +54,8 @@ pub struct Evaluator<'a> {
     pub ranges: &'a Ranges,
     pub facts: &'a Facts,
     pub strip: Strip,
+    /// For advice: whether a wider `strip` would reach the pod before an SCC judges it.
+    pub can_strip: bool,
     /// In the order in which they are tried.
     pub usable: Vec<&'a Scc>,
     /// For advice: judge as if `sidecars` listed each container of a service mesh.
@@ -88,6 +90,7 @@ impl<'a> Evaluator<'a> {
             ranges,
             facts,
             strip,
+            can_strip: facts.settings.profile.can_strip(!pod.path.is_empty()),
             usable,
             assumes_sidecars: false,
         }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{FieldDefault, Place, Removal, Subject};
+use crate::model::Ranges;
 use crate::object::Patch;
 
 impl Removal {
@@ -15,6 +16,17 @@ impl Removal {
 }
 
 impl FieldDefault {
+    /// The value for a message, which shows no ID or level that is unknown.
+    pub fn describe_value(&self) -> String {
+        let mut known = self.value.clone();
+        Ranges::hide_unknown(&mut known);
+        if known == self.value {
+            known.to_string()
+        } else {
+            "the namespace's own".to_owned()
+        }
+    }
+
     pub fn pointer(&self, pod: &Subject) -> String {
         pod.pointer(self.place, &["securityContext/", self.field].concat())
     }

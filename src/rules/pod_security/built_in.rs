@@ -1,0 +1,99 @@
+//! What the cluster itself refuses, whatever Tenure's mode. Only manifests are judged by this: in a
+//! cluster, those admission plugins speak for themselves.
+
+use super::scc::{Admission, Outcome, Place, Subject};
+use super::{evaluator_for, standards, validate, warnings};
+use crate::facts::Namespace;
+use crate::model::{Decision, Mode, Strip};
+use crate::object::{Invalid, Object, Patch, json};
+use crate::rules::{Review, Templates};
+
+/// OpenShift's verdict on a pod that Tenure doesn't strip.
+pub(super) fn check_sccs(
+    review: &Review,
+    namespace: &Namespace,
+    pod: &Subject,
+    decision: &mut Decision,
+) {
+    let Some(mut evaluator) = evaluator_for(namespace, pod, review.facts, &mut decision.findings)
+    else {
+        return;
+    };
+    evaluator.strip = Strip::NONE;
+    evaluator.can_strip = false;
+    if let Some(Admission { scc, .. }) = evaluator.admit(Strip::NONE) {
+        decision.scc = Some(scc.name.clone());
+        decision
+            .findings
+            .extend(warnings::unmappable_id(&evaluator, scc));
+    } else {
+        let verdict = validate::refuse(&evaluator);
+        decision.findings.extend(verdict.findings);
+        decision.advice = decision.advice.take().or(verdict.advice);
+    }
+}
+
+/// Pod Security Admission's verdict. It sees a pod after an SCC has filled in its defaults.
+pub(super) fn check_standard(
+    review: &Review,
+    namespace: &Namespace,
+    mode: Mode,
+    pod: &Subject,
+    templates: &Templates,
+    decision: &mut Decision,
+) -> Result<(), Invalid> {
+    let Some(standard) = namespace.standard else {
+        return Ok(());
+    };
+    let admits_pods = review.settings.profile.admits_pods();
+    let mut changes = Outcome::default();
+    if (mode == Mode::Enforce || !admits_pods)
+        && let Some(evaluator) = evaluator_for(namespace, pod, review.facts, &mut Vec::new())
+    {
+        // On OpenShift, whatever Tenure strips is gone by now.
+        let strip = if admits_pods {
+            evaluator.strip
+        } else {
+            Strip::NONE
+        };
+        // A pod that no SCC admits is reported already, and its defaults can't be told.
+        let Some(admission) = evaluator.admit(strip) else {
+            return Ok(());
+        };
+        changes = admission.outcome;
+    }
+    let json = with_changes(review.new.object, pod, changes)?;
+    let object = Object::parse(review.new.kind, &json)?;
+    let template = templates
+        .new
+        .as_ref()
+        .and_then(|new| new.counterpart(&object));
+    let changed = match &template {
+        Some(template) => Subject::template(template),
+        None => object
+            .pod_spec
+            .as_deref()
+            .map(|spec| Subject::pod(object.meta(), spec)),
+    };
+    let changed =
+        changed.ok_or_else(|| Invalid::new(pod.path, "the pod can't be read with its defaults"))?;
+    decision
+        .findings
+        .extend(standards::check(&changed, standard));
+    Ok(())
+}
+
+/// The object's JSON once one of its pods has been stripped and defaulted.
+fn with_changes(object: &Object, pod: &Subject, mut changes: Outcome) -> Result<String, Invalid> {
+    // A container that an operator adds has no place in the object.
+    changes
+        .defaults
+        .retain(|default| default.place == Place::Pod || pod.container(default.place).is_some());
+    let mut patch = Patch::to(object);
+    changes.write_to(&mut patch, pod);
+    patch.ensure_whole()?;
+    let mut tree = json::tree(&object.to_json(), "")?;
+    json_patch::patch(&mut tree, patch.operations())
+        .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
+    Ok(tree.to_string())
+}
