@@ -13,12 +13,17 @@ pub struct Object<'a> {
     pub pod_spec: Option<Box<PodSpec<'a>>>,
     /// The top-level fields of any other kind.
     pub fields: Fields<'a>,
+    /// A pod as it was written, unless it was read from the middle of a review.
+    pub pod_json: Option<&'a str>,
 }
 
 impl<'a> Object<'a> {
     pub fn parse(kind: Kind, json: &'a str) -> Result<Self, Invalid> {
         if kind == Kind::POD {
-            return Self::from_pod(parse(json, "")?);
+            return Ok(Self {
+                pod_json: Some(json),
+                ..Self::from_pod(parse(json, "")?)?
+            });
         }
         Self::from_fields(parse(json, "")?)
     }
@@ -28,7 +33,7 @@ impl<'a> Object<'a> {
         Ok(Self {
             metadata: pod.metadata,
             pod_spec: pod.spec,
-            fields: Fields::default(),
+            ..Self::default()
         })
     }
 

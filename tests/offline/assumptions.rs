@@ -35,6 +35,8 @@ fn no_report_shows_an_id_or_level_that_the_input_lacks() {
     );
     let mut pods: Vec<Value> = cases.iter().map(|case| case["pod"].clone()).collect();
     pods.extend([pod("app", "database", volume), copied, user_namespace]);
+    // SARIF quotes the rules' examples.
+    let examples = std::fs::read_to_string(repository("docs/rules.md")).unwrap();
     let runs = [
         ("check --format text", "enforce"),
         ("check --format json", "enforce"),
@@ -53,7 +55,7 @@ fn no_report_shows_an_id_or_level_that_the_input_lacks() {
         // A report may cut a quoted line short, and a number with it.
         let made_up: Vec<&str> = ids_and_levels(&report)
             .into_iter()
-            .filter(|id| !input.contains(id))
+            .filter(|id| !input.contains(id) && !examples.contains(id))
             .collect();
         assert_eq!(made_up, [""; 0], "{command}");
         assert!(
@@ -127,6 +129,12 @@ fn openshift_refuses_an_unstripped_pod_whatever_tenures_mode() {
             &report,
             &["error[scc/fsGroup]", "which `tenure fix` removes"],
         );
+        let objects = [
+            merged(namespace(name), mode(tenure_mode)),
+            deployment(name, "web", fs_group(999)),
+        ];
+        let fixed = tenure("fix --platform openshift -", stream(&objects)).exits(0);
+        assert!(!fixed.stdout.contains("fsGroup"), "{}", fixed.stdout);
     }
 }
 
@@ -137,7 +145,11 @@ fn pod_security_sees_a_pod_with_the_defaults_that_it_gets() {
         let home = merged(merged(namespace("app"), mode(tenure_mode)), restricted);
         tenure(
             &format!("check {flags} -"),
-            stream(&[home, deployment("app", "web", json!({}))]),
+            stream(&[
+                home,
+                deployment("app", "web", json!({})),
+                pod("app", "web", json!({})),
+            ]),
         )
     };
     check("", "enforce").exits(0);

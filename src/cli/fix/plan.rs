@@ -89,12 +89,13 @@ impl<'a> Target<'a> {
             .kinds
             .get(kind)
             .is_some_and(KindRow::has_pods)
-            || facts.is_exempt(&read.namespace)
         {
             return target;
         }
         let namespace = offline.namespace(&read.namespace);
-        if namespace.mode != Mode::Off {
+        let is_left_alone = namespace.mode == Mode::Off || facts.is_exempt(&read.namespace);
+        // OpenShift applies its SCCs even where Tenure does nothing.
+        if !is_left_alone || !facts.settings.profile.admits_pods() {
             // The report that follows the edits tells of an object that is invalid.
             let _ = read.view(&read.json, |item| {
                 target.repair = engine::repair(item, &namespace, facts, strip)?;

@@ -92,7 +92,10 @@ fn with_changes(object: &Object, pod: &Subject, mut changes: Outcome) -> Result<
     let mut patch = Patch::to(object);
     changes.write_to(&mut patch, pod);
     patch.ensure_whole()?;
-    let mut tree = json::tree(&object.to_json(), "")?;
+    let written = object
+        .pod_json
+        .map_or_else(|| object.to_json(), str::to_owned);
+    let mut tree = json::tree(&written, "")?;
     json_patch::patch(&mut tree, patch.operations())
         .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
     Ok(tree.to_string())
