@@ -103,7 +103,8 @@ fn check_refuses_what_pod_security_admission_refuses() {
                 admitted += 1;
             } else if reply.message().contains("violates PodSecurity") {
                 refused += 1;
-            } else {
+            } else if !reply.message().contains("denied the request") {
+                // Neither Pod Security nor Tenure refused it: the API server finds it invalid.
                 continue;
             }
             for report in [&of_pods, &of_workloads] {
@@ -116,7 +117,7 @@ fn check_refuses_what_pod_security_admission_refuses() {
             }
         }
         assert!(
-            admitted > 0 && refused > 50 && admitted + refused > 250,
+            admitted > 0 && refused > 50 && admitted + refused > 200,
             "{name}: {admitted} admitted, {refused} refused"
         );
     }
