@@ -68,18 +68,18 @@ pub(super) fn check_standard(
         .new
         .as_ref()
         .and_then(|new| new.counterpart(&object));
-    let changed = match &template {
+    let defaulted = match &template {
         Some(template) => Subject::template(template),
         None => object
             .pod_spec
             .as_deref()
             .map(|spec| Subject::pod(object.meta(), spec)),
     };
-    let changed =
-        changed.ok_or_else(|| Invalid::new(pod.path, "the pod can't be read with its defaults"))?;
+    let defaulted = defaulted
+        .ok_or_else(|| Invalid::new(pod.path, "the pod can't be read with its defaults"))?;
     decision
         .findings
-        .extend(standards::check(&changed, standard));
+        .extend(standards::check(&defaulted, standard));
     Ok(())
 }
 
