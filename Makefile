@@ -15,7 +15,7 @@ run:
 
 # The unit tests, and the tests that need no cluster.
 quick:
-	@tests/tools.sh helm
+	@tests/tools.sh helm kubectl
 	$(MORE_FILES); cargo test --locked --lib --test offline
 
 # GOGC has the control plane and its clients spend memory to save CPU.
@@ -46,6 +46,8 @@ fuzz:
 lint:
 	@tests/tools.sh helm
 	cargo fmt --check
+	@# cargo fmt misses the modules that a macro declares.
+	rustfmt --check --edition 2024 src/rules/pod_security/checks/*.rs
 	cargo clippy --locked --all-targets --test demo --test node -- --deny warnings
 	cargo check --locked
 	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH" helm lint --strict charts/tenure

@@ -24,7 +24,7 @@ fn main() {
     let lacks_tool = |name: &str| !is_ci && is_missing(tools::find_tool(name));
     let lacks_shared = !is_ci && is_missing(Path::new("../shared/upstream").canonicalize().ok());
 
-    set_cfg("no_helm", lacks_tool("helm"));
+    set_cfg("no_helm", lacks_tool("helm") || lacks_tool("kubectl"));
     set_cfg(
         "no_control_plane",
         [

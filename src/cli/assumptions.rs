@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobSetBuilder};
 
 use super::output::Progress;
 use crate::engine::Offline;
@@ -14,10 +14,15 @@ use crate::live::snapshot;
 use crate::model::{IdRange, Platform, Strip};
 use crate::settings::{Assumptions, Origin, Settings};
 use crate::sources::inputs::{self, Input};
+use crate::sources::render::Release;
+use crate::sources::walk::{self, Walk};
+
+const DEFAULT_KUBERNETES_MINOR: u32 = 34;
+const CONFIG_FILE: &str = ".tenure.yaml";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Files or directories of manifests; - is standard input
+    /// Files, directories, charts or Kustomizations; - is standard input
     #[arg(value_name = "PATH", required = true)]
     pub paths: Vec<PathBuf>,
     /// The namespace of objects that name none [default: with --cluster the context's, else default]
@@ -32,7 +37,7 @@ pub struct Arguments {
     /// The UID range of namespaces that have none, such as 1000650000/10000
     #[arg(long, value_name = "R")]
     uid_range: Option<IdRange>,
-    /// Tenure's config file
+    /// Tenure's config file [default: the nearest .tenure.yaml, from here up]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Manifests of what exists already: namespaces, SCCs, RBAC and owners
@@ -47,6 +52,12 @@ pub struct Arguments {
     /// Set when `settle` connects to a cluster.
     #[arg(skip)]
     context_namespace: OnceLock<String>,
+    /// A values file for every chart; later ones win
+    #[arg(long, value_name = "FILE")]
+    values: Vec<PathBuf>,
+    /// The version of Kubernetes [default: the cluster's, else 1.34]
+    #[arg(long, value_name = "V", value_parser = minor_version)]
+    kube_version: Option<u32>,
     /// In directories, pass over the files and directories that match
     #[arg(long, value_name = "GLOB", value_parser = |glob: &str| Glob::new(glob.trim_end_matches('/')))]
     exclude: Vec<Glob>,
@@ -56,6 +67,8 @@ pub struct Arguments {
 pub struct Context<'a> {
     arguments: &'a Arguments,
     pub settings: Arc<Settings>,
+    /// The config file, if it was found and not named.
+    found_config: Option<PathBuf>,
     cluster: Option<(tokio::runtime::Runtime, Api)>,
 }
 
@@ -66,14 +79,16 @@ impl Arguments {
         named.map_or("default", String::as_str)
     }
 
-    pub fn excluded(&self) -> anyhow::Result<GlobSet> {
-        Ok(self
-            .exclude
-            .iter()
-            .fold(&mut GlobSetBuilder::new(), |set, glob| {
-                set.add(glob.clone())
-            })
-            .build()?)
+    pub fn walk(&self) -> anyhow::Result<Walk> {
+        let mut excluded = GlobSetBuilder::new();
+        for glob in &self.exclude {
+            excluded.add(glob.clone());
+        }
+        Ok(Walk {
+            excluded: excluded.build()?,
+            honours_gitignore: true,
+            follows_links: false,
+        })
     }
 
     pub fn settle(&self, strip: Option<Strip>) -> anyhow::Result<Context<'_>> {
@@ -87,7 +102,11 @@ impl Arguments {
             reads_input.count() <= 1,
             "standard input can be read only once"
         );
-        let mut config = super::load_config(self.config.as_deref())?;
+        let found_config = match self.config {
+            Some(_) => None,
+            None => find_config(),
+        };
+        let mut config = super::load_config(self.config.as_deref().or(found_config.as_deref()))?;
         config.strip = strip.unwrap_or(config.strip);
         config.platform = if self.stock {
             Platform::OpenShift
@@ -95,13 +114,13 @@ impl Arguments {
             self.platform.unwrap_or(config.platform)
         };
         let mut cluster = None;
-        let mut kubernetes_minor = None;
+        let mut kubernetes_minor = self.kube_version;
         if self.cluster {
             let runtime = super::runtime()?;
             let api = runtime.block_on(Api::connect(self.context.as_deref()))?;
             self.context_namespace
                 .get_or_init(|| api.own_namespace().to_owned());
-            kubernetes_minor = runtime.block_on(api.minor_version());
+            kubernetes_minor = kubernetes_minor.or_else(|| runtime.block_on(api.minor_version()));
             config.platform = runtime.block_on(api.platform(config.platform))?;
             cluster = Some((runtime, api));
         }
@@ -115,21 +134,40 @@ impl Arguments {
         Ok(Context {
             arguments: self,
             settings: Settings::resolve(config, assumptions),
+            found_config,
             cluster,
         })
     }
 }
 
 impl Context<'_> {
+    pub fn namespace(&self) -> &str {
+        self.arguments.default_namespace()
+    }
+
+    /// How charts are rendered.
+    pub fn release(&self) -> Release {
+        let minor = self.settings.profile.kubernetes_minor();
+        Release {
+            namespace: self.namespace().to_owned(),
+            kube_version: format!("1.{}.0", minor.unwrap_or(DEFAULT_KUBERNETES_MINOR)),
+            is_on_openshift: self.settings.profile.platform() == Platform::OpenShift,
+            values: self.arguments.values.clone(),
+        }
+    }
+
     /// What exists before the input is applied, and the notes that say what was assumed.
-    pub fn existing(&self, input: &Input) -> anyhow::Result<(Offline, Vec<String>)> {
+    pub fn existing(&self, inputs: &[&Input]) -> anyhow::Result<(Offline, Vec<String>)> {
         let Arguments { facts, .. } = self.arguments;
         let mut offline = Offline::new(self.settings.clone());
         let mut notes = vec![self.describe()];
+        if let Some(path) = &self.found_config {
+            notes.push(format!("used the config file {}", path.display()));
+        }
         if let Some((runtime, api)) = &self.cluster {
-            let namespaces: BTreeSet<String> = input
-                .objects
+            let namespaces: BTreeSet<String> = inputs
                 .iter()
+                .flat_map(|input| &input.objects)
                 .map(|read| read.home().to_owned())
                 .filter(|name| !name.is_empty())
                 .collect();
@@ -183,6 +221,25 @@ impl Context<'_> {
             "assumed {cluster}; and unless {source} says otherwise, namespace {namespace}{mode} and {range}"
         )
     }
+}
+
+/// Looks in the working directory and those above it, up to the top of its Git repository.
+fn find_config() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    // Outside a repository, a folder further up may be anyone's, as /tmp is.
+    let steps = here.ancestors().position(walk::is_repository).unwrap_or(0);
+    let folders = here.ancestors().take(steps + 1);
+    let file = folders
+        .map(|folder| folder.join(CONFIG_FILE))
+        .find(|file| file.is_file())?;
+    Some(walk::from_here(&file))
+}
+
+/// The `34` of `1.34` or `v1.34.2`.
+fn minor_version(version: &str) -> Result<u32, &'static str> {
+    let rest = version.trim_start_matches('v').strip_prefix("1.");
+    rest.and_then(|rest| rest.split('.').next()?.parse().ok())
+        .ok_or("expected a version such as 1.34")
 }
 
 fn platform_parser() -> impl TypedValueParser<Value = Platform> {

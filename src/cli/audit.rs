@@ -152,10 +152,9 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         .collect();
     Ok(Report {
         results: audit.results,
-        broken: &[],
-        skipped: 0,
         notes,
         namespaces: Some(namespaces),
+        ..Report::default()
     })
 }
 
@@ -188,6 +187,7 @@ fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Ver
             .into_iter()
             .map(|finding| Reported {
                 finding,
+                file: None,
                 span: 0..0,
             })
             .collect(),

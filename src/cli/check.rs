@@ -1,23 +1,27 @@
 //! `tenure check`.
 
-use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::ensure;
 
 use super::assumptions::{self, Context};
-use super::{Status, verdicts};
-use crate::model::{Mode, Strip};
+use super::baseline::Baseline;
+use super::{Status, groups, verdicts};
+use crate::model::Strip;
 use crate::report::{Report, Verdict};
-use crate::sources::inputs::{self, Input};
-use crate::text::list;
+use crate::sources::inputs::Input;
+use crate::sources::repository::Repository;
+use crate::text::{count, quote};
 
-/// Say whether manifests would be admitted, with no cluster
+/// Say whether manifests, charts and Kustomizations would be admitted, with no cluster
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits with 0 if all is admitted, 1 if something is denied, and 2 if it could not check.
 
 Examples:
-  tenure check manifests/
-  helm template app ./chart | tenure check --stock -
-  tenure check --format sarif deploy/ > tenure.sarif")]
+  tenure check .
+  tenure check --stock --require-scc restricted-v2 ./chart --values prod.yaml
+  tenure check --baseline baseline.json --format sarif deploy/ > tenure.sarif")]
 #[group(id = "check")]
 pub struct Arguments {
     #[command(flatten)]
@@ -25,72 +29,103 @@ pub struct Arguments {
     /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
     #[arg(long, value_name = "LIST", conflicts_with = "stock")]
     strip: Option<Strip>,
+    /// Fail the pods that need a grant of any other SCC; with restricted-v2, of any at all
+    #[arg(long, value_name = "NAME")]
+    require_scc: Option<String>,
+    /// Accept the findings in this file, and fail only on new ones
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Save the findings to this file, and accept them
+    #[arg(long, value_name = "FILE")]
+    write_baseline: Option<PathBuf>,
     #[command(flatten)]
     report: super::printing::Arguments,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let context = arguments.assumptions.settle(arguments.strip)?;
-    let files = inputs::read_files(
-        &arguments.assumptions.paths,
-        &arguments.assumptions.excluded()?,
-    )?;
-    let input = inputs::parse(
-        &files,
-        &context.settings,
-        arguments.assumptions.default_namespace(),
+    let assumptions = &arguments.assumptions;
+    let context = assumptions.settle(arguments.strip)?;
+    let mut baseline = match &arguments.baseline {
+        Some(path) if arguments.write_baseline.is_none() => Some(Baseline::read(path)?),
+        _ => None,
+    };
+    let mut walk = assumptions.walk()?;
+    walk.follows_links = true;
+    let release = context.release();
+    let repository = Repository::read(&assumptions.paths, &walk, &release)?;
+    ensure!(
+        release.values.is_empty() || repository.has_chart(),
+        "--values is for charts, and the input has none"
     );
-    let report = check(&context, &input)?;
+    let (groups, gaps) = groups::parse(&repository, &context);
+    if gaps.is_empty() {
+        ensure_something(groups.iter().map(|group| &group.input))?;
+    }
+    let required_scc = arguments.require_scc.as_deref();
+    let mut report = groups::judge(&repository, &groups, &context, required_scc)?;
+    if let Some(name) = required_scc {
+        ensure_known(name, &context, &report)?;
+    }
+    if let Some(coverage) = &mut report.coverage {
+        coverage.not_judged.extend(gaps);
+    }
+    if let Some(path) = &arguments.write_baseline {
+        baseline = Some(Baseline::write(path, &report)?);
+    }
+    if let Some(baseline) = baseline {
+        baseline.apply(&mut report);
+    }
     let status = arguments.report.print(&report);
     // The process is about to end, and freeing every tree would only delay that.
     std::mem::forget(report);
-    std::mem::forget(input);
+    std::mem::forget(groups);
     status
 }
 
+/// Judges files as they are, with nothing rendered.
 pub fn check<'a>(context: &Context, input: &'a Input<'a>) -> anyhow::Result<Report<'a>> {
-    ensure_something(input)?;
-    let (mut offline, mut notes) = context.existing(input)?;
+    ensure_something([input])?;
+    let (mut offline, mut notes) = context.existing(&[input])?;
     let mut results = verdicts::judge(&input.objects, &mut offline);
     results.iter_mut().for_each(Verdict::hide_secrets);
-    let namespaces: BTreeSet<&str> = input
-        .objects
-        .iter()
-        .map(|read| read.namespace.as_str())
-        .filter(|name| !name.is_empty())
-        .collect();
-    let unjudged: Vec<_> = namespaces
-        .into_iter()
-        .filter(|name| offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
-        .collect();
-    // OpenShift applies its SCCs in those too.
-    if !unjudged.is_empty() && context.settings.profile.admits_pods() {
-        notes.push(format!(
-            "pods were not judged in these namespaces, which are exempt or off: {}",
-            list(unjudged)
-        ));
-    }
+    let exempt = groups::exempt_namespaces(&input.objects, &offline);
+    notes.extend(groups::note_on_exempt(exempt));
     Ok(Report {
         results,
-        broken: &input.broken,
+        broken: input.broken.clone(),
         skipped: input.skipped,
         notes,
-        namespaces: None,
+        ..Report::default()
     })
 }
 
 /// A failed `helm template |` must not pass.
-pub fn ensure_something(input: &Input) -> anyhow::Result<()> {
-    let skipped = match input.skipped {
+pub fn ensure_something<'a>(inputs: impl IntoIterator<Item = &'a Input<'a>>) -> anyhow::Result<()> {
+    let mut skipped = 0;
+    for input in inputs {
+        if !input.objects.is_empty() || !input.broken.is_empty() {
+            return Ok(());
+        }
+        skipped += input.skipped;
+    }
+    let skipped = match skipped {
         0 => String::new(),
-        files => format!(
-            " (skipped {} that held none; render charts first)",
-            crate::text::count(files, "file")
-        ),
+        files => format!(" (skipped {} that held none)", count(files, "file")),
     };
-    anyhow::ensure!(
-        !input.objects.is_empty() || !input.broken.is_empty(),
-        "found no Kubernetes object to check{skipped}"
+    anyhow::bail!("found no Kubernetes object to check{skipped}")
+}
+
+/// A mistyped name would otherwise act as `restricted-v2`.
+fn ensure_known(name: &str, context: &Context, report: &Report) -> anyhow::Result<()> {
+    let is_in_use = |verdict: &Verdict| {
+        (verdict.kind == "SecurityContextConstraints" && verdict.name == name)
+            || verdict.granted_sccs.iter().any(|used| *used.scc == *name)
+    };
+    ensure!(
+        context.settings.sccs.iter().any(|scc| *scc.name == *name)
+            || report.results.iter().any(is_in_use),
+        "--require-scc: there is no SCC {}",
+        quote(name)
     );
     Ok(())
 }

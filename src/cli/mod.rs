@@ -2,12 +2,17 @@
 
 mod assumptions;
 mod audit;
+mod baseline;
 mod certs;
 mod check;
+mod coverage;
 mod fix;
+mod granted;
+mod groups;
 mod output;
 mod printing;
 mod serve;
+mod variables;
 mod verdicts;
 
 use std::path::Path;
@@ -22,7 +27,7 @@ use crate::settings::Config;
 
 const EXAMPLES: &str = "\
 Examples:
-  helm template app ./chart | tenure check -   Would the cluster admit this?
+  tenure check .                               Would the cluster admit this repository?
   tenure check --stock manifests/              Would plain OpenShift?
   tenure fix --diff manifests/                 Show the edits that would help
   tenure audit                                 Which namespaces are ready for enforce?

@@ -9,6 +9,7 @@ use crate::sources::inputs::Broken;
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Format {
     Text,
+    Short,
     Json,
     Sarif,
     Junit,
@@ -30,6 +31,7 @@ impl Arguments {
     pub fn print(&self, report: &Report) -> anyhow::Result<Status> {
         let rendered = match self.format {
             Format::Text => report::text(report, output::has_colour(&std::io::stdout())),
+            Format::Short => report::short(report),
             Format::Json => report::json(report)?,
             Format::Sarif => report::sarif(report)?,
             Format::Junit => report::junit(report, self.deny_warnings)?,
@@ -37,13 +39,13 @@ impl Arguments {
         };
         output::print(rendered.as_bytes())?;
         // Standard output may be going to a file, and a person must still see why the run failed.
-        let is_text = self.format == Format::Text;
+        let is_text = matches!(self.format, Format::Text | Format::Short);
         if !(is_text && std::io::stdout().is_terminal()) {
-            for Broken { file, problem, .. } in report.broken {
+            for Broken { file, problem, .. } in &report.broken {
                 output::tell(&format!("could not check {}", file.locate(problem)));
             }
         }
-        if !is_text {
+        if self.format != Format::Text {
             output::print_aside(&report::closing(report));
         }
         Ok(report.status(self.deny_warnings))

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
+use super::variables;
 use crate::engine::{Applied, Manifest, Offline};
 use crate::model::Decision;
 use crate::model::eck;
@@ -46,8 +47,7 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
     let problems = learn(objects, offline);
     let independent = |(read, problem): (&'a Read<'a>, Option<Invalid>)| match problem {
         Some(invalid) => Some(verdict(read, Err(invalid))),
-        None => (!bears_on_keys(read, offline))
-            .then(|| verdict(read, admit(read, offline).map(|applied| applied.decision))),
+        None => (!bears_on_keys(read, offline)).then(|| judge_one(read, offline)),
     };
     let verdicts: Vec<Option<Verdict>> =
         objects.par_iter().zip(problems).map(independent).collect();
@@ -67,6 +67,11 @@ pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<
         .zip(objects)
         .map(|(known, read)| known.unwrap_or_else(|| verdict(read, in_turn(read))))
         .collect()
+}
+
+/// Judges an object by the facts as they are, and adds nothing to them.
+pub fn judge_one<'a>(read: &'a Read<'a>, offline: &Offline) -> Verdict<'a> {
+    verdict(read, admit(read, offline).map(|applied| applied.decision))
 }
 
 fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
@@ -92,9 +97,12 @@ fn as_applied<'r>(
     read: &'r Read,
     offline: &Offline,
 ) -> Result<(Cow<'r, str>, Option<String>), Invalid> {
-    let tree = || {
-        read.value()
-            .map_err(|error| Invalid::new("", error.to_string()))
+    let known = variables::remove(read, offline).map(|found| found.object);
+    let tree = || match &known {
+        Some(known) => Ok(known.clone()),
+        None => read
+            .value()
+            .map_err(|error| Invalid::new("", error.to_string())),
     };
     if let (None, Some(prefix)) = (&read.manifest.name, &read.manifest.generate_name) {
         // The API server would give each a name of its own, and so make it a holder of its own.
@@ -105,6 +113,9 @@ fn as_applied<'r>(
             &json!({"metadata": {"name": format!("{prefix}{:08x}", stable_hash(&place))}}),
         );
         return Ok((named.to_string().into(), None));
+    }
+    if let Some(known) = &known {
+        return Ok((known.to_string().into(), None));
     }
     let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
     let Some(stored) = is_namespace
@@ -138,10 +149,12 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
     let is_allowed = decision.is_allowed();
     let of_text = read.warnings.iter().map(|(finding, span)| Reported {
         finding: finding.clone(),
+        file: None,
         span: span.clone(),
     });
     let locate = read.locator();
     let of_rules = decision.findings.into_iter().map(|finding| Reported {
+        file: None,
         span: locate(&finding.path),
         finding,
     });
@@ -151,6 +164,7 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
         origin: Some(Origin {
             file: read.file,
             offset: manifest.start,
+            root: None,
             helm_source: read.document.helm_source(),
         }),
         api_version: manifest.api_version.as_ref().into(),
@@ -166,5 +180,8 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
         patch: decision.patch.operations().to_vec(),
         findings,
         advice: decision.advice,
+        pods: decision.pods,
+        granted_sccs: decision.granted_sccs,
+        ..Verdict::default()
     }
 }

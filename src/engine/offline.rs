@@ -15,6 +15,7 @@ use crate::rules::ownership::conflict_findings;
 use crate::rules::{Access, Asked, Lookups, catalog};
 use crate::settings::{Feed, Settings};
 
+#[derive(Clone)]
 pub struct Offline {
     pub facts: Facts,
     objects: HashMap<ObjectRef, Arc<Value>>,

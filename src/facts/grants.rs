@@ -67,12 +67,14 @@ impl Granted {
 /// What a role grants. `None` if that is neither an SCC nor the guard's permission.
 pub struct Role(Option<Granted>);
 
+#[derive(Clone)]
 pub struct Binding {
     role: ObjectRef,
     /// Only those that can be a service account, each prefixed by the binding's namespace.
     subjects: Box<[Box<str>]>,
 }
 
+#[derive(Clone)]
 pub struct Grants {
     /// Without a cluster, well-known ClusterRoles are taken to exist.
     assumes_standard_roles: bool,
@@ -166,20 +168,15 @@ impl Grants {
         }
     }
 
-    pub fn of(&self, account: &Account) -> Vec<&Granted> {
+    /// The bindings that give an account any SCC, each with what it gives.
+    pub fn of(&self, account: &Account) -> Vec<&(ObjectRef, Arc<Granted>)> {
         let mut granted = Vec::new();
         let mut key = String::new();
         for scope in ["", account.namespace] {
             for subject in account.groups().into_iter().chain([account.user.as_str()]) {
                 key.clear();
                 key.extend([scope, "/", subject]);
-                granted.extend(
-                    self.effective
-                        .get(key.as_str())
-                        .into_iter()
-                        .flatten()
-                        .map(|(_, sccs)| &**sccs),
-                );
+                granted.extend(self.effective.get(key.as_str()).into_iter().flatten());
             }
         }
         granted

@@ -20,10 +20,21 @@ use crate::model::{Scc, names};
 use crate::object::{Invalid, Kind, Metadata, ObjectRef};
 use crate::settings::{Feed, Settings};
 
+/// What lets a service account use an SCC.
+pub enum GrantedBy {
+    Binding(ObjectRef),
+    /// The SCC lists the account or one of its groups.
+    Scc,
+    Config,
+}
+
+#[derive(Clone)]
 pub struct Facts {
     pub settings: Arc<Settings>,
     pub sccs: sccs::Sccs,
     pub owners: Owners,
+    /// If set, the grants of all other SCCs are disregarded.
+    pub scc_ceiling: Option<Arc<str>>,
     namespaces: HashMap<Arc<str>, Arc<Namespace>>,
     grants: grants::Grants,
     eck: HashMap<String, eck::Install>,
@@ -37,6 +48,7 @@ impl Facts {
             sccs: sccs::Sccs::new(&settings.sccs, settings.profile.is_live()),
             grants: grants::Grants::new(!settings.profile.is_live()),
             owners: Owners::default(),
+            scc_ceiling: None,
             namespaces: HashMap::new(),
             eck: HashMap::new(),
             unreadable: BTreeMap::new(),
@@ -175,24 +187,41 @@ impl Facts {
     pub fn usable_sccs(&self, namespace: &str, account: &str) -> Vec<&Scc> {
         let account = Account::new(namespace, account);
         let bound = self.grants.of(&account);
-        let counts_config = self.settings.profile.counts_configured_grants();
-        let configured = |scc: &Scc| {
-            self.settings.grants.iter().any(|grant| {
-                *grant.scc == *scc.name
-                    && grant.namespace == namespace
-                    && grant
-                        .service_account
-                        .as_deref()
-                        .is_none_or(|name| name == account.name)
-            })
-        };
         let is_usable = |scc: &&Scc| {
-            matches!(&*scc.name, "restricted-v2" | "restricted-v3")
-                || bound.iter().any(|granted| granted.includes(&scc.name))
-                || account.is_listed_by(scc)
-                || (counts_config && configured(scc))
+            if names::OPEN_SCCS.contains(&&*scc.name) {
+                return true;
+            }
+            let ceiling = self.scc_ceiling.as_deref();
+            ceiling.is_none_or(|ceiling| *ceiling == *scc.name)
+                && (bound.iter().any(|(_, granted)| granted.includes(&scc.name))
+                    || account.is_listed_by(scc)
+                    || self.is_granted_by_config(&account, &scc.name))
         };
         self.sccs.ordered().filter(is_usable).collect()
+    }
+
+    /// One of the things that let a service account use an SCC.
+    pub fn granted_by(&self, namespace: &str, account: &str, scc: &str) -> Option<GrantedBy> {
+        let account = Account::new(namespace, account);
+        let bound = self.grants.of(&account);
+        if let Some((binding, _)) = bound.iter().find(|(_, granted)| granted.includes(scc)) {
+            return Some(GrantedBy::Binding(binding.clone()));
+        }
+        if account.is_listed_by(self.sccs.get(scc)?) {
+            return Some(GrantedBy::Scc);
+        }
+        self.is_granted_by_config(&account, scc)
+            .then_some(GrantedBy::Config)
+    }
+
+    fn is_granted_by_config(&self, account: &Account, scc: &str) -> bool {
+        self.settings.profile.counts_configured_grants()
+            && self.settings.grants.iter().any(|grant| {
+                let listed = grant.service_account.as_deref();
+                *grant.scc == *scc
+                    && grant.namespace == account.namespace
+                    && listed.is_none_or(|name| name == account.name)
+            })
     }
 
     /// Objects outside any namespace are never exempt.

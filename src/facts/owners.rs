@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::model::{ANY_KEY, Block, Claim, Conflict, NewClaim};
 use crate::object::ObjectRef;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Owners {
     by_key: BTreeSet<Arc<Claim>>,
     by_object: HashMap<ObjectRef, Box<[Arc<Claim>]>>,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use crate::model::Scc;
 
+#[derive(Clone)]
 pub struct Sccs {
     /// With whether each came from an object, and not from the config.
     ordered: Vec<(Scc, bool)>,

@@ -17,6 +17,17 @@ pub struct Decision {
     pub advice: Option<Advice>,
     /// How many fields the patch strips.
     pub stripped: usize,
+    /// How many pods or pod templates were judged. For manifests only.
+    pub pods: usize,
+    /// The SCCs that admit those and that not everyone may use. For manifests only.
+    pub granted_sccs: Vec<GrantedScc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GrantedScc {
+    pub scc: Arc<str>,
+    /// The service account that may use it.
+    pub account: String,
 }
 
 impl Decision {

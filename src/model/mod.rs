@@ -21,7 +21,7 @@ pub use claim::{
     ANY_KEY, Claim, ClaimRule, Conflict, MAX_BYTES_OF_KEYS, MAX_KEY_BYTES, MAX_KEYS, MODE_RULE,
     NewClaim, RANGE_RULE, RESERVED_RULE_NAMES,
 };
-pub use decision::{Advice, Decision, Finding, Severity};
+pub use decision::{Advice, Decision, Finding, GrantedScc, Severity};
 pub use grant::Grant;
 pub use key_template::{KeyTemplate, Room};
 pub use ranges::{Block, IdRange, Ranges};

@@ -28,3 +28,7 @@ pub const PROW_JOB: &str = "prow.k8s.io/job";
 pub const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 pub const SECURITY_GROUP: &str = "security.openshift.io";
 pub const SCC_RESOURCE: &str = "securitycontextconstraints";
+
+pub const DEFAULT_SCC: &str = "restricted-v2";
+/// The SCCs that take no grant.
+pub const OPEN_SCCS: [&str; 2] = [DEFAULT_SCC, "restricted-v3"];

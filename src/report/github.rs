@@ -27,7 +27,7 @@ fn command(annotation: &Annotation) -> String {
         "::{level} {}title={}::{}\n",
         place.unwrap_or_default(),
         property(annotation.rule),
-        data(&annotation.text)
+        data(&annotation.text())
     )
 }
 

@@ -3,17 +3,20 @@
 use json_patch::PatchOperation;
 use serde::Serialize;
 
-use super::{Readiness, Report, Reported, Summary, Verdict};
+use super::{Grant, NotJudged, Readiness, Reason, Report, Reported, Summary, Verdict};
 use crate::model::Severity;
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Document<'a> {
     results: Vec<Object<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<Unreadable<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespaces: Option<&'a [Readiness]>,
-    summary: Summary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_judged: Vec<Gap<'a>>,
+    summary: Summary<'a>,
 }
 
 #[derive(Serialize)]
@@ -21,6 +24,8 @@ struct Document<'a> {
 struct Object<'a> {
     source: &'a str,
     line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    root: Option<&'a str>,
     api_version: &'a str,
     kind: &'a str,
     namespace: Option<&'a str>,
@@ -29,12 +34,31 @@ struct Object<'a> {
     scc: Option<&'a str>,
     patch: &'a [PatchOperation],
     findings: Vec<Finding<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    grants: Vec<Granted<'a>>,
+}
+
+#[derive(Serialize)]
+struct Granted<'a> {
+    scc: &'a str,
+    by: &'a str,
+    source: Option<&'a str>,
+    line: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Gap<'a> {
+    reason: Reason,
+    source: &'a str,
+    line: usize,
 }
 
 #[derive(Serialize)]
 struct Finding<'a> {
     rule: &'a str,
     severity: Severity,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<&'a str>,
     line: Option<usize>,
     column: Option<usize>,
     path: &'a str,
@@ -65,6 +89,12 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
         results,
         errors: errors.collect(),
         namespaces: report.namespaces.as_deref(),
+        not_judged: report
+            .coverage
+            .iter()
+            .flat_map(|coverage| &coverage.not_judged)
+            .map(gap)
+            .collect(),
         summary: report.summary(),
     };
     Ok(serde_json::to_string_pretty(&document)? + "\n")
@@ -72,13 +102,15 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
 
 fn object<'a>(verdict: &'a Verdict) -> Object<'a> {
     let finding = |reported: &'a Reported| {
-        let (finding, (line, column)) = (&reported.finding, verdict.position(reported).unzip());
+        let finding = &reported.finding;
+        let place = verdict.place_of(reported);
         let help = verdict.help(finding);
         Finding {
             rule: &finding.rule,
             severity: finding.severity,
-            line,
-            column,
+            source: reported.file.map(|file| file.name.as_str()),
+            line: place.map(|(_, line, _)| line),
+            column: place.map(|(.., column)| column),
             path: &finding.path,
             message: &finding.message,
             help,
@@ -89,13 +121,34 @@ fn object<'a>(verdict: &'a Verdict) -> Object<'a> {
         line: verdict
             .origin
             .map(|origin| origin.file.line(origin.offset).0),
+        root: verdict
+            .origin
+            .and_then(|origin| Some(origin.root?.name.as_str())),
         api_version: &verdict.api_version,
         kind: &verdict.kind,
         namespace: Some(&*verdict.namespace).filter(|name| !name.is_empty()),
         name: &verdict.name,
-        allowed: verdict.is_allowed(),
+        allowed: verdict.is_allowed() && !verdict.has_accepted_error,
         scc: verdict.scc.as_deref(),
         patch: &verdict.patch,
         findings: verdict.findings.iter().map(finding).collect(),
+        grants: verdict.grants.iter().map(granted).collect(),
+    }
+}
+
+fn granted<'a>(grant: &'a Grant) -> Granted<'a> {
+    Granted {
+        scc: &grant.scc,
+        by: &grant.by,
+        source: grant.place.map(|(file, _)| file.name.as_str()),
+        line: grant.place.map(|(file, offset)| file.line(offset).0),
+    }
+}
+
+fn gap<'a>(gap: &'a NotJudged) -> Gap<'a> {
+    Gap {
+        reason: gap.reason,
+        source: &gap.file.name,
+        line: gap.file.line(gap.offset).0,
     }
 }

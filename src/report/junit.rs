@@ -1,42 +1,64 @@
-//! JUnit XML: a suite for each file or namespace, and a case for each object.
+//! JUnit XML: a suite for each file, chart, Kustomization or namespace, and a case for each object.
+
+use std::collections::HashMap;
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Annotation, Report, Verdict};
 use crate::text::printable;
+use crate::yaml::SourceFile;
 
 pub fn render(report: &Report, denies_warnings: bool) -> anyhow::Result<String> {
     let mut junit = quick_junit::Report::new("tenure");
+    // CI systems keep only one of two cases with the same name, which could hide a failure.
+    let mut names: HashMap<String, usize> = HashMap::new();
     for results in report
         .results
         .chunk_by(|one, other| suite_name(one) == suite_name(other))
     {
         let mut suite =
             TestSuite::new(printable(results.first().map_or("", suite_name)).into_owned());
-        suite.add_test_cases(results.iter().map(|verdict| case(verdict, denies_warnings)));
+        for verdict in results {
+            let mut name = printable(&verdict.full_title()).into_owned();
+            let number = names.entry(name.clone()).or_default();
+            *number += 1;
+            if *number > 1 {
+                name = format!("{name} ({number})");
+            }
+            suite.add_test_case(case(name, verdict, denies_warnings));
+        }
         junit.add_test_suite(suite);
     }
-    for broken in report.broken {
+    for broken in &report.broken {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
         status
             .set_message(printable(&broken.file.locate(&broken.problem).to_string()).into_owned());
         let mut suite = TestSuite::new(printable(&broken.file.name).into_owned());
-        suite.add_test_case(TestCase::new(
-            format!("line {}", broken.file.line(broken.problem.offset).0),
-            status,
-        ));
+        let (line, column) = broken.file.position(broken.problem.offset);
+        let name = format!("{}:{line}:{column}", printable(&broken.file.name));
+        let mut case = TestCase::new(name, status);
+        set_place(&mut case, broken.file, broken.problem.offset);
+        suite.add_test_case(case);
         junit.add_test_suite(suite);
     }
     Ok(junit.to_string()?)
 }
 
 fn suite_name<'a>(verdict: &'a Verdict) -> &'a str {
-    verdict
-        .origin
-        .map_or(&verdict.namespace, |origin| &origin.file.name)
+    verdict.origin.map_or(&verdict.namespace, |origin| {
+        &origin.root.unwrap_or(origin.file).name
+    })
 }
 
-fn case(verdict: &Verdict, denies_warnings: bool) -> TestCase {
+/// GitLab and others link a case to the file in these attributes.
+fn set_place(case: &mut TestCase, file: &SourceFile, offset: usize) {
+    let name = printable(file.name.trim_start_matches("./")).into_owned();
+    let line = file.line(offset).0.to_string();
+    case.extra.insert("file".into(), name.into());
+    case.extra.insert("line".into(), line.into());
+}
+
+fn case(name: String, verdict: &Verdict, denies_warnings: bool) -> TestCase {
     let line = |annotation: &Annotation| {
         let place = annotation
             .place
@@ -44,7 +66,11 @@ fn case(verdict: &Verdict, denies_warnings: bool) -> TestCase {
             .unwrap_or_default();
         format!(
             "{}\n",
-            printable(&format!("{place}[{}] {}", annotation.rule, annotation.text))
+            printable(&format!(
+                "{place}[{}] {}",
+                annotation.rule,
+                annotation.text()
+            ))
         )
     };
     let (failures, warnings): (Vec<_>, Vec<_>) = verdict
@@ -55,10 +81,13 @@ fn case(verdict: &Verdict, denies_warnings: bool) -> TestCase {
         status = TestCaseStatus::non_success(NonSuccessKind::Failure);
         status
             .set_type(first.rule)
-            .set_message(printable(&first.text).into_owned())
+            .set_message(printable(&first.text()).into_owned())
             .set_description(failures.iter().map(line).collect::<String>());
     }
-    let mut case = TestCase::new(printable(&verdict.title()).into_owned(), status);
+    let mut case = TestCase::new(name, status);
+    if let Some(origin) = verdict.origin {
+        set_place(&mut case, origin.file, origin.offset);
+    }
     case.set_classname(printable(suite_name(verdict)).into_owned());
     if !warnings.is_empty() {
         case.set_system_out(warnings.iter().map(line).collect::<String>());

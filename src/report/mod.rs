@@ -1,25 +1,34 @@
 //! What `check`, `fix` and `audit` found, and the formats to tell it in.
 
+mod closing;
+mod coverage;
 mod github;
+mod identity;
 mod json;
 mod junit;
 mod sarif;
+mod short;
 mod text;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use json_patch::PatchOperation;
 use serde::Serialize;
 
+pub use closing::render as closing;
+pub use coverage::{Coverage, NotJudged, Reason};
 pub use github::render as github;
+pub use identity::Identity;
 pub use json::render as json;
 pub use junit::render as junit;
 pub use sarif::render as sarif;
-pub use text::{closing, render as text};
+pub use short::render as short;
+pub use text::render as text;
 
-use crate::model::{Advice, Class, Finding, Mode};
+use crate::model::{Advice, Class, Finding, GrantedScc, Mode};
 use crate::object::field_name;
 use crate::rules::catalog;
 use crate::sources::inputs::Broken;
@@ -33,12 +42,17 @@ pub enum Status {
     CouldNotCheck = 2,
 }
 
+#[derive(Default)]
 pub struct Report<'a> {
     pub results: Vec<Verdict<'a>>,
-    pub broken: &'a [Broken<'a>],
+    pub broken: Vec<Broken<'a>>,
     pub skipped: usize,
     /// What was assumed, and what couldn't be seen.
     pub notes: Vec<String>,
+    /// In a check only.
+    pub coverage: Option<Coverage<'a>>,
+    /// How many findings a baseline has taken out, if there is one.
+    pub baselined: Option<usize>,
     /// In an audit only.
     pub namespaces: Option<Vec<Readiness>>,
 }
@@ -53,19 +67,38 @@ pub struct Verdict<'a> {
     pub name: Cow<'a, str>,
     pub scc: Option<Arc<str>>,
     pub patch: Vec<PatchOperation>,
-    pub findings: Vec<Reported>,
+    pub findings: Vec<Reported<'a>>,
     pub advice: Option<Advice>,
+    /// How many pods or pod templates in it were judged.
+    pub pods: usize,
+    pub granted_sccs: Vec<GrantedScc>,
+    /// The grants without which it would be refused.
+    pub grants: Vec<Grant<'a>>,
+    /// A baseline has taken an error out of `findings`. The cluster would still refuse the object.
+    pub has_accepted_error: bool,
+}
+
+pub struct Grant<'a> {
+    pub scc: Arc<str>,
+    /// What grants it, in words.
+    pub by: String,
+    /// The file and the offset of that, if it is in the input.
+    pub place: Option<(&'a SourceFile, usize)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
     pub file: &'a SourceFile,
     pub offset: usize,
+    /// What the chart or the Kustomization rendered, which is named after it.
+    pub root: Option<&'a SourceFile>,
     pub helm_source: Option<&'a str>,
 }
 
-pub struct Reported {
+pub struct Reported<'a> {
     pub finding: Finding,
+    /// Where `span` is. `None` stands for its object's file.
+    pub file: Option<&'a SourceFile>,
     pub span: Range<usize>,
 }
 
@@ -91,10 +124,20 @@ pub enum Outlook {
 }
 
 #[derive(Serialize)]
-struct Summary {
+#[serde(rename_all = "camelCase")]
+struct Summary<'a> {
     objects: usize,
     denied: usize,
     warnings: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pods: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    not_judged: Option<BTreeMap<Reason, usize>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baselined: Option<usize>,
+    /// How many findings each rule has.
+    #[serde(skip)]
+    rules: BTreeMap<&'a str, usize>,
 }
 
 /// A finding or a broken document, flattened for the formats that are a list of places.
@@ -104,36 +147,58 @@ struct Annotation<'a> {
     /// The file, line and column.
     place: Option<(&'a str, usize, usize)>,
     object: Option<String>,
-    text: String,
+    problem: String,
+    help: Option<String>,
+    /// `None` for a broken document.
+    about: Option<(&'a Verdict<'a>, &'a Finding)>,
+}
+
+impl Annotation<'_> {
+    fn text(&self) -> String {
+        match &self.help {
+            Some(help) => format!("{}. Fix: {help}", self.problem),
+            None => self.problem.clone(),
+        }
+    }
 }
 
 impl Report<'_> {
-    fn summary(&self) -> Summary {
-        let findings = self.results.iter().flat_map(|result| &result.findings);
+    fn summary(&self) -> Summary<'_> {
+        let mut rules = BTreeMap::new();
+        let mut warnings = 0;
+        for Reported { finding, .. } in self.results.iter().flat_map(|result| &result.findings) {
+            *rules.entry(&*finding.rule).or_default() += 1;
+            warnings += usize::from(!finding.is_error());
+        }
+        let counts = |coverage: &Coverage| {
+            let by_reason = coverage.by_reason().into_iter();
+            by_reason.map(|(reason, all)| (reason, all.len())).collect()
+        };
         Summary {
             objects: self.results.len(),
-            denied: self
-                .results
-                .iter()
-                .filter(|result| !result.is_allowed())
-                .count(),
-            warnings: findings
-                .filter(|reported| !reported.finding.is_error())
-                .count(),
+            denied: self.results.iter().filter(|one| !one.is_allowed()).count(),
+            warnings,
+            pods: self.coverage.as_ref().map(|coverage| coverage.pods),
+            not_judged: self.coverage.as_ref().map(counts),
+            baselined: self.baselined,
+            rules,
         }
     }
 
+    /// Whether all was read, and enough of it judged for a pass to mean something.
+    fn is_whole(&self) -> bool {
+        let says_nothing = |coverage: &Coverage| coverage.is_blind() || self.results.is_empty();
+        self.broken.is_empty() && !self.coverage.as_ref().is_some_and(says_nothing)
+    }
+
     pub fn status(&self, denies_warnings: bool) -> Status {
-        let Summary {
-            denied, warnings, ..
-        } = self.summary();
-        match (
-            self.broken.is_empty(),
-            denied > 0 || (denies_warnings && warnings > 0),
-        ) {
-            (false, _) => Status::CouldNotCheck,
-            (true, true) => Status::Denied,
-            (true, false) => Status::Admitted,
+        let summary = self.summary();
+        if !self.is_whole() {
+            Status::CouldNotCheck
+        } else if summary.denied > 0 || (denies_warnings && summary.warnings > 0) {
+            Status::Denied
+        } else {
+            Status::Admitted
         }
     }
 
@@ -145,14 +210,16 @@ impl Report<'_> {
                 is_error: true,
                 place: Some((&file.name, line, column)),
                 object: None,
-                text: problem.message.clone(),
+                problem: problem.message.clone(),
+                help: None,
+                about: None,
             }
         });
         broken.chain(self.results.iter().flat_map(Verdict::annotations))
     }
 }
 
-impl Verdict<'_> {
+impl<'a> Verdict<'a> {
     pub fn is_allowed(&self) -> bool {
         !self
             .findings
@@ -165,7 +232,7 @@ impl Verdict<'_> {
         let Some(Origin { file, .. }) = self.origin else {
             return;
         };
-        for Reported { finding, span } in &mut self.findings {
+        for Reported { finding, span, .. } in &mut self.findings {
             let quotes_input =
                 finding.rule == catalog::INVALID || finding.rule == catalog::DUPLICATE_KEY;
             if quotes_input && file.secrets().touches(span.start) {
@@ -189,9 +256,23 @@ impl Verdict<'_> {
         .into_owned()
     }
 
-    fn position(&self, reported: &Reported) -> Option<(usize, usize)> {
-        self.origin
-            .map(|origin| origin.file.position(reported.span.start))
+    /// With the chart or the Kustomization, as several may deploy the same object.
+    fn full_title(&self) -> String {
+        match self.origin.and_then(|origin| origin.root) {
+            Some(root) => format!("{} of {}", self.title(), root.name),
+            None => self.title(),
+        }
+    }
+
+    fn file_of(&self, reported: &Reported<'a>) -> Option<&'a SourceFile> {
+        reported.file.or(self.origin.map(|origin| origin.file))
+    }
+
+    /// The file's name, the line and the column.
+    fn place_of(&self, reported: &Reported<'a>) -> Option<(&'a str, usize, usize)> {
+        let file = self.file_of(reported)?;
+        let (line, column) = file.position(reported.span.start);
+        Some((&file.name, line, column))
     }
 
     /// The finding's own fix, and then the step that would admit the whole pod.
@@ -212,20 +293,15 @@ impl Verdict<'_> {
     fn annotations(&self) -> impl Iterator<Item = Annotation<'_>> {
         self.findings.iter().map(|reported| {
             let finding = &reported.finding;
-            let title = self.title();
-            let help = self
-                .help(finding)
-                .map(|help| format!(". Fix: {help}"))
-                .unwrap_or_default();
+            let title = self.full_title();
             Annotation {
                 rule: &finding.rule,
                 is_error: finding.is_error(),
-                place: self
-                    .origin
-                    .zip(self.position(reported))
-                    .map(|(origin, (line, column))| (origin.file.name.as_str(), line, column)),
-                text: format!("{title}: {}{help}", finding.message),
+                place: self.place_of(reported),
+                problem: format!("{title}: {}", finding.message),
+                help: self.help(finding),
                 object: Some(title),
+                about: Some((self, finding)),
             }
         })
     }

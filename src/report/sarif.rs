@@ -1,12 +1,13 @@
 //! SARIF 2.1.0, for code scanning.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::{Annotation, Report};
+use super::{Annotation, Identity, Report};
 use crate::rules::catalog;
+use crate::text::stable_digest;
 
 const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -28,8 +29,8 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
         "runs": [{
             "tool": {"driver": driver},
             "columnKind": "unicodeCodePoints",
-            "invocations": [{"executionSuccessful": report.broken.is_empty()}],
-            "results": report.annotations().map(result).collect::<Value>(),
+            "invocations": [{"executionSuccessful": report.is_whole()}],
+            "results": results(report),
         }],
     });
     Ok(serde_json::to_string_pretty(&log)? + "\n")
@@ -67,7 +68,23 @@ fn message(markdown: &str) -> Value {
     json!({"text": markdown.replace('`', ""), "markdown": markdown})
 }
 
-fn result(annotation: Annotation) -> Value {
+/// Code scanning follows a result from commit to commit by its fingerprint. Equal findings are numbered.
+fn results(report: &Report) -> Value {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let numbered = |annotation: Annotation| {
+        let digest = match annotation.about {
+            Some((verdict, finding)) => Identity::of(verdict, finding).digest(),
+            None => stable_digest(annotation.place.map_or("", |(file, ..)| file)),
+        };
+        let number = seen.entry(digest.clone()).or_default();
+        *number += 1;
+        result(annotation, &format!("{digest}:{number}"))
+    };
+    report.annotations().map(numbered).collect()
+}
+
+fn result(annotation: Annotation, fingerprint: &str) -> Value {
+    let text = annotation.text();
     let physical = annotation.place.map(|(file, line, column)| {
         let scheme = if file.starts_with('/') { "file://" } else { "" };
         let uri = format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH));
@@ -85,7 +102,8 @@ fn result(annotation: Annotation) -> Value {
     json!({
         "ruleId": annotation.rule,
         "level": if annotation.is_error { "error" } else { "warning" },
-        "message": {"text": annotation.text},
+        "message": {"text": text},
+        "partialFingerprints": {"tenure/v1": fingerprint},
         "locations": [physical.into_iter().chain(logical).collect::<Value>()],
     })
 }

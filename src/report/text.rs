@@ -6,11 +6,11 @@ use std::ops::Range;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use rayon::prelude::*;
 
-use super::{Outlook, Readiness, Report, Reported, Summary, Verdict};
+use super::{Outlook, Readiness, Report, Reported, Verdict};
 use crate::model::Class;
 use crate::object::field_name;
 use crate::rules::catalog;
-use crate::text::{count, is_invisible, list, printable};
+use crate::text::{is_invisible, list, printable};
 use crate::yaml::SourceFile;
 
 /// Of a long line, such as minified JSON, this many bytes are shown on each side of the mark.
@@ -23,7 +23,7 @@ pub fn render(report: &Report, has_colour: bool) -> String {
         Renderer::plain()
     };
     let mut text = String::new();
-    for broken in report.broken {
+    for broken in &report.broken {
         let title = Level::ERROR
             .primary_title(printable(&broken.problem.message))
             .id(catalog::INVALID.id);
@@ -44,7 +44,7 @@ pub fn render(report: &Report, has_colour: bool) -> String {
     if let Some(namespaces) = &report.namespaces {
         text.push_str(&readiness(namespaces, &report.results));
     }
-    text + &closing(report)
+    text + &super::closing(report)
 }
 
 fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
@@ -53,7 +53,8 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
         .iter()
         .rposition(|reported| reported.finding.rule.class() == Class::PodSecurity);
     let mut text = String::new();
-    for (index, Reported { finding, span }) in verdict.findings.iter().enumerate() {
+    for (index, reported) in verdict.findings.iter().enumerate() {
+        let Reported { finding, span, .. } = reported;
         let level = if finding.is_error() {
             Level::ERROR
         } else {
@@ -66,7 +67,7 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
         );
         let place = match verdict.origin {
             Some(origin) => {
-                group = quote_source(group, origin.file, span.clone());
+                group = quote_source(group, reported.file.unwrap_or(origin.file), span.clone());
                 origin
                     .helm_source
                     .map(|template| format!(", from {template}"))
@@ -75,7 +76,7 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
                 (!finding.path.is_empty()).then(|| format!(", at {}", field_name(&finding.path)))
             }
         };
-        let note = format!("in {}{}", verdict.title(), place.unwrap_or_default());
+        let note = format!("in {}{}", verdict.full_title(), place.unwrap_or_default());
         group = group.element(Level::NOTE.message(printable(&note).into_owned()));
         group = group.elements(
             finding
@@ -105,6 +106,9 @@ fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) 
     let origin = annotate_snippets::Origin::path(printable(&file.name))
         .line(number)
         .char_column(column);
+    if file.text.is_empty() {
+        return group.element(origin);
+    }
     let line_end = line.start
         + file
             .slice(line.clone())
@@ -181,32 +185,4 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
         }
     }
     text + "\n"
-}
-
-pub fn closing(report: &Report) -> String {
-    let Summary {
-        objects,
-        denied,
-        warnings,
-    } = report.summary();
-    let mut counts = vec![format!("{denied} denied"), count(warnings, "warning")];
-    counts.extend(
-        (!report.broken.is_empty())
-            .then(|| format!("{} unreadable", count(report.broken.len(), "document"))),
-    );
-    counts.extend(
-        (report.skipped > 0)
-            .then(|| format!("{} skipped as no manifest", count(report.skipped, "file"))),
-    );
-    let notes = report
-        .notes
-        .iter()
-        .map(|note| format!("note: {}\n", printable(note)));
-    notes
-        .chain([format!(
-            "checked {}: {}\n",
-            count(objects, "object"),
-            counts.join(", ")
-        )])
-        .collect()
 }

@@ -23,7 +23,7 @@ pub struct Assumptions {
     pub is_stock: bool,
     /// The manifests are judged against what exists in a cluster.
     pub reads_cluster: bool,
-    /// The `34` of Kubernetes 1.34, if the cluster said.
+    /// The `34` of Kubernetes 1.34, if the user or the cluster said.
     pub kubernetes_minor: Option<u32>,
 }
 

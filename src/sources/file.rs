@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use crate::yaml::SourceFile;
 
 /// The largest file or stream.
-const MAX_FILE_BYTES: u64 = 256 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Reads a file, or standard input for `-`.
 pub fn read_file(path: &Path) -> anyhow::Result<SourceFile> {

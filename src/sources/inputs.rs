@@ -2,14 +2,14 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use globset::GlobSet;
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::{Header, Manifest, walk};
+use super::walk::{self, Walk};
+use super::{Header, Manifest};
 use crate::engine::Offline;
 use crate::model::Finding;
 use crate::object::{Invalid, Item, Kind, Object};
@@ -54,6 +54,7 @@ pub struct Read<'a> {
     pub warnings: Vec<(Finding, Range<usize>)>,
 }
 
+#[derive(Clone)]
 pub struct Broken<'a> {
     pub file: &'a SourceFile,
     pub problem: Problem,
@@ -126,7 +127,35 @@ impl<'a> Read<'a> {
     }
 }
 
-pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<File>> {
+impl File {
+    pub fn named(source: SourceFile, path: &Path) -> Self {
+        Self {
+            source,
+            path: path.to_owned(),
+            is_named: true,
+        }
+    }
+}
+
+impl<'a> Broken<'a> {
+    /// For a file that can't be used at all.
+    pub fn whole(file: &'a SourceFile, message: impl Into<String>) -> Self {
+        Self {
+            file,
+            problem: Problem::new(0, message),
+            is_meant_as_object: true,
+        }
+    }
+}
+
+/// Reads the manifests at some paths as they are, rendering nothing.
+pub fn read_files(paths: &[PathBuf], walk: &Walk) -> anyhow::Result<Vec<File>> {
+    let mut found = walk.find(paths)?;
+    found.retain(|file| file.is_named || walk::is_manifest(&file.path));
+    read_found(found)
+}
+
+pub(super) fn read_found(found: Vec<walk::Found>) -> anyhow::Result<Vec<File>> {
     let read = |found: walk::Found| {
         Ok(File {
             source: crate::sources::read_file(&found.path)?,
@@ -134,10 +163,7 @@ pub fn read_files(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<F
             is_named: found.is_named,
         })
     };
-    walk::find(paths, excluded)?
-        .into_par_iter()
-        .map(read)
-        .collect()
+    found.into_par_iter().map(read).collect()
 }
 
 pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Input<'a> {
@@ -349,7 +375,7 @@ pub fn load_facts(
     if paths.is_empty() {
         return Ok(0);
     }
-    let files = read_files(paths, &GlobSet::empty())?;
+    let files = read_files(paths, &Walk::default())?;
     let settings = offline.facts.settings.clone();
     let input = parse(&files, &settings, namespace);
     if let Some(Broken { file, problem, .. }) = input.broken.first() {

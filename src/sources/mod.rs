@@ -1,9 +1,13 @@
-//! Finds and reads manifests: files, folders and standard input.
+//! Finds and reads manifests: files, folders, standard input, charts and Kustomizations.
 
+pub mod chart;
 mod file;
 pub mod inputs;
 pub mod kustomize;
 mod objects;
+pub mod render;
+pub mod repository;
+pub mod trace;
 pub mod walk;
 
 pub use file::read_file;

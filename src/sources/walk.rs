@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use globset::GlobSet;
-use walkdir::WalkDir;
+use ignore::WalkBuilder;
 
 use crate::yaml::{Node, SourceFile};
 
@@ -20,67 +20,180 @@ pub struct Found {
     pub path: PathBuf,
     /// The user named it, so it is never skipped.
     pub is_named: bool,
+    /// It is a link that leads nowhere.
+    pub is_dangling: bool,
 }
 
-/// The named files, and the YAML and JSON files under the named directories, in a stable order.
-pub fn find(paths: &[PathBuf], excluded: &GlobSet) -> anyhow::Result<Vec<Found>> {
-    let mut found = Vec::new();
-    for root in paths {
-        if !root.is_dir() {
-            found.push(Found {
-                path: root.clone(),
-                is_named: true,
-            });
-            continue;
-        }
-        let is_excluded = |path: &Path| {
-            let views = [
-                Some(path),
-                path.strip_prefix(".").ok(),
-                path.strip_prefix(root).ok(),
-                path.file_name().map(Path::new),
-            ];
-            path.ends_with(".git")
-                || views
-                    .into_iter()
-                    .flatten()
-                    .any(|view| excluded.is_match(view))
-        };
-        let entries = WalkDir::new(root).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_excluded(entry.path()))
-        {
-            let path = entry
-                .with_context(|| format!("can't read {}", root.display()))?
-                .into_path();
-            let extension = path.extension().unwrap_or_default();
-            if ["yaml", "yml", "json"]
-                .iter()
-                .any(|known| extension.eq_ignore_ascii_case(known))
-                && (path.is_file() || !path.exists())
-            {
+/// How to look through folders.
+#[derive(Default)]
+pub struct Walk {
+    pub excluded: GlobSet,
+    pub honours_gitignore: bool,
+    /// Not for a command that writes, as a link may lead out of what the user has named.
+    pub follows_links: bool,
+}
+
+impl Walk {
+    /// The named files; and under the named folders, in a stable order, the YAML and JSON files,
+    /// the archives and the dangling links.
+    pub fn find(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Found>> {
+        let mut found = Vec::new();
+        let mut walked = Vec::new();
+        let mut links = VecDeque::new();
+        for path in paths {
+            if path.is_dir() {
+                links.extend(self.folder(path, path, &[], &mut found)?);
+                walked.push(path.canonicalize()?);
+            } else {
                 found.push(Found {
-                    path,
-                    is_named: false,
+                    path: path.clone(),
+                    is_named: true,
+                    is_dangling: false,
                 });
             }
         }
+        // Links come last, so that a folder goes by its own name where the input has that.
+        while self.follows_links
+            && let Some((root, link)) = links.pop_front()
+        {
+            let target = link.canonicalize()?;
+            if !walked.iter().any(|folder| target.starts_with(folder)) {
+                links.extend(self.folder(root, &link, &walked, &mut found)?);
+                walked.push(target);
+            }
+        }
+        Ok(found)
     }
-    Ok(found)
+
+    /// Walks `top`, which is the named folder `root` or a link under it, but for the canonical
+    /// folders `walked`. Gives the links to other folders, each with `root`.
+    fn folder<'r>(
+        &self,
+        root: &'r Path,
+        top: &Path,
+        walked: &[PathBuf],
+        found: &mut Vec<Found>,
+    ) -> anyhow::Result<Vec<(&'r Path, PathBuf)>> {
+        let is_in_repository = top.canonicalize()?.ancestors().any(is_repository);
+        let entries = WalkBuilder::new(top)
+            // Only `.gitignore` files count, and not a user's own settings, so that CI reads the same files.
+            .standard_filters(false)
+            .git_ignore(self.honours_gitignore)
+            .parents(self.honours_gitignore && is_in_repository)
+            .require_git(is_in_repository)
+            .sort_by_file_name(Ord::cmp)
+            .filter_entry(self.filter(root, walked))
+            .build();
+        let mut links = Vec::new();
+        for entry in entries {
+            let entry = match entry {
+                Ok(entry) => entry,
+                // A bad pattern in a `.gitignore` matches nothing, as in Git.
+                Err(error) if !error.is_io() => continue,
+                Err(error) => {
+                    Err(error).with_context(|| format!("can't read {}", top.display()))?
+                }
+            };
+            let is_link = entry.depth() > 0 && entry.path_is_symlink();
+            let path = entry.into_path();
+            let is_dangling = is_link && !path.exists();
+            let is_wanted = is_manifest(&path) || is_archive(&path) || is_kustomization_file(&path);
+            if is_link && path.is_dir() {
+                links.push((root, path));
+            } else if is_dangling || (is_wanted && path.is_file()) {
+                found.push(Found {
+                    path,
+                    is_named: false,
+                    is_dangling,
+                });
+            }
+        }
+        Ok(links)
+    }
+
+    fn filter(
+        &self,
+        root: &Path,
+        walked: &[PathBuf],
+    ) -> impl Fn(&ignore::DirEntry) -> bool + use<> {
+        let excluded = self.excluded.clone();
+        let root = root.to_owned();
+        let walked = walked.to_vec();
+        move |entry| {
+            let path = entry.path();
+            let views = [
+                Some(path),
+                path.strip_prefix(".").ok(),
+                path.strip_prefix(&root).ok(),
+                path.file_name().map(Path::new),
+            ];
+            let is_excluded = views
+                .into_iter()
+                .flatten()
+                .any(|view| excluded.is_match(view));
+            let was_walked =
+                !walked.is_empty() && path.canonicalize().is_ok_and(|real| walked.contains(&real));
+            !path.ends_with(".git") && !is_excluded && !was_walked
+        }
+    }
+}
+
+pub fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let own = path.extension().unwrap_or_default();
+    extensions
+        .iter()
+        .any(|known| own.eq_ignore_ascii_case(known))
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    has_extension(path, &["yaml", "yml", "json"])
+}
+
+pub fn is_archive(path: &Path) -> bool {
+    has_extension(path, &["tgz"])
+}
+
+pub fn is_kustomization_file(path: &Path) -> bool {
+    KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
+}
+
+/// A canonical path, relative to the working directory if it lies below that.
+pub fn from_here(path: &Path) -> PathBuf {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).to_owned()
 }
 
 /// Whether its name or place says that a file is no manifest.
 pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
-    let is_chart = |directory: &Path| directory.join("Chart.yaml").is_file();
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    // A chart's templates may render any other file of the chart.
     let is_template = || {
         let path = std::path::absolute(path).unwrap_or_default();
-        path.ancestors().any(|ancestor| {
+        let is_in_templates = path.ancestors().any(|ancestor| {
             ancestor.ends_with("templates") && ancestor.parent().is_some_and(is_chart)
-        })
+        });
+        is_in_templates || (path.ancestors().any(is_chart) && !is_yaml(&file.text))
     };
     matches!(&*stem, "Chart" | "kustomization")
-        || (stem.starts_with("values") && path.parent().is_some_and(is_chart))
+        || is_values_of_chart(path)
         || (file.text.contains("{{") && is_template())
+}
+
+pub fn is_values_of_chart(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("values") && path.parent().is_some_and(is_chart)
+}
+
+fn is_chart(folder: &Path) -> bool {
+    folder.join(super::chart::CHART_FILE).is_file()
+}
+
+fn is_yaml(text: &str) -> bool {
+    crate::yaml::split(text).is_ok_and(|all| all.into_iter().all(|one| one.parse().is_ok()))
 }
 
 pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
@@ -93,7 +206,6 @@ pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
 /// The folders with a kustomization that may refer to files in `places`, which are canonical: all
 /// that are above them, and the rest of their Git repository, or else of their neighbourhood.
 pub fn kustomizations_near(places: &[PathBuf]) -> Vec<PathBuf> {
-    let is_repository = |folder: &Path| folder.join(".git").exists();
     let places: BTreeSet<&Path> = places.iter().map(PathBuf::as_path).collect();
     let above: BTreeSet<&Path> = places.iter().flat_map(|place| place.ancestors()).collect();
     let mut found: Vec<PathBuf> = above

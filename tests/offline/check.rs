@@ -61,7 +61,7 @@ fn the_json_report_has_the_documented_shape() {
         "allowed": false, "scc": null, "patch": [], "findings": [finding]});
     assert_eq!(
         report,
-        json!({"results": [result], "summary": {"objects": 1, "denied": 1, "warnings": 0}})
+        json!({"results": [result], "summary": {"objects": 1, "denied": 1, "warnings": 0, "pods": 1, "notJudged": {}}})
     );
 }
 
@@ -239,13 +239,15 @@ fn a_walk_skips_what_is_no_manifest_but_never_a_broken_or_named_one() {
     let directory = tempfile::tempdir().unwrap();
     let at = directory.path();
     let others = [
-        ("chart/Chart.yaml", "apiVersion: v2\nname: shop"),
+        (
+            "chart/Chart.yaml",
+            "apiVersion: v2\nname: shop\ntype: library",
+        ),
         ("chart/values.yaml", "kind: DaemonSet\nmetadata: {}"),
         (
             "chart/templates/pod.yaml",
             "apiVersion: v1\nkind: Pod\n{{- if .Values.x }}",
         ),
-        ("base/kustomization.yaml", "resources: [pod.yaml]"),
         (
             "base/component.yaml",
             "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component",
@@ -260,12 +262,12 @@ fn a_walk_skips_what_is_no_manifest_but_never_a_broken_or_named_one() {
     write(at, "notes.txt", PRIVILEGED);
     assert_contains(
         &tenure_in(at, "check .").exits(2).stderr,
-        &["no Kubernetes object", "skipped 8 files"],
+        &["no Kubernetes object", "skipped 5 files"],
     );
     write(at, ".deploy/pod.YML", PRIVILEGED);
     assert_contains(
         &tenure_in(at, "check .").exits(1).stdout,
-        &["checked 1 object", "8 files skipped"],
+        &["checked 1 object", "5 files skipped"],
     );
     tenure_in(at, "check . --exclude .deploy").exits(2);
     tenure_in(at, "check notes.txt").exits(1);

@@ -4,6 +4,7 @@
 mod support;
 
 mod assumptions;
+mod baseline;
 mod chart_checks;
 mod chart_values;
 mod check;
@@ -24,6 +25,7 @@ mod pod_limits;
 mod pod_security;
 mod pod_updates;
 mod properties;
+mod repositories;
 mod rotation;
 mod rules;
 mod server;

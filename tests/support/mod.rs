@@ -20,7 +20,7 @@ pub use api::{Api, Reply};
 pub use control_plane::ControlPlane;
 pub use install::Install;
 pub use objects::*;
-pub use process::{Output, Process, run, tenure};
+pub use process::{Output, Process, run, tenure, tenure_in, tenure_with_tools};
 pub use serde_json::{Value, json};
 pub use server::Server;
 pub use shared_cluster::{SharedCluster, shared_cluster};

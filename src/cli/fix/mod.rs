@@ -67,22 +67,20 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
     let context = arguments.assumptions.settle(Some(Strip::NONE))?;
     let namespace = arguments.assumptions.default_namespace();
-    let mut files = inputs::read_files(
-        &arguments.assumptions.paths,
-        &arguments.assumptions.excluded()?,
-    )?;
+    let mut files =
+        inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.walk()?)?;
     let (plans, is_whole) = {
         let input = inputs::parse(&files, &context.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
             return pass_nothing_through(&files, arguments);
         }
-        check::ensure_something(&input)?;
+        check::ensure_something([&input])?;
         let caution = Caution::new(&files, arguments.known_namespaces());
         (
             plan(
                 &files,
                 &input,
-                &mut context.existing(&input)?.0,
+                &mut context.existing(&[&input])?.0,
                 arguments.strip,
                 &caution,
             ),
@@ -130,6 +128,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             let span = read.locator()(&pointer);
             verdict.findings.push(Reported {
                 finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help),
+                file: None,
                 span,
             });
         }
@@ -183,10 +182,8 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
     report::text(
         &Report {
             results,
-            broken: &input.broken,
-            skipped: 0,
-            notes: Vec::new(),
-            namespaces: None,
+            broken: input.broken.clone(),
+            ..Report::default()
         },
         false,
     );

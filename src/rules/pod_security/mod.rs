@@ -18,7 +18,9 @@ use warnings::volume_owner_change;
 use super::pod_security::scc::{Evaluator, Place, Subject};
 use super::{Asked, Review, Stop, Templates};
 use crate::facts::{Facts, Namespace};
-use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, Strip, names};
+use crate::model::{
+    Class, Decision, Example, Finding, GrantedScc, Input, Mode, Phase, Rule, Strip, names,
+};
 use crate::object::{Invalid, Item, Kind, PodSpec, annotation_pointer};
 
 /// The rules of this module, beside those in [`checks`].
@@ -209,14 +211,32 @@ fn evaluate(
     } else {
         namespace.mode
     };
+    let scc_of_earlier_pod = decision.scc.take();
     if !profile.admits_pods() && mode != Mode::Enforce {
         built_in::check_sccs(review, namespace, pod, decision);
     } else if mode != Mode::Off {
         evaluate_in_mode(review, namespace, pod, templates, decision)?;
     }
+    count_pod(pod, decision);
+    decision.scc = decision.scc.take().or(scc_of_earlier_pod);
     Ok(built_in::check_standard(
         review, namespace, mode, pod, templates, decision,
     )?)
+}
+
+/// For the report on manifests, which says how many pods were judged and what they were granted.
+fn count_pod(pod: &Subject, decision: &mut Decision) {
+    decision.pods += 1;
+    let Some(scc) = &decision.scc else {
+        return;
+    };
+    let granted = GrantedScc {
+        scc: scc.clone(),
+        account: pod.spec.account().to_owned(),
+    };
+    if !names::OPEN_SCCS.contains(&&**scc) && !decision.granted_sccs.contains(&granted) {
+        decision.granted_sccs.push(granted);
+    }
 }
 
 /// Tenure's own part of [`evaluate`].

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::walk;
+use super::syntax::{field, items, parse_documents, read_documents, resolve, text};
 use crate::rules::pod_security::scc::PERSISTENT_VOLUMES;
-use crate::yaml::{Content, Node, split};
+use crate::sources::walk;
+use crate::yaml::{Content, Node};
 
 /// Why a manifest can't be edited alone, with the folder of the kustomization that says so.
 #[derive(Clone, Copy, Debug)]
@@ -267,48 +268,4 @@ fn clashes(patch: &Node) -> bool {
         }
         _ => false,
     }
-}
-
-/// Kustomize matches its own keys in any case.
-fn field<'n, 'a>(node: &'n Node<'a>, key: &str) -> Option<&'n Node<'a>> {
-    node.entries()
-        .iter()
-        .find(|entry| entry.key.eq_ignore_ascii_case(key))
-        .map(|entry| &entry.value)
-}
-
-fn items<'n, 'a>(node: &'n Node<'a>, key: &str) -> std::slice::Iter<'n, Node<'a>> {
-    match field(node, key).map(|list| &list.content) {
-        Some(Content::List(items)) => items.iter(),
-        _ => [].iter(),
-    }
-}
-
-fn text<'n>(node: &'n Node) -> Option<&'n str> {
-    if let Content::Text(text) = &node.content {
-        Some(text)
-    } else {
-        None
-    }
-}
-
-/// `None` for what is not on this disk, such as a URL or an inline patch.
-fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
-    folder.join(path).canonicalize().ok()
-}
-
-/// Says whether all of the file could be read.
-fn read_documents(file: &Path, read: impl FnMut(&Node)) -> bool {
-    // Opening a named pipe would block.
-    file.is_file()
-        && crate::sources::read_file(file).is_ok_and(|source| parse_documents(&source.text, read))
-}
-
-fn parse_documents(text: &str, mut read: impl FnMut(&Node)) -> bool {
-    let Ok(documents) = split(text) else {
-        return false;
-    };
-    documents
-        .into_iter()
-        .all(|document| document.parse().map(|parsed| read(&parsed.root)).is_ok())
 }

@@ -1,0 +1,133 @@
+//! Finds what in an input makes pods that `check` can't judge.
+
+use std::collections::HashSet;
+
+use super::variables;
+use crate::engine::Offline;
+use crate::model::Mode;
+use crate::object::Kind;
+use crate::report::{NotJudged, Reason};
+use crate::settings::KindRow;
+use crate::sources::inputs::{File, Input, Read};
+use crate::sources::repository::Repository;
+use crate::sources::walk;
+use crate::yaml::SourceFile;
+
+/// The kinds that have a controller fetch and apply more manifests.
+const FETCHERS: [(Kind, Reason); 9] = [
+    (
+        Kind::new("helm.toolkit.fluxcd.io", "HelmRelease"),
+        Reason::HelmRelease,
+    ),
+    (
+        Kind::new("helm.fluxcd.io", "HelmRelease"),
+        Reason::HelmRelease,
+    ),
+    (
+        Kind::new("helm.cattle.io", "HelmChart"),
+        Reason::HelmRelease,
+    ),
+    (
+        Kind::new("helm.crossplane.io", "Release"),
+        Reason::HelmRelease,
+    ),
+    (Kind::new("argoproj.io", "Application"), Reason::Application),
+    (
+        Kind::new("argoproj.io", "ApplicationSet"),
+        Reason::Application,
+    ),
+    (
+        Kind::new("kustomize.toolkit.fluxcd.io", "Kustomization"),
+        Reason::Application,
+    ),
+    (Kind::new("fleet.cattle.io", "GitRepo"), Reason::Application),
+    (
+        Kind::new("operators.coreos.com", "Subscription"),
+        Reason::Application,
+    ),
+];
+
+/// How every value starts that SOPS has encrypted.
+const SOPS_VALUE: &str = "ENC[AES256_GCM,";
+
+/// Takes the objects out of an input that SOPS has made unreadable. A Secret makes no pods, and stays.
+pub fn take_encrypted<'a>(input: &mut Input<'a>) -> Vec<NotJudged<'a>> {
+    let is_encrypted = |read: &mut Read| {
+        let is_hidden = |text: &str| text.contains(SOPS_VALUE);
+        // The JSON has only what the rules read. Without the key `sops`, nothing would decrypt it.
+        (is_hidden(&read.json) || is_hidden(&read.manifest.kind_name))
+            && has_key(read.document.text, "sops")
+    };
+    let encrypted = input.objects.extract_if(.., is_encrypted);
+    let not_judged = |read: Read<'a>| NotJudged {
+        reason: Reason::Encrypted,
+        file: read.file,
+        offset: read.document.start,
+    };
+    encrypted.map(not_judged).collect()
+}
+
+/// Why an object's pods were not judged, and a pointer to the field that shows it.
+pub fn gap_in(read: &Read, offline: &Offline) -> Option<(Reason, String)> {
+    let kind = read.manifest.kind();
+    if let Some((_, reason)) = FETCHERS.iter().find(|(fetcher, _)| *fetcher == kind) {
+        return Some((*reason, String::new()));
+    }
+    let facts = &offline.facts;
+    if !facts
+        .settings
+        .kinds
+        .get(kind)
+        .is_some_and(KindRow::has_pods)
+    {
+        return None;
+    }
+    let namespace = offline.namespace(&read.namespace);
+    let is_passed_over = facts.is_exempt(&read.namespace) || namespace.mode == Mode::Off;
+    // On OpenShift, the SCC applies whether or not Tenure does.
+    if !namespace.has_sccs || (is_passed_over && facts.settings.profile.admits_pods()) {
+        return Some((Reason::ExemptNamespace, String::new()));
+    }
+    variables::remove(read, offline).map(|found| (Reason::Variable, found.first))
+}
+
+/// The files that gave no object, though they may stand for pods.
+pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJudged<'a>> {
+    let of_objects = plain.objects.iter().map(|read| read.file);
+    let was_read: HashSet<*const SourceFile> = of_objects
+        .chain(plain.broken.iter().map(|broken| broken.file))
+        .map(std::ptr::from_ref)
+        .collect();
+    let mut gaps = Vec::new();
+    let mut add = |reason, file| {
+        gaps.push(NotJudged {
+            reason,
+            file,
+            offset: 0,
+        })
+    };
+    for File { source, path, .. } in &repository.plain {
+        if was_read.contains(&std::ptr::from_ref(source)) || walk::is_values_of_chart(path) {
+            continue;
+        }
+        if source.text.contains(SOPS_VALUE) || source.text.starts_with("$ANSIBLE_VAULT;") {
+            add(Reason::Encrypted, source);
+        } else if has_key(&source.text, "containers") {
+            add(Reason::NoManifest, source);
+        }
+    }
+    for file in &repository.unbuilt {
+        if file.text.contains("containers") || file.text.contains("securityContext") {
+            add(Reason::UnusedComponent, file);
+        }
+    }
+    for link in &repository.dangling {
+        add(Reason::DanglingLink, link);
+    }
+    gaps
+}
+
+/// Whether YAML or JSON text seems to have a key, at any depth.
+fn has_key(text: &str, key: &str) -> bool {
+    text.contains(&format!("{key}:")) || text.contains(&format!("\"{key}\""))
+}

@@ -1,0 +1,226 @@
+//! Judges each chart and each Kustomization alone, and all plain files together.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::assumptions::Context;
+use super::{coverage, granted, verdicts};
+use crate::engine::Offline;
+use crate::model::Mode;
+use crate::report::{Coverage, NotJudged, Reason, Report, Verdict};
+use crate::sources::inputs::{self, Broken, Input, Read};
+use crate::sources::repository::{Repository, Root};
+use crate::sources::trace::{Place, Tracer};
+use crate::sources::walk;
+use crate::text::list;
+
+/// Objects that are deployed together, so that one's grant or claim counts for the others.
+pub struct Group<'a> {
+    /// `None` for the plain files.
+    root: Option<&'a Root>,
+    pub input: Input<'a>,
+}
+
+/// What was found in one group.
+struct Judged<'a> {
+    results: Vec<Verdict<'a>>,
+    coverage: Coverage<'a>,
+    exempt_namespaces: BTreeSet<&'a str>,
+}
+
+/// Parses all groups. Also gives what was seen on the way that can't be judged.
+pub fn parse<'a>(
+    repository: &'a Repository,
+    context: &Context,
+) -> (Vec<Group<'a>>, Vec<NotJudged<'a>>) {
+    let settings = &context.settings;
+    let namespace = context.namespace();
+    let mut plain = inputs::parse(&repository.plain, settings, namespace);
+    let mut gaps = coverage::gaps_in_files(repository, &plain);
+    gaps.extend(coverage::take_encrypted(&mut plain));
+    for link in &repository.dangling {
+        if walk::is_manifest(Path::new(&link.name)) {
+            let message = format!("can't read {}, a link that leads nowhere", link.name);
+            plain.broken.push(Broken::whole(link, message));
+        }
+    }
+    let parse_root = |root: &'a Root| {
+        let mut input = Input::default();
+        match &root.rendered {
+            Ok(file) => input = inputs::parse(std::slice::from_ref(file), settings, namespace),
+            Err(error) => input
+                .broken
+                .push(Broken::whole(&root.marker, error.to_string())),
+        }
+        let mut encrypted = coverage::take_encrypted(&mut input);
+        for gap in &mut encrypted {
+            gap.file = &root.marker;
+            gap.offset = 0;
+        }
+        let root = Some(root);
+        (Group { root, input }, encrypted)
+    };
+    let mut groups = vec![Group {
+        root: None,
+        input: plain,
+    }];
+    for (group, encrypted) in repository
+        .roots
+        .par_iter()
+        .map(parse_root)
+        .collect::<Vec<_>>()
+    {
+        groups.push(group);
+        gaps.extend(encrypted);
+    }
+    (groups, gaps)
+}
+
+pub fn judge<'a>(
+    repository: &'a Repository,
+    groups: &'a [Group<'a>],
+    context: &Context,
+    required_scc: Option<&str>,
+) -> anyhow::Result<Report<'a>> {
+    let inputs: Vec<&Input> = groups.iter().map(|group| &group.input).collect();
+    let (existing, notes) = context.existing(&inputs)?;
+    let tracer = Tracer::new(repository);
+    let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, required_scc);
+    let mut report = Report {
+        notes,
+        ..Report::default()
+    };
+    let mut coverage = Coverage::default();
+    let mut exempt_namespaces = BTreeSet::new();
+    for (group, judged) in groups
+        .iter()
+        .zip(groups.par_iter().map(judge).collect::<Vec<_>>())
+    {
+        if report.results.is_empty() {
+            report.results = judged.results;
+        } else {
+            report.results.extend(judged.results);
+        }
+        report.broken.extend(group.input.broken.iter().cloned());
+        report.skipped += group.input.skipped;
+        coverage.pods += judged.coverage.pods;
+        coverage.not_judged.extend(judged.coverage.not_judged);
+        exempt_namespaces.extend(judged.exempt_namespaces);
+    }
+    report.notes.extend(note_on_exempt(exempt_namespaces));
+    report.coverage = Some(coverage);
+    Ok(report)
+}
+
+pub fn exempt_namespaces<'a>(objects: &'a [Read], offline: &Offline) -> BTreeSet<&'a str> {
+    // OpenShift applies its SCCs in those too.
+    if !offline.facts.settings.profile.admits_pods() {
+        return BTreeSet::new();
+    }
+    let mut names: BTreeSet<&str> = objects.iter().map(|read| read.namespace.as_str()).collect();
+    names.retain(|name| {
+        !name.is_empty()
+            && (offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
+    });
+    names
+}
+
+pub fn note_on_exempt(namespaces: BTreeSet<&str>) -> Option<String> {
+    const NOTE: &str = "pods were not judged in these namespaces, which are exempt or off";
+    (!namespaces.is_empty()).then(|| format!("{NOTE}: {}", list(namespaces)))
+}
+
+impl<'a> Group<'a> {
+    fn judge(
+        &'a self,
+        mut offline: Offline,
+        tracer: &Tracer<'a>,
+        required_scc: Option<&str>,
+    ) -> Judged<'a> {
+        let objects = &self.input.objects;
+        let mut results = verdicts::judge(objects, &mut offline);
+        let needed = granted::needed(objects, &results, &mut offline);
+        if let Some(required) = required_scc {
+            granted::require(required, objects, &mut results, &mut offline);
+        }
+        let finish = |(read, verdict): (&'a Read<'a>, &mut Verdict<'a>)| {
+            verdict.hide_secrets();
+            let gap = coverage::gap_in(read, &offline);
+            let gap = gap.map(|(reason, pointer)| self.gap(read, reason, &pointer, tracer));
+            if gap.is_some() {
+                verdict.pods = 0;
+            }
+            if let Some(root) = self.root {
+                point_at_sources(verdict, read, root, tracer);
+            }
+            gap
+        };
+        let not_judged = objects
+            .par_iter()
+            .zip(&mut results)
+            .filter_map(finish)
+            .collect();
+        for mut needed in needed {
+            let maker = needed
+                .granted_at
+                .and_then(|index| results.get(index)?.origin);
+            needed.grant.place = maker.map(|origin| (origin.file, origin.offset));
+            if let Some(verdict) = results.get_mut(needed.index) {
+                verdict.grants.push(needed.grant);
+            }
+        }
+        Judged {
+            coverage: Coverage {
+                pods: results.iter().map(|verdict| verdict.pods).sum(),
+                not_judged,
+            },
+            results,
+            exempt_namespaces: exempt_namespaces(objects, &offline),
+        }
+    }
+
+    fn gap(
+        &self,
+        read: &'a Read<'a>,
+        reason: Reason,
+        pointer: &str,
+        tracer: &Tracer<'a>,
+    ) -> NotJudged<'a> {
+        let span = read.locator()(pointer);
+        let Place { file, span } = match self.root {
+            Some(root) => tracer.trace(root, read, true).field(pointer, span.start),
+            None => Place {
+                file: read.file,
+                span,
+            },
+        };
+        NotJudged {
+            reason,
+            file,
+            offset: span.start,
+        }
+    }
+}
+
+/// Moves a verdict's places from the rendered text, which nobody can open, to the files behind it.
+fn point_at_sources<'a>(
+    verdict: &mut Verdict<'a>,
+    read: &Read<'a>,
+    root: &'a Root,
+    tracer: &Tracer<'a>,
+) {
+    let trace = tracer.trace(root, read, !verdict.findings.is_empty());
+    for reported in &mut verdict.findings {
+        let Place { file, span } = trace.field(&reported.finding.path, reported.span.start);
+        reported.file = Some(file);
+        reported.span = span;
+    }
+    if let Some(origin) = &mut verdict.origin {
+        // The rendered text is named after its root.
+        origin.root = Some(read.file);
+        origin.file = trace.start.file;
+        origin.offset = trace.start.span.start;
+    }
+}

@@ -1,0 +1,95 @@
+//! What a check covered, and what it saw but couldn't judge.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::text::{count, printable};
+use crate::yaml::SourceFile;
+
+/// The text report names this many places for each reason. JSON has them all.
+const MAX_PLACES_SHOWN: usize = 3;
+
+#[derive(Default)]
+pub struct Coverage<'a> {
+    /// The pods and pod templates that were judged.
+    pub pods: usize,
+    pub not_judged: Vec<NotJudged<'a>>,
+}
+
+pub struct NotJudged<'a> {
+    pub reason: Reason,
+    pub file: &'a SourceFile,
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reason {
+    HelmRelease,
+    Application,
+    Encrypted,
+    Variable,
+    UnusedComponent,
+    ExemptNamespace,
+    NoManifest,
+    DanglingLink,
+}
+
+impl Reason {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::HelmRelease => "a Helm release, whose chart a controller fetches",
+            Self::Application => "an application, whose manifests a controller fetches",
+            Self::Encrypted => "encrypted",
+            Self::Variable => "a ${VAR} in a field that a rule reads",
+            Self::UnusedComponent => "in a Kustomize component that nothing here uses",
+            Self::ExemptNamespace => "in a namespace that is exempt or off",
+            Self::NoManifest => "containers in a file that is no manifest",
+            Self::DanglingLink => "a link that leads nowhere",
+        }
+    }
+
+    /// Whether it stands for pods that a cluster would judge, and might refuse.
+    fn hides_pods(self) -> bool {
+        !matches!(
+            self,
+            Self::ExemptNamespace | Self::NoManifest | Self::DanglingLink
+        )
+    }
+}
+
+impl Coverage<'_> {
+    /// Whether the input makes pods, and not one was judged. Passing it would say nothing.
+    pub fn is_blind(&self) -> bool {
+        self.pods == 0 && self.not_judged.iter().any(|one| one.reason.hides_pods())
+    }
+
+    pub(super) fn by_reason(&self) -> BTreeMap<Reason, Vec<&NotJudged<'_>>> {
+        let mut by_reason: BTreeMap<Reason, Vec<_>> = BTreeMap::new();
+        for one in &self.not_judged {
+            by_reason.entry(one.reason).or_default().push(one);
+        }
+        by_reason
+    }
+
+    pub(super) fn lines(&self) -> Vec<String> {
+        let mut lines = vec![format!("judged {}", count(self.pods, "pod"))];
+        for (reason, all) in self.by_reason() {
+            let place = |one: &&NotJudged| {
+                let (line, _) = one.file.line(one.offset);
+                format!("{}:{line}", printable(&one.file.name))
+            };
+            let mut places: Vec<String> = all.iter().take(MAX_PLACES_SHOWN).map(place).collect();
+            if all.len() > MAX_PLACES_SHOWN {
+                places.push(format!("and {} more", all.len() - MAX_PLACES_SHOWN));
+            }
+            let reason = reason.describe();
+            lines.push(format!("not judged, {reason}: {}", places.join(", ")));
+        }
+        if self.is_blind() {
+            lines.push("error: the input makes pods, but none could be judged".to_owned());
+        }
+        lines
+    }
+}

@@ -1,0 +1,25 @@
+//! One line for each finding, in the form that editors and `grep` know.
+
+use super::{Annotation, Report};
+use crate::text::printable;
+
+pub fn render(report: &Report) -> String {
+    report.annotations().map(|one| line(&one)).collect()
+}
+
+fn line(annotation: &Annotation) -> String {
+    let level = if annotation.is_error {
+        "error"
+    } else {
+        "warning"
+    };
+    let place = match annotation.place {
+        Some((file, line, column)) => format!("{file}:{line}:{column}: "),
+        None => String::new(),
+    };
+    let line = format!(
+        "{place}{level}[{}]: {}",
+        annotation.rule, annotation.problem
+    );
+    format!("{}\n", printable(&line))
+}

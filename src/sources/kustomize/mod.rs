@@ -1,0 +1,8 @@
+//! What kustomization files say of the files around them.
+
+mod graph;
+mod roles;
+pub(super) mod syntax;
+
+pub(super) use graph::Graph;
+pub use roles::{Kustomizations, Role};

@@ -1,0 +1,145 @@
+//! Runs `helm` and `kustomize`, with neither plugins nor exec.
+
+use std::ffi::OsString;
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::file::MAX_FILE_BYTES;
+use crate::text::shorten;
+use crate::yaml::SourceFile;
+use crate::yaml::secrets::HIDDEN;
+
+/// What a stock OpenShift serves beyond Kubernetes. Charts look for these, by version or by kind.
+const OPENSHIFT_APIS: [(&str, &str); 10] = [
+    ("apps.openshift.io/v1", "DeploymentConfig"),
+    ("build.openshift.io/v1", "BuildConfig"),
+    ("config.openshift.io/v1", "ClusterVersion"),
+    ("image.openshift.io/v1", "ImageStream"),
+    ("monitoring.coreos.com/v1", "ServiceMonitor"),
+    ("project.openshift.io/v1", "Project"),
+    ("route.openshift.io/v1", "Route"),
+    ("security.internal.openshift.io/v1", "RangeAllocation"),
+    ("security.openshift.io/v1", "SecurityContextConstraints"),
+    ("template.openshift.io/v1", "Template"),
+];
+const MAX_MESSAGE_CHARACTERS: usize = 1_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("rendering it takes {0}, which is not on the path")]
+    MissingTool(&'static str),
+    /// The tool refused, in these words.
+    #[error("{tool} can't render it: {message}")]
+    Refused { tool: &'static str, message: String },
+    #[error("what it renders is past the limit of {} MiB", MAX_FILE_BYTES >> 20)]
+    TooLarge,
+    #[error("can't render it: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+/// What `helm template` is told about the release and the cluster.
+#[derive(Clone)]
+pub struct Release {
+    pub namespace: String,
+    pub kube_version: String,
+    pub is_on_openshift: bool,
+    /// Later files win.
+    pub values: Vec<PathBuf>,
+}
+
+/// Renders a chart's folder or archive.
+pub fn chart(path: &Path, release: &Release) -> Result<SourceFile, Error> {
+    // Helm would take a relative path for a flag, a repository's chart or a URL if it could.
+    let mut helm = Command::new("helm");
+    helm.env("HELM_PLUGINS", "/dev/null")
+        .arg("template")
+        .arg(std::path::absolute(path)?)
+        .arg("--include-crds")
+        .arg(format!("--namespace={}", release.namespace))
+        .arg(format!("--kube-version={}", release.kube_version));
+    for file in &release.values {
+        // Helm reads this flag as a row of CSV.
+        let file = std::path::absolute(file)?;
+        let cell = file.to_string_lossy().replace('"', "\"\"");
+        helm.arg(format!("--values=\"{cell}\""));
+    }
+    if release.is_on_openshift {
+        for (version, kind) in OPENSHIFT_APIS {
+            helm.arg(format!("--api-versions={version},{version}/{kind}"));
+        }
+    }
+    output_of("helm", &mut helm, path)
+}
+
+/// Builds the Kustomization in a folder.
+pub fn kustomization(folder: &Path) -> Result<SourceFile, Error> {
+    let target = OsString::from(std::path::absolute(folder)?);
+    let build = |tool, verb| output_of(tool, Command::new(tool).arg(verb).arg(&target), folder);
+    match build("kustomize", "build") {
+        Err(Error::MissingTool(_)) => match build("kubectl", "kustomize") {
+            Err(Error::MissingTool(_)) => Err(Error::MissingTool("kustomize or kubectl")),
+            built => built,
+        },
+        built => built,
+    }
+}
+
+fn output_of(tool: &'static str, command: &mut Command, root: &Path) -> Result<SourceFile, Error> {
+    // A file can't fill up and block the tool, as a second pipe could.
+    let mut complaints = tempfile::tempfile()?;
+    let started = command
+        // A remote base must not stop to ask for a password.
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(complaints.try_clone()?)
+        .spawn();
+    let mut child = match started {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Err(Error::MissingTool(tool)),
+        started => started?,
+    };
+    let mut rendered = Vec::new();
+    if let Some(output) = child.stdout.take() {
+        output.take(MAX_FILE_BYTES + 1).read_to_end(&mut rendered)?;
+    }
+    // The pipe is closed by now, which ends a tool that has more to write.
+    let status = child.wait()?;
+    if rendered.len() as u64 > MAX_FILE_BYTES {
+        return Err(Error::TooLarge);
+    }
+    if status.success() {
+        return Ok(SourceFile::decode(&root.to_string_lossy(), &rendered));
+    }
+    let mut message = Vec::new();
+    std::io::Seek::rewind(&mut complaints)?;
+    complaints.take(1 << 20).read_to_end(&mut message)?;
+    let message = cause(&String::from_utf8_lossy(&message)).unwrap_or_else(|| status.to_string());
+    Err(Error::Refused { tool, message })
+}
+
+/// A tool's error on one line, without the warnings that come before it.
+fn cause(stderr: &str) -> Option<String> {
+    let starts_error = |line: &&str| line.starts_with("Error: ") || line.starts_with("error: ");
+    let first = stderr.lines().position(|line| starts_error(&line));
+    let words: Vec<&str> = stderr
+        .lines()
+        .skip(first.unwrap_or(0))
+        .take_while(|line| !line.starts_with("Use --debug"))
+        .flat_map(str::split_whitespace)
+        .skip(usize::from(first.is_some()))
+        .collect();
+    let mut message = words.join(" ");
+    // Kustomize quotes a patch or a generator that it can't use, and CI logs are widely read.
+    let lower = message.to_ascii_lowercase();
+    let data = ["data:", "data\"", "literals", "literal source"]
+        .into_iter()
+        .filter_map(|start| lower.find(start))
+        .min();
+    if let Some(data) = data
+        && (lower.contains("secret") || lower.contains("literal"))
+    {
+        message.replace_range(data.., HIDDEN);
+    }
+    (!message.is_empty()).then(|| shorten(&message, MAX_MESSAGE_CHARACTERS).into_owned())
+}

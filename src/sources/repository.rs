@@ -1,0 +1,198 @@
+//! Sorts a command's paths into charts, Kustomizations and plain files, and renders the first two.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::chart::{self, CHART_FILE, ChartFile};
+use super::inputs::{self, File};
+use super::kustomize::Graph;
+use super::render::{self, Release};
+use super::walk::{self, Found, Walk};
+use crate::yaml::SourceFile;
+
+/// All that one run of `check` reads.
+#[derive(Default)]
+pub struct Repository {
+    /// The manifests that are part of no chart or Kustomization. They are judged together.
+    pub plain: Vec<File>,
+    /// Each is judged alone, as it is deployed alone.
+    pub roots: Vec<Root>,
+    /// The files that the Kustomizations are built from, by canonical path.
+    pub bases: BTreeMap<PathBuf, SourceFile>,
+    /// The files of components that no Kustomization here uses.
+    pub unbuilt: Vec<SourceFile>,
+    /// Links that lead nowhere, each as an empty file.
+    pub dangling: Vec<SourceFile>,
+}
+
+/// A chart, or a Kustomization that no other one uses.
+pub struct Root {
+    /// The folder or the archive.
+    pub path: PathBuf,
+    /// The `Chart.yaml`, the archive or the kustomization file, for what has no better place.
+    pub marker: SourceFile,
+    pub parts: Parts,
+    pub rendered: Result<File, render::Error>,
+}
+
+/// What a root is made from.
+pub enum Parts {
+    Templates(Vec<ChartFile>),
+    /// Keys of [`Repository::bases`], from the overlay down.
+    Bases(Vec<PathBuf>),
+}
+
+impl Repository {
+    pub fn read(paths: &[PathBuf], walk: &Walk, release: &Release) -> anyhow::Result<Self> {
+        let (dangling, found): (Vec<Found>, Vec<Found>) = walk
+            .find(paths)?
+            .into_iter()
+            .partition(|found| found.is_dangling);
+        let (charts, found) = take_charts(found);
+        let (kustomizations, mut found) = take_kustomizations(found);
+
+        let graph = Graph::of(kustomizations.keys().cloned());
+        let folders: Vec<&Path> = kustomizations.keys().map(PathBuf::as_path).collect();
+        let overlays: Vec<(&PathBuf, Vec<PathBuf>)> = graph
+            .roots(&folders)
+            .into_iter()
+            .filter_map(|folder| Some((kustomizations.get(folder)?, graph.files_of(folder))))
+            .collect();
+        let built: BTreeSet<&PathBuf> = overlays.iter().flat_map(|(_, files)| files).collect();
+        let used: HashSet<&PathBuf> = graph.all_files().collect();
+        let mut unbuilt = Vec::new();
+        if !used.is_empty() {
+            found.retain(|file| match file.path.canonicalize() {
+                Ok(path) if !file.is_named && used.contains(&path) => {
+                    if !built.contains(&path) {
+                        unbuilt.push(read_or_empty(&file.path));
+                    }
+                    false
+                }
+                _ => true,
+            });
+        }
+        let bases = built
+            .into_par_iter()
+            .map(|path| (path.clone(), read_or_empty(&walk::from_here(path))))
+            .collect();
+
+        let of_charts = charts.par_iter().map(|path| Root::chart(path, release));
+        let of_overlays = overlays
+            .into_par_iter()
+            .map(|(file, parts)| Root::kustomization(file, parts));
+        let mut roots: Vec<Root> = of_charts.chain(of_overlays).with_max_len(1).collect();
+        roots.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(Self {
+            plain: inputs::read_found(found)?,
+            roots,
+            bases,
+            unbuilt,
+            dangling: dangling.iter().map(|link| empty(&link.path)).collect(),
+        })
+    }
+
+    pub fn has_chart(&self) -> bool {
+        let is_chart = |root: &Root| matches!(root.parts, Parts::Templates(_));
+        self.roots.iter().any(is_chart)
+    }
+}
+
+impl Root {
+    fn chart(path: &Path, release: &Release) -> Self {
+        let is_template = |name: &str| {
+            let mut folders = name.split('/');
+            folders.any(|folder| matches!(folder, "templates" | "crds"))
+        };
+        Self {
+            path: path.to_owned(),
+            marker: if path.is_dir() {
+                read_or_empty(&path.join(CHART_FILE))
+            } else {
+                empty(path)
+            },
+            parts: Parts::Templates(chart::files(path, &is_template)),
+            rendered: render::chart(path, release).map(|source| File::named(source, path)),
+        }
+    }
+
+    fn kustomization(file: &Path, bases: Vec<PathBuf>) -> Self {
+        let folder = folder_of(file);
+        Self {
+            path: folder.to_owned(),
+            // Its generators may hold a Secret's values, so no report gets to quote it.
+            marker: empty(file),
+            parts: Parts::Bases(bases),
+            rendered: render::kustomization(folder).map(|source| File::named(source, folder)),
+        }
+    }
+}
+
+/// Gives the charts' folders and archives, and the files that are no part of them.
+fn take_charts(found: Vec<Found>) -> (Vec<PathBuf>, Vec<Found>) {
+    let folders: HashSet<PathBuf> = found
+        .iter()
+        .filter(|file| file.path.ends_with(CHART_FILE))
+        .filter_map(|file| Some(file.path.parent()?.to_owned()))
+        .collect();
+    let is_part_of_chart = |path: &Path| {
+        path.ancestors().any(|folder| {
+            let is_rendered = ["templates", "crds", "charts"]
+                .iter()
+                .any(|name| folder.ends_with(name));
+            is_rendered && folder.parent().is_some_and(|top| folders.contains(top))
+        })
+    };
+    let mut charts = Vec::new();
+    let mut rest = Vec::new();
+    for file in found {
+        if !file.is_named && is_part_of_chart(&file.path) {
+            continue;
+        }
+        if file.path.ends_with(CHART_FILE) {
+            let folder = folder_of(&file.path);
+            if !chart::is_library(folder) {
+                charts.push(folder.to_owned());
+            }
+        } else if !walk::is_archive(&file.path) {
+            rest.push(file);
+        } else if file.is_named || chart::is_archive_of_chart(&file.path) {
+            charts.push(file.path);
+        }
+    }
+    (charts, rest)
+}
+
+/// Gives the kustomization files by their canonical folders, and the other files.
+fn take_kustomizations(found: Vec<Found>) -> (BTreeMap<PathBuf, PathBuf>, Vec<Found>) {
+    let mut kustomizations = BTreeMap::new();
+    let mut rest = Vec::new();
+    for file in found {
+        if walk::is_kustomization_file(&file.path)
+            && let Ok(folder) = folder_of(&file.path).canonicalize()
+        {
+            kustomizations.insert(folder, file.path);
+        } else {
+            rest.push(file);
+        }
+    }
+    (kustomizations, rest)
+}
+
+fn folder_of(file: &Path) -> &Path {
+    let parent = file.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}
+
+/// For a file that is only pointed at. If it can't be read, the tool that renders it says so.
+fn read_or_empty(path: &Path) -> SourceFile {
+    // Opening a named pipe would block.
+    let read = path.is_file().then(|| super::read_file(path).ok());
+    read.flatten().unwrap_or_else(|| empty(path))
+}
+
+fn empty(path: &Path) -> SourceFile {
+    SourceFile::new(&path.to_string_lossy(), String::new())
+}

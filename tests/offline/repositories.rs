@@ -1,0 +1,352 @@
+//! `tenure check` on whole repositories: charts, Kustomizations, and what can't be judged.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::support::*;
+
+pub const DEPLOYMENT: &str = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  template:
+    spec:
+      containers:
+      - name: web
+        securityContext:
+          privileged: true
+";
+const GRANT: &str = "\
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: scc}
+roleRef: {kind: ClusterRole, name: 'system:openshift:scc:privileged'}
+subjects: [{kind: ServiceAccount, name: default}]
+";
+const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
+const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
+
+fn harmless() -> String {
+    DEPLOYMENT.replace("true", "false")
+}
+
+pub fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, content) in files {
+        write(folder.path(), name, content);
+    }
+    folder
+}
+
+/// The first finding's rule, file and line, for each object that has one.
+fn places(report: &Value) -> Vec<String> {
+    let place = |result: &Value| {
+        let finding = items(&result["findings"]).first()?;
+        let source = finding.get("source").unwrap_or(&result["source"]);
+        let rule = text(&finding["rule"]);
+        Some(format!("{rule} {}:{}", text(source), finding["line"]))
+    };
+    items(&report["results"]).iter().filter_map(place).collect()
+}
+
+fn check(at: &Path, words: &str, code: i32) -> Value {
+    let words = format!("check --format json {words}");
+    tenure_with_tools(at, &words).exits(code).json()
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_chart_is_rendered_with_its_values_and_its_findings_point_at_the_template() {
+    let template = DEPLOYMENT.replace("true", "{{ .Values.privileged }}");
+    let folder = folder_with(&[
+        ("shop/Chart.yaml", CHART),
+        ("shop/values.yaml", "privileged: true"),
+        ("shop/crds/map.yaml", CONFIG_MAP),
+        (
+            "shop/templates/web.yaml",
+            &format!("{{{{/* A */}}}}\n\n{template}"),
+        ),
+        ("library/Chart.yaml", &format!("{CHART}type: library")),
+        ("safe,\"values\".txt", "privileged: false"),
+    ]);
+    let at = folder.path();
+    let report = check(at, "shop", 1);
+    assert_eq!(
+        places(&report),
+        ["scc/privileged shop/templates/web.yaml:12"]
+    );
+    assert_eq!(report["summary"]["pods"], 1);
+    assert_eq!(report["summary"]["objects"], 2);
+    assert_eq!(report["results"][1]["root"], "shop");
+    check(at, ". --values safe,\"values\".txt", 0);
+
+    for (format, place) in [
+        ("text", "shop/templates/web.yaml:12:11"),
+        (
+            "short",
+            "shop/templates/web.yaml:12:11: error[scc/privileged]",
+        ),
+        ("github", "file=shop/templates/web.yaml,line=12"),
+        ("sarif", "\"uri\": \"shop/templates/web.yaml\""),
+        ("junit", "file=\"shop/templates/web.yaml\""),
+    ] {
+        let output = tenure_with_tools(at, &format!("check shop --format {format}"));
+        assert_contains(&output.exits(1).stdout, &[place]);
+    }
+
+    // As an archive, and as a packaged subchart.
+    let package = ["package", "shop", "--destination", "top/charts"];
+    run(process::tool("helm").current_dir(at).args(package), "").exits(0);
+    write(at, "top/Chart.yaml", CHART.replace("shop", "top"));
+    for path in ["top", "top/charts/shop-1.0.0.tgz", "top/charts"] {
+        assert_eq!(
+            places(&check(at, path, 1)),
+            ["scc/privileged top/charts/shop-1.0.0.tgz/shop/templates/web.yaml:12"]
+        );
+    }
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_chart_is_told_its_namespace_its_version_and_its_platform() {
+    let name = "'{{ .Release.Namespace }}-{{ .Capabilities.KubeVersion.Minor }}-\
+        {{ .Capabilities.APIVersions.Has \"security.openshift.io/v1\" }}'";
+    let folder = folder_with(&[
+        ("Chart.yaml", CHART),
+        ("templates/map.yaml", &CONFIG_MAP.replace("settings", name)),
+    ]);
+    for (flags, expected) in [
+        ("", "default-34-false"),
+        ("-n shop --stock --kube-version 1.31.2", "shop-31-true"),
+    ] {
+        let report = check(folder.path(), &format!(". {flags}"), 0);
+        assert_eq!(report["results"][0]["name"], expected);
+    }
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_failed_render_or_a_missing_tool_is_named_and_stops_nothing_else() {
+    let folder = folder_with(&[
+        ("chart/Chart.yaml", CHART),
+        ("chart/templates/a.yaml", "{{ fail \"set a password\" }}"),
+        ("loop/a/kustomization.yaml", "resources: [../b]"),
+        ("loop/b/kustomization.yaml", "resources: [../a]"),
+        (
+            "leak/kustomization.yaml",
+            "secretGenerator: [{name: s, literals: [hunter2]}]",
+        ),
+        ("web.yaml", DEPLOYMENT),
+    ]);
+    let output = tenure_with_tools(folder.path(), "check .").exits(2);
+    assert_contains(
+        &output.stdout,
+        &[
+            "set a password",
+            "chart/Chart.yaml:1",
+            "cycle",
+            "leak/kustomization.yaml",
+            "1 denied",
+        ],
+    );
+    assert!(!format!("{output:?}").contains("hunter2"), "{output:?}");
+
+    let mut bare = process::command(process::TENURE);
+    bare.current_dir(&folder).env("PATH", "/nonexistent");
+    assert_contains(
+        &run(bare.args(["check", "."]), "").exits(2).stderr,
+        &["takes helm, which is not", "takes kustomize or kubectl"],
+    );
+    let no_chart = tenure_with_tools(folder.path(), "check web.yaml --values web.yaml");
+    assert_contains(&no_chart.exits(2).stderr, &["--values is for charts"]);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn each_overlay_is_judged_alone_and_a_grant_is_named_with_its_file() {
+    let folder = folder_with(&[
+        ("base/kustomization.yaml", "resources: [web.yaml]"),
+        ("base/web.yaml", DEPLOYMENT),
+        (
+            "dev/kustomization.yaml",
+            "namespace: shop\nresources: [../base, scc.yaml]",
+        ),
+        ("dev/scc.yaml", GRANT),
+        (
+            "prod/kustomization.yaml",
+            "namespace: shop\nnamePrefix: p-\nresources: [../base]",
+        ),
+    ]);
+    let at = folder.path();
+    let report = check(at, "--stock .", 1);
+    assert_eq!(places(&report), ["scc/privileged base/web.yaml:10"]);
+    assert_eq!(report["summary"]["pods"], 2);
+    let results = items(&report["results"]);
+    let dev = results
+        .iter()
+        .find(|result| result["name"] == "web")
+        .unwrap();
+    assert_eq!(
+        dev["grants"],
+        json!([{"scc": "privileged", "by": "RoleBinding shop/scc", "source": "dev/scc.yaml", "line": 1}])
+    );
+    assert_contains(
+        &tenure_with_tools(at, "check --stock dev").exits(0).stdout,
+        &[
+            "Deployment shop/web of dev needs its grant of privileged",
+            "dev/scc.yaml:1",
+        ],
+    );
+    let required = check(at, "--stock dev --require-scc restricted-v2", 1);
+    assert_eq!(places(&required), ["scc/privileged base/web.yaml:10"]);
+    check(at, "--stock dev --require-scc privileged", 0);
+    let typo = tenure_with_tools(at, "check --stock dev --require-scc restricted-2");
+    assert_contains(&typo.exits(2).stderr, &["no SCC \"restricted-2\""]);
+}
+
+#[test]
+fn a_pod_that_merely_gets_a_granted_scc_needs_no_grant() {
+    let input = format!(
+        "{}---\n{}",
+        harmless(),
+        GRANT.replace("privileged", "anyuid")
+    );
+    let words = "check --stock --format json --require-scc restricted-v2 -";
+    let report = tenure(words, input).exits(0).json();
+    assert_eq!(report["results"][0]["scc"], "anyuid");
+    assert_eq!(report["results"][0].get("grants"), None);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_finding_points_at_the_patch_that_causes_it_and_no_patch_is_judged_alone() {
+    let two = harmless().replace("      - name", "      - {name: first}\n      - name");
+    let component = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\n\
+        patches: [{path: patch.yaml}]";
+    let folder = folder_with(&[
+        ("base/kustomization.yaml", "resources: [web.yaml]"),
+        ("base/web.yaml", &two),
+        (
+            "base/stray.yaml",
+            &DEPLOYMENT.replace("{name: web}", "{name: stray}"),
+        ),
+        (
+            "prod/kustomization.yaml",
+            "resources: [../base]\npatches: [{path: patch.yaml}]",
+        ),
+        ("prod/patch.yaml", DEPLOYMENT),
+        ("unused/kustomization.yaml", component),
+        ("unused/patch.yaml", DEPLOYMENT),
+    ]);
+    let report = check(folder.path(), ".", 1);
+    assert_eq!(
+        places(&report),
+        [
+            "scc/privileged ./base/stray.yaml:10",
+            "scc/privileged prod/patch.yaml:10"
+        ]
+    );
+    assert_eq!(
+        report["summary"]["notJudged"],
+        json!({"unusedComponent": 1})
+    );
+}
+
+#[test]
+fn what_makes_pods_but_cant_be_judged_is_counted_and_alone_is_no_pass() {
+    let sealed = "ENC[AES256_GCM,data:AA==,type:str]";
+    let cases = [
+        (
+            "helmRelease",
+            "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: a}"
+                .to_owned(),
+        ),
+        (
+            "application",
+            "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: a}".to_owned(),
+        ),
+        (
+            "encrypted",
+            format!("apiVersion: {sealed}\nkind: {sealed}\nsops: {{}}"),
+        ),
+        (
+            "encrypted",
+            format!("{{\"data\": \"{sealed}\", \"sops\": {{}}}}"),
+        ),
+        ("variable", DEPLOYMENT.replace("true", "${PRIVILEGED}")),
+    ];
+    for (reason, content) in cases {
+        let folder = folder_with(&[("a.yaml", &content), ("map.yaml", CONFIG_MAP)]);
+        let alone = check(folder.path(), ".", 2);
+        assert_eq!(alone["summary"]["notJudged"], json!({reason: 1}));
+        assert_eq!(alone["notJudged"][0]["source"], "./a.yaml");
+
+        write(folder.path(), "web.yaml", harmless());
+        let beside_a_pod = check(folder.path(), ".", 0);
+        assert_eq!(beside_a_pod["summary"]["pods"], 1);
+        assert_eq!(beside_a_pod["summary"]["notJudged"], json!({reason: 1}));
+    }
+}
+
+#[test]
+fn a_variable_hides_no_other_finding_and_counts_only_where_a_rule_reads_it() {
+    let with_uid = format!("{DEPLOYMENT}          runAsUser: ${{UID}}\n");
+    let report = tenure("check --format json -", with_uid).exits(2).json();
+    assert_eq!(places(&report), ["scc/privileged -:10"]);
+    assert_eq!(report["notJudged"][0]["line"], 11);
+
+    let with_image = format!("{}        image: ${{IMAGE}}\n", harmless());
+    let report = tenure("check --format json -", with_image).exits(0).json();
+    assert_eq!(report["summary"]["notJudged"], json!({}));
+}
+
+#[test]
+fn a_walk_honours_gitignore_and_follows_each_linked_folder_once() {
+    let folder = folder_with(&[
+        ("repo/.git/HEAD", ""),
+        ("repo/.gitignore", "build/\n*.tmp.yaml"),
+        ("repo/build/web.yaml", DEPLOYMENT),
+        ("repo/app/web.tmp.yaml", DEPLOYMENT),
+        ("repo/app/web.yaml", &harmless()),
+        ("outside/web.yaml", &harmless()),
+        (".gitignore", "*"),
+    ]);
+    let repo = folder.path().join("repo");
+    for (link, target) in [
+        ("again", "app"),
+        ("app/up", ".."),
+        ("one", "../outside"),
+        ("two", "../outside"),
+        ("gone", "nowhere"),
+    ] {
+        std::os::unix::fs::symlink(target, repo.join(link)).unwrap();
+    }
+    let report = check(&repo, ".", 0);
+    let sources: Vec<&str> = items(&report["results"])
+        .iter()
+        .map(|result| text(&result["source"]))
+        .collect();
+    assert_eq!(sources, ["./app/web.yaml", "./one/web.yaml"]);
+    assert_eq!(report["summary"]["notJudged"], json!({"danglingLink": 1}));
+    check(&repo, "app", 0);
+    check(&repo, "build", 1);
+}
+
+#[test]
+fn the_config_is_found_up_to_the_top_of_the_repository() {
+    let config = "grants: [{scc: privileged, namespace: default}]";
+    let folder = folder_with(&[
+        (".tenure.yaml", config),
+        ("repo/.git/HEAD", ""),
+        ("repo/app/web.yaml", DEPLOYMENT),
+    ]);
+    let app = folder.path().join("repo/app");
+    tenure_in(&app, "check .").exits(1);
+    write(folder.path(), "repo/.tenure.yaml", config);
+    assert_contains(
+        &tenure_in(&app, "check .").exits(0).stdout,
+        &["used the config file", "from Tenure's config"],
+    );
+}
