@@ -17,7 +17,6 @@ use crate::sources::inputs::{self, Input};
 use crate::sources::render::Release;
 use crate::sources::walk::{self, Walk};
 
-const DEFAULT_KUBERNETES_MINOR: u32 = 34;
 const CONFIG_FILE: &str = ".tenure.yaml";
 
 #[derive(clap::Args)]
@@ -55,7 +54,7 @@ pub struct Arguments {
     /// A values file for every chart; later ones win
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
-    /// The version of Kubernetes [default: the cluster's, else 1.34]
+    /// The version of Kubernetes [default: the cluster's, else the newest that a chart allows]
     #[arg(long, value_name = "V", value_parser = minor_version)]
     kube_version: Option<u32>,
     /// In directories, pass over the files and directories that match
@@ -147,10 +146,9 @@ impl Context<'_> {
 
     /// How charts are rendered.
     pub fn release(&self) -> Release {
-        let minor = self.settings.profile.kubernetes_minor();
         Release {
             namespace: self.namespace().to_owned(),
-            kube_version: format!("1.{}.0", minor.unwrap_or(DEFAULT_KUBERNETES_MINOR)),
+            kubernetes_minor: self.settings.profile.kubernetes_minor(),
             is_on_openshift: self.settings.profile.platform() == Platform::OpenShift,
             values: self.arguments.values.clone(),
         }

@@ -1,6 +1,6 @@
 //! What a check covered, and what it saw but couldn't judge.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -80,7 +80,9 @@ impl Coverage<'_> {
                 let (line, _) = one.file.line(one.offset);
                 format!("{}:{line}", printable(&one.file.name))
             };
-            let mut places: Vec<String> = all.iter().take(MAX_PLACES_SHOWN).map(place).collect();
+            // Several overlays may deploy one base.
+            let all: BTreeSet<String> = all.iter().map(place).collect();
+            let mut places: Vec<String> = all.iter().take(MAX_PLACES_SHOWN).cloned().collect();
             if all.len() > MAX_PLACES_SHOWN {
                 places.push(format!("and {} more", all.len() - MAX_PLACES_SHOWN));
             }

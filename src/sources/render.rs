@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Read};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -23,6 +24,8 @@ const OPENSHIFT_APIS: [(&str, &str); 10] = [
     ("security.openshift.io/v1", "SecurityContextConstraints"),
     ("template.openshift.io/v1", "Template"),
 ];
+/// The versions of Kubernetes that a chart may be rendered for, if none is known.
+const LIKELY_MINORS: RangeInclusive<u32> = 19..=34;
 const MAX_MESSAGE_CHARACTERS: usize = 1_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +45,8 @@ pub enum Error {
 #[derive(Clone)]
 pub struct Release {
     pub namespace: String,
-    pub kube_version: String,
+    /// The `34` of Kubernetes 1.34, if it is known.
+    pub kubernetes_minor: Option<u32>,
     pub is_on_openshift: bool,
     /// Later files win.
     pub values: Vec<PathBuf>,
@@ -50,6 +54,23 @@ pub struct Release {
 
 /// Renders a chart's folder or archive.
 pub fn chart(path: &Path, release: &Release) -> Result<SourceFile, Error> {
+    if let Some(minor) = release.kubernetes_minor {
+        return template(path, release, minor);
+    }
+    // The chart can be installed only where its `kubeVersion` allows, so take the newest such version.
+    let is_ruled_out = |rendered: &Result<SourceFile, Error>| matches!(rendered, Err(Error::Refused { message, .. }) if message.starts_with("chart requires kubeVersion"));
+    let newest = template(path, release, *LIKELY_MINORS.end());
+    if !is_ruled_out(&newest) {
+        return newest;
+    }
+    let older = LIKELY_MINORS.rev().skip(1);
+    older
+        .map(|minor| template(path, release, minor))
+        .find(|rendered| !is_ruled_out(rendered))
+        .unwrap_or(newest)
+}
+
+fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Error> {
     // Helm would take a relative path for a flag, a repository's chart or a URL if it could.
     let mut helm = Command::new("helm");
     helm.env("HELM_PLUGINS", "/dev/null")
@@ -57,7 +78,7 @@ pub fn chart(path: &Path, release: &Release) -> Result<SourceFile, Error> {
         .arg(std::path::absolute(path)?)
         .arg("--include-crds")
         .arg(format!("--namespace={}", release.namespace))
-        .arg(format!("--kube-version={}", release.kube_version));
+        .arg(format!("--kube-version=1.{minor}.0"));
     for file in &release.values {
         // Helm reads this flag as a row of CSV.
         let file = std::path::absolute(file)?;
@@ -120,14 +141,15 @@ fn output_of(tool: &'static str, command: &mut Command, root: &Path) -> Result<S
 
 /// A tool's error on one line, without the warnings that come before it.
 fn cause(stderr: &str) -> Option<String> {
-    let starts_error = |line: &&str| line.starts_with("Error: ") || line.starts_with("error: ");
-    let first = stderr.lines().position(|line| starts_error(&line));
-    let words: Vec<&str> = stderr
+    // Helm and kustomize start it with the second mark. kubectl has that in lower case, or logs it.
+    let after_mark = ["\"command failed\" err=", "Error: ", "error: "]
+        .into_iter()
+        .find_map(|mark| Some(stderr.split_once(mark)?.1));
+    let words: Vec<&str> = after_mark
+        .unwrap_or(stderr)
         .lines()
-        .skip(first.unwrap_or(0))
         .take_while(|line| !line.starts_with("Use --debug"))
         .flat_map(str::split_whitespace)
-        .skip(usize::from(first.is_some()))
         .collect();
     let mut message = words.join(" ");
     // Kustomize quotes a patch or a generator that it can't use, and CI logs are widely read.

@@ -94,6 +94,7 @@ impl<'a> Trace<'a> {
         };
         let found = match &self.way {
             Way::Unknown => None,
+            _ if pointer.is_empty() => None,
             Way::Template { rendered } => {
                 let keys: Vec<Token> = tokens().collect();
                 let file = self.start.file;

@@ -124,6 +124,11 @@ fn a_chart_is_told_its_namespace_its_version_and_its_platform() {
         let report = check(folder.path(), &format!(". {flags}"), 0);
         assert_eq!(report["results"][0]["name"], expected);
     }
+    let older = format!("{CHART}kubeVersion: '< 1.33.0-0'");
+    write(folder.path(), "Chart.yaml", older);
+    let report = check(folder.path(), ".", 0);
+    assert_eq!(report["results"][0]["name"], "default-32-false");
+    check(folder.path(), ". --kube-version 1.33", 2);
 }
 
 #[test]

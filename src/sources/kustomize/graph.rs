@@ -7,9 +7,10 @@ use super::syntax::{field, items, read_documents, resolve, text};
 use crate::sources::walk::kustomization_in;
 use crate::yaml::Node;
 
-/// The lists whose items are, or have under `path`, a file or the folder of another kustomization.
-/// Patches come first, as they have the last word on a field.
-const LISTS_OF_PATHS: [&str; 12] = [
+/// The lists whose items are a file of objects, or the folder of another kustomization.
+const RESOURCES: [&str; 3] = ["components", "resources", "bases"];
+/// The lists whose items are, or have under `path`, a file or a folder that changes those objects.
+const CHANGES: [&str; 9] = [
     "patches",
     "patchesStrategicMerge",
     "patchesJson6902",
@@ -19,9 +20,6 @@ const LISTS_OF_PATHS: [&str; 12] = [
     "validators",
     "configurations",
     "crds",
-    "components",
-    "resources",
-    "bases",
 ];
 
 /// All paths are canonical, and a kustomization goes by its folder.
@@ -33,7 +31,8 @@ pub struct Graph {
 #[derive(Default)]
 struct Uses {
     folders: Vec<PathBuf>,
-    files: Vec<PathBuf>,
+    resources: Vec<PathBuf>,
+    changes: Vec<PathBuf>,
     is_component: bool,
 }
 
@@ -79,15 +78,18 @@ impl Graph {
         roots
     }
 
-    /// The files that go into a folder's build, from its own down to those of its bases.
+    /// The files that go into a folder's build, from its own down: first the patches, and then the resources.
     pub fn files_of(&self, folder: &Path) -> Vec<PathBuf> {
-        let files = self.below(folder).flat_map(|(_, uses)| &uses.files);
-        files.cloned().collect()
+        let changes = self.below(folder).flat_map(|(_, uses)| &uses.changes);
+        let resources = self.below(folder).flat_map(|(_, uses)| &uses.resources);
+        changes.chain(resources).cloned().collect()
     }
 
     /// The files that any of the kustomizations names.
     pub fn all_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.by_folder.values().flat_map(|uses| &uses.files)
+        self.by_folder
+            .values()
+            .flat_map(|uses| uses.changes.iter().chain(&uses.resources))
     }
 
     /// A kustomization and all that it leads to, nearest first.
@@ -110,18 +112,18 @@ impl Graph {
 impl Uses {
     fn read(&mut self, folder: &Path, kustomization: &Node) {
         self.is_component |= field(kustomization, "kind").and_then(text) == Some("Component");
-        let entries = LISTS_OF_PATHS
-            .into_iter()
-            .flat_map(|key| items(kustomization, key))
-            .chain(field(kustomization, "openapi"));
-        let paths = entries
-            .filter_map(|entry| text(field(entry, "path").unwrap_or(entry)))
-            .filter_map(|path| resolve(folder, path));
-        for path in paths {
-            if path.is_dir() {
-                self.folders.push(path);
-            } else {
-                self.files.push(path);
+        for key in RESOURCES.into_iter().chain(CHANGES) {
+            let paths = items(kustomization, key)
+                .filter_map(|entry| text(field(entry, "path").unwrap_or(entry)))
+                .filter_map(|path| resolve(folder, path));
+            for path in paths {
+                if path.is_dir() {
+                    self.folders.push(path);
+                } else if RESOURCES.contains(&key) {
+                    self.resources.push(path);
+                } else {
+                    self.changes.push(path);
+                }
             }
         }
     }
