@@ -108,4 +108,143 @@ pub fn run() {
             );
         }
     }
+    large_inputs(scratch.path());
+}
+
+/// The ways that one file can hold many objects.
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    YamlStream,
+    YamlList,
+    JsonList,
+    OneLineJson,
+}
+
+impl Shape {
+    fn text(self, pods: &[Value]) -> String {
+        let list = || json!({"apiVersion": "v1", "kind": "List", "items": pods});
+        let yaml = |value: &Value| block_yaml(value).join("\n") + "\n";
+        match self {
+            Self::YamlStream => pods.iter().map(yaml).collect::<Vec<_>>().join("---\n"),
+            Self::YamlList => yaml(&list()),
+            Self::JsonList => format!("{:#}", list()),
+            Self::OneLineJson => list().to_string(),
+        }
+    }
+}
+
+/// The lines of a value, laid out as by `kubectl get -o yaml`.
+fn block_yaml(value: &Value) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (key, value) in value.as_object().unwrap() {
+        match value {
+            Value::Object(_) => {
+                lines.push(format!("{key}:"));
+                lines.extend(block_yaml(value).iter().map(|line| format!("  {line}")));
+            }
+            Value::Array(items) => {
+                lines.push(format!("{key}:"));
+                for (index, line) in items
+                    .iter()
+                    .flat_map(|item| block_yaml(item).into_iter().enumerate())
+                {
+                    lines.push(format!("{} {line}", if index == 0 { '-' } else { ' ' }));
+                }
+            }
+            scalar => lines.push(format!("{key}: {scalar}")),
+        }
+    }
+    lines
+}
+
+/// Small pods, of which one in `denied_one_in` pins a UID.
+fn pods(count: usize, note: &str, denied_one_in: usize) -> Vec<Value> {
+    let env: Vec<Value> = (0..4)
+        .map(|index| json!({"name": format!("SETTING_{index}"), "value": "on"}))
+        .collect();
+    let pod = |index: usize| {
+        let context = if index.is_multiple_of(denied_one_in) {
+            json!({"runAsUser": 1001})
+        } else {
+            json!({"runAsNonRoot": true})
+        };
+        json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": format!("web-{index}"), "namespace": "shop",
+                "labels": {"app": "web", "tier": "front"}, "annotations": {"note": note}},
+            "spec": {"containers": [{"name": "app", "image": "example.test/web:1", "env": env,
+                "ports": [{"containerPort": 8080}], "securityContext": context}]},
+        })
+    };
+    (0..count).map(pod).collect()
+}
+
+/// One run's milliseconds, and its peak memory in MiB as GNU time reports it.
+fn time_and_memory(words: &str, input: &Path) -> (f64, f64) {
+    let measured = input.with_extension("peak");
+    let mut command = process::command("time");
+    command
+        .args(["--quiet", "--format=%M", "--output"])
+        .arg(&measured)
+        .arg(process::TENURE)
+        .args(words.split(' '))
+        .arg("-")
+        .stdin(std::fs::File::open(input).unwrap());
+    let milliseconds = timed(&mut command, 1);
+    let kibibytes: f64 = std::fs::read_to_string(measured)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
+    (milliseconds, kibibytes / 1024.0)
+}
+
+fn large_inputs(scratch: &Path) {
+    const EVERY_COMMAND: &[&str] = &[
+        "check",
+        "check --format json",
+        "check --format sarif",
+        "check --format junit",
+        "check --format github",
+        "fix",
+        "fix --diff",
+    ];
+    for shape in [
+        Shape::YamlStream,
+        Shape::YamlList,
+        Shape::JsonList,
+        Shape::OneLineJson,
+    ] {
+        for (content, note, denied_one_in, commands) in [
+            ("ASCII, few findings", "cafe", 1_000, &["check", "fix"][..]),
+            ("not ASCII, all denied", "café", 1, EVERY_COMMAND),
+        ] {
+            let [small, large] = [10_000, 100_000].map(|count| {
+                let text = shape.text(&pods(count, note, denied_one_in));
+                write(scratch, &format!("pods-{count}"), text)
+            });
+            let bytes = u32::try_from(large.metadata().unwrap().len()).unwrap();
+            let size = f64::from(bytes) / f64::from(1 << 20);
+            for words in commands {
+                let case = format!("`{words}`, 100,000 pods as {shape:?}, {content}");
+                let (tenth, _) = time_and_memory(words, &small);
+                let (whole, peak) = time_and_memory(words, &large);
+                row(
+                    &case,
+                    &ms(whole),
+                    &format!("a tenth {}", ms(tenth)),
+                    Some(whole / tenth),
+                    "about 10x",
+                );
+                row(
+                    &format!("{case}: peak memory"),
+                    &format!("{peak:.0} MiB"),
+                    &format!("input {size:.0} MiB"),
+                    Some(peak / size),
+                    "under 10x",
+                );
+            }
+        }
+    }
 }

@@ -37,6 +37,7 @@ fn main() {
         "opa",
         "conftest",
         "taskset",
+        "time",
     ];
     assert!(
         support::process::has_tools(&tools),
