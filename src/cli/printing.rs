@@ -1,6 +1,6 @@
 //! The flags that choose a report's format, and printing it.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use super::output;
 use crate::report::{self, Report, Status};
@@ -29,15 +29,16 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn print(&self, report: &Report) -> anyhow::Result<Status> {
-        let rendered = match self.format {
-            Format::Text => report::text(report, output::has_colour(&std::io::stdout())),
-            Format::Short => report::short(report),
-            Format::Json => report::json(report)?,
-            Format::Sarif => report::sarif(report)?,
-            Format::Junit => report::junit(report, self.deny_warnings)?,
-            Format::Github => report::github(report),
-        };
-        output::print(rendered.as_bytes())?;
+        let out = &mut output::stream();
+        match self.format {
+            Format::Text => report::text(report, output::has_colour(&std::io::stdout()), out)?,
+            Format::Short => report::short(report, out)?,
+            Format::Json => report::json(report, out)?,
+            Format::Sarif => report::sarif(report, out)?,
+            Format::Junit => report::junit(report, self.deny_warnings, out)?,
+            Format::Github => report::github(report, out)?,
+        }
+        out.flush()?;
         // Standard output may be going to a file, and a person must still see why the run failed.
         let is_text = matches!(self.format, Format::Text | Format::Short);
         if !(is_text && std::io::stdout().is_terminal()) {

@@ -177,7 +177,12 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
             .unwrap_or_default()
             .into(),
         scc: if is_allowed { decision.scc } else { None },
-        patch: decision.patch.operations().to_vec(),
+        patch: match decision.patch.operations() {
+            [] => None,
+            operations => serde_json::to_string(operations)
+                .ok()
+                .map(|text| text.as_str().into()),
+        },
         findings,
         advice: decision.advice,
         pods: decision.pods,

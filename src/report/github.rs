@@ -1,13 +1,14 @@
 //! Workflow commands, which GitHub Actions shows beside the lines of a pull request.
 
+use std::io::{self, Write};
+
 use super::{Annotation, Report};
 use crate::text::printable;
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
     report
         .annotations()
-        .map(|annotation| command(&annotation))
-        .collect()
+        .try_for_each(|annotation| out.write_all(command(&annotation).as_bytes()))
 }
 
 fn command(annotation: &Annotation) -> String {

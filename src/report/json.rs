@@ -1,15 +1,17 @@
 //! The report for programs: every object, in input order.
 
-use json_patch::PatchOperation;
-use serde::Serialize;
+use std::io::{self, Write};
 
-use super::{Grant, NotJudged, Readiness, Reason, Report, Reported, Summary, Verdict};
+use json_patch::PatchOperation;
+use serde::{Serialize, Serializer, ser};
+
+use super::{Grant, NotJudged, Readiness, Reason, Report, Reported, Streamed, Summary, Verdict};
 use crate::model::Severity;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a> {
-    results: Vec<Object<'a>>,
+struct Document<'a, Results> {
+    results: Results,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     errors: Vec<Unreadable<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,7 +34,8 @@ struct Object<'a> {
     name: &'a str,
     allowed: bool,
     scc: Option<&'a str>,
-    patch: &'a [PatchOperation],
+    #[serde(serialize_with = "operations")]
+    patch: &'a str,
     findings: Vec<Finding<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     grants: Vec<Granted<'a>>,
@@ -74,7 +77,7 @@ struct Unreadable<'a> {
     message: &'a str,
 }
 
-pub fn render(report: &Report) -> serde_json::Result<String> {
+pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let errors = report.broken.iter().map(|broken| {
         let (line, column) = broken.file.position(broken.problem.offset);
         Unreadable {
@@ -84,7 +87,7 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
             message: &broken.problem.message,
         }
     });
-    let results = report.results.iter().map(object).collect();
+    let results = Streamed(|| report.results.iter().map(object));
     let document = Document {
         results,
         errors: errors.collect(),
@@ -97,7 +100,15 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
             .collect(),
         summary: report.summary(),
     };
-    Ok(serde_json::to_string_pretty(&document)? + "\n")
+    serde_json::to_writer_pretty(&mut *out, &document)?;
+    writeln!(out)
+}
+
+/// Parses a patch's text, so that it is indented like the rest.
+fn operations<S: Serializer>(patch: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::from_str::<Vec<PatchOperation>>(patch)
+        .map_err(ser::Error::custom)?
+        .serialize(serializer)
 }
 
 fn object<'a>(verdict: &'a Verdict) -> Object<'a> {
@@ -130,7 +141,7 @@ fn object<'a>(verdict: &'a Verdict) -> Object<'a> {
         name: &verdict.name,
         allowed: verdict.is_allowed() && !verdict.has_accepted_error,
         scc: verdict.scc.as_deref(),
-        patch: &verdict.patch,
+        patch: verdict.patch.as_deref().unwrap_or("[]"),
         findings: verdict.findings.iter().map(finding).collect(),
         grants: verdict.grants.iter().map(granted).collect(),
     }

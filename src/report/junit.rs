@@ -1,6 +1,7 @@
 //! JUnit XML: a suite for each file, chart, Kustomization or namespace, and a case for each object.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -8,7 +9,7 @@ use super::{Annotation, Report, Verdict};
 use crate::text::printable;
 use crate::yaml::SourceFile;
 
-pub fn render(report: &Report, denies_warnings: bool) -> anyhow::Result<String> {
+pub fn render(report: &Report, denies_warnings: bool, out: &mut impl Write) -> io::Result<()> {
     let mut junit = quick_junit::Report::new("tenure");
     // CI systems keep only one of two cases with the same name, which could hide a failure.
     let mut names: HashMap<String, usize> = HashMap::new();
@@ -41,7 +42,7 @@ pub fn render(report: &Report, denies_warnings: bool) -> anyhow::Result<String> 
         suite.add_test_case(case);
         junit.add_test_suite(suite);
     }
-    Ok(junit.to_string()?)
+    junit.serialize(out).map_err(io::Error::other)
 }
 
 fn suite_name<'a>(verdict: &'a Verdict) -> &'a str {

@@ -15,8 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use json_patch::PatchOperation;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 pub use closing::render as closing;
 pub use coverage::{Coverage, NotJudged, Reason};
@@ -66,7 +65,8 @@ pub struct Verdict<'a> {
     pub namespace: Cow<'a, str>,
     pub name: Cow<'a, str>,
     pub scc: Option<Arc<str>>,
-    pub patch: Vec<PatchOperation>,
+    /// The JSON patch as text, which takes a tenth of the memory of its values. `None` if empty.
+    pub patch: Option<Box<str>>,
     pub findings: Vec<Reported<'a>>,
     pub advice: Option<Advice>,
     /// How many pods or pod templates in it were judged.
@@ -159,6 +159,15 @@ impl Annotation<'_> {
             Some(help) => format!("{}. Fix: {help}", self.problem),
             None => self.problem.clone(),
         }
+    }
+}
+
+/// A JSON list whose items are made as it is written, so that they are never all in memory.
+struct Streamed<F>(F);
+
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Streamed<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
     }
 }
 

@@ -1,11 +1,13 @@
 //! SARIF 2.1.0, for code scanning.
 
 use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Annotation, Identity, Report};
+use super::{Annotation, Identity, Report, Streamed};
 use crate::rules::catalog;
 use crate::text::stable_digest;
 
@@ -16,24 +18,42 @@ const NOT_IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-pub fn render(report: &Report) -> serde_json::Result<String> {
+#[derive(Serialize)]
+struct Log<Results> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    runs: [Run<Results>; 1],
+    version: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Run<Results> {
+    column_kind: &'static str,
+    invocations: Value,
+    results: Results,
+    tool: Value,
+}
+
+pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let used: BTreeSet<&str> = report
         .annotations()
         .map(|annotation| annotation.rule)
         .collect();
     let rule = |id| descriptor(id, env!("CARGO_PKG_REPOSITORY"));
     let driver = json!({"name": "tenure", "version": env!("CARGO_PKG_VERSION"), "rules": used.into_iter().map(rule).collect::<Value>()});
-    let log = json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": {"driver": driver},
-            "columnKind": "unicodeCodePoints",
-            "invocations": [{"executionSuccessful": report.is_whole()}],
-            "results": results(report),
+    let log = Log {
+        schema: "https://json.schemastore.org/sarif-2.1.0.json",
+        runs: [Run {
+            column_kind: "unicodeCodePoints",
+            invocations: json!([{"executionSuccessful": report.is_whole()}]),
+            results: Streamed(|| results(report)),
+            tool: json!({"driver": driver}),
         }],
-    });
-    Ok(serde_json::to_string_pretty(&log)? + "\n")
+        version: "2.1.0",
+    };
+    serde_json::to_writer_pretty(&mut *out, &log)?;
+    writeln!(out)
 }
 
 /// A `reportingDescriptor`. Its `helpUri` must be absolute, so it leads to `docs/rules.md` only if
@@ -69,9 +89,9 @@ fn message(markdown: &str) -> Value {
 }
 
 /// Code scanning follows a result from commit to commit by its fingerprint. Equal findings are numbered.
-fn results(report: &Report) -> Value {
+fn results<'a>(report: &'a Report) -> impl Iterator<Item = Value> + 'a {
     let mut seen: HashMap<String, usize> = HashMap::new();
-    let numbered = |annotation: Annotation| {
+    let numbered = move |annotation: Annotation| {
         let digest = match annotation.about {
             Some((verdict, finding)) => Identity::of(verdict, finding).digest(),
             None => stable_digest(annotation.place.map_or("", |(file, ..)| file)),
@@ -80,7 +100,7 @@ fn results(report: &Report) -> Value {
         *number += 1;
         result(annotation, &format!("{digest}:{number}"))
     };
-    report.annotations().map(numbered).collect()
+    report.annotations().map(numbered)
 }
 
 fn result(annotation: Annotation, fingerprint: &str) -> Value {

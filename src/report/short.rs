@@ -1,10 +1,14 @@
 //! One line for each finding, in the form that editors and `grep` know.
 
+use std::io::{self, Write};
+
 use super::{Annotation, Report};
 use crate::text::printable;
 
-pub fn render(report: &Report) -> String {
-    report.annotations().map(|one| line(&one)).collect()
+pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    report
+        .annotations()
+        .try_for_each(|one| out.write_all(line(&one).as_bytes()))
 }
 
 fn line(annotation: &Annotation) -> String {

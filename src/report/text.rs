@@ -1,6 +1,7 @@
 //! The report for people: each finding at its source line, and a short summary.
 
-use std::fmt::Write;
+use std::fmt::Write as _;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -15,36 +16,36 @@ use crate::yaml::SourceFile;
 
 /// Of a long line, such as minified JSON, this many bytes are shown on each side of the mark.
 const CONTEXT_BYTES: usize = 100;
+/// Objects are rendered this many at a time, so that a long report is never all in memory.
+const BATCH_SIZE: usize = 1024;
 
-pub fn render(report: &Report, has_colour: bool) -> String {
+pub fn render(report: &Report, has_colour: bool, out: &mut impl Write) -> io::Result<()> {
     let renderer = if has_colour {
         Renderer::styled()
     } else {
         Renderer::plain()
     };
-    let mut text = String::new();
     for broken in &report.broken {
         let title = Level::ERROR
             .primary_title(printable(&broken.problem.message))
             .id(catalog::INVALID.id);
         let at = broken.problem.offset;
         let group = quote_source(Group::with_title(title), broken.file, at..at);
-        text.extend([&renderer.render(&[group]), "\n\n"]);
+        writeln!(out, "{}\n", renderer.render(&[group]))?;
     }
     let with_findings: Vec<&Verdict> = report
         .results
         .iter()
         .filter(|verdict| !verdict.findings.is_empty())
         .collect();
-    text.par_extend(
-        with_findings
-            .into_par_iter()
-            .map(|verdict| findings(verdict, &renderer)),
-    );
-    if let Some(namespaces) = &report.namespaces {
-        text.push_str(&readiness(namespaces, &report.results));
+    for batch in with_findings.chunks(BATCH_SIZE) {
+        let text: String = batch
+            .par_iter()
+            .map(|verdict| findings(verdict, &renderer))
+            .collect();
+        out.write_all(text.as_bytes())?;
     }
-    text + &super::closing(report)
+    out.write_all(super::closing(report).as_bytes())
 }
 
 fn findings(verdict: &Verdict, renderer: &Renderer) -> String {

@@ -150,10 +150,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             "{verb} {fields} in their place, so that no pod gains root or loses a group"
         ));
     }
-    output::print_aside(&report::text(
-        &report,
-        output::has_colour(&std::io::stderr()),
-    ));
+    let mut stderr = std::io::stderr();
+    // If standard error is closed, there is nowhere to say so.
+    let _ = report::text(&report, output::has_colour(&stderr), &mut stderr);
     Ok(match report.status(false) {
         Status::Denied if arguments.exit_zero => Status::Admitted,
         status => status,
@@ -186,7 +185,9 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
             ..Report::default()
         },
         false,
-    );
+        &mut std::io::sink(),
+    )
+    .ok()?;
     let caution = Caution::new(&files, KnownNamespaces::All);
     let text = plan(&files, &input, &mut offline, Strip::ALL, &caution)
         .pop()?
