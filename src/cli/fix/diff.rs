@@ -40,7 +40,8 @@ pub fn unified(old: &SourceFile, new_text: &str) -> String {
         text.extend([&hunk.header().to_string(), "\n"]);
         for change in hunk.iter_changes() {
             let (file, line) = line_of(&change);
-            text.extend([change.tag().to_string(), without_secrets(file, line)]);
+            text.push_str(&change.tag().to_string());
+            push_without_secrets(&mut text, file, line);
             if change.missing_newline() {
                 text.push_str("\n\\ No newline at end of file\n");
             }
@@ -49,17 +50,16 @@ pub fn unified(old: &SourceFile, new_text: &str) -> String {
     text
 }
 
-fn without_secrets(file: &SourceFile, line: Range<usize>) -> String {
+fn push_without_secrets(shown: &mut String, file: &SourceFile, line: Range<usize>) {
     let text_end = line.start
         + file
             .slice(line.clone())
             .trim_end_matches(['\r', '\n'])
             .len();
-    let mut shown = String::new();
     let mut copied = line.start;
     for hidden in file.secrets().within(line.start..text_end) {
         shown.extend([file.slice(copied..hidden.start), HIDDEN]);
         copied = hidden.end.min(text_end);
     }
-    shown + file.slice(copied..line.end)
+    shown.push_str(file.slice(copied..line.end));
 }

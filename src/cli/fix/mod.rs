@@ -92,7 +92,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             .par_iter()
             .zip(&plans)
             .filter_map(|(file, plan)| Some(diff::unified(&file.source, plan.text.as_ref()?)));
-        output::print(diffs.collect::<String>().as_bytes())?;
+        for diff in diffs.collect::<Vec<_>>() {
+            output::print(diff.as_bytes())?;
+        }
     }
     let changed = plans.iter().filter(|plan| plan.text.is_some()).count();
     let removed = plans.iter().map(|plan| plan.removed).sum();
