@@ -12,13 +12,14 @@ use crate::yaml::SourceFile;
 pub fn render(report: &Report, denies_warnings: bool, out: &mut impl Write) -> io::Result<()> {
     let mut junit = quick_junit::Report::new("tenure");
     // CI systems keep only one of two cases with the same name, which could hide a failure.
-    let mut names: HashMap<String, usize> = HashMap::new();
+    let mut names: HashMap<String, usize> = HashMap::with_capacity(report.results.len());
     for results in report
         .results
         .chunk_by(|one, other| suite_name(one) == suite_name(other))
     {
         let mut suite =
             TestSuite::new(printable(results.first().map_or("", suite_name)).into_owned());
+        suite.test_cases.reserve_exact(results.len());
         for verdict in results {
             let mut name = printable(&verdict.full_title()).into_owned();
             let number = names.entry(name.clone()).or_default();

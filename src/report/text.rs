@@ -45,6 +45,9 @@ pub fn render(report: &Report, has_colour: bool, out: &mut impl Write) -> io::Re
             .collect();
         out.write_all(text.as_bytes())?;
     }
+    if let Some(namespaces) = &report.namespaces {
+        out.write_all(readiness(namespaces, &report.results).as_bytes())?;
+    }
     out.write_all(super::closing(report).as_bytes())
 }
 
