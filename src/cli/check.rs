@@ -58,7 +58,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         "--values is for charts, and the input has none"
     );
     let (groups, gaps) = groups::parse(&repository, &context);
-    if gaps.is_empty() {
+    // Pods that can't be judged get a report, which says where they are.
+    if !gaps.iter().any(|gap| gap.reason.hides_pods()) {
         ensure_something(groups.iter().map(|group| &group.input))?;
     }
     let required_scc = arguments.require_scc.as_deref();

@@ -51,7 +51,7 @@ impl Reason {
     }
 
     /// Whether it stands for pods that a cluster would judge, and might refuse.
-    fn hides_pods(self) -> bool {
+    pub fn hides_pods(self) -> bool {
         !matches!(
             self,
             Self::ExemptNamespace | Self::NoManifest | Self::DanglingLink

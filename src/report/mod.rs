@@ -196,8 +196,7 @@ impl Report<'_> {
 
     /// Whether all was read, and enough of it judged for a pass to mean something.
     fn is_whole(&self) -> bool {
-        let says_nothing = |coverage: &Coverage| coverage.is_blind() || self.results.is_empty();
-        self.broken.is_empty() && !self.coverage.as_ref().is_some_and(says_nothing)
+        self.broken.is_empty() && !self.coverage.as_ref().is_some_and(Coverage::is_blind)
     }
 
     pub fn status(&self, denies_warnings: bool) -> Status {
