@@ -96,9 +96,9 @@ fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Er
 /// Builds the Kustomization in a folder.
 pub fn kustomization(folder: &Path) -> Result<SourceFile, Error> {
     let target = OsString::from(std::path::absolute(folder)?);
-    let build = |tool, verb| output_of(tool, Command::new(tool).arg(verb).arg(&target), folder);
-    match build("kustomize", "build") {
-        Err(Error::MissingTool(_)) => match build("kubectl", "kustomize") {
+    let run = |tool, verb| output_of(tool, Command::new(tool).arg(verb).arg(&target), folder);
+    match run("kustomize", "build") {
+        Err(Error::MissingTool(_)) => match run("kubectl", "kustomize") {
             Err(Error::MissingTool(_)) => Err(Error::MissingTool("kustomize or kubectl")),
             built => built,
         },

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::chart::ChartFile;
 use super::inputs::Read;
 use super::repository::{Parts, Repository, Root};
-use crate::yaml::{self, Content, Document, Node, SourceFile};
+use crate::yaml::{self, Content, Document, List, Node, SourceFile};
 
 /// Some bytes in a file.
 #[derive(Clone)]
@@ -117,7 +117,10 @@ impl<'a> Trace<'a> {
 
 fn objects_in(file: &SourceFile) -> Vec<Written<'_>> {
     let mut found = Vec::new();
-    for document in yaml::split(&file.text).unwrap_or_default() {
+    // An object with findings is parsed again, which must not take its whole List.
+    let items = |document| List::cut(document).map_or(vec![document], |list| list.items);
+    let documents = yaml::split(&file.text).unwrap_or_default();
+    for document in documents.into_iter().flat_map(items) {
         for manifest in manifests_in(document) {
             found.push(Written {
                 file,

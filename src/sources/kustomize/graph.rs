@@ -100,8 +100,8 @@ impl Graph {
             loop {
                 let (folder, uses) = queue.pop_front()?;
                 if seen.insert(folder) {
-                    let used = uses.folders.iter();
-                    queue.extend(used.filter_map(|used| self.by_folder.get_key_value(used)));
+                    let bases = uses.folders.iter();
+                    queue.extend(bases.filter_map(|base| self.by_folder.get_key_value(base)));
                     return Some((folder.as_path(), uses));
                 }
             }
