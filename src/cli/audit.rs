@@ -108,8 +108,10 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let only_labelled = settings
         .kinds
         .rows()
-        .filter(|row| row.is_labelled && !row.has_pods());
-    for row in settings.kinds.with_pods().chain(only_labelled) {
+        .filter(|row| row.is_labelled && !row.describes_pods());
+    let of_operators = api.installed(settings.kinds.of_operators()).await?;
+    let rows = settings.kinds.with_pods().chain(of_operators);
+    for row in rows.chain(only_labelled) {
         let resource = &row.resource;
         let api_version = api.api_version(resource).await?;
         let mut read = 0_usize;
@@ -264,7 +266,13 @@ impl Audit<'_> {
                 .into_iter()
                 .map(|finding| finding.in_mode(Mode::Off))
                 .collect();
-        } else {
+        } else if self
+            .facts
+            .settings
+            .kinds
+            .get(item.kind)
+            .is_some_and(|row| row.is_labelled)
+        {
             findings.extend(tenancy::drift(item, namespace, &self.facts.settings));
         }
         if item.kind == Kind::POD || assessment.scc.is_some() || !findings.is_empty() {

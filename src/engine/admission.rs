@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::embedded;
 use crate::facts::{Expected, Facts, Namespace};
 use crate::model::{Decision, Finding, Mode, Operation, Phase, Request, Webhook, names};
 use crate::object::{Invalid, Item, Kind, Patch, Template, field_name, find_containers};
@@ -65,12 +66,14 @@ fn apply_rules(
     if new.kind == Kind::NAMESPACE {
         namespaces::apply(&review, decision)?;
     } else if facts.is_exempt(new.namespace) {
+        judge_embedded_pods(&review, row, decision)?;
         return row.map_or(Ok(()), |row| {
             predict_built_in_admission(&review, row, decision)
         });
     } else if let Some(row) = row.filter(|row| row.is_labelled) {
         apply_rules_of_mode(&review, row, decision)?;
     }
+    judge_embedded_pods(&review, row, decision)?;
     // Whatever changes a key goes to a webhook that fails closed, so one that fails open reserves nothing.
     if phase == Phase::Validate
         && facts.settings.profile.has_webhook()
@@ -90,7 +93,7 @@ fn apply_rules_of_mode(
     if review.new.namespace.is_empty() {
         return Err(Invalid::new("/metadata/namespace", "the request names no namespace").into());
     }
-    let namespace = namespace_of(review, row)?;
+    let namespace = namespace_of(review, row.is_workload())?;
     if namespace.mode == Mode::Off {
         return predict_built_in_admission(review, row, decision);
     }
@@ -112,6 +115,7 @@ fn apply_rules_of_mode(
             let templates = Templates {
                 new: Some(template),
                 stored: review.old.map(|old| old.object),
+                ..Templates::default()
             };
             pod_security::apply(review, &namespace, &templates, decision)?;
             if has_labels && review.phase == Phase::Validate {
@@ -126,6 +130,29 @@ fn apply_rules_of_mode(
     Ok(())
 }
 
+/// The pods inside an operator's kind, and those that are found by their shape.
+fn judge_embedded_pods(
+    review: &Review,
+    row: Option<&KindRow>,
+    decision: &mut Decision,
+) -> Result<(), Stop> {
+    let profile = &review.settings.profile;
+    let predicts = profile.predicts_built_in_admission() && review.phase == Phase::Validate;
+    let is_exempt = || review.facts.is_exempt(review.new.namespace);
+    if !embedded::may_have_pods(review.new, row, review.settings)
+        || !pod_security::reads_template(review)
+        || (is_exempt() && !predicts)
+    {
+        return Ok(());
+    }
+    let namespace = namespace_of(review, true)?;
+    let cluster_judges = predicts && (!profile.admits_pods() || namespace.standard.is_some());
+    if cluster_judges || (namespace.mode != Mode::Off && !is_exempt()) {
+        embedded::apply(review, &namespace, decision)?;
+    }
+    Ok(())
+}
+
 /// For a namespace that Tenure leaves alone, where the cluster itself may still refuse a manifest's pods.
 fn predict_built_in_admission(
     review: &Review,
@@ -136,7 +163,7 @@ fn predict_built_in_admission(
     if !profile.predicts_built_in_admission() || review.phase != Phase::Validate {
         return Ok(());
     }
-    let namespace = namespace_of(review, row)?;
+    let namespace = namespace_of(review, row.is_workload())?;
     if profile.admits_pods() && namespace.standard.is_none() {
         return Ok(());
     }
@@ -146,7 +173,7 @@ fn predict_built_in_admission(
         for template in templates_of(review.new, row)?.0 {
             let templates = Templates {
                 new: Some(template),
-                stored: None,
+                ..Templates::default()
             };
             pod_security::apply(review, &namespace, &templates, decision)?;
             keep_within_limit(&mut decision.findings);
@@ -189,17 +216,18 @@ pub(super) fn keep_within_limit(findings: &mut Vec<Finding>) {
 }
 
 /// One that the watch has yet to bring, or that contradicts the call, is looked up.
-fn namespace_of(review: &Review, row: &KindRow) -> Asked<Arc<Namespace>> {
+fn namespace_of(review: &Review, is_workload: bool) -> Asked<Arc<Namespace>> {
     // An ownership webhook validates in every mode, and there is no telling its call from the one for `enforce`.
-    let may_ignore_mode =
-        review.phase == Phase::Validate && !row.is_workload() && !row.claims.is_empty();
+    let row = review.settings.kinds.get(review.new.kind);
+    let may_ignore_mode = review.phase == Phase::Validate
+        && row.is_some_and(|row| !row.is_workload() && !row.claims.is_empty());
     let mode = match review.request.webhook {
         Some(Webhook::Enforcing) if !may_ignore_mode => Some(Mode::Enforce),
         Some(Webhook::Warning) => Some(Mode::Warn),
         _ => None,
     };
     let expected = Expected {
-        range: row.is_workload(),
+        range: is_workload,
         mode,
     };
     match review.facts.namespace(review.new.namespace) {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod apply;
+mod embedded;
 mod learn;
 mod offline;
 mod repair;
@@ -9,6 +10,7 @@ mod survey;
 
 pub use admission::decide;
 pub use apply::{Applied, Manifest};
+pub use embedded::embedded_pods;
 pub use learn::read_fact;
 pub use offline::Offline;
 pub use repair::{Repair, repair, unused_uid};

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::embedded_pods;
 use crate::facts::{Facts, Namespace};
 use crate::model::{Strip, Strippable};
-use crate::object::{Invalid, Item, Template};
+use crate::object::{Doubt, Invalid, Item, Template};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Place, Subject};
 use crate::yaml::insert::Addition;
@@ -59,12 +60,23 @@ pub fn repair(
     let templates = templates_of(item, facts)?;
     let repairs = pods_of(item, &templates)
         .filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip));
-    Ok(repairs.reduce(|mut all, next| {
+    let mut repair = repairs.reduce(|mut all, next| {
         all.removals.extend(next.removals);
         all.additions.extend(next.additions);
         all.has_persistent_volume |= next.has_persistent_volume;
         all
-    }))
+    });
+    // Pods that share a field each ask for the same edit.
+    if let Some(repair) = &mut repair {
+        let mut seen = BTreeSet::new();
+        repair
+            .removals
+            .retain(|pointer| seen.insert(pointer.clone()));
+        repair
+            .additions
+            .retain(|addition| seen.insert(addition.pointer.clone()));
+    }
+    Ok(repair)
 }
 
 fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip) -> Option<Repair> {
@@ -182,13 +194,17 @@ fn forbid_root(pod: &Subject, place: Place) -> Addition {
 }
 
 fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, Invalid> {
-    facts
-        .settings
-        .kinds
-        .workload(item.kind)
-        .map_or(Ok(Vec::new()), |row| {
-            Template::find_all(item.object, &row.pod_paths)
-        })
+    let mut templates = match facts.settings.kinds.workload(item.kind) {
+        Some(row) => Template::find_all(item.object, &row.pod_paths)?,
+        None => Vec::new(),
+    };
+    // An object that grants its own pods an SCC means them to keep their IDs.
+    let may_edit = |pod: &Template| {
+        !pod.embedding.is_read_only && pod.embedding.doubt != Some(Doubt::OwnGrant)
+    };
+    let embedded = embedded_pods(item, &facts.settings).found;
+    templates.extend(embedded.into_iter().filter(may_edit));
+    Ok(templates)
 }
 
 /// The object itself if it is a pod, and else those of its templates.

@@ -4,10 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::admission::{keep_within_limit, templates_of};
+use super::embedded::{drop_repeats, embedded_pods, not_judged, soften};
 use super::repair::pods_of;
 use crate::facts::{Facts, Namespace};
 use crate::model::{Advice, Finding, Mode, Violation};
-use crate::object::{Invalid, Item, Kind, Metadata, ObjectRef, Text, view};
+use crate::object::{Doubt, Invalid, Item, Kind, Metadata, ObjectRef, Text, view};
+use crate::rules::pod_security::scc::Subject;
 use crate::rules::pod_security::{STRIP, VOLUME_OWNER, predict};
 use crate::rules::{catalog, tenancy};
 use crate::text::list;
@@ -94,10 +96,6 @@ impl Survey {
             // This is what admission says in a `warn` namespace. With no lookups, it asks nothing.
             let verdict = predict(&pod, namespace, Mode::Warn, facts, None)
                 .map_err(|_| Invalid::new("", "this takes a cluster"))?;
-            // That a field would be stripped stops nothing.
-            let matters = |finding: &Finding| {
-                finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
-            };
             is_refused |= verdict.findings.iter().any(Finding::is_error);
             assessment
                 .findings
@@ -125,6 +123,7 @@ impl Survey {
                 },
             );
         }
+        assessment.add_embedded_pods(item, namespace, facts)?;
         self.leave_to_owner(item, facts, &mut assessment)?;
         Ok(assessment)
     }
@@ -236,7 +235,53 @@ impl Revision {
     }
 }
 
+/// That a field would be stripped stops nothing.
+fn matters(finding: &Finding) -> bool {
+    finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
+}
+
 impl Assessment {
+    /// An operator adds to what its object says, so the object doesn't answer for the pods that it owns.
+    fn add_embedded_pods(
+        &mut self,
+        item: Item,
+        namespace: &Namespace,
+        facts: &Facts,
+    ) -> Result<(), Invalid> {
+        let pods = embedded_pods(item, &facts.settings);
+        self.findings.extend(pods.unread.iter().map(not_judged));
+        for template in &pods.found {
+            let doubt = template.embedding.doubt;
+            let Some(pod) = Subject::template(template) else {
+                continue;
+            };
+            if doubt == Some(Doubt::MadeByController) {
+                continue;
+            }
+            let mut verdict = predict(&pod, namespace, Mode::Warn, facts, None)
+                .map_err(|_| Invalid::new("", "this takes a cluster"))?;
+            verdict.findings.retain(matters);
+            if let Some(doubt) = doubt {
+                for finding in &mut verdict.findings {
+                    soften(finding, doubt);
+                }
+            } else {
+                self.advice = self.advice.take().or(verdict.advice);
+            }
+            self.findings.extend(verdict.findings);
+            keep_within_limit(&mut self.findings);
+            self.scc = if self.is_blocked() {
+                None
+            } else {
+                verdict.scc.or(self.scc.take())
+            };
+        }
+        if !pods.found.is_empty() {
+            drop_repeats(&mut self.findings);
+        }
+        Ok(())
+    }
+
     /// Whether it would not restart.
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(Finding::is_error)

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::{Api, Result};
 use crate::model::Platform;
 use crate::object::Kind;
-use crate::settings::Resource;
+use crate::settings::{KindRow, Resource};
 
 /// A request for a new CRD's object doesn't wait for this: it has the resource looked up at once.
 const REFRESH: Duration = Duration::from_secs(10);
@@ -66,6 +66,17 @@ impl Api {
             self.discovery.appeared.notify_waiters();
         }
         Ok(found)
+    }
+
+    /// The rows whose API group the cluster serves. One call spares looking for each absent CRD.
+    pub async fn installed<'k>(
+        &self,
+        rows: impl Iterator<Item = &'k KindRow>,
+    ) -> Result<Vec<&'k KindRow>> {
+        let groups = Self::timed(self.client.list_api_groups()).await?.groups;
+        Ok(rows
+            .filter(|row| groups.iter().any(|group| group.name == row.resource.group))
+            .collect())
     }
 
     /// Makes no call of its own, but relies on [`Self::refresh_discovery`].

@@ -49,7 +49,14 @@ impl Cluster {
                     )
                     .await?;
             }
-            anyhow::Ok(())
+            // These come last, as their pods have been seen. One that fails must not hide the others.
+            let of_operators = self.settings.kinds.of_operators().collect::<Vec<_>>();
+            let mut result = Ok(());
+            for row in self.api.installed(of_operators.into_iter()).await? {
+                let selection = Selection::all(row.resource.clone()).within(&namespace.name);
+                result = self.api.list(&selection, &mut each).await.and(result);
+            }
+            anyhow::Ok(result?)
         };
         let is_whole = matches!(
             tokio::time::timeout_at(deadline, list_all).await,

@@ -27,6 +27,7 @@ pub(crate) use view;
 
 mod any;
 pub(crate) mod budget;
+mod embedded;
 mod invalid;
 mod item;
 pub mod json;
@@ -40,6 +41,7 @@ mod template;
 mod values;
 
 pub use any::{Object, ObjectSeed};
+pub use embedded::{CONTAINER_LISTS, Doubt, Embedding, Layout, PodPlaces, Pods};
 pub use invalid::{Invalid, parse};
 pub use item::Item;
 pub use kind::Kind;

@@ -1,5 +1,7 @@
 //! Explicit JSON patch operations, which create missing parents and leave all else alone.
 
+use std::collections::HashSet;
+
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, PatchOperation, RemoveOperation};
 use serde_json::{Value, json};
@@ -65,6 +67,20 @@ impl Patch {
         self.push(pointer, |path| {
             PatchOperation::Remove(RemoveOperation { path })
         });
+    }
+
+    /// Keeps the first of each set of equal operations. Gives the number of removals that it drops.
+    pub fn drop_repeats(&mut self) -> usize {
+        let mut seen = HashSet::new();
+        let mut dropped_removals = 0;
+        self.operations.retain(|operation| {
+            let is_first = seen.insert(operation.to_string());
+            if !is_first && matches!(operation, PatchOperation::Remove(_)) {
+                dropped_removals += 1;
+            }
+            is_first
+        });
+        dropped_removals
     }
 
     fn push(&mut self, pointer: String, operation: impl FnOnce(PointerBuf) -> PatchOperation) {

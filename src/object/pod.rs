@@ -46,6 +46,10 @@ impl PodSpec<'_> {
             .map_or("default", Text::as_str)
     }
 
+    pub fn names_account(&self) -> bool {
+        !self.service_account_name.is_empty() || !self.service_account.is_empty()
+    }
+
     /// By `os` alone. `Subject::is_windows` also goes by where the pod can be scheduled.
     pub fn is_windows(&self) -> bool {
         self.os.as_ref().is_some_and(|os| os.name == "windows")

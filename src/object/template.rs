@@ -8,11 +8,12 @@ use serde_json::value::RawValue;
 
 use super::any::check_container_count;
 use super::{
-    Container, Fields, Invalid, List, MAX_LIST_LENGTH, Metadata, Object, Pod, budget, json, parse,
+    Container, Embedding, Fields, Invalid, List, MAX_LIST_LENGTH, Metadata, Object, Pod, budget,
+    json, parse,
 };
 
 /// The most places in one object that its kind's paths may lead to.
-const MAX_TEMPLATES: usize = 256;
+pub(super) const MAX_TEMPLATES: usize = 256;
 /// A mapping with one of these and no `spec` is a PodSpec, or some loose fields of one.
 const POD_SPEC_FIELDS: [&str; 7] = [
     "containers",
@@ -37,6 +38,7 @@ pub struct Template<'a> {
     pub implied_container: Option<Container<'a>>,
     /// The fields beside a whole template, such as `selector` and `volumeClaimTemplates`.
     pub siblings: Rc<Fields<'a>>,
+    pub embedding: Embedding,
 }
 
 impl<'a> Template<'a> {
@@ -64,7 +66,11 @@ impl<'a> Template<'a> {
             .find(|other| other.path == self.path)
     }
 
-    fn read(json: &'a str, path: String, siblings: &Rc<Fields<'a>>) -> Result<Self, Invalid> {
+    pub(super) fn read(
+        json: &'a str,
+        path: String,
+        siblings: &Rc<Fields<'a>>,
+    ) -> Result<Self, Invalid> {
         let pod: Pod = parse(json, &path)?;
         let spec_path = format!("{path}/spec");
         let mut template = Self {
@@ -74,6 +80,7 @@ impl<'a> Template<'a> {
             pod,
             implied_container: None,
             siblings: siblings.clone(),
+            embedding: Embedding::default(),
         };
         if template.pod.spec.is_none() {
             let fields: Fields = parse(json, &template.path)?;

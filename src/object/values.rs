@@ -63,6 +63,12 @@ impl<'a> From<&'a str> for Text<'a> {
     }
 }
 
+impl From<String> for Text<'_> {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(TextVisitor)
@@ -97,6 +103,10 @@ pub struct List<T>(Vec<T>);
 
 impl<T> List<T> {
     pub const EMPTY: Self = Self(Vec::new());
+
+    pub(super) fn push(&mut self, item: T) {
+        self.0.push(item);
+    }
 }
 
 impl<T> Default for List<T> {

@@ -11,6 +11,8 @@ pub mod tenancy;
 
 pub use lookups::{Access, Ask, Asked, Lookups, Question};
 
+use std::rc::Rc;
+
 use crate::facts::Facts;
 use crate::model::{Phase, Request};
 use crate::object::{Invalid, Item, Object, Template};
@@ -39,12 +41,21 @@ impl Review<'_> {
 pub struct Templates<'a> {
     pub new: Option<Template<'a>>,
     pub stored: Option<&'a Object<'a>>,
+    /// The stored template, if the caller has found it already.
+    pub counterpart: Option<Rc<Template<'a>>>,
+    /// Go by the watched grants alone, and ask for no access review.
+    pub skips_access_reviews: bool,
 }
 
 impl<'a> Templates<'a> {
     /// Read only when there is something to excuse.
-    fn old(&self) -> Option<Template<'a>> {
-        self.new.as_ref()?.counterpart(self.stored?)
+    fn old(&self) -> Option<Rc<Template<'a>>> {
+        let find = || self.new.as_ref()?.counterpart(self.stored?).map(Rc::new);
+        self.counterpart.clone().or_else(find)
+    }
+
+    fn lookups<'r>(&self, review: &Review<'r>) -> Option<&'r dyn Lookups> {
+        (!self.skips_access_reviews).then_some(review.lookups)
     }
 }
 

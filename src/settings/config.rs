@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::operators::{OperatorKinds, Operators};
 use super::{
     Certs, Ownership, OwnershipRule, Resource, Workload, read_settings, sccs, schema, validate,
 };
@@ -17,6 +18,7 @@ use crate::object::{Invalid, json};
 use crate::yaml::{ReadError, SourceFile};
 
 const BUILTIN: &str = include_str!("../../charts/tenure/files/builtin.yaml");
+const OPERATORS: &str = include_str!("../../charts/tenure/files/operators.yaml");
 const STANDARD_SCCS: &str = include_str!("../../charts/tenure/files/sccs.yaml");
 const CHART_VALUES: &str = include_str!("../../charts/tenure/values.yaml");
 
@@ -54,6 +56,8 @@ pub struct Config {
     pub workloads: Vec<Workload>,
     #[serde(skip)]
     pub(super) built_in_workloads: Vec<Workload>,
+    #[serde(skip)]
+    pub(super) operators: Vec<OperatorKinds>,
     pub tenancy: Tenancy,
     pub ownership: Ownership,
     pub certs: Certs,
@@ -136,6 +140,7 @@ impl Default for Config {
             sidecars: Vec::new(),
             workloads: Vec::new(),
             built_in_workloads: Vec::new(),
+            operators: Vec::new(),
             tenancy: Tenancy::default(),
             ownership: Ownership::default(),
             certs: Certs::default(),
@@ -158,6 +163,7 @@ impl Config {
         let mut config: Self = read.map_err(Mistakes)?;
         config.sccs.splice(..0, standard);
         config.built_in_workloads = builtin.workloads;
+        config.operators = embedded::<Operators>(OPERATORS)?.operators;
         config
             .exempt_namespaces
             .get_or_insert(values.exempt_namespaces);

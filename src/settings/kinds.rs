@@ -1,13 +1,13 @@
 //! The table of kinds: all that Tenure knows of each kind of object, in one row.
 //!
 //! Workloads, labelled kinds and holders of keys come from `builtin.yaml` and the config. The kinds
-//! that the code names are added here.
+//! that the code names are added here, and operators' kinds from `operators.yaml`.
 
 use json_patch::jsonptr::PointerBuf;
 
 use super::{Config, OwnershipRule, Profile, Resource, Source};
 use crate::model::{Action, eck};
-use crate::object::Kind;
+use crate::object::{Kind, Layout, PodPlaces};
 
 /// The well-known kinds that live outside any namespace, for manifests that name none.
 const CLUSTER_SCOPED: [&str; 15] = [
@@ -70,6 +70,8 @@ pub struct KindRow {
     pub is_cluster_scoped: bool,
     /// Where its pods are. Empty for a pod itself.
     pub pod_paths: Vec<PointerBuf>,
+    /// Where an operator's kind has its pods. These don't make it a workload, and get it no labels.
+    pub embedded: Option<PodPlaces>,
     /// The paths come from the config alone, and so may be mistyped.
     pub has_unproven_paths: bool,
     /// It takes the tenant label, and follows its namespace's mode.
@@ -94,9 +96,14 @@ impl KindRow {
         self.is_workload() || self.resource.kind() == Kind::POD
     }
 
+    /// Whether it has pods of its own, or an operator's.
+    pub fn describes_pods(&self) -> bool {
+        self.has_pods() || self.embedded.is_some()
+    }
+
     /// Whether any rule reads more of it than its metadata.
     pub fn is_read_whole(&self) -> bool {
-        self.has_pods() || self.is_looked_up || !self.feeds.is_empty()
+        self.describes_pods() || self.is_looked_up || !self.feeds.is_empty()
     }
 
     fn feed(&mut self, feed: Feed, is_watched: bool) -> &mut Self {
@@ -128,6 +135,7 @@ impl Kinds {
         if config.ownership.eck != Action::Off {
             kinds.add_eck(config);
         }
+        kinds.add_operators(config, profile);
         kinds
     }
 
@@ -148,6 +156,31 @@ impl Kinds {
         self.rows()
             .filter(|row| row.is_workload())
             .chain(self.get(Kind::POD))
+    }
+
+    /// The operators' kinds that aren't among [`Self::with_pods`].
+    pub fn of_operators(&self) -> impl Iterator<Item = &KindRow> {
+        self.rows()
+            .filter(|row| row.embedded.is_some() && !row.has_pods())
+    }
+
+    /// Where an object inside an OpenShift Template has its pods.
+    pub fn places_of(&self, kind: Kind) -> Option<PodPlaces> {
+        // `oc` also takes a workload with an old group, or none, such as `v1` for a DeploymentConfig.
+        let is_old_name = |row: &&KindRow| {
+            !kind.group.contains('.') && row.has_pods() && row.resource.kind == kind.name
+        };
+        let row = self.get(kind).or_else(|| self.rows().find(is_old_name))?;
+        let mut places = row.embedded.clone().unwrap_or_default();
+        if kind == Kind::POD {
+            places.pods.insert(String::new(), Layout::Template);
+        } else if row.embedded.is_none() {
+            let paths = row.pod_paths.iter();
+            places.pods = paths
+                .map(|path| (path.to_string(), Layout::Template))
+                .collect();
+        }
+        Some(places)
     }
 
     pub fn feeds(&self, kind: Kind) -> &[Feed] {
@@ -176,6 +209,16 @@ impl Kinds {
             row.is_labelled = true;
             if !row.pod_paths.contains(&workload.template) {
                 row.pod_paths.push(workload.template.clone());
+            }
+        }
+    }
+
+    fn add_operators(&mut self, config: &Config, profile: &Profile) {
+        for entry in &config.operators {
+            if !entry.files_only || profile.is_from_files() {
+                for resource in entry.resources() {
+                    self.row(resource).embedded = Some(entry.places.clone());
+                }
             }
         }
     }
@@ -273,6 +316,7 @@ impl Kinds {
                 is_cluster_scoped: CLUSTER_SCOPED.contains(&resource.kind.as_str()),
                 resource,
                 pod_paths: Vec::new(),
+                embedded: None,
                 has_unproven_paths: false,
                 is_labelled: false,
                 claims: Vec::new(),

@@ -4,6 +4,7 @@ mod certs;
 mod config;
 mod file;
 mod kinds;
+mod operators;
 mod ownership;
 mod profile;
 mod resources;

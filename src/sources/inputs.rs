@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::walk::{self, Walk};
-use super::{Header, Manifest};
+use super::{Header, Manifest, embedded};
 use crate::engine::Offline;
 use crate::model::Finding;
 use crate::object::{Invalid, Item, Kind, Object};
@@ -320,9 +320,10 @@ impl Reader<'_> {
         &self,
         file: &'a SourceFile,
         document: Document<'a>,
-        manifest: Manifest<'a>,
+        mut manifest: Manifest<'a>,
         is_root: bool,
     ) -> Read<'a> {
+        embedded::fill_in_parameters(&mut manifest);
         let kind = manifest.kind();
         let namespace = if self.settings.kinds.is_cluster_scoped(kind) {
             ""
@@ -335,7 +336,7 @@ impl Reader<'_> {
         let row = self.settings.kinds.get(kind);
         let is_read =
             row.is_some_and(|row| row.is_read_whole() && row.matters_with.is_none_or(has));
-        let json = if is_read {
+        let json = if is_read || embedded::has_containers(&manifest) {
             manifest.node.to_json()
         } else {
             manifest

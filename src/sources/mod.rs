@@ -1,6 +1,7 @@
 //! Finds and reads manifests: files, folders, standard input, charts and Kustomizations.
 
 pub mod chart;
+mod embedded;
 mod file;
 pub mod inputs;
 pub mod kustomize;

@@ -11,6 +11,7 @@ mod ledger;
 mod names;
 mod namespaces;
 mod openshift;
+mod other_kinds;
 mod ownership;
 mod pods;
 mod rollouts;

@@ -19,6 +19,7 @@ mod layers;
 mod ledger_simulation;
 mod lists;
 mod manifests;
+mod other_kinds;
 mod ownership;
 mod pod_ids;
 mod pod_limits;

@@ -38,6 +38,7 @@ request.operation == 'CREATE'
 || object.metadata.?annotations.orValue({}).exists(k, {{ include "tenure.cel.isSecurityAnnotation" . }})
 {{- end }})
 : (request.?subResource.orValue('') == 'ephemeralcontainers' || {{ include "tenure.cel.changes" $paths }}
+|| ({{ include "tenure.cel.changesOperatorsPods" .operators }})
 {{- if not .isOpenShift }}
 || (request.kind.kind == 'Pod' && ({{ include "tenure.cel.changesPod" . }}))
 {{- end }})

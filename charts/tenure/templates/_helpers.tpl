@@ -105,6 +105,7 @@ Only OpenShift has one of these two CRDs, which are served even while openshift-
   "exemptPrefixes" $prefixes
   "workloads" (concat $builtin.workloads ($config.workloads | default list))
   "labelled" (ternary $tenancy.resources $builtin.labelled (kindIs "slice" $tenancy.resources))
+  "operators" (include "tenure.operators" . | fromJson)
   "managedLabels" (prepend ($tenancy.copyLabels | default list) "tenure.dev/tenant")
   "capsule" $tenancy.capsule
   "readsCapsule" (or $tenancy.capsule (not (empty $tenancy.copyLabels)))

@@ -5,6 +5,9 @@
 {{- range .workloads }}
 - {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
 {{- end }}
+{{- range $group, $resources := .operators.resources }}
+- {apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list]}
+{{- end }}
 {{- range .sources }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get, list, watch]}
 {{- end }}

@@ -89,6 +89,12 @@
 {{- $rules = append $rules (dict "apiGroups" (list (.group | default "")) "resources" $resources) }}
 {{- end }}
 {{- end }}
+{{- /* Operators' kinds get no labels, so only OpenShift has anything to change in them. */}}
+{{- if or $isValidate $model.isOpenShift }}
+{{- range $group, $resources := $model.operators.resources }}
+{{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $resources) }}
+{{- end }}
+{{- end }}
 
 {{- $served := include "tenure.served" $model | fromJson }}
 {{- $conditions := merge (dict "relevant" (include "tenure.cel.objects" $model)) $served.conditions }}

@@ -88,7 +88,7 @@ impl<'a> Target<'a> {
             .settings
             .kinds
             .get(kind)
-            .is_some_and(KindRow::has_pods)
+            .is_some_and(KindRow::describes_pods)
         {
             return target;
         }

@@ -266,7 +266,7 @@ fn evaluate_in_mode(
                 namespace,
                 namespace.mode,
                 review.facts,
-                Some(review.lookups),
+                templates.lookups(review),
             )?
         };
     decision.scc = verdict.scc.take().or(decision.scc.take());

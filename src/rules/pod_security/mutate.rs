@@ -49,7 +49,7 @@ pub(super) fn repair(
     // What a template loses is lost for good, so a grant made a moment ago must count.
     let is_template = templates.new.is_some();
     let Some(Admission { scc, mut outcome }) =
-        evaluator.admit_confirmed(Some(review.lookups), is_template)?
+        evaluator.admit_confirmed(templates.lookups(review), is_template)?
     else {
         return Ok(());
     };
@@ -129,10 +129,10 @@ fn keep_stored_template(
     let Some(stored) = Subject::template(&old) else {
         return;
     };
-    let is_job = review.new.kind == Kind::JOB;
+    let is_fixed = review.new.kind == Kind::JOB || new.embedding.keeps_stored_fields;
     if new.same_as(&old) {
         outcome.removals.clear();
-    } else if is_job {
+    } else if is_fixed {
         outcome
             .removals
             .retain(|removal| !has_field(&stored, removal));
@@ -146,7 +146,7 @@ fn keep_stored_template(
         .any(|removal| removal.field == Strippable::FsGroup);
     // A template that was stored without the group gets it only with a change that rolls it out anyway.
     let is_wanted =
-        has_group(&stored, group) || !(is_job || is_same_once_stripped(new, &old, pod, outcome));
+        has_group(&stored, group) || !(is_fixed || is_same_once_stripped(new, &old, pod, outcome));
     if !is_removed || !is_wanted {
         outcome.moved_group = None;
     }

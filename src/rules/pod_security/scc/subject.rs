@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::windows;
-use crate::object::{Container, Metadata, PodSpec, SecurityContext, Template};
+use crate::object::{Container, Embedding, Metadata, PodSpec, SecurityContext, Template};
 use crate::text::quote;
 
 /// The types of volume whose files outlive the pod.
@@ -54,6 +54,7 @@ pub struct Subject<'a> {
     /// A JSON pointer to the pod: empty, or that of a workload's template.
     pub path: &'a str,
     spec_path: &'a str,
+    embedding: Option<&'a Embedding>,
     pub meta: &'a Metadata<'a>,
     pub spec: &'a PodSpec<'a>,
     /// The containers to judge.
@@ -84,6 +85,7 @@ impl<'a> Subject<'a> {
         Self {
             path: "",
             spec_path: "/spec",
+            embedding: None,
             meta,
             spec,
             containers,
@@ -98,15 +100,17 @@ impl<'a> Subject<'a> {
     pub fn template(template: &'a Template<'a>) -> Option<Self> {
         let claims = template.siblings.get("volumeClaimTemplates");
         let mut pod = Self::pod(template.meta(), template.pod.spec.as_deref()?).not_yet_created();
+        let after_last = Place::Container("containers", pod.spec.containers.len());
         pod.containers.extend(
             template
                 .implied_container
                 .iter()
-                .map(|implied| (Place::Container("containers", 0), implied)),
+                .map(|implied| (after_last, implied)),
         );
         Some(Self {
             path: &template.path,
             spec_path: &template.spec_path,
+            embedding: Some(&template.embedding).filter(|embedding| !embedding.origins.is_empty()),
             gets_claims: claims.is_some_and(|claims| claims.get().contains('{')),
             ..pod
         })
@@ -221,6 +225,13 @@ impl<'a> Subject<'a> {
 
     /// A JSON pointer to `field`, which is relative to the place, or to the pod if it starts with `/`.
     pub fn pointer(&self, place: Place, field: &str) -> String {
+        let origin = self.embedding.and_then(|embedding| match place {
+            Place::Pod => embedding.locate(field),
+            Place::Container(list, index) => embedding.locate(&format!("{list}/{index}/{field}")),
+        });
+        if let Some(origin) = origin {
+            return origin;
+        }
         match place {
             _ if field.starts_with('/') => [self.path, field].concat(),
             Place::Pod => [self.spec_path, "/", field].concat(),
