@@ -101,6 +101,11 @@ impl<'a> Template<'a> {
         Ok(template)
     }
 
+    /// Whether it is in an operator's kind, or was found by its shape.
+    pub fn is_embedded(&self) -> bool {
+        !self.embedding.id.is_empty()
+    }
+
     pub fn meta(&self) -> &Metadata<'a> {
         Metadata::or_empty(self.pod.metadata.as_ref())
     }

@@ -392,3 +392,22 @@ fn in_files_any_other_list_of_containers_is_judged_with_warnings() {
         assert_eq!(check("", &object), [] as [Value; 0]);
     }
 }
+
+#[test]
+fn pod_security_labels_are_held_against_what_an_operators_object_says() {
+    let label = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    let home = merged(merged(namespace("app"), mode("off")), labels(label));
+    let paths = |fields: &str| {
+        let objects = [home.clone(), custom("kafka.strimzi.io/v1 Kafka", fields)];
+        let report = tenure("check --format json -", stream(&objects)).json();
+        let findings = items(&report["results"][1]["findings"]).iter();
+        findings
+            .map(|finding| finding["path"].clone())
+            .collect::<Value>()
+    };
+    assert_eq!(paths("{kafka: {replicas: 3}}"), json!([]));
+    assert_eq!(
+        paths("{kafka: {template: {kafkaContainer: {BAD}}}}"),
+        json!(["/spec/kafka/template/kafkaContainer/securityContext/privileged"])
+    );
+}

@@ -5,9 +5,6 @@
 {{- range .workloads }}
 - {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
 {{- end }}
-{{- range $group, $resources := .operators.resources }}
-- {apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list]}
-{{- end }}
 {{- range .sources }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get, list, watch]}
 {{- end }}
@@ -72,6 +69,10 @@ subjects:
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [{{ include "tenure.name" . }}]
   verbs: [get, list, watch, patch]
+{{- end }}
+{{- /* A scoped install goes without these, as a team can't grant rights that it doesn't have. */}}
+{{- range $group, $resources := $model.operators.resources }}
+- {apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list]}
 {{- end }}
 {{- include "tenure.rules.namespaced" $model }}
 {{- end }}

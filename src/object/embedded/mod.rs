@@ -141,10 +141,7 @@ impl<'a> Pods<'a> {
         }
         // The config's `workloads` may lead to the same place.
         let is_configured = |pod: &Template| {
-            let mut configured = self
-                .found
-                .iter()
-                .filter(|other| other.embedding.id.is_empty());
+            let mut configured = self.found.iter().filter(|other| !other.is_embedded());
             configured.any(|other| other.pod.spec.is_some() && other.spec_path == pod.spec_path)
         };
         match pod {

@@ -4,8 +4,8 @@
 use super::scc::{Admission, Outcome, Place, Subject};
 use super::{evaluator_for, standards, validate, warnings};
 use crate::facts::Namespace;
-use crate::model::{Decision, Mode, Strip};
-use crate::object::{Invalid, Object, Patch, json};
+use crate::model::{Decision, Finding, Mode, Standard, Strip};
+use crate::object::{Invalid, Object, Patch, Template, json};
 use crate::rules::{Review, Templates};
 
 /// OpenShift's verdict on a pod that Tenure doesn't strip.
@@ -62,6 +62,11 @@ pub(super) fn check_standard(
         };
         changes = admission.outcome;
     }
+    if templates.new.as_ref().is_some_and(Template::is_embedded) {
+        let findings = of_written_values(review.new.object, pod, standard, &changes);
+        decision.findings.extend(findings);
+        return Ok(());
+    }
     let json = with_changes(review.new.object, pod, changes)?;
     let object = Object::parse(review.new.kind, &json)?;
     let template = templates
@@ -81,6 +86,30 @@ pub(super) fn check_standard(
         .findings
         .extend(standards::check(&defaulted, standard));
     Ok(())
+}
+
+/// An operator may fill in what its object leaves out, so only the values that are written can be refused.
+fn of_written_values(
+    object: &Object,
+    pod: &Subject,
+    standard: Standard,
+    changes: &Outcome,
+) -> Vec<Finding> {
+    let removed = changes.removals.iter().map(|removal| removal.pointer(pod));
+    let defaulted = changes.defaults.iter().map(|default| default.pointer(pod));
+    let changed: Vec<String> = removed.chain(defaulted).collect();
+    let mut findings = standards::check(pod, standard);
+    findings.retain(|finding| {
+        let is_changed =
+            |pointer: &String| finding.path.starts_with(pointer.trim_end_matches("/-"));
+        !changed.iter().any(is_changed)
+    });
+    if !findings.is_empty()
+        && let Ok(tree) = json::tree(&object.to_json(), "")
+    {
+        findings.retain(|finding| tree.pointer(&finding.path).is_some());
+    }
+    findings
 }
 
 /// The object's JSON once one of its pods has been stripped and defaulted.
