@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::variables;
-use crate::engine::Offline;
+use crate::engine::{Offline, embedded_pods};
 use crate::model::Mode;
 use crate::object::Kind;
 use crate::report::{NotJudged, Reason};
@@ -78,7 +78,7 @@ pub fn gap_in(read: &Read, offline: &Offline) -> Option<(Reason, String)> {
         .settings
         .kinds
         .get(kind)
-        .is_some_and(KindRow::has_pods)
+        .is_some_and(KindRow::describes_pods)
     {
         return None;
     }
@@ -88,7 +88,15 @@ pub fn gap_in(read: &Read, offline: &Offline) -> Option<(Reason, String)> {
     if !namespace.has_sccs || (is_passed_over && facts.settings.profile.admits_pods()) {
         return Some((Reason::ExemptNamespace, String::new()));
     }
-    variables::remove(read, offline).map(|found| (Reason::Variable, found.first))
+    if let Some(found) = variables::remove(read, offline) {
+        return Some((Reason::Variable, found.first));
+    }
+    facts.settings.kinds.get(kind)?.embedded.as_ref()?;
+    let unread = read.view(&read.json, |item| {
+        Ok(embedded_pods(item, &facts.settings).unread)
+    });
+    let first = unread.ok()?.into_iter().next()?;
+    Some((Reason::Unreadable, first.path))
 }
 
 /// The files that gave no object, though they may stand for pods.

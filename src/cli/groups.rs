@@ -149,7 +149,11 @@ impl<'a> Group<'a> {
             verdict.hide_secrets();
             let gap = coverage::gap_in(read, &offline);
             let gap = gap.map(|(reason, pointer)| self.gap(read, reason, &pointer, tracer));
-            if gap.is_some() {
+            // A pod that can't be read was never counted, and those beside it were judged.
+            if gap
+                .as_ref()
+                .is_some_and(|gap| gap.reason != Reason::Unreadable)
+            {
                 verdict.pods = 0;
             }
             if let Some(root) = self.root {

@@ -35,7 +35,7 @@ pub struct WithoutVariables {
 /// `None` if no rule would read a placeholder. The rest of the object can still be found wanting.
 pub fn remove(read: &Read, offline: &Offline) -> Option<WithoutVariables> {
     let row = offline.facts.settings.kinds.get(read.manifest.kind())?;
-    if !row.has_pods() || !read.json.contains("${") {
+    if !row.describes_pods() || !read.json.contains("${") {
         return None;
     }
     let mut object: Value = serde_json::from_str(&read.json).ok()?;

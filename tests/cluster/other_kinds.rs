@@ -47,7 +47,7 @@ fn an_operators_kind_is_judged_audited_and_left_to_its_operator() {
         json!({"metadata": {"finalizers": ["example.com/keep"]}}),
     )
     .ok();
-    api.patch_at(&old, "status", json!({"status": {"podName": "p"}}))
+    api.patch_at(&old, "/status", json!({"status": {"podName": "p"}}))
         .ok();
     api.patch(&old, spec(json!({"status": "TaskRunCancelled"})))
         .ok();

@@ -322,13 +322,30 @@ fn a_templates_parameters_take_their_defaults() {
         text(&findings[0]["message"]),
         &["web-${UNSET}", "runAsUser: 0"],
     );
-    let findings = check("", &template(objects, "[{name: UID, required: true}]"));
-    assert!(
-        findings
-            .iter()
-            .all(|finding| finding["severity"] == "warning")
-    );
-    assert_contains(text(&findings[0]["message"]), &["not judged", "${{UID}}"]);
+    let unset = template(objects, "[{name: UID, required: true}]");
+    let report = tenure("check --format json -", unset.to_string())
+        .exits(2)
+        .json();
+    assert_eq!(report["summary"]["notJudged"], json!({"variable": 1}));
+}
+
+#[test]
+fn each_pod_is_counted_once_or_reported_as_not_judged() {
+    let odd = "{podTemplate: {spec: {securityContext: {runAsUser: me}}}}";
+    let objects = [
+        custom(
+            "elasticsearch.k8s.elastic.co/v1 Elasticsearch",
+            &format!("{{nodeSets: [{odd}, {{podTemplate: TEMPLATE}}]}}"),
+        ),
+        custom(
+            "argoproj.io/v1alpha1 Workflow",
+            "{templates: [{dag: {}}, {script: {}}, {containerSet: {containers: [{name: c}]}}]}",
+        ),
+        custom("example.com/v1 Spark", "{driver: TEMPLATE}"),
+    ];
+    let report = tenure("check --format json -", stream(&objects)).json();
+    assert_eq!(report["summary"]["pods"], 4);
+    assert_eq!(report["summary"]["notJudged"], json!({"unreadable": 1}));
 }
 
 #[test]

@@ -97,12 +97,11 @@ fn of_written_values(
 ) -> Vec<Finding> {
     let removed = changes.removals.iter().map(|removal| removal.pointer(pod));
     let defaulted = changes.defaults.iter().map(|default| default.pointer(pod));
-    let changed: Vec<String> = removed.chain(defaulted).collect();
+    let mended: Vec<String> = removed.chain(defaulted).collect();
     let mut findings = standards::check(pod, standard);
     findings.retain(|finding| {
-        let is_changed =
-            |pointer: &String| finding.path.starts_with(pointer.trim_end_matches("/-"));
-        !changed.iter().any(is_changed)
+        let is_mended = |pointer: &String| finding.path.starts_with(pointer.trim_end_matches("/-"));
+        !mended.iter().any(is_mended)
     });
     if !findings.is_empty()
         && let Ok(tree) = json::tree(&object.to_json(), "")
