@@ -3,7 +3,7 @@
 use crate::control_plane;
 use crate::support::*;
 
-fn task_run(name: &str, context: Value) -> Value {
+fn task_run(name: &str, context: &Value) -> Value {
     let steps = json!([{"name": "build", "image": "i", "securityContext": context}]);
     merged(
         object("tekton.dev/v1", "TaskRun", "app", name),
@@ -18,7 +18,7 @@ fn an_operators_kind_is_judged_audited_and_left_to_its_operator() {
     let api = &plane.api;
     api.define(&crd("tekton.dev", "TaskRun", "Namespaced", &["v1"]));
     api.create(&namespace("app")).ok();
-    let old = task_run("old", json!({"privileged": true}));
+    let old = task_run("old", &json!({"privileged": true}));
     api.create(&old).ok();
     let install = Install::running(&plane, json!({}), 1);
 
@@ -29,11 +29,11 @@ fn an_operators_kind_is_judged_audited_and_left_to_its_operator() {
     assert!(!switch.warnings.contains("could be read"), "{switch:?}");
     switch.warned(&["TaskRun old"]);
 
-    let new = task_run("new", json!({"privileged": true}));
+    let new = task_run("new", &json!({"privileged": true}));
     wait_until("enforce", || !api.dry().create(&new).is_ok());
     api.create(&new)
         .refused(403, &["scc/privileged", "spec.taskSpec.steps[0]"]);
-    let fine = task_run("new", json!({}));
+    let fine = task_run("new", &json!({}));
     api.create(&fine).ok();
     api.patch(&fine, spec(new["spec"].clone()))
         .refused(403, &["scc/privileged"]);

@@ -268,11 +268,11 @@ fn a_field_that_one_template_has_a_grant_for_is_not_stripped_for_another() {
 
 #[test]
 fn what_another_of_these_kinds_owns_is_neither_changed_nor_refused() {
-    let owner = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "x", "controller": true});
+    let service = json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "x", "controller": true});
     let fields = "{template: {spec: {securityContext: {fsGroup: 2000}, containers: [{name: c}]}}}";
     let owned = merged(
         custom("serving.knative.dev/v1 Configuration", fields),
-        json!({"metadata": {"ownerReferences": [owner]}}),
+        json!({"metadata": {"ownerReferences": [service]}}),
     );
     let admitted = Webhook::new(OPENSHIFT, &[])
         .create(&owned)
