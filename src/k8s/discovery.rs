@@ -21,7 +21,7 @@ const REFRESH: Duration = Duration::from_secs(10);
 /// Only OpenShift serves one of these. Both are CRDs, so they are there while openshift-apiserver is
 /// down, and MicroShift has the first. The SCC CRD is no sign: people install it for operators' sake.
 /// The chart's `tenure.platform` asks the same.
-const SIGNS_OF_OPENSHIFT: [Kind; 2] = [
+pub const SIGNS_OF_OPENSHIFT: [Kind; 2] = [
     Kind::new("security.internal.openshift.io", "RangeAllocation"),
     Kind::new("config.openshift.io", "ClusterVersion"),
 ];

@@ -11,6 +11,7 @@ mod webhooks;
 
 pub use api::{Api, Listed, Unreadable, with_item};
 pub use clock::now;
+pub use discovery::SIGNS_OF_OPENSHIFT;
 pub use error::{Error, Result};
 pub use health::Health;
 pub use selection::Selection;

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::operators::{OperatorKinds, Operators};
+use super::resources::check_workloads;
 use super::{
     Certs, Ownership, OwnershipRule, Resource, Workload, read_settings, sccs, schema, validate,
 };
@@ -199,6 +200,9 @@ fn check_relations(
                 "a sidecar can't be root",
             ));
         }
+    }
+    if let Some(workloads) = valid_section::<Vec<Workload>>(config, "/workloads", mistakes) {
+        mistakes.extend(check_workloads(&workloads, &builtin.workloads));
     }
     if let Some(ownership) = valid_section::<Ownership>(config, "/ownership", mistakes) {
         mistakes.extend(ownership.check(builtin.hive.iter().chain(&builtin.tapms)));

@@ -10,22 +10,23 @@ use crate::model::{Action, eck};
 use crate::object::{Kind, Layout, PodPlaces};
 
 /// The well-known kinds that live outside any namespace, for manifests that name none.
-const CLUSTER_SCOPED: [&str; 15] = [
-    "APIService",
-    "CSIDriver",
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "CustomResourceDefinition",
-    "IngressClass",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "PriorityClass",
-    "RuntimeClass",
-    "SecurityContextConstraints",
-    "StorageClass",
-    "ValidatingWebhookConfiguration",
+pub const CLUSTER_SCOPED: [Kind; 16] = [
+    Kind::CAPSULE_TENANT,
+    Kind::CLUSTER_ROLE,
+    Kind::CLUSTER_ROLE_BINDING,
+    Kind::MUTATING_WEBHOOKS,
+    Kind::NAMESPACE,
+    Kind::SCC,
+    Kind::VALIDATING_WEBHOOKS,
+    Kind::new("", "Node"),
+    Kind::new("", "PersistentVolume"),
+    Kind::new("apiextensions.k8s.io", "CustomResourceDefinition"),
+    Kind::new("apiregistration.k8s.io", "APIService"),
+    Kind::new("networking.k8s.io", "IngressClass"),
+    Kind::new("node.k8s.io", "RuntimeClass"),
+    Kind::new("scheduling.k8s.io", "PriorityClass"),
+    Kind::new("storage.k8s.io", "CSIDriver"),
+    Kind::new("storage.k8s.io", "StorageClass"),
 ];
 
 /// The index that a stream of objects goes to.
@@ -192,8 +193,7 @@ impl Kinds {
     }
 
     pub fn is_cluster_scoped(&self, kind: Kind) -> bool {
-        CLUSTER_SCOPED.contains(&kind.name)
-            || self.get(kind).is_some_and(|row| row.is_cluster_scoped)
+        CLUSTER_SCOPED.contains(&kind) || self.get(kind).is_some_and(|row| row.is_cluster_scoped)
     }
 
     fn add_workloads(&mut self, config: &Config) {
@@ -265,9 +265,7 @@ impl Kinds {
             self.named(Kind::ROLE_BINDING).feed(Feed::Bindings, true);
         }
         self.named(Kind::CLUSTER_POOL).is_looked_up = true;
-        let tenants = self.named(Kind::CAPSULE_TENANT);
-        tenants.is_looked_up = true;
-        tenants.is_cluster_scoped = true;
+        self.named(Kind::CAPSULE_TENANT).is_looked_up = true;
     }
 
     fn add_eck(&mut self, config: &Config) {
@@ -313,7 +311,7 @@ impl Kinds {
             .unwrap_or(self.0.len());
         if index == self.0.len() {
             self.0.push(KindRow {
-                is_cluster_scoped: CLUSTER_SCOPED.contains(&resource.kind.as_str()),
+                is_cluster_scoped: CLUSTER_SCOPED.contains(&resource.kind()),
                 resource,
                 pod_paths: Vec::new(),
                 embedded: None,

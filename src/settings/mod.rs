@@ -18,7 +18,7 @@ use std::time::Duration;
 pub use certs::Certs;
 pub use config::{Config, Mistakes, Sidecar, Tenancy};
 pub use file::read_settings;
-pub use kinds::{Feed, KindRow, Kinds, Watch};
+pub use kinds::{CLUSTER_SCOPED, Feed, KindRow, Kinds, Watch};
 pub use ownership::{Ownership, OwnershipRule, Source};
 pub use profile::{Assumptions, Origin, Profile};
 pub use resources::{Resource, Workload};

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::formats::{ApiGroup, KindName, ResourceName, TemplatePointer};
-use crate::object::Kind;
+use crate::object::{Invalid, Kind};
+use crate::text::quote;
 
 /// Files know an object by its kind and the API by its resource, so both are given.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -59,7 +60,7 @@ impl std::fmt::Display for Resource {
     }
 }
 
-/// A kind that holds a pod template.
+/// One place where a kind keeps its pods. A kind may have several.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workload {
@@ -82,4 +83,28 @@ impl Workload {
     pub fn resource(&self) -> Resource {
         Resource::new(self.kind(), &self.resource)
     }
+}
+
+/// The mistakes in `workloads` that the schema can't see. The chart's `_checks.tpl` finds them too.
+pub(super) fn check_workloads(configured: &[Workload], built_in: &[Workload]) -> Vec<Invalid> {
+    let mut mistakes = Vec::new();
+    for (index, workload) in configured.iter().enumerate() {
+        let mut entries = built_in.iter().chain(configured);
+        if let Some(first) = entries.find(|other| other.kind() == workload.kind())
+            && first.resource != workload.resource
+        {
+            let resource = quote(&first.resource);
+            mistakes.push(Invalid::new(
+                format!("/workloads/{index}/resource"),
+                format!("another entry for this kind has the resource {resource}"),
+            ));
+        }
+        if workload.kind() == Kind::POD {
+            mistakes.push(Invalid::new(
+                format!("/workloads/{index}/kind"),
+                "a pod is not a workload; pods are judged without an entry",
+            ));
+        }
+    }
+    mistakes
 }

@@ -7,6 +7,7 @@ mod callers;
 mod certificates;
 mod chart;
 mod commands;
+mod conditions;
 mod ledger;
 mod names;
 mod namespaces;

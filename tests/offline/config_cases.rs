@@ -133,6 +133,8 @@ pub fn good() -> Vec<Value> {
         "certs: {caLifetime: 36500d}",
         "{sidecars: [{name: proxy, uid: 1.00065e+09}], grants: [{scc: anyuid, namespace: a}]}",
         "tenancy: {resources: [], copyLabels: [Cost_Center, app.kubernetes.io/part-of]}",
+        "workloads: [{group: a.io, kind: A, resource: as, template: /spec/*/pods/*}, {group: a.io, kind: A, resource: as, template: /spec/0/a~1b}]",
+        "workloads: [{group: apps, kind: Deployment, resource: deployments, template: /*}, {group: a.io, kind: Deployment, resource: others, template: /spec}]",
         "restoreUsers: [Jane Doe, 'oidc:jane@example.com']",
     ];
     let sccs = [
@@ -160,8 +162,21 @@ pub fn good() -> Vec<Value> {
         .collect()
 }
 
-/// Each with the end of the path that its error must name.
-pub fn bad() -> Vec<(Value, &'static str)> {
+/// A config, and the end of the path that its error must name.
+type BadCase = (Value, &'static str);
+
+pub fn bad() -> Vec<BadCase> {
+    [bad_settings(), bad_workloads(), bad_sccs(), bad_rules()].concat()
+}
+
+/// The config with the first item of a list repeated.
+fn twice(mut config: Value, list: &str) -> Value {
+    let list = config.pointer_mut(list).unwrap().as_array_mut().unwrap();
+    list.push(list[0].clone());
+    config
+}
+
+fn bad_settings() -> Vec<BadCase> {
     let configs = [
         ("stirp: ", "stirp"),
         ("strip: [none, fsGroup]", "strip"),
@@ -184,14 +199,6 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         ),
         ("sidecars: [{name: proxy, uid: 0}]", "sidecars[0].uid"),
         ("sidecars: [{name: istio_proxy, uid: 1}]", "name"),
-        (
-            "workloads: [{group: a.io/v1, kind: A, resource: as, template: /a}]",
-            "group",
-        ),
-        (
-            "workloads: [{kind: A, resource: as, template: spec.template}]",
-            "template",
-        ),
         (
             "tenancy: {resources: [{group: v1, kind: Secret, resource: secrets}]}",
             "group",
@@ -228,6 +235,44 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         ("certs: {leafLifetime: 6M}", "certs.caLifetime"),
         ("certs: {caLifetime: 100y}", "certs.caLifetime"),
     ];
+    configs.map(|(text, path)| (tree(text), path)).into()
+}
+
+fn bad_workloads() -> Vec<BadCase> {
+    let configs = [
+        (
+            "workloads: [{group: a.io/v1, kind: A, resource: as, template: /a}]",
+            "group",
+        ),
+        (
+            "workloads: [{kind: A, resource: as, template: spec.template}]",
+            "template",
+        ),
+        (
+            "workloads: [{group: apps/v1, kind: Deployment, resource: deployments, template: /a}]",
+            "group",
+        ),
+        (
+            "workloads: [{group: v1, kind: PodTemplate, resource: podtemplates, template: /template}]",
+            "group",
+        ),
+        (
+            "workloads: [{kind: A, resource: as, template: /a}, {group: '', kind: A, resource: bs, template: /b}]",
+            "workloads[1].resource",
+        ),
+        (
+            "workloads: [{group: apps, kind: Deployment, resource: deploys, template: /a}]",
+            "workloads[0].resource",
+        ),
+        (
+            "workloads: [{kind: Pod, resource: pods, template: /a}]",
+            "workloads[0].kind",
+        ),
+    ];
+    configs.map(|(text, path)| (tree(text), path)).into()
+}
+
+fn bad_sccs() -> Vec<BadCase> {
     let sccs = [
         ("kind: SecurityContextConstraint", "kind"),
         ("metadata: {name: s, lables: }", "lables"),
@@ -268,8 +313,15 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         ("seccompProfiles: [RuntimeDefault]", "seccompProfiles"),
         ("forbiddenSysctls: [kernal.*]", "forbiddenSysctls"),
     ];
+    let mut cases = vec![(twice(with_scc("{}"), "/sccs"), "sccs[1].metadata.name")];
+    cases.extend(sccs.map(|(text, path)| (with_scc(text), path)));
+    cases
+}
+
+fn bad_rules() -> Vec<BadCase> {
     let sources = [
         ("keys: []", "sources[0].keys"),
+        ("group: a.io/v1", "group"),
         ("{group: '', kind: Pod, resource: pods}", "sources[0].kind"),
         (
             "{group: hive.openshift.io, kind: ClusterClaim, resource: clusterclaims, version: v1}",
@@ -287,20 +339,12 @@ pub fn bad() -> Vec<(Value, &'static str)> {
         "{.a;}",
     ];
 
-    let twice = |mut config: Value, list: &str| {
-        let list = config.pointer_mut(list).unwrap().as_array_mut().unwrap();
-        list.push(list[0].clone());
-        config
-    };
     let named = |name: &str| replaced(&with_key("{.a}"), "/ownership/rules/0/name", json!(name));
     let mut cases = vec![
-        (twice(with_scc("{}"), "/sccs"), "sccs[1].metadata.name"),
         (twice(named("mine"), "/ownership/rules"), "rules[1].name"),
         (named("tapms-xname"), "rules[0].name"),
         (named("hive-pool-approval"), "rules[0].name"),
     ];
-    cases.extend(configs.map(|(text, path)| (tree(text), path)));
-    cases.extend(sccs.map(|(text, path)| (with_scc(text), path)));
     cases.extend(sources.map(|(text, path)| (with_source(&tree(text)), path)));
     cases.extend(keys.map(|key| (with_key(key), "sources[0].keys[0]")));
     cases

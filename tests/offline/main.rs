@@ -6,6 +6,7 @@ mod support;
 mod assumptions;
 mod baseline;
 mod chart_checks;
+mod chart_model;
 mod chart_values;
 mod check;
 mod config;

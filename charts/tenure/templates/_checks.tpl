@@ -1,6 +1,6 @@
 {{/*
 The rules for `config` that values.schema.json can't state. Helm has applied that schema by now.
-Each check prints a line for each mistake. src/config has the same rules, and
+Each check prints a line for each mistake. src/settings has the same rules, and
 tests/offline/chart_checks.rs holds the two together.
 */}}
 
@@ -72,6 +72,23 @@ config.grants[{{ $index }}].scc: there is no SCC {{ quote $grant.scc }}
 {{- range $index, $sidecar := .config.sidecars }}
   {{- if not $sidecar.uid }}
 config.sidecars[{{ $index }}].uid: a sidecar can't be root
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "tenure.check.workloads" }}
+{{- $builtin := (.files.Get "files/builtin.yaml" | fromYaml).workloads }}
+{{- /* For each group and kind, the resource in its first entry. */}}
+{{- $resources := dict }}
+{{- range $index, $workload := concat $builtin (.config.workloads | default list) }}
+  {{- $path := printf "config.workloads[%d]" (sub $index (len $builtin)) }}
+  {{- $kind := printf "%s/%s" ($workload.group | default "") $workload.kind }}
+  {{- if not (hasKey $resources $kind) }}{{ $_ := set $resources $kind $workload.resource }}{{ end }}
+  {{- if ne $workload.resource (get $resources $kind) }}
+{{ $path }}.resource: another entry for this kind has the resource {{ get $resources $kind | quote }}
+  {{- end }}
+  {{- if eq $kind "/Pod" }}
+{{ $path }}.kind: a pod is not a workload; pods are judged without an entry
   {{- end }}
 {{- end }}
 {{- end }}

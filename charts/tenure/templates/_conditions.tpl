@@ -1,11 +1,23 @@
 {{/*
 CEL for matchConditions, which keep irrelevant requests from depending on Tenure at all.
 Every field is reached as an optional: a plain `.labels` is an error on an unlabelled object.
+Where a condition can't tell whether a write matters, it is true. tests/cluster/conditions.rs
+tests the conditions against the binary.
 */}}
 
-{{/* A list of keys, as a chain of optional lookups. */}}
+{{/*
+A list of keys, as a chain of optional lookups. Looking up a key in a list is an error, so the
+chain stops at the first value that is not a mapping, and gives that value.
+*/}}
 {{- define "tenure.cel.path" -}}
-{{ range . }}[?{{ toJson . }}]{{ end }}
+{{- range $index, $key := . }}
+{{- if $index }}.optFlatMap(v, type(dyn(v)) == map ? dyn(v)[?{{ toJson $key }}] : optional.of(dyn(v))){{ else }}[?{{ toJson $key }}]{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list of GROUP/RESOURCE: whether the request is for one of them. */}}
+{{- define "tenure.cel.isResource" -}}
+(request.resource.group + '/' + request.resource.resource) in {{ toJson . }}
 {{- end }}
 
 {{/* Whether an update changes any of some paths. */}}
@@ -43,43 +55,79 @@ authorizer.group('tenure.dev').resource('namespaces').check('manage').allowed()
 
 {{/* Namespaces: creations, and updates of what the guard protects. */}}
 {{- define "tenure.cel.namespaces" -}}
-{{- $labels := concat (list "tenure.dev/mode") .managedLabels (ternary (list "capsule.clastix.io/tenant") (list) (not (empty .capsule))) -}}
+{{- $names := .constants.names }}
+{{- $labels := concat (list $names.mode) .managedLabels (ternary (list $names.capsuleTenant) (list) (not (empty .capsule))) -}}
 request.operation == 'CREATE'
 || {{ include "tenure.cel.changes" (include "tenure.cel.metadata" (list "labels" $labels) | fromJsonArray) }}
 {{- if .hnc }}
-|| {{ include "tenure.cel.changesAny" (list "labels" "k.endsWith('.tree.hnc.x-k8s.io/depth')") }}
+|| {{ include "tenure.cel.changesAny" (list "labels" (printf "k.endsWith(%s)" (toJson $names.hncDepthSuffix))) }}
 {{- end }}
 {{- if not .isOpenShift }}
-|| {{ include "tenure.cel.changesAny" (list "annotations" "k.startsWith('openshift.io/sa.scc.')") }}
+|| {{ include "tenure.cel.changesAny" (list "annotations" (printf "k.startsWith(%s)" (toJson $names.rangePrefix))) }}
 {{- end }}
 {{- end }}
 
-{{/* Takes (source, and for ClusterClaims the managed labels): writes that touch the fields that keys come from. */}}
+{{/*
+Takes key templates: writes that touch the fields that keys come from. Each placeholder is followed
+as far as it names plain fields, and any change below that counts.
+*/}}
 {{- define "tenure.cel.claims" -}}
-{{- $source := first . }}
-{{- $step := "\\.[A-Za-z0-9_[:^ascii:]]+|\\['[^'\\\\]*'\\]" }}
+{{- $step := `\.[\w[:^ascii:]]+|\['[-\w./]+'\]` }}
 {{- $paths := list }}
-{{- range regexFindAll (printf "\\{\\s*\\$?(%s)+" $step) (join " " $source.templates) -1 }}
-{{- $keys := list }}
-{{- range regexFindAll $step . -1 }}{{ $keys = append $keys (. | trimPrefix "." | trimPrefix "['" | trimSuffix "']") }}{{ end }}
-{{- $paths = append $paths (include "tenure.cel.path" $keys) }}
-{{- end }}
-{{- if last . }}{{ $paths = append $paths (include "tenure.cel.path" (list "spec" "clusterPoolName")) }}{{ end -}}
+{{- range $template := . }}
+  {{- range regexFindAll `\{[^}]*\}` $template -1 }}
+    {{- $query := regexReplaceAll `^\$+` (. | trimPrefix "{" | trimSuffix "}" | trim) "" }}
+    {{- $keys := list }}
+    {{- range regexFindAll $step (regexFind (printf "^(%s)+" $step) $query) -1 }}
+      {{- $keys = append $keys (. | trimPrefix "." | trimPrefix "['" | trimSuffix "']") }}
+    {{- end }}
+    {{- $paths = append $paths (include "tenure.cel.path" $keys) }}
+  {{- end }}
+{{- end -}}
 request.operation == 'CREATE'
-? ({{ if last . }}true{{ else }}{{ range $index, $path := uniq $paths }}{{ if $index }} || {{ end }}object{{ $path }}.hasValue(){{ end }}{{ end }})
-: ({{ include "tenure.cel.changes" (concat $paths (include "tenure.cel.metadata" (list "labels" (last .)) | fromJsonArray)) }})
+? ({{ range $index, $path := uniq $paths }}{{ if $index }} || {{ end }}object{{ $path }}.hasValue(){{ end }})
+: ({{ include "tenure.cel.changes" $paths }})
 {{- end }}
 
-{{/* Whether a new namespace has a mark of being asked for by a tenant, as in `creator.rs`. */}}
+{{/* Whether a new namespace has a mark of being asked for by a tenant. */}}
 {{- define "tenure.cel.isForTenant" -}}
-['hnc.x-k8s.io/subnamespace-of', 'openshift.io/requester', 'kiosk.sh/account'].exists(k, object.metadata.?annotations[?k].hasValue())
-|| ['capsule.clastix.io/tenant', 'accurate.cybozu.com/parent', 'kiosk.sh/account'].exists(k, object.metadata.?labels[?k].hasValue())
-|| object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Profile')
-|| request.userInfo.?username.orValue('') == 'system:serviceaccount:openshift-apiserver:openshift-apiserver-sa'
+{{- $marks := .constants.tenantMarks -}}
+{{ toJson $marks.annotations }}.exists(k, object.metadata.?annotations[?k].hasValue())
+|| {{ toJson $marks.labels }}.exists(k, object.metadata.?labels[?k].hasValue())
+|| object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == {{ toJson $marks.ownerKind }})
+|| request.userInfo.?username.orValue('') == {{ toJson $marks.user }}
 {{- end }}
 
-{{/* Takes the name of a variable: whether it is an ECK operator. Under OLM only its pods have the label. */}}
+{{/* Takes (variable, ECK's constants): whether it is an ECK operator. Under OLM only its pods have the label. */}}
 {{- define "tenure.cel.isOperator" -}}
-['app.kubernetes.io/name', 'control-plane'].exists(k, {{ . }}.metadata.?labels[?k].orValue('') == 'elastic-operator'
-  || {{ . }}.?spec.?template.?metadata.?labels[?k].orValue('') == 'elastic-operator')
+{{- $eck := last . -}}
+{{ toJson $eck.operatorLabels }}.exists(k, {{ first . }}.metadata.?labels[?k].orValue('') == {{ toJson $eck.operatorName }}
+  || {{ first . }}.?spec.?template.?metadata.?labels[?k].orValue('') == {{ toJson $eck.operatorName }})
+{{- end }}
+
+{{/*
+Takes (condition, GROUP/RESOURCE list, ownership webhooks). Narrows the condition of a validating
+webhook on those resources to the requests that none of these webhooks gets. `/validate` applies
+every rule whichever webhook calls it, so a second call would only reserve the same keys again.
+
+A webhook that names a version sees the object converted to that version. For a request in another
+version its condition can't be evaluated here, so both webhooks are called.
+*/}}
+{{- define "tenure.cel.unlessTaken" -}}
+{{- $resources := index . 1 }}
+{{- $taken := list }}
+{{- range $hook := last . }}
+  {{- $shared := list }}
+  {{- range $hook.resources }}{{ if has . $resources }}{{ $shared = append $shared . }}{{ end }}{{ end }}
+  {{- if $shared }}
+    {{- $tests := list (include "tenure.cel.isResource" $shared) }}
+    {{- with $hook.version }}{{ $tests = append $tests (printf "request.resource.version == %s" (toJson .)) }}{{ end }}
+    {{- range $hook.conditions }}{{ $tests = append $tests (printf "(%s)" .) }}{{ end }}
+    {{- $taken = append $taken (printf "(%s)" (join " && " $tests)) }}
+  {{- end }}
+{{- end }}
+{{- if $taken -}}
+({{ first . }})
+&& (request.kind.kind == 'Pod' && request.kind.group == '' || !({{ join "\n|| " $taken }}))
+{{- else }}{{ first . }}{{ end }}
 {{- end }}

@@ -1,8 +1,7 @@
 {{/* Whether the annotation k bears on a pod's SCC. */}}
 {{- define "tenure.cel.isSecurityAnnotation" -}}
-{{- $names := list "openshift.io/scc" "openshift.io/required-scc" "seccomp.security.alpha.kubernetes.io/pod" }}
-{{- $prefixes := list "container.apparmor.security.beta.kubernetes.io/" "container.seccomp.security.alpha.kubernetes.io/" }}
-{{- include "tenure.cel.isAmong" (list "k" $names $prefixes) }}
+{{- $annotations := .constants.securityAnnotations }}
+{{- include "tenure.cel.isAmong" (list "k" $annotations.names $annotations.prefixes) }}
 {{- end }}
 
 {{/*
@@ -16,30 +15,57 @@ context comes from applying a manifest again, and Tenure mends it before the API
 || (object.metadata.?annotations != oldObject.metadata.?annotations && ({{ include "tenure.cel.changesAny" (list "annotations" (include "tenure.cel.isSecurityAnnotation" .)) }}))
 {{- end }}
 
+{{/* Takes a kind of workload from the model: updates that change what Tenure reads of its pods. */}}
+{{- define "tenure.cel.changesWorkload" -}}
+{{- $paths := list }}
+{{- $hasContainers := list }}
+{{- range .templates }}
+  {{- /* Past a `*` or an index, any change to what holds the templates counts. */}}
+  {{- $plain := regexReplaceAll `(?s)/(\*|\+?[0-9]+)(/.*)?$` . "" }}
+  {{- $keys := list }}
+  {{- range rest (splitList "/" $plain) }}{{ $keys = append $keys (. | replace "~1" "/" | replace "~0" "~") }}{{ end }}
+  {{- $paths = append $paths (include "tenure.cel.path" $keys) }}
+  {{- if eq $plain . }}
+    {{- /* The rules also read these two fields beside a template. */}}
+    {{- range list "selector" "volumeClaimTemplates" }}
+      {{- $paths = append $paths (include "tenure.cel.path" (append (initial $keys) .)) }}
+    {{- end }}
+    {{- range list (list "spec" "containers") (list "containers") }}
+      {{- $hasContainers = append $hasContainers (printf "type(object%s.orValue(null)) == list" (include "tenure.cel.path" (concat $keys .))) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- include "tenure.cel.changes" $paths }}
+{{- /* If the config's pointers find no pod, Tenure searches the whole object for one. */}}
+{{- if not .isBuiltIn }}
+|| (!({{ join " || " $hasContainers | default "false" }})
+  && [object, oldObject].exists(side, side.exists(k, !(k in ['metadata', 'status']) && object[?k] != oldObject[?k])))
+{{- end }}
+{{- end }}
+
 {{/*
 Pods, workloads and what gets labels: creations, and updates of a template, a managed label or a pod.
 A Binding's labels and annotations are added to its pod. OpenShift guards its pods itself.
 */}}
 {{- define "tenure.cel.objects" -}}
 {{- $labels := include "tenure.cel.metadata" (list "labels" .managedLabels) | fromJsonArray }}
-{{- $paths := $labels }}
-{{- range .workloads }}
-{{- $path := "" }}
-{{- /* Past a `*`, any change to what holds the templates counts. */}}
-{{- range rest (splitList "/" (regexReplaceAll "/\\*(/.*)?$" .template "")) }}
-{{- $step := . | replace "~1" "/" | replace "~0" "~" }}
-{{- $path = printf "%s[?%s]" $path (ternary $step (toJson $step) (regexMatch "^[0-9]+$" $step)) }}
-{{- end }}
-{{- $paths = append $paths $path }}
+{{- /* Kinds that keep their pods in the same place share a test. */}}
+{{- $workloads := dict }}
+{{- range $resource, $workload := .workloads }}
+{{- $test := include "tenure.cel.changesWorkload" $workload }}
+{{- $_ := set $workloads $test (append (get $workloads $test | default list) $resource) }}
 {{- end -}}
 request.operation == 'CREATE'
 ? (request.kind.kind != 'Binding'{{ range $labels }} || object{{ . }}.hasValue(){{ end }}
 {{- if not .isOpenShift }}
 || object.metadata.?annotations.orValue({}).exists(k, {{ include "tenure.cel.isSecurityAnnotation" . }})
 {{- end }})
-: (request.?subResource.orValue('') == 'ephemeralcontainers' || {{ include "tenure.cel.changes" $paths }}
+: (request.?subResource.orValue('') == 'ephemeralcontainers' || {{ include "tenure.cel.changes" $labels }}
 || ({{ include "tenure.cel.changesOperatorsPods" .operators }})
 {{- if not .isOpenShift }}
 || (request.kind.kind == 'Pod' && ({{ include "tenure.cel.changesPod" . }}))
+{{- end }}
+{{- range $test, $resources := $workloads }}
+|| ({{ include "tenure.cel.isResource" $resources }} && ({{ $test }}))
 {{- end }})
 {{- end }}

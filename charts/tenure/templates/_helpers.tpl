@@ -29,17 +29,16 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{ .Values.certs.secretName | default (printf "%s-tls" (include "tenure.name" .)) }}
 {{- end }}
 
-{{/*
-The platform, with `auto` settled here so that the webhooks and the server can't disagree.
-Only OpenShift has one of these two CRDs, which are served even while openshift-apiserver is down.
-*/}}
+{{/* The platform, with `auto` settled here so that the webhooks and the server can't disagree. */}}
 {{- define "tenure.platform" -}}
 {{- $platform := (.Values.config).platform | default "auto" }}
-{{- $served := .Capabilities.APIVersions }}
-{{- if ne $platform "auto" }}{{ $platform }}
-{{- else if or ($served.Has "security.internal.openshift.io/v1") ($served.Has "config.openshift.io/v1/ClusterVersion") }}openshift
-{{- else }}kubernetes
+{{- if eq $platform "auto" }}
+{{- $platform = "kubernetes" }}
+{{- range (.Files.Get "files/constants.json" | fromJson).signsOfOpenShift }}
+{{- if $.Capabilities.APIVersions.Has . }}{{ $platform = "openshift" }}{{ end }}
 {{- end }}
+{{- end }}
+{{- $platform }}
 {{- end }}
 
 {{/* tenure.yaml: the value `config`, and what the server must know of the other values. */}}
@@ -63,12 +62,13 @@ Only OpenShift has one of these two CRDs, which are served even while openshift-
 {{- define "tenure.model" -}}
 {{- $config := include "tenure.config" . | fromYaml }}
 {{- $builtin := .Files.Get "files/builtin.yaml" | fromYaml }}
+{{- $constants := .Files.Get "files/constants.json" | fromJson }}
 {{- $tenancy := $config.tenancy | default dict }}
 {{- $ownership := $config.ownership | default dict }}
 {{- $isOpenShift := eq $config.platform "openshift" }}
 
-{{- $exempt := concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) $config.exemptNamespaces }}
-{{- if $isOpenShift }}{{ $exempt = concat $exempt (list "openshift" "openshift-*") }}{{ end }}
+{{- $exempt := concat $constants.systemNamespaces (list .Release.Namespace) $config.exemptNamespaces }}
+{{- if $isOpenShift }}{{ $exempt = concat $exempt $constants.openShiftNamespaces }}{{ end }}
 {{- $names := list }}
 {{- $prefixes := list }}
 {{- range ternary (list) (uniq $exempt) (not (empty $config.namespaces)) }}
@@ -87,7 +87,7 @@ Only OpenShift has one of these two CRDs, which are served even while openshift-
 {{- $sources := dict }}
 {{- range $rule := $rules }}
 {{- range ternary (list) $rule.sources (has (toString $rule.action) $off) }}
-{{- $isClusterScoped := or (.clusterScoped | default false) (eq .kind "Namespace") }}
+{{- $isClusterScoped := or (.clusterScoped | default false) (has (printf "%s/%s" (.group | default "") .kind) $constants.clusterScopedKinds) }}
 {{- if not (and $config.namespaces $isClusterScoped) }}
 {{- $id := printf "%s.%s" .resource (.group | default "core") }}
 {{- $source := get $sources $id | default (dict "group" (.group | default "") "resource" .resource "version" .version "clusterScoped" $isClusterScoped "templates" (list) "namespaces" (list)) }}
@@ -97,22 +97,36 @@ Only OpenShift has one of these two CRDs, which are served even while openshift-
 {{- end }}
 {{- end }}
 {{- end }}
+{{- /* A pool's approval reads the name of the pool that a claim is for. */}}
+{{- if not (has (toString $ownership.hive) $off) }}
+{{- $claims := get $sources "clusterclaims.hive.openshift.io" }}
+{{- $_ := set $claims "templates" (append $claims.templates "{.spec.clusterPoolName}") }}
+{{- end }}
+
+{{- /* By GROUP/RESOURCE. A kind may have several entries. */}}
+{{- $workloads := dict }}
+{{- range $index, $entry := concat $builtin.workloads ($config.workloads | default list) }}
+{{- $id := printf "%s/%s" (.group | default "") .resource }}
+{{- $workload := get $workloads $id | default (dict "group" (.group | default "") "resource" .resource "isBuiltIn" (lt $index (len $builtin.workloads)) "templates" (list)) }}
+{{- $_ := set $workload "templates" (append $workload.templates .template) }}
+{{- $_ = set $workloads $id $workload }}
+{{- end }}
 
 {{- dict
+  "constants" $constants
   "scope" ($config.namespaces | default list)
   "isOpenShift" $isOpenShift
   "exemptNames" $names
   "exemptPrefixes" $prefixes
-  "workloads" (concat $builtin.workloads ($config.workloads | default list))
+  "workloads" $workloads
   "labelled" (ternary $tenancy.resources $builtin.labelled (kindIs "slice" $tenancy.resources))
   "operators" (include "tenure.operators" . | fromJson)
-  "managedLabels" (prepend ($tenancy.copyLabels | default list) "tenure.dev/tenant")
+  "managedLabels" (prepend ($tenancy.copyLabels | default list) $constants.names.tenant)
   "capsule" $tenancy.capsule
   "readsCapsule" (or $tenancy.capsule (not (empty $tenancy.copyLabels)))
   "hnc" $tenancy.hncRoot
   "sources" $sources
-  "judgesClaims" (not (has (toString $ownership.hive) $off))
   "eck" (not (has (toString $ownership.eck) $off))
-  "eckConfigMap" ($ownership.eckConfigMap | default "elastic-operator")
+  "eckConfigMap" ($ownership.eckConfigMap | default $constants.eck.defaultConfigMap)
   | toJson }}
 {{- end }}

@@ -3,13 +3,15 @@
 # To tell whether a caller is a pod, to hold a Binding against its pod, and for the warnings when a namespace is switched to enforce.
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
 {{- range .workloads }}
-- {apiGroups: [{{ quote (.group | default "") }}], resources: [{{ .resource }}], verbs: [list]}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [list]}
 {{- end }}
 {{- range .sources }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [get, list, watch]}
 {{- end }}
 {{- if .eck }}
-- {apiGroups: [apps], resources: [statefulsets, deployments], verbs: [get, list, watch]}
+{{- range .constants.eck.operatorResources }}
+- {apiGroups: [{{ splitList "/" . | first | quote }}], resources: [{{ splitList "/" . | last }}], verbs: [get, list, watch]}
+{{- end }}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .eckConfigMap }}], verbs: [list, watch]}
 # An operator's ConfigMap can have any name.
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
@@ -44,7 +46,7 @@ subjects:
 - {apiGroups: [""], resources: [configmaps], verbs: [create, list]}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: [{{ range until 256 }}{{ if . }}, {{ end }}{{ $name }}-ledger-{{ . }}{{ end }}]
+  resourceNames: [{{ range until (int (.Files.Get "files/constants.json" | fromJson).ledgerShards) }}{{ if . }}, {{ end }}{{ $name }}-ledger-{{ . }}{{ end }}]
   verbs: [get, update]
 {{- if eq .Values.certs.issuer "tenure" }}
 - {apiGroups: [""], resources: [secrets], verbs: [create]}

@@ -65,10 +65,11 @@
 {{- if eq .path "validate" }}{{ $served = printf "%s && !%s" $served $mayManage }}{{ end }}
 {{- else if eq .path "validate" }}
 {{- /* An administrator may take an exempt name, and that works while Tenure is down. */}}
-{{- $served = printf "%s\n|| (request.operation == 'CREATE' && (%s || !%s))" $served (include "tenure.cel.isForTenant" .) $mayManage }}
+{{- $served = printf "%s\n|| (request.operation == 'CREATE' && (%s || !%s))" $served (include "tenure.cel.isForTenant" $model) $mayManage }}
 {{- end }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "namespaces" "namespaces/status" "namespaces/finalize")) }}
-{{- $conditions := dict "served" $served "relevant" (include "tenure.cel.namespaces" $model) }}
+{{- $relevant := include "tenure.cel.unlessTaken" (list (include "tenure.cel.namespaces" $model) (list "/namespaces") .ownership) }}
+{{- $conditions := dict "served" $served "relevant" $relevant }}
 {{- /* A team's install that is down must not stand in an administrator's way. */}}
 {{- $failsOpen := and $model.scope (eq .path "mutate") }}
 {{- include "tenure.webhook" (dict "root" .root "path" .path "name" "namespaces" "rules" $rules "conditions" $conditions "failsOpen" $failsOpen) }}
@@ -82,22 +83,28 @@
 {{- if $isValidate }}
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods/status" "pods/binding" "bindings")) }}
 {{- end }}
-{{- range concat $model.workloads $model.labelled }}
-{{- /* Every ClusterClaim goes to its ownership webhook, and a second call would reserve its key twice. */}}
-{{- if not (and $isValidate $model.judgesClaims (eq .resource "clusterclaims") (eq (.group | default "") "hive.openshift.io")) }}
-{{- $resources := ternary (list .resource (printf "%s/status" .resource)) (list .resource) $isValidate }}
-{{- $rules = append $rules (dict "apiGroups" (list (.group | default "")) "resources" $resources) }}
+{{- $covered := list }}
+{{- range concat ($model.workloads | values) $model.labelled }}
+{{- $covered = append $covered (printf "%s/%s" (.group | default "") .resource) }}
 {{- end }}
+{{- /* A Namespace follows no mode, and has a webhook of its own. */}}
+{{- $covered = without $covered "/namespaces" | uniq | sortAlpha }}
+{{- range $covered }}
+{{- $resource := splitList "/" . | last }}
+{{- $resources := ternary (list $resource (printf "%s/status" $resource)) (list $resource) $isValidate }}
+{{- $rules = append $rules (dict "apiGroups" (splitList "/" . | initial) "resources" $resources) }}
 {{- end }}
 {{- /* Operators' kinds get no labels, so only OpenShift has anything to change in them. */}}
 {{- if or $isValidate $model.isOpenShift }}
 {{- range $group, $resources := $model.operators.resources }}
 {{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $resources) }}
+{{- range $resources }}{{ $covered = append $covered (printf "%s/%s" $group .) }}{{ end }}
 {{- end }}
 {{- end }}
 
 {{- $served := include "tenure.served" $model | fromJson }}
-{{- $conditions := merge (dict "relevant" (include "tenure.cel.objects" $model)) $served.conditions }}
+{{- $relevant := include "tenure.cel.unlessTaken" (list (include "tenure.cel.objects" $model) $covered .ownership) }}
+{{- $conditions := merge (dict "relevant" $relevant) $served.conditions }}
 {{- $common := dict "root" .root "path" .path "rules" $rules "conditions" $conditions }}
 {{- $enforced := append $served.selector (dict "key" "tenure.dev/mode" "operator" "NotIn" "values" (list "warn" "off")) }}
 {{- /* The path tells a replica whose cache lags which mode the API server sees. */}}
@@ -116,29 +123,47 @@
 {{- include "tenure.webhook" (merge (dict "name" "warn" "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "In" "values" (list "warn")))) $warning) }}
 {{- end }}
 
+{{/*
+What the ownership webhooks are called for, as a JSON list. Each has a name, resources as
+GROUP/RESOURCE, subresources and conditions, and may have a version or be clusterScoped.
+*/}}
+{{- define "tenure.ownership" -}}
+{{- $hooks := list }}
+{{- range $id, $source := .sources }}
+{{- $conditions := dict "relevant" (include "tenure.cel.claims" $source.templates) }}
+{{- if not (has "" $source.namespaces) }}
+{{- $_ := set $conditions "holds-keys" (include "tenure.cel.isAmong" (list "request.?namespace.orValue('')" $source.namespaces (list))) }}
+{{- end }}
+{{- $resources := list (printf "%s/%s" $source.group $source.resource) }}
+{{- $subresources := ternary (list "status" "finalize") (list "status") (eq $id "namespaces.core") }}
+{{- $hooks = append $hooks (dict "name" $id "resources" $resources "subresources" $subresources "conditions" $conditions "version" $source.version "clusterScoped" $source.clusterScoped) }}
+{{- end }}
+{{- if .eck }}
+{{- $eck := .constants.eck }}
+{{- $relevant := printf "%s\n&& (request.operation == 'CREATE' || !%s || object.spec.template != oldObject.spec.template)" (include "tenure.cel.isOperator" (list "object" $eck)) (include "tenure.cel.isOperator" (list "oldObject" $eck)) }}
+{{- $relevant = include "tenure.cel.unlessTaken" (list $relevant $eck.operatorResources $hooks) }}
+{{- $hooks = append $hooks (dict "name" "eck-operators" "resources" $eck.operatorResources "subresources" (list "status") "conditions" (dict "relevant" $relevant)) }}
+{{- $relevant = printf "request.operation == 'CREATE' ? object.?data[?%[1]s].hasValue() : object.?data[?%[1]s] != oldObject.?data[?%[1]s]" (toJson $eck.configFile) }}
+{{- $relevant = include "tenure.cel.unlessTaken" (list $relevant (list "/configmaps") $hooks) }}
+{{- $hooks = append $hooks (dict "name" "eck-config" "resources" (list "/configmaps") "subresources" (list) "conditions" (dict "relevant" $relevant)) }}
+{{- end }}
+{{- toJson $hooks }}
+{{- end }}
+
 {{/* The ownership webhooks, which ignore the mode. */}}
 {{- define "tenure.webhooks.ownership" -}}
-{{- $model := .model }}
-{{- $common := dict "root" .root "path" "validate" }}
-{{- $served := include "tenure.served" $model | fromJson }}
-{{- range $id, $source := $model.sources }}
-{{- $labels := ternary $model.managedLabels (list) (and $model.judgesClaims (eq $id "clusterclaims.hive.openshift.io")) }}
-{{- $conditions := dict "relevant" (include "tenure.cel.claims" (list $source $labels)) }}
-{{- if not (has "" $source.namespaces) }}
-{{- $_ := set $conditions "holds-keys" (include "tenure.cel.isAmong" (list "request.namespace" $source.namespaces (list))) }}
+{{- $served := include "tenure.served" .model | fromJson }}
+{{- range $owned := .ownership }}
+{{- $rules := list }}
+{{- range $owned.resources }}
+{{- $resource := splitList "/" . | last }}
+{{- $resources := list $resource }}
+{{- range $owned.subresources }}{{ $resources = append $resources (printf "%s/%s" $resource .) }}{{ end }}
+{{- $rules = append $rules (dict "apiGroups" (splitList "/" . | initial) "apiVersions" (list ($owned.version | default "*")) "resources" $resources) }}
 {{- end }}
-{{- $rule := dict "apiGroups" (list $source.group) "apiVersions" (list ($source.version | default "*")) "resources" (list $source.resource (printf "%s/status" $source.resource)) }}
-{{- if eq $id "namespaces.core" }}{{ $_ := set $rule "resources" (append $rule.resources "namespaces/finalize") }}{{ end }}
-{{- $hook := merge (dict "name" (printf "%s.ownership" $id) "rules" (list $rule) "conditions" $conditions) $common }}
-{{- include "tenure.webhook" (ternary $hook (merge (deepCopy $served) $hook) $source.clusterScoped) }}
-{{- end }}
-{{- if $model.eck }}
-{{- $rules := list (dict "apiGroups" (list "apps") "resources" (list "statefulsets" "statefulsets/status" "deployments" "deployments/status")) }}
-{{- $relevant := printf "%s\n&& (request.operation == 'CREATE' || !%s || object.spec.template != oldObject.spec.template)" (include "tenure.cel.isOperator" "object") (include "tenure.cel.isOperator" "oldObject") }}
-{{- include "tenure.webhook" (merge (dict "name" "eck-operators.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
-{{- $rules = list (dict "apiGroups" (list "") "resources" (list "configmaps")) }}
-{{- $relevant = "request.operation == 'CREATE' ? object.?data[?'eck.yaml'].hasValue() : object.?data[?'eck.yaml'] != oldObject.?data[?'eck.yaml']" }}
-{{- include "tenure.webhook" (merge (dict "name" "eck-config.ownership" "rules" $rules "conditions" (dict "relevant" $relevant)) $served $common) }}
+{{- $hook := dict "name" (printf "%s.ownership" $owned.name) "path" "validate" "rules" $rules "conditions" $owned.conditions }}
+{{- if not $owned.clusterScoped }}{{ $hook = merge (deepCopy $served) $hook }}{{ end }}
+{{- include "tenure.webhook" (set $hook "root" $.root) }}
 {{- end }}
 {{- end }}
 

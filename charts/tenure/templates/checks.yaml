@@ -2,7 +2,7 @@
 {{- $data := .Files.Get "files/checks.json" | fromJson }}
 {{- $context := dict "config" (.Values.config | default dict) "files" .Files "data" $data }}
 {{- $mistakes := list }}
-{{- range list "sccs" "grants" "sidecars" "ownership" "durations" }}
+{{- range list "sccs" "grants" "sidecars" "workloads" "ownership" "durations" }}
 {{- $mistakes = concat $mistakes (include (printf "tenure.check.%s" .) $context | splitList "\n" | compact) }}
 {{- end }}
 {{- if contains "." (include "tenure.name" .) }}

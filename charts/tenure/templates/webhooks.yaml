@@ -2,7 +2,9 @@
 {{- if and .Values.webhooksOnly (not $model.scope) }}{{ fail "webhooksOnly is for a scoped install: set config.namespaces" }}{{ end }}
 {{- if or .Values.webhooksOnly (not $model.scope) }}
 {{- range $path, $kind := dict "mutate" "Mutating" "validate" "Validating" }}
-{{- $context := dict "root" $ "model" $model "path" $path }}
+{{- $ownership := list }}
+{{- if eq $path "validate" }}{{ $ownership = include "tenure.ownership" $model | fromJsonArray }}{{ end }}
+{{- $context := dict "root" $ "model" $model "path" $path "ownership" $ownership }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}WebhookConfiguration

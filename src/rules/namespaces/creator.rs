@@ -20,7 +20,7 @@ pub const TENANT_LABELS: [&str; 3] = [
 /// It creates projects for those who ask, and a project template need not say for whom.
 pub const PROJECT_CREATOR: &str =
     "system:serviceaccount:openshift-apiserver:openshift-apiserver-sa";
-const KUBEFLOW_PROFILE: Kind = Kind::new("kubeflow.org", "Profile");
+pub const KUBEFLOW_PROFILE: Kind = Kind::new("kubeflow.org", "Profile");
 
 /// Labels or annotations, each with the value that it must have, if any: GKE's, AKS's and Rancher's.
 const PROVIDER_MARKS: [(&str, Option<&str>); 4] = [

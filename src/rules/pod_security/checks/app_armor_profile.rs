@@ -27,7 +27,7 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
+pub const ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
 pub fn is_annotation(key: &str) -> bool {
     key.starts_with(ANNOTATION)

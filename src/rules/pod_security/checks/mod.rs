@@ -2,10 +2,13 @@
 
 mod user_namespace;
 
+pub use app_armor_profile::ANNOTATION as APP_ARMOR_ANNOTATION;
 pub use app_armor_profile::is_annotation as is_app_armor_annotation;
 pub use host_port::host_ports;
 pub use probe_host::probe_hosts;
 pub use run_as_user::refuses_uid;
+pub use seccomp_profile::CONTAINER_ANNOTATION as SECCOMP_CONTAINER_ANNOTATION;
+pub use seccomp_profile::POD_ANNOTATION as SECCOMP_POD_ANNOTATION;
 pub use seccomp_profile::is_annotation as is_seccomp_annotation;
 pub use sysctls::SAFE as SAFE_SYSCTLS;
 pub use user_namespace::CHECK as MAPPABLE_IDS;

@@ -31,8 +31,8 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
-const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
+pub const POD_ANNOTATION: &str = "seccomp.security.alpha.kubernetes.io/pod";
+pub const CONTAINER_ANNOTATION: &str = "container.seccomp.security.alpha.kubernetes.io/";
 
 pub fn is_annotation(key: &str) -> bool {
     key == POD_ANNOTATION || key.starts_with(CONTAINER_ANNOTATION)
