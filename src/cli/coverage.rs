@@ -124,10 +124,14 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
             add(Reason::NoManifest, source);
         }
     }
-    for file in &repository.unbuilt {
-        if file.text.contains("containers") || file.text.contains("securityContext") {
-            add(Reason::UnusedComponent, file);
-        }
+    let bears_on_pods = |file: &&SourceFile| {
+        has_key(&file.text, "containers") || file.text.contains("securityContext")
+    };
+    for file in repository.unbuilt.iter().filter(bears_on_pods) {
+        add(Reason::UnusedComponent, file);
+    }
+    for file in repository.unrendered().into_iter().filter(bears_on_pods) {
+        add(Reason::FailedRender, file);
     }
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);

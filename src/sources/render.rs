@@ -152,6 +152,10 @@ fn cause(stderr: &str) -> Option<String> {
         .flat_map(str::split_whitespace)
         .collect();
     let mut message = words.join(" ");
+    // Kustomize names every base on the way down, and only the last one is at fault.
+    if let Some(last) = message.rfind("accumulating resources from ") {
+        message.replace_range(..last, "");
+    }
     // Kustomize quotes a patch or a generator that it can't use, and CI logs are widely read.
     let lower = message.to_ascii_lowercase();
     let data = ["data:", "data\"", "literals", "literal source"]

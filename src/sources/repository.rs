@@ -94,6 +94,27 @@ impl Repository {
         })
     }
 
+    /// The templates and bases that only roots that failed to render are made from.
+    pub fn unrendered(&self) -> Vec<&SourceFile> {
+        let mut files = Vec::new();
+        let mut bases: BTreeMap<&PathBuf, &SourceFile> = self.bases.iter().collect();
+        for root in &self.roots {
+            match (&root.parts, &root.rendered) {
+                (Parts::Templates(templates), Err(_)) => {
+                    files.extend(templates.iter().map(|template| &template.source));
+                }
+                (Parts::Bases(paths), Ok(_)) => {
+                    for path in paths {
+                        bases.remove(path);
+                    }
+                }
+                _ => {}
+            }
+        }
+        files.extend(bases.into_values());
+        files
+    }
+
     pub fn has_chart(&self) -> bool {
         let is_chart = |root: &Root| matches!(root.parts, Parts::Templates(_));
         self.roots.iter().any(is_chart)

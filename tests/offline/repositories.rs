@@ -136,7 +136,10 @@ fn a_chart_is_told_its_namespace_its_version_and_its_platform() {
 fn a_failed_render_or_a_missing_tool_is_named_and_stops_nothing_else() {
     let folder = folder_with(&[
         ("chart/Chart.yaml", CHART),
-        ("chart/templates/a.yaml", "{{ fail \"set a password\" }}"),
+        (
+            "chart/templates/a.yaml",
+            "containers: {{ fail \"set a password\" }}",
+        ),
         ("loop/a/kustomization.yaml", "resources: [../b]"),
         ("loop/b/kustomization.yaml", "resources: [../a]"),
         (
@@ -151,6 +154,7 @@ fn a_failed_render_or_a_missing_tool_is_named_and_stops_nothing_else() {
         &[
             "set a password",
             "chart/Chart.yaml:1",
+            "can't be rendered: ./chart/templates/a.yaml:1",
             "cycle",
             "leak/kustomization.yaml",
             "1 denied",
