@@ -95,8 +95,24 @@ fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Er
 
 /// Builds the Kustomization in a folder.
 pub fn kustomization(folder: &Path) -> Result<SourceFile, Error> {
+    build(folder, &[])
+}
+
+/// Builds a folder of links to the files of a Kustomization that is known to build. Kustomize
+/// would take those for files outside the folder.
+pub fn kustomization_of_links(folder: &Path) -> Result<SourceFile, Error> {
+    build(folder, &["--load-restrictor=LoadRestrictionsNone"])
+}
+
+fn build(folder: &Path, flags: &[&str]) -> Result<SourceFile, Error> {
     let target = OsString::from(std::path::absolute(folder)?);
-    let run = |tool, verb| output_of(tool, Command::new(tool).arg(verb).arg(&target), folder);
+    let run = |tool, verb| {
+        output_of(
+            tool,
+            Command::new(tool).arg(verb).arg(&target).args(flags),
+            folder,
+        )
+    };
     match run("kustomize", "build") {
         Err(Error::MissingTool(_)) => match run("kubectl", "kustomize") {
             Err(Error::MissingTool(_)) => Err(Error::MissingTool("kustomize or kubectl")),

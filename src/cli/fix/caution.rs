@@ -1,19 +1,38 @@
 //! The pods that `fix` leaves alone, because it can't see enough to know that an edit is harmless.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use crate::engine::Repair;
+use crate::model::Finding;
+use crate::object::field_name;
+use crate::report::Reported;
+use crate::rules::catalog;
 use crate::sources::inputs::{File, Read};
 use crate::sources::kustomize::{Kustomizations, Role};
 use crate::text::shell_word;
+use crate::yaml::SourceFile;
 
 /// Why an object keeps a field that its SCC refuses, and what to do about it.
 pub struct Left {
     pub pointer: String,
-    pub reason: &'static str,
+    pub reason: Cow<'static, str>,
     pub help: String,
+}
+
+impl Left {
+    pub fn reported(self, file: Option<&SourceFile>, span: Range<usize>) -> Reported<'_> {
+        let field = field_name(&self.pointer);
+        let message = format!("{field} was left as it is: {}", self.reason);
+        Reported {
+            finding: Finding::error(catalog::UNSAFE_EDIT, self.pointer, message).help(self.help),
+            file,
+            span,
+        }
+    }
 }
 
 /// The namespaces that the user has vouched for, with whatever they grant.
@@ -23,6 +42,30 @@ pub enum KnownNamespaces<'a> {
     Named(&'a str),
     /// They were read from the cluster.
     All,
+}
+
+impl KnownNamespaces<'_> {
+    /// A pod with a persistent volume is repaired only in a known namespace.
+    pub fn objection(self, read: &Read, repair: &Repair) -> Option<Left> {
+        let is_known = match self {
+            Self::None => false,
+            Self::Named(name) => name == read.namespace,
+            Self::All => true,
+        };
+        if is_known || !repair.has_persistent_volume {
+            return None;
+        }
+        let reason = "the pod has a persistent volume whose files these IDs may own, and its namespace may allow them";
+        let namespace = read.manifest.namespace.as_deref();
+        let namespace = namespace.map_or("NAMESPACE".into(), shell_word);
+        Some(Left {
+            pointer: repair.removals.first()?.clone(),
+            reason: reason.into(),
+            help: format!(
+                "to have it fixed, pass --cluster, or name its namespace with --namespace={namespace}"
+            ),
+        })
+    }
 }
 
 pub struct Caution<'a> {
@@ -49,16 +92,10 @@ impl<'a> Caution<'a> {
 
     /// `None` if the repair may be made.
     pub fn objection(&self, read: &Read, repair: &Repair) -> Option<Left> {
-        let pointer = repair.removals.first()?;
-        let (reason, help) = self
-            .role(read)
-            .map(about_kustomize)
-            .or_else(|| self.about_volumes(read, repair))?;
-        Some(Left {
-            pointer: pointer.clone(),
-            reason,
-            help,
-        })
+        match self.role(read) {
+            Some(role) => Some(about_kustomize(role, repair.removals.first()?)),
+            None => self.known_namespaces.objection(read, repair),
+        }
     }
 
     /// In a patch, a pod's UID that seems unused goes to the base's containers, and may be refused there.
@@ -66,35 +103,7 @@ impl<'a> Caution<'a> {
         let role = self
             .role(read)
             .filter(|role| matches!(role, Role::Patch(_) | Role::ComponentPatch(_)))?;
-        let (reason, help) = about_kustomize(role);
-        Some(Left {
-            pointer: pointer.to_owned(),
-            reason,
-            help,
-        })
-    }
-
-    fn about_volumes(&self, read: &Read, repair: &Repair) -> Option<(&'static str, String)> {
-        let is_known = match self.known_namespaces {
-            KnownNamespaces::None => false,
-            KnownNamespaces::Named(name) => name == read.namespace,
-            KnownNamespaces::All => true,
-        };
-        if is_known || !repair.has_persistent_volume {
-            return None;
-        }
-        let reason = "the pod has a persistent volume whose files these IDs may own, and its namespace may allow them";
-        let namespace = read
-            .manifest
-            .namespace
-            .as_deref()
-            .map_or("NAMESPACE".into(), shell_word);
-        Some((
-            reason,
-            format!(
-                "to have it fixed, pass --cluster, or name its namespace with --namespace={namespace}"
-            ),
-        ))
+        Some(about_kustomize(role, pointer))
     }
 
     fn role(&self, read: &Read) -> Option<Role<'_>> {
@@ -108,7 +117,7 @@ impl<'a> Caution<'a> {
     }
 }
 
-fn about_kustomize(role: Role) -> (&'static str, String) {
+fn about_kustomize(role: Role, pointer: &str) -> Left {
     const PATCH: &str =
         "this is a Kustomize patch, and removing a field could uncover the base's value";
     let (reason, folder) = match role {
@@ -123,10 +132,11 @@ fn about_kustomize(role: Role) -> (&'static str, String) {
             as_argument(folder),
         ),
     };
-    (
-        reason,
-        format!("fix the build instead: kubectl kustomize {folder} | tenure fix -"),
-    )
+    Left {
+        pointer: pointer.to_owned(),
+        reason: reason.into(),
+        help: format!("write a component instead: tenure fix {folder} --component-out DIR"),
+    }
 }
 
 impl<'a> Surroundings<'a> {

@@ -1,10 +1,17 @@
 //! `tenure fix`.
 
 mod caution;
+mod component;
 mod diff;
 mod plan;
+mod proof;
+mod rendered;
+mod root;
+mod users;
+mod values;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -12,15 +19,13 @@ use rayon::prelude::*;
 
 use super::{Status, assumptions, check, output, verdicts};
 use crate::engine::Offline;
-use crate::model::{Finding, Strip};
-use crate::object::field_name;
-use crate::report::{self, Report, Reported};
-use crate::rules::catalog;
+use crate::model::Strip;
+use crate::report::{self, Report};
 use crate::settings::Settings;
 use crate::sources::inputs::{self, File};
-use crate::text::count;
+use crate::text::{count, shell_word};
 use crate::yaml::SourceFile;
-use caution::{Caution, KnownNamespaces, Left};
+use caution::{Caution, KnownNamespaces};
 use plan::plan;
 
 /// Remove the fsGroup, runAsUser and seLinuxOptions values that the SCC refuses
@@ -28,13 +33,15 @@ use plan::plan;
 #[command(after_help = "\
 Where a container loses its last UID, runAsNonRoot: true is written. Kustomize patches are left alone,
 and so are pods with persistent volumes, unless -n names their namespace or --cluster is given.
-Exits with 0 if all is now admitted, 1 if something still fails or was left, and 2 if it could not
-read or write.
+Exits with 0 if all is now admitted, 1 if something still fails or was left or if --diff has edits,
+and 2 if it could not read or write.
 
 Examples:
   tenure fix manifests/                         In place
   tenure fix --diff manifests/                  Only show the edits
-  helm template app ./chart | tenure fix -      From standard input to standard output")]
+  helm template app ./chart | tenure fix -      From standard input to standard output
+  tenure fix ./chart --values-out ids.yaml      As a values file
+  tenure fix prod/ --component-out ids/         As a Kustomize component")]
 #[group(id = "fix")]
 pub struct Arguments {
     #[command(flatten)]
@@ -45,6 +52,12 @@ pub struct Arguments {
     /// Print the edits as a unified diff, and change nothing
     #[arg(long)]
     diff: bool,
+    /// For a chart: write a values file that removes the fields; - is standard output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["diff", "allow_empty"])]
+    values_out: Option<PathBuf>,
+    /// For a Kustomization: write a component that removes the fields
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["diff", "allow_empty", "values_out"])]
+    component_out: Option<PathBuf>,
     /// Exit with 0 even if something still fails, and so leave the last word to the cluster
     #[arg(long)]
     exit_zero: bool,
@@ -54,6 +67,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    fn only_path(&self) -> Option<&Path> {
+        match self.assumptions.paths.as_slice() {
+            [path] => Some(path),
+            _ => None,
+        }
+    }
+
     fn known_namespaces(&self) -> KnownNamespaces<'_> {
         match &self.assumptions.namespace {
             _ if self.assumptions.cluster => KnownNamespaces::All,
@@ -66,6 +86,38 @@ impl Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     // What is left afterwards has to pass without any stripping.
     let context = arguments.assumptions.settle(Some(Strip::NONE))?;
+    let status = if let Some(out) = &arguments.values_out {
+        values::run(arguments, &context, out)?
+    } else {
+        ensure_no_chart(arguments, &context)?;
+        match &arguments.component_out {
+            Some(out) => component::run(arguments, &context, out)?,
+            None => edit_files(arguments, &context)?,
+        }
+    };
+    Ok(match status {
+        Status::Denied if arguments.exit_zero => Status::Admitted,
+        status => status,
+    })
+}
+
+fn ensure_no_chart(arguments: &Arguments, context: &assumptions::Context) -> anyhow::Result<()> {
+    let mut paths = arguments.assumptions.paths.iter();
+    if let Some(chart) = paths.find_map(|path| values::chart_at(path)) {
+        let chart = chart.to_string_lossy();
+        anyhow::bail!(
+            "a chart is fixed through its values: tenure fix {} --values-out FILE",
+            shell_word(&chart)
+        );
+    }
+    anyhow::ensure!(
+        context.release().values.is_empty(),
+        "--values is for one chart, with --values-out"
+    );
+    Ok(())
+}
+
+fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::Result<Status> {
     let namespace = arguments.assumptions.default_namespace();
     let mut files =
         inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.walk()?)?;
@@ -88,10 +140,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         )
     };
     if arguments.diff {
-        let diffs = files
-            .par_iter()
-            .zip(&plans)
-            .filter_map(|(file, plan)| Some(diff::unified(&file.source, plan.text.as_ref()?)));
+        let edits: Vec<(&File, &String)> = (files.iter().zip(&plans))
+            .filter_map(|(file, plan)| Some((file, plan.text.as_ref()?)))
+            .collect();
+        let top = diff::top_folder(edits.iter().map(|(file, _)| file.path.as_path()));
+        let diffs = edits.par_iter().map(|(file, text)| {
+            diff::unified(
+                &diff::header_name(&file.path, top.as_deref()),
+                &file.source,
+                text,
+            )
+        });
         for diff in diffs.collect::<Vec<_>>() {
             output::print(diff.as_bytes())?;
         }
@@ -113,26 +172,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
 
     let input = inputs::parse(&files, &context.settings, namespace);
-    let mut report = check::check(&context, &input)?;
-    for (
-        index,
-        Left {
-            pointer,
-            reason,
-            help,
-        },
-    ) in left
-    {
+    let mut report = check::check(context, &input)?;
+    for (index, left) in left {
         if let (Some(read), Some(verdict)) =
             (input.objects.get(index), report.results.get_mut(index))
         {
-            let message = format!("{} was left as it is: {reason}", field_name(&pointer));
-            let span = read.locator()(&pointer);
-            verdict.findings.push(Reported {
-                finding: Finding::error(catalog::UNSAFE_EDIT, pointer, message).help(help),
-                file: None,
-                span,
-            });
+            let span = read.locator()(&left.pointer);
+            verdict.findings.push(left.reported(None, span));
         }
     }
     let verb = if arguments.diff {
@@ -152,13 +198,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             "{verb} {fields} in their place, so that no pod gains root or loses a group"
         ));
     }
-    let mut stderr = std::io::stderr();
-    // If standard error is closed, there is nowhere to say so.
-    let _ = report::text(&report, output::has_colour(&stderr), &mut stderr);
-    Ok(match report.status(false) {
-        Status::Denied if arguments.exit_zero => Status::Admitted,
+    Ok(match print_report(&report) {
+        Status::Admitted if arguments.diff && changed > 0 => Status::Denied,
         status => status,
     })
+}
+
+fn print_report(report: &Report) -> Status {
+    let mut stderr = std::io::stderr();
+    // If standard error is closed, there is nowhere to say so.
+    let _ = report::text(report, output::has_colour(&stderr), &mut stderr);
+    report.status(false)
 }
 
 fn pass_nothing_through(files: &[File], arguments: &Arguments) -> anyhow::Result<Status> {
@@ -194,7 +244,7 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
     let text = plan(&files, &input, &mut offline, Strip::ALL, &caution)
         .pop()?
         .text?;
-    diff::unified(&files.first()?.source, &text);
+    diff::unified("-", &files.first()?.source, &text);
     Some(text)
 }
 

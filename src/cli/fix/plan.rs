@@ -65,6 +65,11 @@ pub fn plan(
         .collect()
 }
 
+/// The changes that one object needs, given all the facts.
+pub fn repair_of(read: &Read, offline: &Offline, strip: Strip) -> Option<Repair> {
+    Target::new(0, read, offline, strip).repair
+}
+
 /// An object, and the changes that it needs.
 struct Target<'a> {
     index: usize,
@@ -287,7 +292,7 @@ impl From<Unsafe> for Left {
     fn from(Unsafe { pointer, reason }: Unsafe) -> Self {
         Self {
             pointer,
-            reason,
+            reason: reason.into(),
             help: "edit it by hand".to_owned(),
         }
     }

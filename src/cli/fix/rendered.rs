@@ -1,0 +1,114 @@
+//! The objects that a chart or a Kustomization renders, with what each of them needs.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use serde_json::Value;
+
+use super::caution::{KnownNamespaces, Left};
+use super::plan;
+use crate::cli::assumptions::Context;
+use crate::cli::{check, verdicts};
+use crate::engine::{Offline, Repair};
+use crate::model::{Finding, Strip};
+use crate::report::Verdict;
+use crate::settings::Settings;
+use crate::sources::inputs::{self, File, Input, Read};
+use crate::yaml::SourceFile;
+
+pub struct Object {
+    pub value: Value,
+    /// The template that Helm made it from, such as `shop/charts/redis/templates/master.yaml`.
+    pub template: String,
+    /// The changes that it needs and may get.
+    pub repair: Option<Repair>,
+    /// Set instead of `repair` if it must stay as it is.
+    pub left: Option<Left>,
+    pub errors: Vec<Finding>,
+    /// How many pods or pod templates it has.
+    pub pods: usize,
+}
+
+impl Object {
+    pub fn text(&self, pointer: &str) -> &str {
+        crate::object::json::text(&self.value, pointer).unwrap_or_default()
+    }
+
+    pub fn kind(&self) -> &str {
+        self.text("/kind")
+    }
+
+    pub fn name(&self) -> &str {
+        self.text("/metadata/name")
+    }
+
+    /// The pointers to the fields that should go.
+    pub fn removals(&self) -> &[String] {
+        self.repair.as_ref().map_or(&[], |repair| &repair.removals)
+    }
+}
+
+/// Reads any number of renders against the same facts, so that a cluster is asked only once.
+pub struct Reader<'a> {
+    settings: Arc<Settings>,
+    namespace: &'a str,
+    existing: Offline,
+    strip: Strip,
+    known_namespaces: KnownNamespaces<'a>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(
+        first_render: &File,
+        context: &'a Context,
+        strip: Strip,
+        known_namespaces: KnownNamespaces<'a>,
+    ) -> anyhow::Result<Self> {
+        let files = std::slice::from_ref(first_render);
+        let input = inputs::parse(files, &context.settings, context.namespace());
+        check::ensure_something([&input])?;
+        Ok(Self {
+            settings: context.settings.clone(),
+            namespace: context.namespace(),
+            existing: context.existing(&[&input])?.0,
+            strip,
+            known_namespaces,
+        })
+    }
+
+    pub fn read(&self, render: &SourceFile) -> anyhow::Result<Vec<Object>> {
+        let copy = SourceFile::new(&render.name, render.text.clone());
+        let files = [File::named(copy, Path::new(&render.name))];
+        let Input {
+            objects, broken, ..
+        } = inputs::parse(&files, &self.settings, self.namespace);
+        if let Some(broken) = broken.first() {
+            bail!("can't read what it renders: {}", broken.problem.message);
+        }
+        let mut offline = self.existing.clone();
+        let verdicts = verdicts::judge(&objects, &mut offline);
+        let mut found = Vec::new();
+        for (read, verdict) in objects.iter().zip(verdicts) {
+            found.push(self.object(read, &offline, verdict)?);
+        }
+        Ok(found)
+    }
+
+    fn object(&self, read: &Read, offline: &Offline, verdict: Verdict) -> anyhow::Result<Object> {
+        let node = read.node().ok().context("can't read what it renders")?;
+        let repair = plan::repair_of(read, offline, self.strip);
+        let left = repair
+            .as_ref()
+            .and_then(|repair| self.known_namespaces.objection(read, repair));
+        let findings = verdict.findings.into_iter().map(|found| found.finding);
+        Ok(Object {
+            value: serde_json::to_value(node)?,
+            template: read.document.helm_source().unwrap_or_default().to_owned(),
+            repair: if left.is_some() { None } else { repair },
+            left,
+            errors: findings.filter(Finding::is_error).collect(),
+            pods: verdict.pods,
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! What `--values-out` and `--component-out` share: the first render, the report and the saving.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, anyhow};
+use serde_json::Value;
+
+use super::Arguments;
+use super::caution::Left;
+use super::proof::Original;
+use super::rendered::{Object, Reader};
+use crate::cli::assumptions::Context;
+use crate::cli::{Status, groups};
+use crate::sources::inputs::File;
+use crate::sources::repository::Repository;
+use crate::text::is_invisible;
+use crate::yaml::SourceFile;
+
+/// One chart or Kustomization that is being fixed.
+pub struct Root<'a> {
+    context: &'a Context<'a>,
+    repository: Repository,
+    pub reader: Reader<'a>,
+}
+
+/// What a fix comes to.
+pub struct Outcome {
+    /// What is rendered with it. `None` if that is what was rendered without.
+    pub render: Option<SourceFile>,
+    /// By the object's index in the render.
+    pub left: Vec<(usize, Left)>,
+    pub notes: Vec<String>,
+}
+
+impl<'a> Root<'a> {
+    /// Renders it as it is. `file` is a `Chart.yaml`, an archive or a kustomization file.
+    pub fn open(
+        file: PathBuf,
+        arguments: &'a Arguments,
+        context: &'a Context<'a>,
+    ) -> anyhow::Result<(Self, Vec<Object>)> {
+        let walk = arguments.assumptions.walk()?;
+        let repository = Repository::read(&[file], &walk, &context.release())?;
+        let root = repository.roots.first();
+        let root = root.context("a library chart or a component can't be rendered alone")?;
+        let render = root.rendered.as_ref();
+        let render = render.map_err(|error| anyhow!("{}: {error}", root.path.display()))?;
+        let known_namespaces = arguments.known_namespaces();
+        let reader = Reader::new(render, context, arguments.strip, known_namespaces)?;
+        let objects = reader.read(&render.source)?;
+        let root = Self {
+            context,
+            repository,
+            reader,
+        };
+        Ok((root, objects))
+    }
+
+    /// Reports what still fails, at the templates and files behind it.
+    pub fn report(mut self, original: Original, outcome: Outcome) -> anyhow::Result<Status> {
+        if let (Some(root), Some(render)) = (self.repository.roots.first_mut(), outcome.render) {
+            root.rendered = Ok(File::named(render, &root.path));
+        }
+        let (groups, _) = groups::parse(&self.repository, self.context);
+        let mut report = groups::judge(&self.repository, &groups, self.context, None)?;
+        let objects = original.objects.into_iter().enumerate();
+        let untouched = objects.filter_map(|(index, object)| Some((index, object.left?)));
+        for (index, left) in untouched.chain(outcome.left) {
+            let Some(verdict) = report.results.get_mut(index) else {
+                continue;
+            };
+            let mut findings = verdict.findings.iter();
+            let refusal = findings.find(|found| found.finding.path.starts_with(&left.pointer));
+            let reported = match refusal.or(verdict.findings.first()) {
+                Some(refusal) => left.reported(refusal.file, refusal.span.clone()),
+                None => left.reported(None, 0..0),
+            };
+            verdict.findings.push(reported);
+        }
+        report.notes.extend(outcome.notes);
+        Ok(super::print_report(&report))
+    }
+}
+
+/// The real place of a file or folder that may not exist yet.
+pub fn resolve(path: &Path) -> anyhow::Result<PathBuf> {
+    let mut resolved = PathBuf::new();
+    for part in std::path::absolute(path)?.components() {
+        if part == std::path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(part);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    Ok(resolved)
+}
+
+/// Writes a file atomically, with any folders above it. One that exists keeps its permissions.
+pub fn save(path: &Path, text: &str) -> anyhow::Result<()> {
+    let write = || -> anyhow::Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        std::fs::create_dir_all(folder)?;
+        let mut temporary = tempfile::Builder::new()
+            .permissions(std::fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        if let Ok(old) = path.metadata() {
+            temporary.as_file().set_permissions(old.permissions())?;
+        }
+        temporary.write_all(text.as_bytes())?;
+        temporary.as_file().sync_data()?;
+        temporary.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("can't write {}", path.display()))
+}
+
+/// A value as one line of YAML. JSON leaves some characters bare that YAML takes for line breaks.
+pub fn inline(value: &Value) -> String {
+    let escape = |character: char| {
+        if is_invisible(character) {
+            format!("\\u{:04x}", u32::from(character))
+        } else {
+            character.to_string()
+        }
+    };
+    value.to_string().chars().map(escape).collect()
+}
+
+/// A string as YAML, in quotes only if it could be read as anything else.
+pub fn word(text: &str) -> String {
+    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
+    let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
+        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
+        && !KEYWORDS.contains(&text.to_ascii_lowercase().as_str());
+    if is_plain {
+        text.to_owned()
+    } else {
+        inline(&text.into())
+    }
+}
