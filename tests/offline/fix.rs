@@ -1,7 +1,10 @@
 //! `tenure fix`, through the command line.
 
+mod component;
+mod diff;
 mod kustomize;
 mod safeguards;
+mod values;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -141,11 +144,11 @@ fn files_are_replaced_as_they_were_saved_and_a_diff_changes_nothing() {
     std::fs::set_permissions(&wide, std::fs::Permissions::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink(&wide, at.join("link.yaml")).unwrap();
 
-    let diff = tenure_in(at, "fix --diff marked.yaml").exits(0).stdout;
+    let diff = tenure_in(at, "fix --diff marked.yaml").exits(1).stdout;
     assert_contains(
         &diff,
         &[
-            "--- marked.yaml\n+++ marked.yaml\n",
+            "--- ./marked.yaml\n+++ ./marked.yaml\n",
             "-  securityContext: {fsGroup: 1}\n+  securityContext: {}\n",
         ],
     );

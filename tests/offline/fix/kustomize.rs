@@ -33,7 +33,7 @@ fn a_patch_over_a_root_base_is_left() {
         &output.stderr,
         &[
             "Kustomize patch",
-            "kubectl kustomize ./overlay-over-root/prod | tenure fix -",
+            "tenure fix ./overlay-over-root/prod --component-out DIR",
         ],
     );
 }
@@ -83,7 +83,7 @@ fn a_patch_is_left_wherever_its_kustomization_lies_and_however_it_is_reached() {
                 &format!("fix -n app {path}"),
             );
             assert_ne!(output.code, 0);
-            assert_contains(&output.stderr, &["input/unsafe-edit", "kubectl kustomize"]);
+            assert_contains(&output.stderr, &["input/unsafe-edit", "--component-out"]);
             assert_eq!(
                 read(&directory, "app/patches/p.yaml"),
                 pinned,

@@ -286,7 +286,7 @@ fn a_diff_shows_nothing_of_a_secret() {
         "fix --diff -",
         format!("{secret}---\n{before}\n---\n{secret}"),
     )
-    .exits(0)
+    .exits(1)
     .stdout;
     assert_eq!(
         diff,
@@ -300,7 +300,7 @@ fn a_diff_shows_nothing_of_a_secret() {
         "fix --diff -",
         list(&read_objects(secret).unwrap()[0].to_string(), &before),
     )
-    .exits(0)
+    .exits(1)
     .stdout;
     assert_contains(
         &diff,
