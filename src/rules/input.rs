@@ -79,8 +79,8 @@ pub const UNSAFE_EDIT: &Rule = &Rule {
     what: "A field that `tenure fix` left, as it can't tell that an edit is safe",
     why: "The IDs may own the data on a volume, or the edit could change a Kustomize overlay or \
           a value that shares an anchor.",
-    fix: "Do as the message says: pass `--cluster` or `-n`, fix the output of `kubectl \
-          kustomize`, or edit the field by hand.",
+    fix: "Do as the message says: pass `--cluster` or `-n`, use `--component-out`, change the \
+          chart, or edit the field by hand.",
     example: Example {
         input: Input::Command("fix -"),
         config: &[],

@@ -71,7 +71,10 @@ impl Original {
                     return Err(Harm::Change { object, field });
                 }
             }
-            if old.repair.is_some() && users::gets_worse(&old.value, &new.value) {
+            if old.repair.is_some()
+                && (users::gets_worse(&old.value, &new.value)
+                    || has_unguarded_removal(old, &new.value))
+            {
                 return Err(Harm::Root(object()));
             }
         }
@@ -111,6 +114,17 @@ fn is_repair(old: &Object, new: &Value, pointer: &str) -> bool {
         }
         _ => old.removals().iter().any(is_removed),
     }
+}
+
+/// An operator may have its own name for a security context. Who inherits from that is unknown,
+/// so it must forbid root itself once it has lost its UID.
+fn has_unguarded_removal(old: &Object, new: &Value) -> bool {
+    let removals = old.removals().iter();
+    removals
+        .filter_map(|pointer| pointer.strip_suffix("/runAsUser"))
+        .filter(|context| !context.ends_with("/securityContext"))
+        .map(|context| at(new, context))
+        .any(|context| context["runAsUser"].is_null() && context["runAsNonRoot"] != true)
 }
 
 /// Charts put a hash of their values in an annotation, so that a change restarts the pods.

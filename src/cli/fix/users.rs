@@ -52,13 +52,15 @@ pub fn gets_worse(before: &Value, after: &Value) -> bool {
 
 fn users(object: &Value) -> BTreeMap<Container<'_>, User> {
     let mut found = BTreeMap::new();
-    collect(object, "", object["kind"] == "Pod", &mut found);
+    let is_bare_pod = object["kind"] == "Pod";
+    collect(object, "", User::default(), is_bare_pod, &mut found);
     found
 }
 
 fn collect<'a>(
     value: &'a Value,
     pointer: &str,
+    inherited: User,
     is_bare_pod: bool,
     found: &mut BTreeMap<Container<'a>, User>,
 ) {
@@ -66,9 +68,17 @@ fn collect<'a>(
     if value["os"]["name"] == "windows" || value["nodeSelector"]["kubernetes.io/os"] == "windows" {
         return;
     }
-    let pod = User::of(value, User::default());
     // An operator's `spec.containers` lists only the containers beyond its own.
     let lists_all = value["containers"].is_array() && (is_bare_pod || pointer != "/spec");
+    // In a kind such as Argo's Workflow, a security context serves the containers further down.
+    let pod = User::of(
+        value,
+        if lists_all {
+            User::default()
+        } else {
+            inherited
+        },
+    );
     if value["securityContext"].is_object() && !lists_all {
         found.insert((pointer.to_owned(), ""), pod);
     }
@@ -79,10 +89,10 @@ fn collect<'a>(
                 found.insert((pointer.to_owned(), name), User::of(container, pod));
             }
         } else {
-            collect(inner, &format!("{pointer}/{key}"), is_bare_pod, found);
+            collect(inner, &format!("{pointer}/{key}"), pod, is_bare_pod, found);
         }
     }
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
-        collect(item, &format!("{pointer}/{index}"), is_bare_pod, found);
+        collect(item, &format!("{pointer}/{index}"), pod, is_bare_pod, found);
     }
 }

@@ -128,7 +128,7 @@ impl Overlay<'_> {
         // Any name will do that is not on the way to the component.
         let beside = self.folder.with_file_name("\0");
         let usage = format!(
-            "deploy a new folder beside {} with this kustomization.yaml, as the overlay's own patches would come after its components: {{resources: [{}], components: [{}]}}",
+            "deploy a new folder beside {} with this kustomization.yaml, as the component doesn't work from inside the overlay: {{resources: [{}], components: [{}]}}",
             walk::from_here(&self.folder).display(),
             word(&trial::relative(&self.folder, &beside)?),
             word(&trial::relative(destination, &beside)?),
