@@ -138,7 +138,7 @@ fn an_id_stays_if_no_value_removes_it_harmlessly() {
         ("{runAsUser: {{ .Values.id }} }", "run as root"),
         (
             "{fsGroup: {{ .Values.id }}, runAsGroup: {{ .Values.id }} }",
-            "would also change runAsGroup",
+            "would also change spec.securityContext.runAsGroup",
         ),
     ];
     for (context, reason) in cases {
