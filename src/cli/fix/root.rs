@@ -45,11 +45,11 @@ impl<'a> Root<'a> {
         let repository = Repository::read(&[file], &walk, &context.release())?;
         let root = repository.roots.first();
         let root = root.context("a library chart or a component can't be rendered alone")?;
-        let render = root.rendered.as_ref();
-        let render = render.map_err(|error| anyhow!("{}: {error}", root.path.display()))?;
+        let first = root.rendered.as_ref();
+        let first = first.map_err(|error| anyhow!("{}: {error}", root.path.display()))?;
         let known_namespaces = arguments.known_namespaces();
-        let reader = Reader::new(render, context, arguments.strip, known_namespaces)?;
-        let objects = reader.read(&render.source)?;
+        let reader = Reader::new(first, context, arguments.strip, known_namespaces)?;
+        let objects = reader.read(&first.source)?;
         let root = Self {
             context,
             repository,

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::proof::at;
+
 /// A pod's pointer and a container's name. The name is empty for a container that an operator adds.
 type Container<'a> = (String, &'a str);
 
@@ -65,7 +67,9 @@ fn collect<'a>(
     found: &mut BTreeMap<Container<'a>, User>,
 ) {
     // Windows ignores UIDs.
-    if value["os"]["name"] == "windows" || value["nodeSelector"]["kubernetes.io/os"] == "windows" {
+    if at(value, "/os/name") == "windows"
+        || at(value, "/nodeSelector/kubernetes.io~1os") == "windows"
+    {
         return;
     }
     // An operator's `spec.containers` lists only the containers beyond its own.

@@ -197,6 +197,16 @@ fn a_switch_for_what_still_fails_is_a_comment_that_works_when_uncommented() {
 }
 
 #[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_switch_is_not_offered_beside_one_that_covers_it() {
+    let host = "{{ if .Values.host.enabled }}hostIPC: true\n  hostPID: {{ .Values.host.hostPID }}{{ end }}";
+    let values = "host: {enabled: true, hostPID: true}";
+    let (output, file) = fix_chart(values, &[CONTAINER, host], "");
+    output.exits(1);
+    assert_eq!(file, "# host:\n#   enabled: false\n");
+}
+
+#[test]
 fn no_input_is_overwritten_and_wrong_flags_are_explained() {
     let directory = tempfile::tempdir().unwrap();
     let top = directory.path();

@@ -14,6 +14,7 @@ use super::rendered::Reader;
 use super::root::{self, Outcome, Root, word};
 use crate::cli::Status;
 use crate::cli::assumptions::Context;
+use crate::object::json::text as text_at;
 use crate::sources::{read_file, walk};
 use crate::text::count;
 use crate::yaml::{self, SourceFile};
@@ -110,8 +111,8 @@ impl Overlay<'_> {
         let kustomization = parsed.find(|parsed| !parsed.root.is_null());
         let kustomization: Value = serde_json::to_value(kustomization.map(|parsed| parsed.root))?;
         let renaming = Renaming {
-            prefix: kustomization["namePrefix"].as_str().unwrap_or_default(),
-            suffix: kustomization["nameSuffix"].as_str().unwrap_or_default(),
+            prefix: text_at(&kustomization, "/namePrefix").unwrap_or_default(),
+            suffix: text_at(&kustomization, "/nameSuffix").unwrap_or_default(),
         };
         let usage = format!(
             "add {} as the last of the components in {}",

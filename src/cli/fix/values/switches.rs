@@ -39,14 +39,17 @@ pub fn offers(chart: &Chart, settings: &Settings, render: &[Object]) -> Settings
     let switches = switches(chart, settings, render).into_par_iter();
     let mut effects: Vec<Effect> = switches.filter_map(try_switch).collect();
     effects.sort_by_key(|effect| std::cmp::Reverse(effect.rendered_bytes));
-    let mut offers = Settings::new();
+    let mut chosen: Vec<(Key, BTreeSet<Error>)> = Vec::new();
     for effect in effects {
         if !wanted.is_subset(&effect.remaining) {
             wanted.retain(|error| effect.remaining.contains(error));
-            offers.insert(effect.key, json!(false));
+            // A switch for a whole workload makes those for its parts needless.
+            chosen.retain(|(_, remaining)| !effect.remaining.is_subset(remaining));
+            chosen.push((effect.key, effect.remaining));
         }
     }
-    offers
+    let keys = chosen.into_iter().map(|(key, _)| key);
+    keys.map(|key| (key, json!(false))).collect()
 }
 
 /// The switches that are on, in the charts that have an object with an error.
