@@ -6,6 +6,7 @@ mod file;
 pub mod inputs;
 pub mod kustomize;
 mod objects;
+mod outline;
 pub mod render;
 pub mod repository;
 pub mod trace;

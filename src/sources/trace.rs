@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::chart::ChartFile;
 use super::inputs::Read;
+use super::outline::Outline;
 use super::repository::{Parts, Repository, Root};
 use crate::yaml::{self, Content, Document, List, Node, SourceFile};
 
@@ -46,7 +47,9 @@ pub struct Trace<'a> {
 enum Way<'a> {
     Unknown,
     Template {
-        rendered: Document<'a>,
+        template: Outline<'a>,
+        rendered: Outline<'a>,
+        rendered_start: usize,
     },
     /// From the overlay down.
     Bases {
@@ -95,14 +98,16 @@ impl<'a> Trace<'a> {
         let found = match &self.way {
             Way::Unknown => None,
             _ if pointer.is_empty() => None,
-            Way::Template { rendered } => {
-                let keys: Vec<Token> = tokens().collect();
+            Way::Template {
+                template,
+                rendered,
+                rendered_start,
+            } => {
+                let offset = rendered_offset.saturating_sub(*rendered_start);
                 let file = self.start.file;
-                // A block that comes from the values or a helper is found by the key above it.
-                keys.iter().rev().find_map(|key| {
-                    let span = same_key(file, rendered, &key.decoded(), rendered_offset)?;
-                    Some(Place { file, span })
-                })
+                template
+                    .source_of(rendered, offset)
+                    .map(|span| Place { file, span })
             }
             Way::Bases { rendered, parts } => parts
                 .iter()
@@ -147,71 +152,31 @@ fn in_templates<'a>(templates: &'a [ChartFile], read: &Read<'a>) -> Option<Trace
     let file = &exact
         .or_else(|| under_another_name(templates, path))?
         .source;
-    let kind = same_key(file, &read.document, "kind", 0);
+    let template = Outline::of(&file.text);
+    let rendered = Outline::of(read.document.text);
+    let first_line = template.source_of(&rendered, 0);
     Some(Trace {
         start: Place {
             file,
-            span: kind.unwrap_or(0..0),
+            span: first_line.unwrap_or(0..0),
         },
         way: Way::Template {
-            rendered: read.document,
+            template,
+            rendered,
+            rendered_start: read.document.start,
         },
     })
 }
 
 /// Helm calls a subchart by its alias. Its template is still found if only one subchart has such a file.
 fn under_another_name<'a>(templates: &'a [ChartFile], path: &str) -> Option<&'a ChartFile> {
-    let below_templates = |path| Some(str::rsplit_once(path, "/templates/")?.1.to_owned());
-    let wanted = below_templates(path)?;
+    let (_subchart, wanted) = path.rsplit_once("/templates/")?;
     let mut matching = templates.iter().filter(|file| {
         let below = file.path_in_chart.rsplit_once("/templates/");
         below.is_some_and(|(_, below)| below == wanted)
     });
     let only = matching.next()?;
     matching.next().is_none().then_some(only)
-}
-
-/// The line of a template that most likely wrote a key, which the rendered file has at or before `offset`.
-fn same_key(
-    template: &SourceFile,
-    rendered: &Document,
-    key: &str,
-    offset: usize,
-) -> Option<Range<usize>> {
-    let written = lines_with_key(&template.text, key);
-    let output = lines_with_key(rendered.text, key);
-    let index = output
-        .partition_point(|line| rendered.start + line.start <= offset)
-        .saturating_sub(1);
-    if written.len() == output.len() {
-        return written.get(index).cloned();
-    }
-    let text = rendered.text.get(output.get(index)?.clone())?;
-    let could_write_it = |line: &&Range<usize>| template.slice((*line).clone()).contains("{{");
-    let same = written
-        .iter()
-        .find(|line| template.slice((*line).clone()) == text);
-    // A key that opens a block, such as `securityContext:`, is the same on every line.
-    same.or_else(|| written.iter().find(could_write_it))
-        .cloned()
-}
-
-/// Each line that starts with `key:`, from the key to the line's end.
-fn lines_with_key(text: &str, key: &str) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    let mut line_start = 0;
-    for line in text.split_inclusive('\n') {
-        let content = line.trim_start_matches([' ', '-']);
-        if content
-            .strip_prefix(key)
-            .is_some_and(|rest| rest.starts_with(':'))
-        {
-            let start = line_start + line.len() - content.len();
-            found.push(start..start + content.trim_end().len());
-        }
-        line_start += line.len();
-    }
-    found
 }
 
 fn in_bases<'w, 'a: 'w>(
