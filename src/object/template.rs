@@ -154,6 +154,7 @@ impl<'a> Search<'a> {
         for (key, value) in fields
             .iter()
             .filter(|(_, value)| value.get().starts_with(['{', '[']))
+            .filter(|(key, _)| !here.is_empty() || !matches!(key.as_str(), "metadata" | "status"))
         {
             self.at_value(
                 value.get(),

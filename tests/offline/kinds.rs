@@ -54,6 +54,14 @@ fn a_privileged_pod_is_found_wherever_the_paths_lead() {
 }
 
 #[test]
+fn a_leading_star_passes_over_the_metadata() {
+    let webhook = Webhook::new(&config(&["/*/*/template"]), &[]);
+    let mut stored = job(json!({"worker": {"template": spec(privileged())}}));
+    stored["metadata"]["managedFields"] = json!([{"manager": "kubectl"}]);
+    webhook.create(&stored).denied(&["scc/privileged"]);
+}
+
+#[test]
 fn loose_fields_are_judged_for_the_containers_that_an_operator_adds() {
     let webhook = Webhook::new(&config(&["/spec"]), &[]);
     let message = webhook
