@@ -197,7 +197,8 @@ fn a_restored_or_a_providers_namespace_starts_in_warn() {
             "provider.yaml",
             text(&config["data"]["tenure.yaml"]),
         );
-        let check = "tenure check --config provider.yaml -";
+        // OpenShift would apply its own SCCs in a namespace that Tenure leaves alone.
+        let check = "tenure check --platform kubernetes --config provider.yaml -";
         plane
             .shell(
                 check,
