@@ -14,7 +14,7 @@ use crate::live::snapshot;
 use crate::model::{IdRange, Platform, Strip};
 use crate::settings::{Assumptions, Origin, Settings};
 use crate::sources::inputs::{self, Input};
-use crate::sources::render::Release;
+use crate::sources::render::{Release, ValuesFiles};
 use crate::sources::walk::{self, Walk};
 
 const CONFIG_FILE: &str = ".tenure.yaml";
@@ -68,6 +68,7 @@ pub struct Context<'a> {
     pub settings: Arc<Settings>,
     /// The config file, if it was found and not named.
     found_config: Option<PathBuf>,
+    values: ValuesFiles,
     cluster: Option<(tokio::runtime::Runtime, Api)>,
 }
 
@@ -96,6 +97,7 @@ impl Arguments {
             .iter()
             .chain(&self.facts)
             .chain(&self.config)
+            .chain(&self.values)
             .filter(|path| path.as_os_str() == "-");
         anyhow::ensure!(
             reads_input.count() <= 1,
@@ -134,6 +136,7 @@ impl Arguments {
             arguments: self,
             settings: Settings::resolve(config, assumptions),
             found_config,
+            values: ValuesFiles::open(&self.values)?,
             cluster,
         })
     }
@@ -150,7 +153,7 @@ impl Context<'_> {
             namespace: self.namespace().to_owned(),
             kubernetes_minor: self.settings.profile.kubernetes_minor(),
             is_on_openshift: self.settings.profile.platform() == Platform::OpenShift,
-            values: self.arguments.values.clone(),
+            values: self.values.paths.clone(),
         }
     }
 

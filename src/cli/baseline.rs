@@ -50,6 +50,13 @@ impl Baseline {
 
     /// Saves a report's findings as a baseline.
     pub fn write(path: &Path, report: &Report) -> anyhow::Result<Self> {
+        // With the file's name forgotten, as in `--write-baseline *.yaml`, this is a manifest.
+        let has_content = path.metadata().is_ok_and(|file| file.len() > 0);
+        ensure!(
+            !has_content || Self::read(path).is_ok(),
+            "{} exists, and is no baseline; name another file",
+            path.display()
+        );
         let mut baseline = Self::empty(path)?;
         for verdict in &report.results {
             for reported in &verdict.findings {

@@ -9,7 +9,7 @@ use crate::object::Kind;
 use crate::report::{NotJudged, Reason};
 use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
-use crate::sources::repository::Repository;
+use crate::sources::repository::{Repository, Root};
 use crate::sources::walk;
 use crate::yaml::SourceFile;
 
@@ -132,6 +132,10 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
     }
     for file in repository.unrendered().into_iter().filter(bears_on_pods) {
         add(Reason::FailedRender, file);
+    }
+    let idle = repository.roots.iter().flat_map(Root::idle_subcharts);
+    for file in idle.filter(bears_on_pods) {
+        add(Reason::DisabledSubchart, file);
     }
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);

@@ -33,6 +33,7 @@ pub enum Reason {
     Unreadable,
     UnusedComponent,
     FailedRender,
+    DisabledSubchart,
     ExemptNamespace,
     NoManifest,
     DanglingLink,
@@ -48,6 +49,7 @@ impl Reason {
             Self::Unreadable => "a pod inside another kind that can't be read",
             Self::UnusedComponent => "in a Kustomize component that nothing here uses",
             Self::FailedRender => "in a chart or Kustomization that can't be rendered",
+            Self::DisabledSubchart => "in a subchart that these values turn off",
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
             Self::DanglingLink => "a link that leads nowhere",
@@ -58,7 +60,7 @@ impl Reason {
     pub fn hides_pods(self) -> bool {
         !matches!(
             self,
-            Self::ExemptNamespace | Self::NoManifest | Self::DanglingLink
+            Self::DisabledSubchart | Self::ExemptNamespace | Self::NoManifest | Self::DanglingLink
         )
     }
 }

@@ -1,8 +1,10 @@
 //! Finds and reads manifests: files, folders, standard input, charts and Kustomizations.
 
 pub mod chart;
+mod complaint;
 mod embedded;
 mod file;
+mod ignored;
 pub mod inputs;
 pub mod kustomize;
 mod objects;

@@ -2,7 +2,16 @@
 //!
 //! A template is no YAML, so both are read by their indentation alone.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+
+/// A template's lines, ready to be searched.
+pub struct Template<'a> {
+    outline: Outline<'a>,
+    /// The indexes of the lines, by their object's name and their keys. A name that is rendered is empty.
+    by_place: HashMap<(&'a str, Vec<&'a str>), Vec<usize>>,
+    names: HashSet<&'a str>,
+}
 
 /// The lines of a text that start with a key.
 pub struct Outline<'a> {
@@ -19,14 +28,18 @@ struct Line<'a> {
     parent: Option<usize>,
     /// The first line of the list item that it is in, such as `name: web`.
     item: &'a str,
+    /// It is the first after a `---`.
+    starts_document: bool,
 }
 
 impl<'a> Outline<'a> {
     pub fn of(text: &'a str) -> Self {
         let mut lines: Vec<Line> = Vec::new();
         let mut end = 0;
+        let mut starts_document = false;
         for whole in text.split_inclusive('\n') {
             end += whole.len();
+            starts_document |= whole.starts_with("---");
             let content = whole.trim_start_matches([' ', '-']);
             let indent = whole.len() - content.len();
             let is_plain = |key: &&str| !key.contains([' ', '{', '#']);
@@ -58,31 +71,71 @@ impl<'a> Outline<'a> {
                 key,
                 parent,
                 item,
+                starts_document: std::mem::take(&mut starts_document),
             });
         }
         Self { lines }
     }
 
-    /// The bytes of the line in this template that most likely wrote `rendered` at `offset`. A block
-    /// that comes from the values or from a helper is found by the key above it.
-    pub fn source_of(&self, rendered: &Outline, offset: usize) -> Option<Range<usize>> {
-        let index = rendered.lines.partition_point(|line| line.start <= offset);
-        let line = rendered.lines.get(index.saturating_sub(1))?;
-        let found = rendered.upwards(line).find_map(|output| {
-            let could_be = |written: &str, text: &str| written == text || written.contains("{{");
-            let keys = || rendered.upwards(output).map(|line| line.key);
-            self.lines
-                .iter()
-                .filter(|line| self.upwards(line).map(|line| line.key).eq(keys()))
-                .filter(|line| could_be(line.text, output.text) && could_be(line.item, output.item))
-                .min_by_key(|line| (line.item != output.item, line.text != output.text))
-        })?;
-        Some(found.start..found.start + found.text.len())
+    /// The line that names the object among these lines, such as `name: web`.
+    fn name_in(&self, lines: &[Line<'a>]) -> Option<&'a str> {
+        let is_name = |line: &&Line<'a>| self.keys(line) == ["name", "metadata"];
+        lines.iter().find(is_name).map(|line| line.text)
+    }
+
+    fn keys(&self, line: &Line<'a>) -> Vec<&'a str> {
+        self.upwards(line).map(|line| line.key).collect()
     }
 
     /// A line, and the lines whose blocks it is in.
     fn upwards<'o>(&'o self, line: &'o Line<'a>) -> impl Iterator<Item = &'o Line<'a>> {
         std::iter::successors(Some(line), |line| self.lines.get(line.parent?))
+    }
+}
+
+impl<'a> Template<'a> {
+    pub fn of(text: &'a str) -> Self {
+        let outline = Outline::of(text);
+        let mut by_place: HashMap<_, Vec<usize>> = HashMap::new();
+        let mut names = HashSet::new();
+        let mut index = 0;
+        let is_same_object = |_: &Line, next: &Line| !next.starts_document;
+        for lines in outline.lines.chunk_by(is_same_object) {
+            let name = outline.name_in(lines).filter(|name| !name.contains("{{"));
+            let name = name.unwrap_or("");
+            names.insert(name);
+            for line in lines {
+                by_place
+                    .entry((name, outline.keys(line)))
+                    .or_default()
+                    .push(index);
+                index += 1;
+            }
+        }
+        Self {
+            outline,
+            by_place,
+            names,
+        }
+    }
+
+    /// The bytes of the line that most likely wrote `rendered` at `offset`. A block that comes from
+    /// the values or from a helper is found by the key above it.
+    pub fn source_of(&self, rendered: &Outline<'a>, offset: usize) -> Option<Range<usize>> {
+        let name = rendered.name_in(&rendered.lines);
+        let name = name.filter(|name| self.names.contains(name)).unwrap_or("");
+        let index = rendered.lines.partition_point(|line| line.start <= offset);
+        let line = rendered.lines.get(index.saturating_sub(1))?;
+        let found = rendered.upwards(line).find_map(|output| {
+            let could_be = |written: &str, text: &str| written == text || written.contains("{{");
+            let indexes = self.by_place.get(&(name, rendered.keys(output)))?;
+            indexes
+                .iter()
+                .filter_map(|index| self.outline.lines.get(*index))
+                .filter(|line| could_be(line.text, output.text) && could_be(line.item, output.item))
+                .min_by_key(|line| (line.item != output.item, line.text != output.text))
+        })?;
+        Some(found.start..found.start + found.text.len())
     }
 }
 
@@ -117,11 +170,20 @@ spec:
 ";
 
     #[test]
+    fn of_several_objects_in_a_template_the_one_with_that_name_is_taken() {
+        let object = |name| format!("---\nmetadata:\n  name: {name}\nspec:\n  hostPID: true\n");
+        let template = object("a") + &object("b");
+        let rendered = object("b");
+        let source = Template::of(&template).source_of(&Outline::of(&rendered), rendered.len());
+        assert_eq!(source.map(|span| span.end + 1), Some(template.len()));
+    }
+
+    #[test]
     fn each_field_is_found_at_its_own_level_and_in_its_own_container() {
         for (uid, line) in [("1", 3), ("0", 8), ("2", 10)] {
             let source = RENDERED
                 .find(uid)
-                .and_then(|at| Outline::of(TEMPLATE).source_of(&Outline::of(RENDERED), at))
+                .and_then(|at| Template::of(TEMPLATE).source_of(&Outline::of(RENDERED), at))
                 .and_then(|span| TEMPLATE.get(..span.end));
             assert_eq!(source.map(|text| text.lines().count()), Some(line));
         }

@@ -1,15 +1,16 @@
 //! Runs `helm` and `kustomize`, with neither plugins nor exec.
 
 use std::ffi::OsString;
-use std::io::{ErrorKind, Read};
+use std::io::{ErrorKind, Read, Write};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use tempfile::NamedTempFile;
+
+use super::complaint::cause;
 use super::file::MAX_FILE_BYTES;
-use crate::text::shorten;
 use crate::yaml::SourceFile;
-use crate::yaml::secrets::HIDDEN;
 
 /// What a stock OpenShift serves beyond Kubernetes. Charts look for these, by version or by kind.
 const OPENSHIFT_APIS: [(&str, &str); 10] = [
@@ -26,7 +27,6 @@ const OPENSHIFT_APIS: [(&str, &str); 10] = [
 ];
 /// The versions of Kubernetes that a chart may be rendered for, if none is known.
 const LIKELY_MINORS: RangeInclusive<u32> = 19..=34;
-const MAX_MESSAGE_CHARACTERS: usize = 1_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -50,6 +50,35 @@ pub struct Release {
     pub is_on_openshift: bool,
     /// Later files win.
     pub values: Vec<PathBuf>,
+}
+
+/// Values files that any number of renders can read.
+pub struct ValuesFiles {
+    pub paths: Vec<PathBuf>,
+    /// Of pipes and standard input, which can be read only once. Only their owner can read these.
+    _copies: Vec<NamedTempFile>,
+}
+
+impl ValuesFiles {
+    pub fn open(named: &[PathBuf]) -> anyhow::Result<Self> {
+        let mut paths = Vec::new();
+        let mut copies = Vec::new();
+        for path in named {
+            // For Helm, `/dev/stdin` would be another file.
+            if path.is_file() && !path.starts_with("/dev") && !path.starts_with("/proc") {
+                paths.push(path.clone());
+                continue;
+            }
+            let mut copy = NamedTempFile::new()?;
+            copy.write_all(&super::read_file(path)?.original_bytes())?;
+            paths.push(copy.path().to_owned());
+            copies.push(copy);
+        }
+        Ok(Self {
+            paths,
+            _copies: copies,
+        })
+    }
 }
 
 /// Renders a chart's folder or archive.
@@ -153,35 +182,4 @@ fn output_of(tool: &'static str, command: &mut Command, root: &Path) -> Result<S
     complaints.take(1 << 20).read_to_end(&mut message)?;
     let message = cause(&String::from_utf8_lossy(&message)).unwrap_or_else(|| status.to_string());
     Err(Error::Refused { tool, message })
-}
-
-/// A tool's error on one line, without the warnings that come before it.
-fn cause(stderr: &str) -> Option<String> {
-    // Helm and kustomize start it with the second mark. kubectl has that in lower case, or logs it.
-    let after_mark = ["\"command failed\" err=", "Error: ", "error: "]
-        .into_iter()
-        .find_map(|mark| Some(stderr.split_once(mark)?.1));
-    let words: Vec<&str> = after_mark
-        .unwrap_or(stderr)
-        .lines()
-        .take_while(|line| !line.starts_with("Use --debug"))
-        .flat_map(str::split_whitespace)
-        .collect();
-    let mut message = words.join(" ");
-    // Kustomize names every base on the way down, and only the last one is at fault.
-    if let Some(last) = message.rfind("accumulating resources from ") {
-        message.replace_range(..last, "");
-    }
-    // Kustomize quotes a patch or a generator that it can't use, and CI logs are widely read.
-    let lower = message.to_ascii_lowercase();
-    let data = ["data:", "data\"", "literals", "literal source"]
-        .into_iter()
-        .filter_map(|start| lower.find(start))
-        .min();
-    if let Some(data) = data
-        && (lower.contains("secret") || lower.contains("literal"))
-    {
-        message.replace_range(data.., HIDDEN);
-    }
-    (!message.is_empty()).then(|| shorten(&message, MAX_MESSAGE_CHARACTERS).into_owned())
 }

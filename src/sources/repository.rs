@@ -50,7 +50,7 @@ impl Repository {
             .find(paths)?
             .into_iter()
             .partition(|found| found.is_dangling);
-        let (charts, found) = take_charts(found);
+        let (charts, found) = take_charts(found, paths);
         let (kustomizations, mut found) = take_kustomizations(found);
 
         let graph = Graph::of(kustomizations.keys().cloned());
@@ -122,6 +122,33 @@ impl Repository {
 }
 
 impl Root {
+    /// The templates of a chart's subcharts that rendered nothing, as when a value turns them off.
+    pub fn idle_subcharts(&self) -> Vec<&SourceFile> {
+        let (Parts::Templates(templates), Ok(rendered)) = (&self.parts, &self.rendered) else {
+            return Vec::new();
+        };
+        let active: HashSet<&str> = rendered
+            .source
+            .text
+            .lines()
+            .filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'))
+            .filter_map(|(_chart, path)| subchart_of(path))
+            .collect();
+        let known: HashSet<&str> = templates
+            .iter()
+            .filter_map(|template| subchart_of(&template.path_in_chart))
+            .collect();
+        // Helm calls a subchart by its alias, and then there is no telling which one it is.
+        if !active.is_subset(&known) {
+            return Vec::new();
+        }
+        let is_idle = |template: &&ChartFile| {
+            subchart_of(&template.path_in_chart).is_some_and(|name| !active.contains(name))
+        };
+        let idle = templates.iter().filter(is_idle);
+        idle.map(|template| &template.source).collect()
+    }
+
     fn chart(path: &Path, release: &Release) -> Self {
         let is_template = |name: &str| {
             let mut folders = name.split('/');
@@ -151,29 +178,34 @@ impl Root {
     }
 }
 
+/// `charts/redis` for `charts/redis/templates/master.yaml`. `None` for a helper, which only other templates use.
+fn subchart_of(path_in_chart: &str) -> Option<&str> {
+    let (subchart, template) = path_in_chart.rsplit_once("/templates/")?;
+    let is_helper = template.starts_with('_') || template.contains("/_");
+    (!is_helper).then_some(subchart)
+}
+
 /// Gives the charts' folders and archives, and the files that are no part of them.
-fn take_charts(found: Vec<Found>) -> (Vec<PathBuf>, Vec<Found>) {
-    let folders: HashSet<PathBuf> = found
-        .iter()
-        .filter(|file| file.path.ends_with(CHART_FILE))
-        .filter_map(|file| Some(file.path.parent()?.to_owned()))
-        .collect();
-    let is_part_of_chart = |path: &Path| {
-        path.ancestors().any(|folder| {
-            let is_rendered = ["templates", "crds", "charts"]
-                .iter()
-                .any(|name| folder.ends_with(name));
-            is_rendered && folder.parent().is_some_and(|top| folders.contains(top))
-        })
-    };
+fn take_charts(found: Vec<Found>, named: &[PathBuf]) -> (Vec<PathBuf>, Vec<Found>) {
+    let mut owned: HashSet<PathBuf> = HashSet::new();
+    for file in found.iter().filter(|file| file.path.ends_with(CHART_FILE)) {
+        let part = |name| file.path.with_file_name(name);
+        owned.extend([part("templates"), part("crds")]);
+        // Nothing renders a library's subcharts with it.
+        if !chart::is_library(folder_of(&file.path)) {
+            owned.insert(part("charts"));
+        }
+    }
     let mut charts = Vec::new();
     let mut rest = Vec::new();
     for file in found {
-        if !file.is_named && is_part_of_chart(&file.path) {
+        let is_chart_file = file.path.ends_with(CHART_FILE);
+        let folder = folder_of(&file.path);
+        let is_named = file.is_named || (is_chart_file && named.iter().any(|path| path == folder));
+        if !is_named && file.path.ancestors().any(|above| owned.contains(above)) {
             continue;
         }
-        if file.path.ends_with(CHART_FILE) {
-            let folder = folder_of(&file.path);
+        if is_chart_file {
             if !chart::is_library(folder) {
                 charts.push(folder.to_owned());
             }
@@ -183,6 +215,8 @@ fn take_charts(found: Vec<Found>) -> (Vec<PathBuf>, Vec<Found>) {
             charts.push(file.path);
         }
     }
+    charts.sort();
+    charts.dedup();
     (charts, rest)
 }
 

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use json_patch::jsonptr::{Pointer, Token};
 use rayon::prelude::*;
@@ -12,7 +13,7 @@ use serde_json::Value;
 
 use super::chart::ChartFile;
 use super::inputs::Read;
-use super::outline::Outline;
+use super::outline::{Outline, Template};
 use super::repository::{Parts, Repository, Root};
 use crate::yaml::{self, Content, Document, List, Node, SourceFile};
 
@@ -26,6 +27,8 @@ pub struct Place<'a> {
 pub struct Tracer<'a> {
     /// The objects in each file that a Kustomization is built from.
     written: HashMap<&'a Path, Vec<Written<'a>>>,
+    /// By the file's name. Each is read when an object first comes from it.
+    templates: HashMap<&'a str, OnceLock<Arc<Template<'a>>>>,
 }
 
 /// An object, or a patch for one, as its author wrote it.
@@ -47,7 +50,7 @@ pub struct Trace<'a> {
 enum Way<'a> {
     Unknown,
     Template {
-        template: Outline<'a>,
+        template: Arc<Template<'a>>,
         rendered: Outline<'a>,
         rendered_start: usize,
     },
@@ -61,7 +64,15 @@ enum Way<'a> {
 impl<'a> Tracer<'a> {
     pub fn new(repository: &'a Repository) -> Self {
         let bases = repository.bases.par_iter();
+        let mut templates = HashMap::new();
+        for root in &repository.roots {
+            if let Parts::Templates(files) = &root.parts {
+                let names = files.iter().map(|file| file.source.name.as_str());
+                templates.extend(names.map(|name| (name, OnceLock::new())));
+            }
+        }
         Self {
+            templates,
             written: bases
                 .map(|(path, file)| (path.as_path(), objects_in(file)))
                 .collect(),
@@ -71,7 +82,7 @@ impl<'a> Tracer<'a> {
     /// `has_findings` says whether any field will be looked for, which takes more work.
     pub fn trace(&self, root: &'a Root, read: &Read<'a>, has_findings: bool) -> Trace<'a> {
         let found = match &root.parts {
-            Parts::Templates(templates) => in_templates(templates, read),
+            Parts::Templates(templates) => in_templates(self, templates, read),
             Parts::Bases(paths) => {
                 let files = paths.iter().filter_map(|p| self.written.get(p.as_path()));
                 in_bases(files.flatten(), read, has_findings)
@@ -146,13 +157,18 @@ fn manifests_in(document: Document<'_>) -> Vec<super::Manifest<'_>> {
     manifests.unwrap_or_default()
 }
 
-fn in_templates<'a>(templates: &'a [ChartFile], read: &Read<'a>) -> Option<Trace<'a>> {
+fn in_templates<'a>(
+    tracer: &Tracer<'a>,
+    templates: &'a [ChartFile],
+    read: &Read<'a>,
+) -> Option<Trace<'a>> {
     let (_chart, path) = read.document.helm_source()?.split_once('/')?;
     let exact = templates.iter().find(|file| file.path_in_chart == path);
     let file = &exact
         .or_else(|| under_another_name(templates, path))?
         .source;
-    let template = Outline::of(&file.text);
+    let template = tracer.templates.get(file.name.as_str())?;
+    let template = Arc::clone(template.get_or_init(|| Arc::new(Template::of(&file.text))));
     let rendered = Outline::of(read.document.text);
     let first_line = template.source_of(&rendered, 0);
     Some(Trace {

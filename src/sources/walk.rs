@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Context;
 use globset::GlobSet;
 use ignore::WalkBuilder;
+use parking_lot::Mutex;
 
 use crate::yaml::{Node, SourceFile};
 
@@ -37,105 +39,137 @@ impl Walk {
     /// The named files; and under the named folders, in a stable order, the YAML and JSON files,
     /// the archives and the dangling links.
     pub fn find(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Found>> {
+        let visited = Visited::default();
         let mut found = Vec::new();
-        let mut walked = Vec::new();
         let mut links = VecDeque::new();
         for path in paths {
-            if path.is_dir() {
-                links.extend(self.folder(path, path, &[], &mut found)?);
-                walked.push(path.canonicalize()?);
-            } else {
+            if !path.is_dir() {
                 found.push(Found {
                     path: path.clone(),
                     is_named: true,
                     is_dangling: false,
                 });
+                continue;
             }
+            let mut entries = self.entries(path, path, &visited, self.honours_gitignore)?;
+            // A user who names a generated folder wants it read.
+            if self.honours_gitignore && !entries.iter().any(|entry| is_wanted(entry)) {
+                entries = self.entries(path, path, &visited, false)?;
+            }
+            links.extend(sort_out(entries, &mut found).map(|link| (path, link)));
         }
         // Links come last, so that a folder goes by its own name where the input has that.
         while self.follows_links
             && let Some((root, link)) = links.pop_front()
         {
-            let target = link.canonicalize()?;
-            if !walked.iter().any(|folder| target.starts_with(folder)) {
-                links.extend(self.folder(root, &link, &walked, &mut found)?);
-                walked.push(target);
+            if !visited.lock().contains(&link.canonicalize()?) {
+                let entries = self.entries(root, &link, &visited, self.honours_gitignore)?;
+                links.extend(sort_out(entries, &mut found).map(|link| (root, link)));
             }
         }
         Ok(found)
     }
 
-    /// Walks `top`, which is the named folder `root` or a link under it, but for the canonical
-    /// folders `walked`. Gives the links to other folders, each with `root`.
-    fn folder<'r>(
-        &self,
-        root: &'r Path,
-        top: &Path,
-        walked: &[PathBuf],
-        found: &mut Vec<Found>,
-    ) -> anyhow::Result<Vec<(&'r Path, PathBuf)>> {
-        let is_in_repository = top.canonicalize()?.ancestors().any(is_repository);
-        let entries = WalkBuilder::new(top)
-            // Only `.gitignore` files count, and not a user's own settings, so that CI reads the same files.
-            .standard_filters(false)
-            .git_ignore(self.honours_gitignore)
-            .parents(self.honours_gitignore && is_in_repository)
-            .require_git(is_in_repository)
-            .sort_by_file_name(Ord::cmp)
-            .filter_entry(self.filter(root, walked))
-            .build();
-        let mut links = Vec::new();
-        for entry in entries {
-            let entry = match entry {
-                Ok(entry) => entry,
-                // A bad pattern in a `.gitignore` matches nothing, as in Git.
-                Err(error) if !error.is_io() => continue,
-                Err(error) => {
-                    Err(error).with_context(|| format!("can't read {}", top.display()))?
-                }
-            };
-            let is_link = entry.depth() > 0 && entry.path_is_symlink();
-            let path = entry.into_path();
-            let is_dangling = is_link && !path.exists();
-            let is_wanted = is_manifest(&path) || is_archive(&path) || is_kustomization_file(&path);
-            if is_link && path.is_dir() {
-                links.push((root, path));
-            } else if is_dangling || (is_wanted && path.is_file()) {
-                found.push(Found {
-                    path,
-                    is_named: false,
-                    is_dangling,
-                });
-            }
-        }
-        Ok(links)
-    }
-
-    fn filter(
+    /// The files and links under `top`, which is the named folder `root` or a link under that.
+    fn entries(
         &self,
         root: &Path,
-        walked: &[PathBuf],
-    ) -> impl Fn(&ignore::DirEntry) -> bool + use<> {
+        top: &Path,
+        visited: &Visited,
+        honours_gitignore: bool,
+    ) -> anyhow::Result<Vec<PathBuf>> {
+        let real_top = top.canonicalize()?;
+        let is_in_repository = real_top.ancestors().any(is_repository);
+        visited.lock().insert(real_top);
+        let is_excluded = self.exclusion(root);
+        let is_link = top != root;
+        let folders = visited.clone();
+        let is_kept = move |entry: &ignore::DirEntry| {
+            if is_excluded(entry.path()) {
+                return false;
+            }
+            let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+            match is_folder.then(|| entry.path().canonicalize()) {
+                Some(Ok(real)) => folders.lock().insert(real) || !is_link,
+                _ => true,
+            }
+        };
+        let walk = WalkBuilder::new(top)
+            // Only `.gitignore` files count, and not a user's own settings, so that CI reads the same files.
+            .standard_filters(false)
+            .git_ignore(honours_gitignore)
+            .parents(honours_gitignore && is_in_repository)
+            .require_git(is_in_repository)
+            .filter_entry(is_kept)
+            .build();
+        let mut entries = Vec::new();
+        for entry in walk {
+            match entry {
+                Ok(entry) if entry.depth() == 0 => {}
+                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
+                Ok(entry) => entries.push(entry.into_path()),
+                // A bad pattern in a `.gitignore` matches nothing, as in Git.
+                Err(error) if !error.is_io() => {}
+                Err(error) => {
+                    return Err(error).with_context(|| format!("can't read {}", top.display()));
+                }
+            }
+        }
+        if honours_gitignore && is_in_repository {
+            let is_excluded = self.exclusion(root);
+            let mut tracked = super::ignored::but_tracked(top);
+            tracked.retain(|file| {
+                let mut below_top = file.ancestors().take_while(|path| *path != top);
+                !below_top.any(&is_excluded)
+            });
+            entries.extend(tracked);
+        }
+        entries.sort();
+        entries.dedup();
+        Ok(entries)
+    }
+
+    /// Tells whether `--exclude` matches a path under `root`, in any way that a user might write it.
+    fn exclusion(&self, root: &Path) -> impl Fn(&Path) -> bool + use<> {
         let excluded = self.excluded.clone();
         let root = root.to_owned();
-        let walked = walked.to_vec();
-        move |entry| {
-            let path = entry.path();
+        move |path| {
             let views = [
                 Some(path),
                 path.strip_prefix(".").ok(),
                 path.strip_prefix(&root).ok(),
                 path.file_name().map(Path::new),
             ];
-            let is_excluded = views
-                .into_iter()
-                .flatten()
-                .any(|view| excluded.is_match(view));
-            let was_walked =
-                !walked.is_empty() && path.canonicalize().is_ok_and(|real| walked.contains(&real));
-            !path.ends_with(".git") && !is_excluded && !was_walked
+            let mut views = views.into_iter().flatten();
+            path.ends_with(".git") || views.any(|view| excluded.is_match(view))
         }
     }
+}
+
+/// The canonical folders that have been walked.
+type Visited = Arc<Mutex<HashSet<PathBuf>>>;
+
+/// Adds the files to read and the dangling links to `found`, and gives the links to folders.
+fn sort_out(entries: Vec<PathBuf>, found: &mut Vec<Found>) -> impl Iterator<Item = PathBuf> {
+    let mut links = Vec::new();
+    for path in entries {
+        let is_link = path.is_symlink();
+        let is_dangling = is_link && !path.exists();
+        if is_link && path.is_dir() {
+            links.push(path);
+        } else if is_dangling || (is_wanted(&path) && path.is_file()) {
+            found.push(Found {
+                path,
+                is_named: false,
+                is_dangling,
+            });
+        }
+    }
+    links.into_iter()
+}
+
+fn is_wanted(path: &Path) -> bool {
+    is_manifest(path) || is_archive(path) || is_kustomization_file(path)
 }
 
 pub fn is_repository(folder: &Path) -> bool {

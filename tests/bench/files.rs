@@ -121,6 +121,15 @@ enum Shape {
 }
 
 impl Shape {
+    fn name(self) -> &'static str {
+        match self {
+            Self::YamlStream => "a YAML stream",
+            Self::YamlList => "a YAML List",
+            Self::JsonList => "a JSON List",
+            Self::OneLineJson => "one line of JSON",
+        }
+    }
+
     fn text(self, pods: &[Value]) -> String {
         let list = || json!({"apiVersion": "v1", "kind": "List", "items": pods});
         let yaml = |value: &Value| block_yaml(value).join("\n") + "\n";
@@ -157,27 +166,19 @@ fn block_yaml(value: &Value) -> Vec<String> {
     lines
 }
 
-/// Small pods, of which one in `denied_one_in` pins a UID.
-fn pods(count: usize, note: &str, denied_one_in: usize) -> Vec<Value> {
+/// A small pod that pins a UID, and whose text is not all ASCII.
+fn denied_pod(index: usize) -> Value {
     let env: Vec<Value> = (0..4)
         .map(|index| json!({"name": format!("SETTING_{index}"), "value": "on"}))
         .collect();
-    let pod = |index: usize| {
-        let context = if index.is_multiple_of(denied_one_in) {
-            json!({"runAsUser": 1001})
-        } else {
-            json!({"runAsNonRoot": true})
-        };
-        json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": format!("web-{index}"), "namespace": "shop",
-                "labels": {"app": "web", "tier": "front"}, "annotations": {"note": note}},
-            "spec": {"containers": [{"name": "app", "image": "example.test/web:1", "env": env,
-                "ports": [{"containerPort": 8080}], "securityContext": context}]},
-        })
-    };
-    (0..count).map(pod).collect()
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": format!("web-{index}"), "namespace": "shop",
+            "labels": {"app": "web", "tier": "front"}, "annotations": {"note": "café"}},
+        "spec": {"containers": [{"name": "app", "image": "example.test/web:1", "env": env,
+            "ports": [{"containerPort": 8080}], "securityContext": {"runAsUser": 1001}}]},
+    })
 }
 
 /// One run's milliseconds, and its peak memory in MiB as GNU time reports it.
@@ -210,41 +211,36 @@ fn large_inputs(scratch: &Path) {
         "fix",
         "fix --diff",
     ];
-    for shape in [
-        Shape::YamlStream,
-        Shape::YamlList,
-        Shape::JsonList,
-        Shape::OneLineJson,
+    for (shape, commands) in [
+        (Shape::YamlStream, EVERY_COMMAND),
+        (Shape::YamlList, &["check", "fix"]),
+        (Shape::JsonList, &["check"]),
+        (Shape::OneLineJson, &["check", "fix"]),
     ] {
-        for (content, note, denied_one_in, commands) in [
-            ("ASCII, few findings", "cafe", 1_000, &["check", "fix"][..]),
-            ("not ASCII, all denied", "café", 1, EVERY_COMMAND),
-        ] {
-            let [small, large] = [10_000, 100_000].map(|count| {
-                let text = shape.text(&pods(count, note, denied_one_in));
-                write(scratch, &format!("pods-{count}"), text)
-            });
-            let bytes = u32::try_from(large.metadata().unwrap().len()).unwrap();
-            let size = f64::from(bytes) / f64::from(1 << 20);
-            for words in commands {
-                let case = format!("`{words}`, 100,000 pods as {shape:?}, {content}");
-                let (tenth, _) = time_and_memory(words, &small);
-                let (whole, peak) = time_and_memory(words, &large);
-                row(
-                    &case,
-                    &ms(whole),
-                    &format!("a tenth {}", ms(tenth)),
-                    Some(whole / tenth),
-                    "about 10x",
-                );
-                row(
-                    &format!("{case}: peak memory"),
-                    &format!("{peak:.0} MiB"),
-                    &format!("input {size:.0} MiB"),
-                    Some(peak / size),
-                    "under 10x",
-                );
-            }
+        let [small, large] = [10_000, 100_000].map(|count| {
+            let text = shape.text(&(0..count).map(denied_pod).collect::<Vec<_>>());
+            write(scratch, &format!("pods-{count}"), text)
+        });
+        let bytes = u32::try_from(large.metadata().unwrap().len()).unwrap();
+        let size = f64::from(bytes) / f64::from(1 << 20);
+        for words in commands {
+            let case = format!("`{words}`, 100,000 denied pods as {}", shape.name());
+            let (tenth, _) = time_and_memory(words, &small);
+            let (whole, peak) = time_and_memory(words, &large);
+            row(
+                &case,
+                &ms(whole),
+                &format!("a tenth {}", ms(tenth)),
+                Some(whole / tenth),
+                "about 10x",
+            );
+            row(
+                "Its peak memory",
+                &format!("{peak:.0} MiB"),
+                &format!("input {size:.0} MiB"),
+                Some(peak / size),
+                "under 10x",
+            );
         }
     }
 }

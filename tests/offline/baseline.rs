@@ -76,3 +76,27 @@ fn equal_findings_have_distinct_fingerprints_and_case_names_that_survive_a_move(
         &["by rule: 2 scc/privileged\n"],
     );
 }
+
+#[test]
+fn another_host_path_is_a_new_finding() {
+    let with_path =
+        |path| format!("{DEPLOYMENT}      volumes: [{{name: a, hostPath: {{path: {path}}}}}]");
+    let folder = folder_with(&[("web.yaml", &with_path("/var/log"))]);
+    tenure_in(folder.path(), "check web.yaml --write-baseline known.json").exits(0);
+    write(folder.path(), "web.yaml", with_path("/"));
+    tenure_in(folder.path(), "check web.yaml --baseline known.json").exits(1);
+}
+
+#[test]
+fn a_baseline_replaces_only_a_baseline() {
+    let folder = folder_with(&[("a.yaml", DEPLOYMENT), ("b.yaml", DEPLOYMENT)]);
+    let at = folder.path();
+    tenure_in(at, "check --write-baseline a.yaml b.yaml").exits(2);
+    assert_eq!(
+        std::fs::read_to_string(at.join("a.yaml")).unwrap(),
+        DEPLOYMENT
+    );
+    for _ in 0..2 {
+        tenure_in(at, "check --write-baseline known.json b.yaml").exits(0);
+    }
+}

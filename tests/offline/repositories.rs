@@ -359,3 +359,98 @@ fn the_config_is_found_up_to_the_top_of_the_repository() {
         &["used the config file", "from Tenure's config"],
     );
 }
+
+#[test]
+fn gitignore_hides_no_tracked_file_no_named_folder_and_no_links_target() {
+    let folder = folder_with(&[
+        (".gitignore", "build/\nout/*\n.cache/"),
+        ("app/web.yaml", &harmless()),
+        ("app/build/web.yaml", DEPLOYMENT),
+        ("out/web.yaml", DEPLOYMENT),
+        (".cache/up/web.yaml", DEPLOYMENT),
+    ]);
+    let at = folder.path();
+    let git =
+        |words: &[&str]| run(process::command("git").current_dir(at).args(words), "").exits(0);
+    git(&["init", "--quiet"]);
+    check(at, ".", 0);
+    check(at, "app out", 1);
+
+    git(&["add", "--force", "app/build/web.yaml"]);
+    for path in [".", "app"] {
+        check(at, path, 1);
+    }
+    check(at, ". --exclude build", 0);
+
+    std::os::unix::fs::symlink("../.cache/up", at.join("app/up")).unwrap();
+    check(at, ". --exclude build", 1);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn values_from_a_pipe_reach_every_chart() {
+    let template = DEPLOYMENT.replace("true", "{{ .Values.privileged | default false }}");
+    let folder = folder_with(&[
+        ("a/Chart.yaml", CHART),
+        ("a/templates/web.yaml", &template),
+        ("b/Chart.yaml", CHART),
+        ("b/templates/web.yaml", &template),
+    ]);
+    for name in ["-", "/dev/stdin"] {
+        let mut tenure = process::tenure_command(folder.path());
+        let output = run(
+            tenure.args(["check", ".", "--values", name]),
+            "privileged: true",
+        );
+        assert_contains(&output.exits(1).stdout, &["2 denied"]);
+    }
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_subchart_that_nothing_renders_is_reported_or_judged_alone() {
+    let dependency = "dependencies: [{name: agent, version: 1.0.0, condition: agent.enabled}]";
+    let folder = folder_with(&[
+        ("Chart.yaml", &format!("{CHART}{dependency}")),
+        ("values.yaml", "agent: {enabled: false}"),
+        ("templates/web.yaml", &harmless()),
+        ("charts/agent/Chart.yaml", &CHART.replace("shop", "agent")),
+        ("charts/agent/templates/web.yaml", DEPLOYMENT),
+    ]);
+    let at = folder.path();
+    let report = check(at, ".", 0);
+    assert_eq!(
+        report["summary"]["notJudged"],
+        json!({"disabledSubchart": 1})
+    );
+    assert_eq!(check(at, "./ ./charts/agent", 1)["summary"]["denied"], 1);
+    write(at, "Chart.yaml", format!("{CHART}type: library"));
+    check(at, ".", 1);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn no_tools_error_shows_a_secret() {
+    let schema = r#"{"properties": {"password": {"pattern": "^[a-z]+$"}}}"#;
+    let patch = "patches:\n- target: {kind: Secret}\n  patch: |-\n    - op: add\n     path: /stringData/a\n      value: HUNTER2";
+    let folder = folder_with(&[
+        ("schema/Chart.yaml", CHART),
+        ("schema/values.schema.json", schema),
+        ("schema/values.yaml", "password: HUNTER2"),
+        ("anchor/Chart.yaml", CHART),
+        ("anchor/values.yaml", "password: *HUNTER2"),
+        ("patch/kustomization.yaml", patch),
+        (
+            "env/kustomization.yaml",
+            "secretGenerator: [{name: s, envs: [a.env]}]",
+        ),
+    ]);
+    write(folder.path(), "env/a.env", b"A=HUNTER2\xff");
+    let output = tenure_with_tools(folder.path(), "check .").exits(2);
+    assert_contains(&output.stdout, &["4 documents unreadable", "/password"]);
+    let all = format!("{output:?}");
+    assert!(
+        !all.contains("HUNTER2") && !all.contains("72 85 78"),
+        "{all}"
+    );
+}

@@ -92,17 +92,19 @@ pub fn tenure_in(directory: &Path, words: &str) -> Output {
 
 /// The same, with Helm and kubectl on the path.
 pub fn tenure_with_tools(directory: &Path, words: &str) -> Output {
-    let folders = ["helm", "kubectl"].map(|name| {
+    run(tenure_command(directory).args(words.split_whitespace()), "")
+}
+
+pub fn tenure_command(directory: &Path) -> Command {
+    let folders = ["helm", "kubectl", "git"].map(|name| {
         let tool =
             find_tool(name).unwrap_or_else(|| panic!("{name} is missing: run tests/tools.sh"));
         tool.parent().unwrap().to_owned()
     });
     let mut tenure = command(TENURE);
     tenure.env("PATH", std::env::join_paths(folders).unwrap());
-    run(
-        tenure.current_dir(directory).args(words.split_whitespace()),
-        "",
-    )
+    tenure.current_dir(directory);
+    tenure
 }
 
 /// A server, which is ended by its id when this is dropped.

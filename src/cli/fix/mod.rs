@@ -23,7 +23,7 @@ use crate::model::Strip;
 use crate::report::{self, Report};
 use crate::settings::Settings;
 use crate::sources::inputs::{self, File};
-use crate::text::{count, shell_word};
+use crate::text::{count, list, shell_word};
 use crate::yaml::SourceFile;
 use caution::{Caution, KnownNamespaces};
 use plan::plan;
@@ -191,6 +191,14 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
         count(removed, "field"),
         count(changed, "file")
     ));
+    let charts = files.iter().filter_map(|file| values::chart_at(&file.path));
+    let charts: Vec<String> = charts.map(|chart| chart.display().to_string()).collect();
+    if !charts.is_empty() {
+        report.notes.push(format!(
+            "charts were neither judged nor fixed; give each to --values-out: {}",
+            list(charts)
+        ));
+    }
     if added > 0 {
         let verb = if arguments.diff { "would set" } else { "set" };
         let fields = count(added, "field");

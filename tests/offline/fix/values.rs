@@ -239,3 +239,44 @@ fn no_input_is_overwritten_and_wrong_flags_are_explained() {
         assert_contains(&output.stderr, &[message]);
     }
 }
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_second_run_keeps_the_users_edits() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    chart(
+        top,
+        "app",
+        "context: {runAsUser: 999}",
+        &[WHOLE_CONTEXT, CONTAINER],
+    );
+    for _ in 0..2 {
+        fix(top, "app").0.exits(0);
+    }
+    let edited = std::fs::read_to_string(top.join("out.yaml")).unwrap() + "replicas: 3\n";
+    write(top, "out.yaml", edited);
+    let (output, file) = fix(top, "app");
+    assert_contains(&output.exits(2).stderr, &["would lose its line"]);
+    assert_contains(&file, &["replicas: 3"]);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_list_that_holds_a_secret_is_not_copied() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    let context = "securityContext: {{ toJson (first .Values.apps).context }}";
+    chart(top, "app", "{}", &[context, CONTAINER]);
+    let values = "apps: [{password: hunter2, context: {runAsUser: 999}}]";
+    write(top, "mine.yaml", values);
+    fix(top, "app --values mine.yaml").0.exits(0);
+
+    std::fs::remove_file(top.join("out.yaml")).unwrap();
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata:\n  \
+        a: {{ (first .Values.apps).password | b64enc }}";
+    write(top, "app/templates/secret.yaml", secret);
+    let (output, file) = fix(top, "app --values mine.yaml");
+    assert_contains(&output.exits(2).stderr, &["the list apps"]);
+    assert_eq!(file, "");
+}

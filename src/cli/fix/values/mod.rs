@@ -1,10 +1,12 @@
 //! `tenure fix CHART --values-out FILE`.
 
 mod search;
+mod secrecy;
 mod switches;
 mod text;
 mod tree;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -66,10 +68,6 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
     let path =
         path.context("--values-out takes one chart: a folder with a Chart.yaml, or a .tgz")?;
     let release = context.release();
-    // They are read for every render, which a pipe doesn't allow.
-    if let Some(file) = release.values.iter().find(|file| !file.is_file()) {
-        anyhow::bail!("--values {} is not a file", file.display());
-    }
     let destination = if out == Path::new("-") {
         None
     } else {
@@ -95,8 +93,19 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
     let remaining = remaining.context("the chart doesn't render the same way twice")?;
     let offers = switches::offers(&chart, &search.settings, &objects);
     let text = chart.file_with(&search.settings, &offers);
+    if !chart.release.values.is_empty() {
+        let whole = chart.values.with_whole_lists(&search.settings);
+        if let Some(key) = secrecy::list_with_secret(&whole, &objects) {
+            anyhow::bail!(
+                "the file would have to copy the list {key}, which holds a Secret's value; remove the IDs from that list yourself"
+            );
+        }
+    }
     match destination {
-        Some(destination) => root::save(&destination, &text)?,
+        Some(destination) => {
+            ensure_nothing_is_lost(&destination, &text)?;
+            root::save(&destination, &text)?;
+        }
         None => output::print(text.as_bytes())?,
     }
 
@@ -140,4 +149,21 @@ fn destination(out: &Path, chart: &Path, values_files: &[PathBuf]) -> anyhow::Re
         "--values-out {name} exists, and tenure fix didn't write it; name another file"
     );
     Ok(destination)
+}
+
+/// The user owns the file, and may have edited it since an earlier run wrote it.
+fn ensure_nothing_is_lost(destination: &Path, new: &str) -> anyhow::Result<()> {
+    if !destination.exists() {
+        return Ok(());
+    }
+    let old = crate::sources::read_file(destination)?;
+    let kept: HashSet<&str> = new.lines().collect();
+    match old.text.lines().position(|line| !kept.contains(line)) {
+        Some(index) => anyhow::bail!(
+            "writing {} again would lose its line {}; delete it first, or name another file",
+            old.name,
+            index + 1
+        ),
+        None => Ok(()),
+    }
 }

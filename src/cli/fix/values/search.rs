@@ -59,8 +59,9 @@ impl<'a> Search<'a> {
             let object = self.original.objects.get(field.0);
             let template = object.map_or("", |object| &object.template);
             let reason = self.obstacles.get(field).cloned();
-            let reason =
-                reason.unwrap_or_else(|| format!("it is fixed in the template {template}"));
+            let reason = reason.unwrap_or_else(|| {
+                format!("it is fixed in the template {template}, or comes from text in a value")
+            });
             let left = Left {
                 pointer: field.1.clone(),
                 reason: reason.into(),

@@ -113,9 +113,14 @@ fn apply(evaluation: &mut Evaluation) {
                 );
             }
             let does = format!("mounts volume {name} of type {}", quote(field));
+            // Another path on the host is another violation, though the volume keeps its name.
+            let value = match source {
+                Some(source) if field == "hostPath" => format!("{name} {}", host_path(source)),
+                _ => name,
+            };
             Explanation::new(
                 path,
-                &name,
+                value,
                 does,
                 allows(),
                 "remove the volume, or use an allowed type",
@@ -175,6 +180,11 @@ fn allows_type(scc: &Spec, field: &str) -> bool {
 /// `None` if it is too large to read, and then the volume is refused.
 fn tree(source: Option<&RawValue>) -> Option<Value> {
     json::tree(source?.get(), "").ok()
+}
+
+fn host_path(source: &RawValue) -> String {
+    let source = json::tree(source.get(), "").unwrap_or_default();
+    json::text(&source, "/path").unwrap_or_default().to_owned()
 }
 
 fn flex_driver(source: Option<&RawValue>) -> Option<String> {

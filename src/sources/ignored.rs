@@ -1,0 +1,27 @@
+//! The files that a `.gitignore` matches, but that are part of the repository all the same.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// Those under a folder that Git tracks. They get deployed like any other. Empty if there is no `git`.
+pub fn but_tracked(folder: &Path) -> Vec<PathBuf> {
+    let listed = Command::new("git")
+        // A repository's own config must not get to run a program.
+        .args(["-c", "core.fsmonitor=false", "ls-files", "-z"])
+        .args([
+            "--cached",
+            "--ignored",
+            "--exclude-per-directory=.gitignore",
+        ])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output();
+    let names = listed.map(|output| output.stdout).unwrap_or_default();
+    names
+        .split(|byte| *byte == 0)
+        .filter(|name| !name.is_empty())
+        .map(|name| folder.join(OsStr::from_bytes(name)))
+        .collect()
+}
