@@ -35,12 +35,29 @@ pub struct WithoutVariables {
 /// `None` if no rule would read a placeholder. The rest of the object can still be found wanting.
 pub fn remove(read: &Read, offline: &Offline) -> Option<WithoutVariables> {
     let row = offline.facts.settings.kinds.get(read.manifest.kind())?;
-    if !row.describes_pods() || !read.json.contains("${") {
+    if !row.describes_pods() || !may_have_variable(&read.json) {
         return None;
     }
     let mut object: Value = serde_json::from_str(&read.json).ok()?;
     let first = remove_below(&mut object, false)?;
     Some(WithoutVariables { object, first })
+}
+
+/// Scripts and settings are full of `${`, so this looks only for one in a string's first word, and
+/// not under the keys that hold those. It spares most objects a tree.
+fn may_have_variable(json: &str) -> bool {
+    const KEYS_OF_TEXT: [&str; 2] = [r#""value":""#, r#""image":""#];
+    let is_in_word =
+        |character: char| character.is_ascii_alphanumeric() || "_-./:,".contains(character);
+    memchr::memmem::find_iter(json.as_bytes(), "${").any(|start| {
+        let before = json
+            .get(..start)
+            .unwrap_or_default()
+            .trim_end_matches(is_in_word);
+        before.ends_with('"')
+            && !before.ends_with("\\\"")
+            && !KEYS_OF_TEXT.iter().any(|key| before.ends_with(key))
+    })
 }
 
 /// Gives the pointer, from `value`, to the first field that it removed.

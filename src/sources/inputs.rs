@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::prelude::*;
 use serde_json::Value;
@@ -18,8 +17,8 @@ use crate::settings::{KindRow, Settings};
 use crate::yaml::{self, Document, List, Node, Parsed, Problem, SourceFile, secrets};
 
 /// A tree takes many times the memory of its text, so most are dropped, and parsed again only to
-/// place a finding. Workloads have most findings, and keep theirs until their JSON adds up to this.
-const MAX_JSON_BYTES_WITH_TREES: usize = 512 << 10;
+/// place a finding. Workloads have most findings, and keep theirs in an input of up to this size.
+const MAX_BYTES_WITH_TREES: usize = 4 << 20;
 /// Documents are parsed this many at a time, so that the list of objects is never held twice.
 const BATCH_SIZE: usize = 1024;
 
@@ -167,10 +166,11 @@ pub(super) fn read_found(found: Vec<walk::Found>) -> anyhow::Result<Vec<File>> {
 }
 
 pub fn parse<'a>(files: &'a [File], settings: &Settings, namespace: &str) -> Input<'a> {
+    let bytes: usize = files.iter().map(|file| file.source.text.len()).sum();
     let reader = Reader {
         settings,
         namespace,
-        json_bytes_with_trees: AtomicUsize::new(0),
+        keeps_trees: bytes <= MAX_BYTES_WITH_TREES,
     };
     let parse_file = |file: &'a File| {
         let text = &file.source.text;
@@ -224,7 +224,7 @@ struct Reader<'s> {
     settings: &'s Settings,
     /// For objects that name none.
     namespace: &'s str,
-    json_bytes_with_trees: AtomicUsize,
+    keeps_trees: bool,
 }
 
 impl Reader<'_> {
@@ -345,8 +345,7 @@ impl Reader<'_> {
                 .to_json()
         };
         // For an object that shares its document, parsing again would parse all the others too.
-        let keeps_tree =
-            !is_root || (row.is_some_and(KindRow::has_pods) && self.has_room_for(&json));
+        let keeps_tree = !is_root || (row.is_some_and(KindRow::has_pods) && self.keeps_trees);
         Read {
             file,
             document,
@@ -357,13 +356,6 @@ impl Reader<'_> {
             namespace,
             warnings: Vec::new(),
         }
-    }
-
-    fn has_room_for(&self, json: &str) -> bool {
-        let before = self
-            .json_bytes_with_trees
-            .fetch_add(json.len(), Ordering::Relaxed);
-        before + json.len() <= MAX_JSON_BYTES_WITH_TREES
     }
 }
 

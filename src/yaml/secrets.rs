@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
+
 use super::{Content, Document, List, Node, split};
 
 /// The ranges of a file to hide, in order and without overlap.
@@ -68,7 +70,7 @@ fn may_hold_secret(text: &str) -> bool {
     // Escapes, base64 and UTF-16 with no byte order mark can each spell the kind without its letters.
     let is_disguised = ["\\u00", "\\U00", "\\x", "!!binary", "\0"]
         .iter()
-        .any(|sign| text.contains(sign));
+        .any(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_some());
     is_disguised || names_secret(text)
 }
 
@@ -78,7 +80,7 @@ fn names_secret(text: &str) -> bool {
     let is_in_word =
         |character: char| character.is_ascii_alphanumeric() || "-_/".contains(character);
     let has_word = |word: &str| {
-        lowered.match_indices(word).any(|(start, _)| {
+        memmem::find_iter(lowered.as_bytes(), word).any(|start| {
             let before = lowered.get(..start).unwrap_or_default();
             let after = lowered.get(start + word.len()..).unwrap_or_default();
             !before.ends_with(is_in_word)
