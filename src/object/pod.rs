@@ -182,3 +182,12 @@ view! {
         pub name: Text<'a>,
     }
 }
+
+view! {
+    /// One of the `matchExpressions` of a label selector or a node selector.
+    pub struct Requirement<'a> {
+        pub key: Text<'a>,
+        pub operator: Text<'a>,
+        pub values: List<Text<'a>>,
+    }
+}

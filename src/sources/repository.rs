@@ -9,7 +9,7 @@ use super::chart::{self, CHART_FILE, ChartFile};
 use super::inputs::{self, File};
 use super::kustomize::Graph;
 use super::render::{self, Release};
-use super::walk::{self, Found, Walk};
+use super::walk::{self, Found, Walk, folder_of};
 use crate::yaml::SourceFile;
 
 /// All that one run of `check` reads.
@@ -234,11 +234,6 @@ fn take_kustomizations(found: Vec<Found>) -> (BTreeMap<PathBuf, PathBuf>, Vec<Fo
         }
     }
     (kustomizations, rest)
-}
-
-fn folder_of(file: &Path) -> &Path {
-    let parent = file.parent().filter(|parent| *parent != Path::new(""));
-    parent.unwrap_or(Path::new("."))
 }
 
 /// For a file that is only pointed at. If it can't be read, the tool that renders it says so.

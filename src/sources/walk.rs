@@ -195,6 +195,12 @@ pub fn is_kustomization_file(path: &Path) -> bool {
     KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }
 
+/// A file's folder, which is `.` for a bare name.
+pub fn folder_of(file: &Path) -> &Path {
+    let parent = file.parent().filter(|parent| *parent != Path::new(""));
+    parent.unwrap_or(Path::new("."))
+}
+
 /// A canonical path, relative to the working directory if it lies below that.
 pub fn from_here(path: &Path) -> PathBuf {
     let here = std::env::current_dir().unwrap_or_default();

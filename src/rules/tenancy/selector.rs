@@ -2,7 +2,9 @@
 
 use super::Managed;
 use crate::model::{Class, Example, Finding, Input, Rule};
-use crate::object::{Fields, List, StringMap, Template, Text, label_pointer, parse, view};
+use crate::object::{
+    Fields, List, Requirement, StringMap, Template, Text, label_pointer, parse, view,
+};
 use crate::rules::Templates;
 use crate::text::quote;
 
@@ -40,14 +42,6 @@ view! {
     struct LabelSelector<'a> {
         match_labels: Option<StringMap<'a>>,
         match_expressions: List<Requirement<'a>>,
-    }
-}
-
-view! {
-    struct Requirement<'a> {
-        key: Text<'a>,
-        operator: Text<'a>,
-        values: List<Text<'a>>,
     }
 }
 

@@ -146,8 +146,7 @@ impl Overlay<'_> {
         mut render: SourceFile,
     ) -> anyhow::Result<Component> {
         // The report names a render's root, which must not be the temporary folder.
-        let folder = self.file.parent().filter(|folder| *folder != Path::new(""));
-        render.name = folder.unwrap_or(Path::new(".")).display().to_string();
+        render.name = walk::folder_of(self.file).display().to_string();
         let objects = self.reader.read(&render)?;
         let remaining = self.original.compare(&objects)?;
         ensure!(remaining.is_empty(), "a refused field would remain");

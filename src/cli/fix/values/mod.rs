@@ -56,8 +56,7 @@ impl Chart<'_> {
 /// The folder or the archive, if `path` names a chart.
 pub fn chart_at(path: &Path) -> Option<PathBuf> {
     if path.ends_with(CHART_FILE) {
-        let folder = path.parent().filter(|folder| *folder != Path::new(""));
-        return Some(folder.unwrap_or(Path::new(".")).to_owned());
+        return Some(walk::folder_of(path).to_owned());
     }
     let is_chart = path.join(CHART_FILE).is_file() || (path.is_file() && walk::is_archive(path));
     is_chart.then(|| path.to_owned())

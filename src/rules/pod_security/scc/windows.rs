@@ -5,7 +5,7 @@
 
 use serde_json::value::RawValue;
 
-use crate::object::{List, PodSpec, StringMap, Text, parse, view};
+use crate::object::{List, PodSpec, Requirement, StringMap, parse, view};
 
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 
@@ -30,14 +30,6 @@ view! {
 view! {
     struct Term<'a> {
         match_expressions: List<Requirement<'a>>,
-    }
-}
-
-view! {
-    struct Requirement<'a> {
-        key: Text<'a>,
-        operator: Text<'a>,
-        values: List<Text<'a>>,
     }
 }
 
