@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use globset::{Glob, GlobSetBuilder};
 
+use super::installed;
 use super::output::Progress;
 use crate::engine::Offline;
 use crate::k8s::Api;
@@ -36,7 +37,7 @@ pub struct Arguments {
     /// The UID range of namespaces that have none, such as 1000650000/10000
     #[arg(long, value_name = "R")]
     uid_range: Option<IdRange>,
-    /// Tenure's config file [default: the nearest .tenure.yaml, from here up]
+    /// Tenure's config file [default: with --cluster the installed config, else the nearest .tenure.yaml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Manifests of what exists already: namespaces, SCCs, RBAC and owners
@@ -66,8 +67,8 @@ pub struct Arguments {
 pub struct Context<'a> {
     arguments: &'a Arguments,
     pub settings: Arc<Settings>,
-    /// The config file, if it was found and not named.
-    found_config: Option<PathBuf>,
+    /// Where the config came from, if the user may not know.
+    config_note: Option<String>,
     values: ValuesFiles,
     cluster: Option<(tokio::runtime::Runtime, Api)>,
 }
@@ -107,14 +108,12 @@ impl Arguments {
             Some(_) => None,
             None => find_config(),
         };
-        let mut config = super::load_config(self.config.as_deref().or(found_config.as_deref()))?;
-        config.strip = strip.unwrap_or(config.strip);
-        config.platform = if self.stock {
-            Platform::OpenShift
-        } else {
-            self.platform.unwrap_or(config.platform)
-        };
+        let file = self.config.as_deref().or(found_config.as_deref());
+        let mut config_note = found_config
+            .as_ref()
+            .map(|path| format!("used the config file {}", path.display()));
         let mut cluster = None;
+        let mut installed_config = None;
         let mut kubernetes_minor = self.kube_version;
         if self.cluster {
             let runtime = super::runtime()?;
@@ -122,8 +121,28 @@ impl Arguments {
             self.context_namespace
                 .get_or_init(|| api.own_namespace().to_owned());
             kubernetes_minor = kubernetes_minor.or_else(|| runtime.block_on(api.minor_version()));
-            config.platform = runtime.block_on(api.platform(config.platform))?;
+            if !self.stock {
+                let lookup = installed::Lookup {
+                    file: self.config.as_deref(),
+                    fallback_file: found_config.as_deref(),
+                    namespaces: self.namespace.as_slice(),
+                    may_assume: true,
+                };
+                let installed = runtime.block_on(installed::read(&api, lookup))?;
+                installed_config = Some(installed.config);
+                config_note = Some(installed.note);
+            }
             cluster = Some((runtime, api));
+        }
+        let mut config = installed_config.map_or_else(|| super::load_config(file), Ok)?;
+        config.strip = strip.unwrap_or(config.strip);
+        config.platform = if self.stock {
+            Platform::OpenShift
+        } else {
+            self.platform.unwrap_or(config.platform)
+        };
+        if let Some((runtime, api)) = &cluster {
+            config.platform = runtime.block_on(api.platform(config.platform))?;
         }
         let assumptions = Assumptions {
             origin: Origin::Files,
@@ -135,7 +154,7 @@ impl Arguments {
         Ok(Context {
             arguments: self,
             settings: Settings::resolve(config, assumptions),
-            found_config,
+            config_note,
             values: ValuesFiles::open(&self.values)?,
             cluster,
         })
@@ -162,9 +181,7 @@ impl Context<'_> {
         let Arguments { facts, .. } = self.arguments;
         let mut offline = Offline::new(self.settings.clone());
         let mut notes = vec![self.describe()];
-        if let Some(path) = &self.found_config {
-            notes.push(format!("used the config file {}", path.display()));
-        }
+        notes.extend(self.config_note.clone());
         if let Some((runtime, api)) = &self.cluster {
             let namespaces: BTreeSet<String> = inputs
                 .iter()

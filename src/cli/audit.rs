@@ -8,6 +8,7 @@ use anyhow::Context;
 
 use super::Status;
 use super::assumptions::unseen_note;
+use super::installed;
 use super::output::Progress;
 use crate::engine::{Offline, Survey};
 use crate::facts::Facts;
@@ -38,7 +39,7 @@ pub struct Arguments {
     /// The kubeconfig's context to use [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Tenure's config file
+    /// Tenure's config file [default: the installed config]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
@@ -46,6 +47,16 @@ pub struct Arguments {
     strip: Option<Strip>,
     #[command(flatten)]
     report: super::printing::Arguments,
+}
+
+impl Arguments {
+    fn lookup(&self) -> installed::Lookup<'_> {
+        installed::Lookup {
+            file: self.config.as_deref(),
+            namespaces: &self.namespace,
+            ..installed::Lookup::default()
+        }
+    }
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
@@ -63,9 +74,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     let api = Api::connect(arguments.context.as_deref()).await?;
     let progress = Progress::new();
-    let mut config = super::load_config(arguments.config.as_deref())?;
+    let installed = installed::read(&api, arguments.lookup()).await?;
+    let mut config = installed.config;
     config.strip = arguments.strip.unwrap_or(config.strip);
-    config.platform = api.platform(config.platform).await?;
     let only: BTreeSet<String> = if arguments.namespace.is_empty() {
         &config.namespaces
     } else {
@@ -150,6 +161,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         .sort_by(|one, other| one.namespace.cmp(&other.namespace));
     let platform = settings.profile.platform().as_str();
     let notes = std::iter::once(format!("platform {platform}, strip {}", settings.strip))
+        .chain([installed.note])
         .chain(unseen_note(&unseen))
         .collect();
     Ok(Report {

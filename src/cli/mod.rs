@@ -9,6 +9,7 @@ mod coverage;
 mod fix;
 mod granted;
 mod groups;
+mod installed;
 mod output;
 mod printing;
 mod serve;

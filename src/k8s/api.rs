@@ -8,12 +8,13 @@ use kube::api::{DynamicObject, GetParams, ListParams};
 use kube::core::{Request, Resource as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::discovery::Discovery;
 use super::{Error, Result, Selection};
-use crate::object::{Invalid, Item, Object, ObjectRef, Text, view};
+use crate::object::{Invalid, Item, Kind, Object, ObjectRef, Text, view};
 use crate::settings::Resource;
 
 /// For one call. Calls made during admission also share the request's shorter deadline.
@@ -177,6 +178,25 @@ impl Api {
             }
         }
         Ok(None)
+    }
+
+    /// [`Self::get`] for a built-in kind, into a type of its own.
+    pub async fn get_as<T: DeserializeOwned>(
+        &self,
+        kind: Kind<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>> {
+        let json = self.get(&Resource::builtin(kind), namespace, name).await?;
+        Ok(json.map(|json| serde_json::from_str(&json)).transpose()?)
+    }
+
+    /// A whole list in memory, for the few objects of a command's selection.
+    pub async fn list_as<T: DeserializeOwned>(&self, selection: &Selection) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        self.list_json(selection, |json| items.push(serde_json::from_str(json)))
+            .await?;
+        Ok(items.into_iter().collect::<Result<_, _>>()?)
     }
 
     /// Lists page by page. A resource that the cluster doesn't serve has no objects.

@@ -58,6 +58,14 @@ impl Error {
     }
 }
 
+/// `None` if the call was forbidden.
+pub fn permitted<T>(answer: Result<T>) -> Result<Option<T>> {
+    match answer {
+        Err(error) if error.is_forbidden() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         match error {

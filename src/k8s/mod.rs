@@ -12,10 +12,10 @@ mod webhooks;
 pub use api::{Api, Listed, Unreadable, with_item};
 pub use clock::now;
 pub use discovery::SIGNS_OF_OPENSHIFT;
-pub use error::{Error, Result};
+pub use error::{Error, Result, permitted};
 pub use health::Health;
 pub use selection::Selection;
-pub use webhooks::WebhookConfiguration;
+pub use webhooks::{Webhook, WebhookConfiguration};
 
 /// Work that runs for ever, with its name. The server supervises it.
 pub type Task = (String, futures_util::future::BoxFuture<'static, ()>);

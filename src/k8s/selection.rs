@@ -43,6 +43,14 @@ impl Selection {
         }
     }
 
+    #[must_use]
+    pub fn labelled(self, selector: &str) -> Self {
+        Self {
+            labels: Some(selector.to_owned()),
+            ..self
+        }
+    }
+
     pub fn field_selector(&self) -> Option<String> {
         self.name
             .as_ref()

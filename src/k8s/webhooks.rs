@@ -1,8 +1,9 @@
-//! The `caBundle` fields of our webhook configurations. Helm owns all their other fields.
+//! Reads webhook configurations, and writes the `caBundle` fields of ours. Helm owns all their other fields.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
+use k8s_openapi::api::admissionregistration::v1::{RuleWithOperations, WebhookClientConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::api::{ObjectMeta, PatchParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,16 +23,54 @@ struct Stored {
     webhooks: Option<Vec<Webhook>>,
 }
 
+/// What mutating and validating webhooks have in common. The API server has filled in the defaults.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Webhook {
+    pub name: String,
+    pub client_config: WebhookClientConfig,
+    pub failure_policy: String,
+    pub namespace_selector: LabelSelector,
+    pub object_selector: LabelSelector,
+    pub rules: Vec<RuleWithOperations>,
+    pub match_conditions: Vec<MatchCondition>,
+}
+
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Webhook {
-    client_config: WebhookClientConfig,
+pub struct MatchCondition {
+    pub name: String,
+    pub expression: String,
 }
 
 impl WebhookConfiguration {
+    pub const KINDS: [Kind<'static>; 2] = [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS];
+
     pub fn selections(name: &str) -> [Selection; 2] {
-        [Kind::MUTATING_WEBHOOKS, Kind::VALIDATING_WEBHOOKS]
-            .map(|kind| Selection::all(Resource::builtin(kind)).named(name))
+        Self::KINDS.map(|kind| Selection::all(Resource::builtin(kind)).named(name))
+    }
+
+    /// All in the cluster, whoever they belong to.
+    pub async fn list(api: &Api) -> Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for resource in Self::KINDS.map(Resource::builtin) {
+            for stored in api.list_as(&Selection::all(resource.clone())).await? {
+                let resource = resource.clone();
+                found.push(Self { resource, stored });
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn kind(&self) -> Kind<'_> {
+        self.resource.kind()
+    }
+
+    pub fn metadata(&self) -> &ObjectMeta {
+        &self.stored.metadata
+    }
+
+    pub fn webhooks(&self) -> &[Webhook] {
+        self.stored.webhooks.as_deref().unwrap_or_default()
     }
 
     /// Those that exist. One that an administrator has deleted needs no bundle.
@@ -50,8 +89,7 @@ impl WebhookConfiguration {
 
     /// Each webhook's bundle, which may be empty.
     pub fn bundles(&self) -> impl Iterator<Item = &[u8]> {
-        let webhooks = self.stored.webhooks.iter().flatten();
-        webhooks.map(|webhook| {
+        self.webhooks().iter().map(|webhook| {
             webhook
                 .client_config
                 .ca_bundle

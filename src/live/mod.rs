@@ -7,6 +7,7 @@ mod claims;
 mod eck;
 mod feeds;
 mod fetcher;
+pub mod install;
 mod ledger_store;
 pub mod snapshot;
 mod survey;

@@ -131,8 +131,5 @@ fn add(listed: Listed, feeds: &[Feed], offline: &mut Offline) {
 }
 
 fn is_permitted(read: k8s::Result<()>) -> k8s::Result<bool> {
-    match read {
-        Err(error) if error.is_forbidden() => Ok(false),
-        other => other.map(|()| true),
-    }
+    Ok(k8s::permitted(read)?.is_some())
 }

@@ -6,6 +6,11 @@ pub const TENANT: &str = "tenure.dev/tenant";
 pub const STRIP: &str = "tenure.dev/strip";
 pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
 pub const BREAK_GLASS: &str = "tenure:break-glass";
+/// The webhook that both of an install's webhook configurations have.
+pub const ENFORCING_WEBHOOK: &str = "enforce.tenure.dev";
+
+/// The label that the API server gives each namespace.
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 pub const SCC: &str = "openshift.io/scc";
 pub const REQUIRED_SCC: &str = "openshift.io/required-scc";

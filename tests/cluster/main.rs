@@ -8,6 +8,7 @@ mod certificates;
 mod chart;
 mod commands;
 mod conditions;
+mod installed;
 mod ledger;
 mod names;
 mod namespaces;

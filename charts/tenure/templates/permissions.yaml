@@ -7,6 +7,16 @@ metadata:
   labels: {{- include "tenure.labels" . | nindent 4 }}
 rules:
 - {apiGroups: [tenure.dev], resources: [namespaces], verbs: [manage]}
+---
+# What the commands need to find the install and read its config.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure:config-reader
+  labels: {{- include "tenure.labels" . | nindent 4 }}
+rules:
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "tenure.name" . }}], verbs: [get]}
 {{- $names := list }}
 {{- range concat (.Files.Get "files/sccs.yaml" | fromYamlArray) ((.Values.config).sccs | default list) }}
 {{- $names = append $names .metadata.name }}
