@@ -6,7 +6,7 @@ use anyhow::ensure;
 
 use super::assumptions::{self, Context};
 use super::baseline::Baseline;
-use super::{Status, groups, verdicts};
+use super::{Status, groups};
 use crate::model::Strip;
 use crate::report::{Report, Verdict};
 use crate::sources::inputs::Input;
@@ -58,12 +58,14 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         "--values is for charts, and the input has none"
     );
     let (groups, gaps) = groups::parse(&repository, &context);
+    let inputs: Vec<&Input> = groups.iter().map(|group| &group.input).collect();
     // Pods that can't be judged get a report, which says where they are.
     if !gaps.iter().any(|gap| gap.reason.hides_pods()) {
-        ensure_something(groups.iter().map(|group| &group.input))?;
+        ensure_something(inputs.iter().copied())?;
     }
     let required_scc = arguments.require_scc.as_deref();
-    let mut report = groups::judge(&repository, &groups, &context, required_scc)?;
+    let (existing, notes) = context.existing(&inputs)?;
+    let mut report = groups::judge(&repository, &groups, &existing, notes, required_scc);
     if let Some(name) = required_scc {
         ensure_known(name, &context, &report)?;
     }
@@ -81,23 +83,6 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     std::mem::forget(report);
     std::mem::forget(groups);
     status
-}
-
-/// Judges files as they are, with nothing rendered.
-pub fn check<'a>(context: &Context, input: &'a Input<'a>) -> anyhow::Result<Report<'a>> {
-    ensure_something([input])?;
-    let (mut offline, mut notes) = context.existing(&[input])?;
-    let mut results = verdicts::judge(&input.objects, &mut offline);
-    results.iter_mut().for_each(Verdict::hide_secrets);
-    let exempt = groups::exempt_namespaces(&input.objects, &offline);
-    notes.extend(groups::note_on_exempt(exempt));
-    Ok(Report {
-        results,
-        broken: input.broken.clone(),
-        skipped: input.skipped,
-        notes,
-        ..Report::default()
-    })
 }
 
 /// A failed `helm template |` must not pass.

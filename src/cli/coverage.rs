@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::variables;
-use crate::engine::{Offline, embedded_pods};
-use crate::model::Mode;
+use super::variables::WithoutVariables;
+use crate::engine::Offline;
 use crate::object::Kind;
-use crate::report::{NotJudged, Reason};
+use crate::report::{Gap, NotJudged, Reason};
 use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::repository::{Repository, Root};
@@ -67,36 +66,38 @@ pub fn take_encrypted<'a>(input: &mut Input<'a>) -> Vec<NotJudged<'a>> {
     encrypted.map(not_judged).collect()
 }
 
-/// Why an object's pods were not judged, and a pointer to the field that shows it.
-pub fn gap_in(read: &Read, offline: &Offline) -> Option<(Reason, String)> {
+/// How many of an object's pods count as judged, and why the others don't. The engine has
+/// evaluated `pods` of them, and couldn't read the one at `unread_pod`.
+pub fn of_object(
+    read: &Read,
+    offline: &Offline,
+    variables: Option<&WithoutVariables>,
+    pods: usize,
+    unread_pod: Option<String>,
+) -> (usize, Option<Gap>) {
+    let gap = |reason, pointer| Some(Gap { reason, pointer });
     let kind = read.manifest.kind();
     if let Some((_, reason)) = FETCHERS.iter().find(|(fetcher, _)| *fetcher == kind) {
-        return Some((*reason, String::new()));
+        return (0, gap(*reason, String::new()));
     }
-    let facts = &offline.facts;
-    if !facts
-        .settings
+    let settings = &offline.facts.settings;
+    if !settings
         .kinds
         .get(kind)
         .is_some_and(KindRow::describes_pods)
     {
-        return None;
+        return (pods, None);
     }
-    let namespace = offline.namespace(&read.namespace);
-    let is_passed_over = facts.is_exempt(&read.namespace) || namespace.mode == Mode::Off;
-    // On OpenShift, the SCC applies whether or not Tenure does.
-    if !namespace.has_sccs || (is_passed_over && facts.settings.profile.admits_pods()) {
-        return Some((Reason::ExemptNamespace, String::new()));
+    if offline.passes_over(&read.namespace) || !offline.namespace(&read.namespace).has_sccs {
+        return (0, gap(Reason::ExemptNamespace, String::new()));
     }
-    if let Some(found) = variables::remove(read, offline) {
-        return Some((Reason::Variable, found.first));
+    if let Some(variables) = variables {
+        let first = variables.removed.first().cloned().unwrap_or_default();
+        let whole = variables.whole_pods(read, settings);
+        return (pods.min(whole), gap(Reason::Variable, first));
     }
-    facts.settings.kinds.get(kind)?.embedded.as_ref()?;
-    let unread = read.view(&read.json, |item| {
-        Ok(embedded_pods(item, &facts.settings).unread)
-    });
-    let first = unread.ok()?.into_iter().next()?;
-    Some((Reason::Unreadable, first.path))
+    let unread = unread_pod.and_then(|pointer| gap(Reason::Unreadable, pointer));
+    (pods, unread)
 }
 
 /// The files that gave no object, though they may stand for pods.

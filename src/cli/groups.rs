@@ -8,8 +8,7 @@ use rayon::prelude::*;
 use super::assumptions::Context;
 use super::{coverage, granted, verdicts};
 use crate::engine::Offline;
-use crate::model::Mode;
-use crate::report::{Coverage, NotJudged, Reason, Report, Verdict};
+use crate::report::{Coverage, Gap, NotJudged, Report, Verdict};
 use crate::sources::inputs::{self, Broken, Input, Read};
 use crate::sources::repository::{Repository, Root};
 use crate::sources::trace::{Place, Tracer};
@@ -62,10 +61,7 @@ pub fn parse<'a>(
         let root = Some(root);
         (Group { root, input }, encrypted)
     };
-    let mut groups = vec![Group {
-        root: None,
-        input: plain,
-    }];
+    let mut groups = vec![Group::plain(plain)];
     for (group, encrypted) in repository
         .roots
         .par_iter()
@@ -78,14 +74,14 @@ pub fn parse<'a>(
     (groups, gaps)
 }
 
+/// `existing` and `notes` are what [`Context::existing`] gives. Each group starts from those facts.
 pub fn judge<'a>(
     repository: &'a Repository,
     groups: &'a [Group<'a>],
-    context: &Context,
+    existing: &Offline,
+    notes: Vec<String>,
     required_scc: Option<&str>,
-) -> anyhow::Result<Report<'a>> {
-    let inputs: Vec<&Input> = groups.iter().map(|group| &group.input).collect();
-    let (existing, notes) = context.existing(&inputs)?;
+) -> Report<'a> {
     let tracer = Tracer::new(repository);
     let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, required_scc);
     let mut report = Report {
@@ -111,28 +107,26 @@ pub fn judge<'a>(
     }
     report.notes.extend(note_on_exempt(exempt_namespaces));
     report.coverage = Some(coverage);
-    Ok(report)
+    report
 }
 
-pub fn exempt_namespaces<'a>(objects: &'a [Read], offline: &Offline) -> BTreeSet<&'a str> {
-    // OpenShift applies its SCCs in those too.
-    if !offline.facts.settings.profile.admits_pods() {
-        return BTreeSet::new();
-    }
+fn exempt_namespaces<'a>(objects: &'a [Read], offline: &Offline) -> BTreeSet<&'a str> {
     let mut names: BTreeSet<&str> = objects.iter().map(|read| read.namespace.as_str()).collect();
-    names.retain(|name| {
-        !name.is_empty()
-            && (offline.facts.is_exempt(name) || offline.namespace(name).mode == Mode::Off)
-    });
+    names.retain(|name| !name.is_empty() && offline.passes_over(name));
     names
 }
 
-pub fn note_on_exempt(namespaces: BTreeSet<&str>) -> Option<String> {
+fn note_on_exempt(namespaces: BTreeSet<&str>) -> Option<String> {
     const NOTE: &str = "pods were not judged in these namespaces, which are exempt or off";
     (!namespaces.is_empty()).then(|| format!("{NOTE}: {}", list(namespaces)))
 }
 
 impl<'a> Group<'a> {
+    /// Files as they are, with nothing rendered.
+    pub fn plain(input: Input<'a>) -> Self {
+        Self { root: None, input }
+    }
+
     fn judge(
         &'a self,
         mut offline: Offline,
@@ -147,19 +141,10 @@ impl<'a> Group<'a> {
         }
         let finish = |(read, verdict): (&'a Read<'a>, &mut Verdict<'a>)| {
             verdict.hide_secrets();
-            let gap = coverage::gap_in(read, &offline);
-            let gap = gap.map(|(reason, pointer)| self.gap(read, reason, &pointer, tracer));
-            // A pod that can't be read was never counted, and those beside it were judged.
-            if gap
-                .as_ref()
-                .is_some_and(|gap| gap.reason != Reason::Unreadable)
-            {
-                verdict.pods = 0;
-            }
             if let Some(root) = self.root {
                 point_at_sources(verdict, read, root, tracer);
             }
-            gap
+            Some(self.place(verdict.gap.as_ref()?, read, tracer))
         };
         let not_judged = objects
             .par_iter()
@@ -185,13 +170,8 @@ impl<'a> Group<'a> {
         }
     }
 
-    fn gap(
-        &self,
-        read: &'a Read<'a>,
-        reason: Reason,
-        pointer: &str,
-        tracer: &Tracer<'a>,
-    ) -> NotJudged<'a> {
+    fn place(&self, gap: &Gap, read: &'a Read<'a>, tracer: &Tracer<'a>) -> NotJudged<'a> {
+        let pointer = &gap.pointer;
         let span = read.locator()(pointer);
         let Place { file, span } = match self.root {
             Some(root) => tracer.trace(root, read, true).field(pointer, span.start),
@@ -201,7 +181,7 @@ impl<'a> Group<'a> {
             },
         };
         NotJudged {
-            reason,
+            reason: gap.reason,
             file,
             offset: span.start,
         }

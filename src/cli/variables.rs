@@ -3,7 +3,9 @@
 use json_patch::jsonptr::Token;
 use serde_json::Value;
 
-use crate::engine::Offline;
+use crate::engine::embedded_pods;
+use crate::object::Template;
+use crate::settings::Settings;
 use crate::sources::inputs::Read;
 
 /// A rule reads all that lies under these keys.
@@ -28,53 +30,73 @@ const NEVER_TEXT: [&str; 13] = [
 /// An object with pods, less the fields whose values aren't known yet.
 pub struct WithoutVariables {
     pub object: Value,
-    /// A JSON pointer to the first such field.
-    pub first: String,
+    /// A JSON pointer to each such field.
+    pub removed: Vec<String>,
 }
 
 /// `None` if no rule would read a placeholder. The rest of the object can still be found wanting.
-pub fn remove(read: &Read, offline: &Offline) -> Option<WithoutVariables> {
-    let row = offline.facts.settings.kinds.get(read.manifest.kind())?;
-    if !row.describes_pods() || !may_have_variable(&read.json) {
+pub fn remove(read: &Read, settings: &Settings) -> Option<WithoutVariables> {
+    let row = settings.kinds.get(read.manifest.kind())?;
+    if !row.describes_pods() || memchr::memmem::find(read.json.as_bytes(), b"${").is_none() {
         return None;
     }
-    let mut object: Value = serde_json::from_str(&read.json).ok()?;
-    let first = remove_below(&mut object, false)?;
-    Some(WithoutVariables { object, first })
+    let mut object = read.value().ok()?;
+    let removed = remove_below(&mut object, false);
+    (!removed.is_empty()).then_some(WithoutVariables { object, removed })
 }
 
-/// Scripts and settings are full of `${`, so this looks only for one in a string's first word, and
-/// not under the keys that hold those. It spares most objects a tree.
-fn may_have_variable(json: &str) -> bool {
-    const KEYS_OF_TEXT: [&str; 2] = [r#""value":""#, r#""image":""#];
-    let is_in_word =
-        |character: char| character.is_ascii_alphanumeric() || "_-./:,".contains(character);
-    memchr::memmem::find_iter(json.as_bytes(), "${").any(|start| {
-        let before = json
-            .get(..start)
-            .unwrap_or_default()
-            .trim_end_matches(is_in_word);
-        before.ends_with('"')
-            && !before.ends_with("\\\"")
-            && !KEYS_OF_TEXT.iter().any(|key| before.ends_with(key))
+impl WithoutVariables {
+    /// How many of the object's pods have lost no field.
+    pub fn whole_pods(&self, read: &Read, settings: &Settings) -> usize {
+        let count = read.view(&self.object.to_string(), |item| {
+            let mut pods = embedded_pods(item, settings).found;
+            if let Some(row) = settings.kinds.get(item.kind) {
+                pods.extend(Template::find_all(item.object, &row.pod_paths)?);
+            }
+            // A field outside every pod may be a default for any of them, unless it was a PodSpec.
+            let is_shared = |field: &String| {
+                !field.ends_with("/spec") && !pods.iter().any(|pod| is_part_of(pod, field))
+            };
+            if self.removed.iter().any(is_shared) {
+                return Ok(0);
+            }
+            pods.retain(|pod| !self.removed.iter().any(|field| is_part_of(pod, field)));
+            Ok(pods.len())
+        });
+        count.unwrap_or(0)
+    }
+}
+
+fn is_part_of(pod: &Template, field: &str) -> bool {
+    let mut parts = pod.embedding.origins.values().chain([&pod.path]);
+    parts.any(|part| {
+        let below = field.strip_prefix(part.as_str());
+        below.is_some_and(|below| below.is_empty() || below.starts_with('/'))
     })
 }
 
-/// Gives the pointer, from `value`, to the first field that it removed.
-fn remove_below(value: &mut Value, is_read: bool) -> Option<String> {
-    let mut first = None;
+/// Gives the pointers, from `value`, to the fields that it removed.
+fn remove_below(value: &mut Value, is_read: bool) -> Vec<String> {
+    let mut removed = Vec::new();
     let mut keeps = |step: Token, inner: &mut Value, is_read: bool, is_never_text: bool| {
         let is_variable = inner.as_str().is_some_and(|text| text.contains("${"));
         let is_removed = is_variable && (is_read || is_never_text);
         let below = if is_removed {
-            Some(String::new())
+            vec![String::new()]
         } else {
             remove_below(inner, is_read)
         };
-        if let Some(below) = below {
-            first.get_or_insert_with(|| format!("/{}{below}", step.encoded()));
-        }
-        !is_removed
+        removed.extend(
+            below
+                .iter()
+                .map(|below| format!("/{}{below}", step.encoded())),
+        );
+        // An empty `seLinuxOptions` would be refused, though the one that is deployed may not be.
+        let is_emptied = is_read
+            && step.encoded() != "securityContext"
+            && !below.is_empty()
+            && inner.as_object().is_some_and(serde_json::Map::is_empty);
+        !is_removed && !is_emptied
     };
     match value {
         Value::Object(fields) => fields.retain(|key, inner| {
@@ -94,5 +116,5 @@ fn remove_below(value: &mut Value, is_read: bool) -> Option<String> {
         }
         _ => {}
     }
-    first
+    removed
 }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use super::variables;
+use super::coverage;
+use super::variables::{self, WithoutVariables};
 use crate::engine::{Applied, Manifest, Offline};
 use crate::model::Decision;
 use crate::model::eck;
@@ -33,7 +34,8 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
         if early.is_empty() {
             return Ok(());
         }
-        let (json, _) = as_applied(read, offline)?;
+        let known = variables::remove(read, &offline.facts.settings);
+        let (json, _) = as_applied(read, known.as_ref(), offline)?;
         read.view(&json, |item| {
             offline.feed(item, |feed| early.contains(&feed))
         })
@@ -46,32 +48,40 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
 pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<'a>> {
     let problems = learn(objects, offline);
     let independent = |(read, problem): (&'a Read<'a>, Option<Invalid>)| match problem {
-        Some(invalid) => Some(verdict(read, Err(invalid))),
+        Some(invalid) => Some(verdict(read, None, offline, Err(invalid))),
         None => (!bears_on_keys(read, offline)).then(|| judge_one(read, offline)),
     };
     let verdicts: Vec<Option<Verdict>> =
         objects.par_iter().zip(problems).map(independent).collect();
-    let mut in_turn = |read: &'a Read<'a>| {
-        let Applied { decision, patched } = admit(read, offline)?;
-        if decision.is_allowed() {
-            let json = match patched {
-                Some(patched) => Cow::from(patched),
-                None => as_applied(read, offline)?.0,
-            };
-            read.view(&json, |item| offline.feed(item, Feed::is_ownership))?;
-        }
-        Ok(decision)
-    };
     verdicts
         .into_iter()
         .zip(objects)
-        .map(|(known, read)| known.unwrap_or_else(|| verdict(read, in_turn(read))))
+        .map(|(early, read)| early.unwrap_or_else(|| judge_in_turn(read, offline)))
         .collect()
 }
 
 /// Judges an object by the facts as they are, and adds nothing to them.
 pub fn judge_one<'a>(read: &'a Read<'a>, offline: &Offline) -> Verdict<'a> {
-    verdict(read, admit(read, offline).map(|applied| applied.decision))
+    let known = variables::remove(read, &offline.facts.settings);
+    let decision = admit(read, known.as_ref(), offline).map(|applied| applied.decision);
+    verdict(read, known.as_ref(), offline, decision)
+}
+
+/// If the object is admitted, its keys are taken for those that follow it.
+fn judge_in_turn<'a>(read: &'a Read<'a>, offline: &mut Offline) -> Verdict<'a> {
+    let known = variables::remove(read, &offline.facts.settings);
+    let known = known.as_ref();
+    let decision = admit(read, known, offline).and_then(|Applied { decision, patched }| {
+        if decision.is_allowed() {
+            let json = match patched {
+                Some(patched) => Cow::from(patched),
+                None => as_applied(read, known, offline)?.0,
+            };
+            read.view(&json, |item| offline.feed(item, Feed::is_ownership))?;
+        }
+        Ok(decision)
+    });
+    verdict(read, known, offline, decision)
 }
 
 fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
@@ -95,10 +105,11 @@ fn bears_on_keys(read: &Read, offline: &Offline) -> bool {
 /// The object as it is sent, and as it is stored now. Applying a namespace keeps its other labels.
 fn as_applied<'r>(
     read: &'r Read,
+    known: Option<&WithoutVariables>,
     offline: &Offline,
 ) -> Result<(Cow<'r, str>, Option<String>), Invalid> {
-    let known = variables::remove(read, offline).map(|found| found.object);
-    let tree = || match &known {
+    let known = known.map(|known| &known.object);
+    let tree = || match known {
         Some(known) => Ok(known.clone()),
         None => read
             .value()
@@ -114,7 +125,7 @@ fn as_applied<'r>(
         );
         return Ok((named.to_string().into(), None));
     }
-    if let Some(known) = &known {
+    if let Some(known) = known {
         return Ok((known.to_string().into(), None));
     }
     let is_namespace = read.manifest.kind() == Kind::NAMESPACE;
@@ -129,8 +140,12 @@ fn as_applied<'r>(
     Ok((merged.to_string().into(), Some(stored.to_string())))
 }
 
-fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
-    let (json, stored) = as_applied(read, offline)?;
+fn admit(
+    read: &Read,
+    known: Option<&WithoutVariables>,
+    offline: &Offline,
+) -> Result<Applied, Invalid> {
+    let (json, stored) = as_applied(read, known, offline)?;
     let manifest = Manifest {
         kind: read.manifest.kind(),
         namespace: &read.namespace,
@@ -143,10 +158,16 @@ fn admit(read: &Read, offline: &Offline) -> Result<Applied, Invalid> {
     })
 }
 
-fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdict<'a> {
+fn verdict<'a>(
+    read: &'a Read<'a>,
+    known: Option<&WithoutVariables>,
+    offline: &Offline,
+    decision: Result<Decision, Invalid>,
+) -> Verdict<'a> {
     let decision = decision.unwrap_or_else(|invalid| Decision::refusal(catalog::invalid(&invalid)));
     let manifest = &read.manifest;
     let is_allowed = decision.is_allowed();
+    let (pods, gap) = coverage::of_object(read, offline, known, decision.pods, decision.unread_pod);
     let of_text = read.warnings.iter().map(|(finding, span)| Reported {
         finding: finding.clone(),
         file: None,
@@ -185,7 +206,8 @@ fn verdict<'a>(read: &'a Read<'a>, decision: Result<Decision, Invalid>) -> Verdi
         },
         findings,
         advice: decision.advice,
-        pods: decision.pods,
+        pods,
+        gap: gap.map(Box::new),
         granted_sccs: decision.granted_sccs,
         ..Verdict::default()
     }

@@ -103,6 +103,7 @@ pub(super) fn apply(
     let Pods { found, unread } = embedded_pods(review.new, review.settings);
     if is_validating {
         decision.findings.extend(unread.iter().map(not_judged));
+        decision.unread_pod = unread.into_iter().next().map(|invalid| invalid.path);
     }
     if found.is_empty() {
         return Ok(());

@@ -9,7 +9,7 @@ use super::decide;
 use super::learn::learn;
 use crate::facts::{Expected, Facts, Namespace};
 use crate::model::eck;
-use crate::model::{Block, Claim, Decision, Finding, Phase, Request};
+use crate::model::{Block, Claim, Decision, Finding, Mode, Phase, Request};
 use crate::object::{Invalid, Item, ObjectRef, json};
 use crate::rules::ownership::conflict_findings;
 use crate::rules::{Access, Asked, Lookups, catalog};
@@ -71,6 +71,13 @@ impl Offline {
             .namespace(name)
             .cloned()
             .unwrap_or_else(|| Arc::new(Namespace::unknown(name, &self.facts)))
+    }
+
+    /// Whether no SCC is applied in a namespace because it is exempt or `off`. OpenShift applies its
+    /// own there too.
+    pub fn passes_over(&self, namespace: &str) -> bool {
+        self.facts.settings.profile.admits_pods()
+            && (self.facts.is_exempt(namespace) || self.namespace(namespace).mode == Mode::Off)
     }
 
     /// Decides, and holds the request's claims against the known owners.

@@ -23,6 +23,14 @@ pub struct NotJudged<'a> {
     pub offset: usize,
 }
 
+/// Why some or all of an object's pods were not judged.
+#[derive(Clone)]
+pub struct Gap {
+    pub reason: Reason,
+    /// A JSON pointer to the field that shows it.
+    pub pointer: String,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Reason {

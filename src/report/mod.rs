@@ -18,7 +18,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 pub use closing::render as closing;
-pub use coverage::{Coverage, NotJudged, Reason};
+pub use coverage::{Coverage, Gap, NotJudged, Reason};
 pub use github::render as github;
 pub use identity::Identity;
 pub use json::render as json;
@@ -71,6 +71,8 @@ pub struct Verdict<'a> {
     pub advice: Option<Advice>,
     /// How many pods or pod templates in it were judged.
     pub pods: usize,
+    /// Why others were not. An object in a cluster has none.
+    pub gap: Option<Box<Gap>>,
     pub granted_sccs: Vec<GrantedScc>,
     /// The grants without which it would be refused.
     pub grants: Vec<Grant<'a>>,

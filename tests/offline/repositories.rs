@@ -312,6 +312,42 @@ fn a_variable_hides_no_other_finding_and_counts_only_where_a_rule_reads_it() {
 }
 
 #[test]
+fn a_variable_counts_wherever_it_stands_in_its_string() {
+    for field in [
+        "seLinuxOptions: {level: 's0: ${LEVEL}'}",
+        "runAsUser: 1 ${UID}",
+        "seLinuxOptions: {type: 'a\"${TYPE}'}",
+    ] {
+        let manifest = format!("{}          {field}\n", DEPLOYMENT.replace("true", "false"));
+        let report = tenure("check --format json -", manifest).exits(2).json();
+        assert_eq!(report["summary"]["notJudged"], json!({"variable": 1}));
+        assert_eq!(report["summary"]["denied"], 0, "{field}");
+    }
+}
+
+#[test]
+fn a_variable_takes_only_its_own_pods_out_of_the_count() {
+    let pods_of = |spec: Value, code| {
+        let workflow = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow",
+            "metadata": {"name": "w"}, "spec": spec});
+        let report = tenure("check --format json -", workflow.to_string());
+        let summary = &report.exits(code).json()["summary"];
+        assert_eq!(summary["notJudged"], json!({"variable": 1}));
+        summary["pods"].clone()
+    };
+    let unknown = json!({"runAsUser": "${UID}"});
+    let plain = json!({"container": {}});
+    let own = json!({"container": {}, "securityContext": {"runAsNonRoot": true}});
+    let with_variable = json!({"container": {"securityContext": unknown}});
+    let beside = json!({"templates": [plain, with_variable, plain]});
+    assert_eq!(pods_of(beside, 0), 2);
+    let inherited = json!({"securityContext": unknown, "templates": [plain, own]});
+    assert_eq!(pods_of(inherited, 0), 1);
+    let for_all = json!({"hostNetwork": "${HOST}", "templates": [plain, own]});
+    assert_eq!(pods_of(for_all, 2), 0);
+}
+
+#[test]
 fn a_walk_honours_gitignore_and_follows_each_linked_folder_once() {
     let folder = folder_with(&[
         ("repo/.git/HEAD", ""),

@@ -1,5 +1,6 @@
 //! `tenure fix`.
 
+mod atomic;
 mod caution;
 mod component;
 mod diff;
@@ -10,19 +11,20 @@ mod root;
 mod users;
 mod values;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
 use rayon::prelude::*;
 
+use super::groups::{self, Group};
 use super::{Status, assumptions, check, output, verdicts};
 use crate::engine::Offline;
 use crate::model::Strip;
 use crate::report::{self, Report};
 use crate::settings::Settings;
 use crate::sources::inputs::{self, File};
+use crate::sources::repository::Repository;
 use crate::text::{count, list, shell_word};
 use crate::yaml::SourceFile;
 use caution::{Caution, KnownNamespaces};
@@ -121,23 +123,22 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
     let namespace = arguments.assumptions.default_namespace();
     let mut files =
         inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.walk()?)?;
-    let (plans, is_whole) = {
+    let (plans, is_whole, existing, notes) = {
         let input = inputs::parse(&files, &context.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
             return pass_nothing_through(&files, arguments);
         }
         check::ensure_something([&input])?;
         let caution = Caution::new(&files, arguments.known_namespaces());
-        (
-            plan(
-                &files,
-                &input,
-                &mut context.existing(&[&input])?.0,
-                arguments.strip,
-                &caution,
-            ),
-            input.broken.is_empty(),
-        )
+        let (existing, notes) = context.existing(&[&input])?;
+        let plans = plan(
+            &files,
+            &input,
+            &mut existing.clone(),
+            arguments.strip,
+            &caution,
+        );
+        (plans, input.broken.is_empty(), existing, notes)
     };
     if arguments.diff {
         let edits: Vec<(&File, &String)> = (files.iter().zip(&plans))
@@ -171,8 +172,16 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
         }
     }
 
-    let input = inputs::parse(&files, &context.settings, namespace);
-    let mut report = check::check(context, &input)?;
+    let edited = [Group::plain(inputs::parse(
+        &files,
+        &context.settings,
+        namespace,
+    ))];
+    let nothing_rendered = Repository::default();
+    let mut report = groups::judge(&nothing_rendered, &edited, &existing, notes, None);
+    // To say what was covered is for `check`. A post-renderer must let a HelmRelease through.
+    report.coverage = None;
+    let [Group { input, .. }] = &edited;
     for (index, left) in left {
         if let (Some(read), Some(verdict)) =
             (input.objects.get(index), report.results.get_mut(index))
@@ -264,30 +273,8 @@ fn save(file: &File, text: Option<&str>) -> anyhow::Result<()> {
             |text| file.source.encode(text),
         ))?);
     }
-    text.map_or(Ok(()), |text| replace(file, text))
-}
-
-/// Atomically, through any symbolic link, and with the file's owner and permissions.
-fn replace(file: &File, text: &str) -> anyhow::Result<()> {
-    use std::os::unix::fs::MetadataExt;
-    let path = file.path.canonicalize()?;
-    let metadata = path.metadata()?;
-    anyhow::ensure!(
-        metadata.is_file(),
-        "it is not a regular file; use - to read from a pipe"
-    );
-    let mut temporary = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    temporary.write_all(&file.source.encode(text))?;
-    // Only root may give a file away, and only root would otherwise take it.
-    let _ = std::os::unix::fs::fchown(
-        temporary.as_file(),
-        Some(metadata.uid()),
-        Some(metadata.gid()),
-    );
-    temporary
-        .as_file()
-        .set_permissions(metadata.permissions())?;
-    temporary.as_file().sync_data()?;
-    temporary.persist(path)?;
-    Ok(())
+    match text {
+        Some(text) => atomic::write(&file.path.canonicalize()?, &file.source.encode(text)),
+        None => Ok(()),
+    }
 }

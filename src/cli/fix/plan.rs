@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::caution::{Caution, Left};
 use crate::cli::verdicts;
 use crate::engine::{self, Offline, Repair};
-use crate::model::{Mode, Strip};
+use crate::model::Strip;
 use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::{self, Manifest};
@@ -97,10 +97,8 @@ impl<'a> Target<'a> {
         {
             return target;
         }
-        let namespace = offline.namespace(&read.namespace);
-        let is_left_alone = namespace.mode == Mode::Off || facts.is_exempt(&read.namespace);
-        // OpenShift applies its SCCs even where Tenure does nothing.
-        if !is_left_alone || !facts.settings.profile.admits_pods() {
+        if !offline.passes_over(&read.namespace) {
+            let namespace = offline.namespace(&read.namespace);
             // The report that follows the edits tells of an object that is invalid.
             let _ = read.view(&read.json, |item| {
                 target.repair = engine::repair(item, &namespace, facts, strip)?;

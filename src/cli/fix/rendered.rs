@@ -26,7 +26,7 @@ pub struct Object {
     /// Set instead of `repair` if it must stay as it is.
     pub left: Option<Left>,
     pub errors: Vec<Finding>,
-    /// How many pods or pod templates it has.
+    /// How many of its pods or pod templates were judged.
     pub pods: usize,
 }
 
@@ -53,7 +53,9 @@ impl Object {
 pub struct Reader<'a> {
     settings: Arc<Settings>,
     namespace: &'a str,
-    existing: Offline,
+    pub existing: Offline,
+    /// What was assumed of those facts.
+    pub notes: Vec<String>,
     strip: Strip,
     known_namespaces: KnownNamespaces<'a>,
 }
@@ -68,10 +70,12 @@ impl<'a> Reader<'a> {
         let files = std::slice::from_ref(first_render);
         let input = inputs::parse(files, &context.settings, context.namespace());
         check::ensure_something([&input])?;
+        let (existing, notes) = context.existing(&[&input])?;
         Ok(Self {
             settings: context.settings.clone(),
             namespace: context.namespace(),
-            existing: context.existing(&[&input])?.0,
+            existing,
+            notes,
             strip,
             known_namespaces,
         })

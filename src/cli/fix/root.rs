@@ -1,16 +1,14 @@
 //! What `--values-out` and `--component-out` share: the first render, the report and the saving.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
 use serde_json::Value;
 
-use super::Arguments;
 use super::caution::Left;
 use super::proof::Original;
 use super::rendered::{Object, Reader};
+use super::{Arguments, atomic};
 use crate::cli::assumptions::Context;
 use crate::cli::{Status, groups};
 use crate::sources::inputs::File;
@@ -59,12 +57,15 @@ impl<'a> Root<'a> {
     }
 
     /// Reports what still fails, at the templates and files behind it.
-    pub fn report(mut self, original: Original, outcome: Outcome) -> anyhow::Result<Status> {
+    pub fn report(mut self, original: Original, outcome: Outcome) -> Status {
         if let (Some(root), Some(render)) = (self.repository.roots.first_mut(), outcome.render) {
             root.rendered = Ok(File::named(render, &root.path));
         }
         let (groups, _) = groups::parse(&self.repository, self.context);
-        let mut report = groups::judge(&self.repository, &groups, self.context, None)?;
+        let Reader {
+            existing, notes, ..
+        } = self.reader;
+        let mut report = groups::judge(&self.repository, &groups, &existing, notes, None);
         let objects = original.objects.into_iter().enumerate();
         let untouched = objects.filter_map(|(index, object)| Some((index, object.left?)));
         for (index, left) in untouched.chain(outcome.left) {
@@ -80,7 +81,7 @@ impl<'a> Root<'a> {
             verdict.findings.push(reported);
         }
         report.notes.extend(outcome.notes);
-        Ok(super::print_report(&report))
+        super::print_report(&report)
     }
 }
 
@@ -98,23 +99,9 @@ pub fn resolve(path: &Path) -> anyhow::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// Writes a file atomically, with any folders above it. One that exists keeps its permissions.
+/// Writes the user's new file. `path` comes from [`resolve`].
 pub fn save(path: &Path, text: &str) -> anyhow::Result<()> {
-    let write = || -> anyhow::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder)?;
-        let mut temporary = tempfile::Builder::new()
-            .permissions(std::fs::Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
-        if let Ok(old) = path.metadata() {
-            temporary.as_file().set_permissions(old.permissions())?;
-        }
-        temporary.write_all(text.as_bytes())?;
-        temporary.as_file().sync_data()?;
-        temporary.persist(path)?;
-        Ok(())
-    };
-    write().with_context(|| format!("can't write {}", path.display()))
+    atomic::write(path, text.as_bytes()).with_context(|| format!("can't write {}", path.display()))
 }
 
 /// A value as one line of YAML. JSON leaves some characters bare that YAML takes for line breaks.

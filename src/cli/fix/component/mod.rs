@@ -60,7 +60,7 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
     if removed == 0 {
         let note = "wrote no component, as there is no field to remove";
         outcome.notes.push(note.to_owned());
-        return root.report(original, outcome);
+        return Ok(root.report(original, outcome));
     }
 
     let overlay = Overlay {
@@ -91,7 +91,7 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
         ),
         format!("to use it, {}", component.usage),
     ];
-    root.report(original, outcome)
+    Ok(root.report(original, outcome))
 }
 
 fn kustomization_at(path: &Path) -> Option<PathBuf> {

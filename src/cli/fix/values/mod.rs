@@ -127,7 +127,7 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
         left: search.left(),
         notes,
     };
-    root.report(original, outcome)
+    Ok(root.report(original, outcome))
 }
 
 /// Where to write, if that harms no input and nothing that a person wrote.
