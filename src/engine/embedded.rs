@@ -79,18 +79,26 @@ fn find<'a>(
 /// Where pods with different accounts share a security context, one may have a grant for what the
 /// other would lose. Such a context is not stripped.
 fn protect_shared_contexts(pods: &mut [Template]) {
-    let context_of = |pod: &Template| pod.embedding.origins.get("securityContext").cloned();
     let mut accounts: HashMap<String, HashSet<String>> = HashMap::new();
     for pod in pods.iter() {
-        let account = pod.pod.spec.as_deref().map(PodSpec::account);
-        if let (Some(context), Some(account)) = (context_of(pod), account) {
+        let account = pod.pod.spec.as_deref().map_or("", PodSpec::account);
+        for context in contexts_of(pod) {
             accounts.entry(context).or_default().insert(account.into());
         }
     }
     for pod in pods {
-        let sharing = context_of(pod).and_then(|context| accounts.get(&context));
-        pod.embedding.is_read_only |= sharing.is_some_and(|accounts| accounts.len() > 1);
+        let is_shared = |context| accounts.get(context).is_some_and(|all| all.len() > 1);
+        pod.embedding.is_read_only |= contexts_of(pod).iter().any(is_shared);
     }
+}
+
+/// The pointers to the security contexts that an assembled pod's own is made of.
+fn contexts_of(pod: &Template) -> Vec<String> {
+    let context = |(part, origin): (&String, &String)| {
+        let field = part.strip_prefix("securityContext")?;
+        Some(origin.strip_suffix(field)?.to_owned())
+    };
+    pod.embedding.origins.iter().filter_map(context).collect()
 }
 
 /// Strips or judges each pod, whichever the phase is for.

@@ -58,8 +58,12 @@ pub fn repair(
         return Ok(None);
     }
     let templates = templates_of(item, facts)?;
+    let uids_over_root = templates
+        .iter()
+        .flat_map(|pod| &pod.embedding.uids_over_root);
+    let kept: BTreeSet<&String> = uids_over_root.collect();
     let repairs = pods_of(item, &templates)
-        .filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip));
+        .filter_map(|pod| repair_pod(&pod.not_yet_created(), namespace, facts, strip, &kept));
     let mut repair = repairs.reduce(|mut all, next| {
         all.removals.extend(next.removals);
         all.additions.extend(next.additions);
@@ -79,7 +83,14 @@ pub fn repair(
     Ok(repair)
 }
 
-fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip) -> Option<Repair> {
+/// `kept` has the pointers to fields that must stay.
+fn repair_pod(
+    pod: &Subject,
+    namespace: &Namespace,
+    facts: &Facts,
+    strip: Strip,
+    kept: &BTreeSet<&String>,
+) -> Option<Repair> {
     let mut evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new())?;
     evaluator.strip = strip;
     let mut outcome = evaluator.admit(strip).map_or_else(
@@ -95,6 +106,9 @@ fn repair_pod(pod: &Subject, namespace: &Namespace, facts: &Facts, strip: Strip)
             .removals
             .retain(|removal| removal.field != Strippable::RunAsUser);
     }
+    outcome
+        .removals
+        .retain(|removal| !kept.contains(&removal.pointer(pod)));
     if outcome.removals.is_empty() {
         return None;
     }

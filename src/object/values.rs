@@ -172,6 +172,15 @@ impl<V> Default for Map<'_, V> {
     }
 }
 
+impl<V> Map<'_, V> {
+    /// Adds the entries of `defaults` whose keys it lacks.
+    pub(super) fn fill_from(&mut self, defaults: Self) {
+        for (key, value) in defaults.0 {
+            self.0.entry(key).or_insert(value);
+        }
+    }
+}
+
 impl<'a, V> Deref for Map<'a, V> {
     type Target = BTreeMap<Text<'a>, V>;
 

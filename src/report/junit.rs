@@ -1,49 +1,150 @@
 //! JUnit XML: a suite for each file, chart, Kustomization or namespace, and a case for each object.
+//!
+//! Each case is written as it is made, since all of them together are larger than the input.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesStart, BytesText, Event};
 
 use super::{Annotation, Report, Verdict};
+use crate::sources::inputs::Broken;
 use crate::text::printable;
 use crate::yaml::SourceFile;
 
+struct Junit<W> {
+    xml: Writer<W>,
+    denies_warnings: bool,
+    /// CI systems keep only one of two cases with the same name, which could hide a failure.
+    names: HashMap<String, usize>,
+}
+
 pub fn render(report: &Report, denies_warnings: bool, out: &mut impl Write) -> io::Result<()> {
-    let mut junit = quick_junit::Report::new("tenure");
-    // CI systems keep only one of two cases with the same name, which could hide a failure.
-    let mut names: HashMap<String, usize> = HashMap::with_capacity(report.results.len());
-    for results in report
-        .results
-        .chunk_by(|one, other| suite_name(one) == suite_name(other))
-    {
-        let mut suite =
-            TestSuite::new(printable(results.first().map_or("", suite_name)).into_owned());
-        suite.test_cases.reserve_exact(results.len());
-        for verdict in results {
-            let mut name = printable(&verdict.full_title()).into_owned();
-            let number = names.entry(name.clone()).or_default();
-            *number += 1;
-            if *number > 1 {
-                name = format!("{name} ({number})");
-            }
-            suite.add_test_case(case(name, verdict, denies_warnings));
+    let mut junit = Junit {
+        xml: Writer::new_with_indent(&mut *out, b' ', 4),
+        denies_warnings,
+        names: HashMap::with_capacity(report.results.len()),
+    };
+    let declaration = BytesDecl::new("1.0", Some("UTF-8"), None);
+    junit.xml.write_event(Event::Decl(declaration))?;
+    let all = junit.totals("testsuites", "tenure", &report.results, report.broken.len());
+    junit.within(all, |junit| {
+        let is_same_suite = |one: &Verdict, other: &Verdict| suite_name(one) == suite_name(other);
+        let mut suites = report.results.chunk_by(is_same_suite);
+        suites.try_for_each(|results| junit.suite(results))?;
+        report.broken.iter().try_for_each(|one| junit.broken(one))
+    })?;
+    writeln!(out)
+}
+
+impl<W: Write> Junit<W> {
+    fn suite(&mut self, results: &[Verdict]) -> io::Result<()> {
+        let name = results.first().map_or("", suite_name);
+        self.within(self.totals("testsuite", name, results, 0), |junit| {
+            results.iter().try_for_each(|verdict| junit.case(verdict))
+        })
+    }
+
+    fn case(&mut self, verdict: &Verdict) -> io::Result<()> {
+        let name = self.unique_name(verdict);
+        let mut case = tag(
+            "testcase",
+            &[("name", &name), ("classname", suite_name(verdict))],
+        );
+        if let Some(origin) = verdict.origin {
+            add_place(&mut case, origin.file, origin.offset);
         }
-        junit.add_test_suite(suite);
+        if verdict.findings.is_empty() {
+            return self.xml.write_event(Event::Empty(case));
+        }
+        let (failures, warnings): (Vec<_>, Vec<_>) = verdict
+            .annotations()
+            .partition(|annotation| annotation.is_error || self.denies_warnings);
+        self.within(case, |junit| {
+            if let Some(first) = failures.first() {
+                let failure = tag(
+                    "failure",
+                    &[("message", &first.text()), ("type", first.rule)],
+                );
+                junit.lines(failure, &failures)?;
+            }
+            if !warnings.is_empty() {
+                junit.lines(tag("system-out", &[]), &warnings)?;
+            }
+            Ok(())
+        })
     }
-    for broken in &report.broken {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status
-            .set_message(printable(&broken.file.locate(&broken.problem).to_string()).into_owned());
-        let mut suite = TestSuite::new(printable(&broken.file.name).into_owned());
-        let (line, column) = broken.file.position(broken.problem.offset);
-        let name = format!("{}:{line}:{column}", printable(&broken.file.name));
-        let mut case = TestCase::new(name, status);
-        set_place(&mut case, broken.file, broken.problem.offset);
-        suite.add_test_case(case);
-        junit.add_test_suite(suite);
+
+    fn broken(&mut self, Broken { file, problem, .. }: &Broken) -> io::Result<()> {
+        let (line, column) = file.position(problem.offset);
+        let name = format!("{}:{line}:{column}", file.name);
+        let mut case = tag("testcase", &[("name", &name)]);
+        add_place(&mut case, file, problem.offset);
+        let error = tag("error", &[("message", &file.locate(problem).to_string())]);
+        self.within(self.totals("testsuite", &file.name, &[], 1), |junit| {
+            junit.within(case, |junit| junit.xml.write_event(Event::Empty(error)))
+        })
     }
-    junit.serialize(out).map_err(io::Error::other)
+
+    /// The start of a suite, or of all suites. `errors` counts the documents that can't be read.
+    fn totals(
+        &self,
+        element: &'static str,
+        name: &str,
+        results: &[Verdict],
+        errors: usize,
+    ) -> BytesStart<'static> {
+        let fails = |verdict: &&Verdict| {
+            !verdict.is_allowed() || (self.denies_warnings && !verdict.findings.is_empty())
+        };
+        let failures = results.iter().filter(fails).count();
+        let attributes = [
+            ("name", name),
+            ("tests", &(results.len() + errors).to_string()),
+            ("skipped", "0"),
+            ("failures", &failures.to_string()),
+            ("errors", &errors.to_string()),
+        ];
+        tag(element, &attributes)
+    }
+
+    fn unique_name(&mut self, verdict: &Verdict) -> String {
+        let name = printable(&verdict.full_title()).into_owned();
+        let number = self.names.entry(name.clone()).or_default();
+        *number += 1;
+        if *number > 1 {
+            format!("{name} ({number})")
+        } else {
+            name
+        }
+    }
+
+    /// An element with a line for each finding.
+    fn lines(&mut self, start: BytesStart, annotations: &[Annotation]) -> io::Result<()> {
+        let mut text = String::new();
+        for annotation in annotations {
+            let place = annotation
+                .place
+                .map(|(file, line, column)| format!("{file}:{line}:{column}: "))
+                .unwrap_or_default();
+            let line = format!("{place}[{}] {}", annotation.rule, annotation.text());
+            text.extend([&printable(&line), "\n"]);
+        }
+        self.within(start, |junit| {
+            junit.xml.write_event(Event::Text(BytesText::new(&text)))
+        })
+    }
+
+    fn within(
+        &mut self,
+        start: BytesStart,
+        content: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.xml.write_event(Event::Start(start.borrow()))?;
+        content(self)?;
+        self.xml.write_event(Event::End(start.to_end()))
+    }
 }
 
 fn suite_name<'a>(verdict: &'a Verdict) -> &'a str {
@@ -52,47 +153,17 @@ fn suite_name<'a>(verdict: &'a Verdict) -> &'a str {
     })
 }
 
-/// GitLab and others link a case to the file in these attributes.
-fn set_place(case: &mut TestCase, file: &SourceFile, offset: usize) {
-    let name = printable(file.name.trim_start_matches("./")).into_owned();
-    let line = file.line(offset).0.to_string();
-    case.extra.insert("file".into(), name.into());
-    case.extra.insert("line".into(), line.into());
+/// XML has no way to write a control character, so the values are made printable.
+fn tag(element: &'static str, attributes: &[(&str, &str)]) -> BytesStart<'static> {
+    let mut start = BytesStart::new(element);
+    for (key, value) in attributes {
+        start.push_attribute((*key, &*printable(value)));
+    }
+    start
 }
 
-fn case(name: String, verdict: &Verdict, denies_warnings: bool) -> TestCase {
-    let line = |annotation: &Annotation| {
-        let place = annotation
-            .place
-            .map(|(file, line, column)| format!("{file}:{line}:{column}: "))
-            .unwrap_or_default();
-        format!(
-            "{}\n",
-            printable(&format!(
-                "{place}[{}] {}",
-                annotation.rule,
-                annotation.text()
-            ))
-        )
-    };
-    let (failures, warnings): (Vec<_>, Vec<_>) = verdict
-        .annotations()
-        .partition(|annotation| annotation.is_error || denies_warnings);
-    let mut status = TestCaseStatus::success();
-    if let Some(first) = failures.first() {
-        status = TestCaseStatus::non_success(NonSuccessKind::Failure);
-        status
-            .set_type(first.rule)
-            .set_message(printable(&first.text()).into_owned())
-            .set_description(failures.iter().map(line).collect::<String>());
-    }
-    let mut case = TestCase::new(name, status);
-    if let Some(origin) = verdict.origin {
-        set_place(&mut case, origin.file, origin.offset);
-    }
-    case.set_classname(printable(suite_name(verdict)).into_owned());
-    if !warnings.is_empty() {
-        case.set_system_out(warnings.iter().map(line).collect::<String>());
-    }
-    case
+/// GitLab and others link a case to the file in these attributes.
+fn add_place(case: &mut BytesStart, file: &SourceFile, offset: usize) {
+    case.push_attribute(("file", &*printable(file.name.trim_start_matches("./"))));
+    case.push_attribute(("line", file.line(offset).0.to_string().as_str()));
 }

@@ -36,7 +36,9 @@ impl Splice {
 /// The part `within` of the file, with the splices made.
 pub fn apply(file: &SourceFile, within: Range<usize>, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|splice| splice.range.start);
-    let mut text = String::with_capacity(within.len());
+    let added: usize = splices.iter().map(|splice| splice.text.len()).sum();
+    let removed: usize = splices.iter().map(|splice| splice.range.len()).sum();
+    let mut text = String::with_capacity((within.len() + added).saturating_sub(removed));
     let mut copied = within.start;
     for splice in splices {
         text.extend([file.slice(copied..splice.range.start), &splice.text]);

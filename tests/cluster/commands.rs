@@ -250,3 +250,87 @@ fn check_takes_the_contexts_namespace_and_each_namespaces_real_mode() {
     let missing = plane.shell("tenure audit --context missing", "").exits(2);
     assert_contains(&missing.stderr, &["can't use the context missing"]);
 }
+
+#[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn fix_writes_values_and_a_component_that_the_cluster_admits() {
+    const NAMESPACE: &str = "fixed-from-cluster";
+    let plane = &shared_cluster().plane;
+    let api = &plane.api;
+    api.create(&merged(namespace(NAMESPACE), mode("enforce")))
+        .ok();
+    api.create(&object("v1", "ServiceAccount", NAMESPACE, "default"))
+        .ok();
+    let granted = format!("system:serviceaccount:{NAMESPACE}:legacy");
+    api.bind("tenure:scc:anyuid", &granted, None);
+    let range = "{.metadata.annotations.openshift\\.io/sa\\.scc\\.uid-range}";
+    let range = plane.shell(
+        &format!("kubectl get ns {NAMESPACE} -o 'jsonpath={range}'"),
+        "",
+    );
+    let own_uid: i64 = range.stdout.split('/').next().unwrap().parse().unwrap();
+
+    // Only the cluster can tell that the first two may stay, and that the third has no grant.
+    let pods = json!({
+        "own": {"securityContext": {"runAsUser": own_uid + 1}},
+        "legacy": {"serviceAccountName": "legacy", "securityContext": {"runAsUser": 5}},
+        "data": {"securityContext": {"runAsUser": 5, "fsGroup": 6},
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]},
+    });
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    let mut manifests = Vec::new();
+    for (name, fields) in pods.as_object().unwrap() {
+        let mut manifest = deployment(NAMESPACE, name, fields.clone());
+        manifest["metadata"] = json!({"name": name});
+        manifests.push(manifest.clone());
+        manifest["spec"]["template"]["spec"]["securityContext"] = json!("CONTEXT");
+        let context = format!("{{{{ toJson .Values.{name}.securityContext }}}}");
+        let template = manifest
+            .to_string()
+            .replace("\"CONTEXT\"", &format!(" {context} "));
+        write(top, &format!("chart/templates/{name}.yaml"), template);
+    }
+    write(
+        top,
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: a, version: 1.0.0}",
+    );
+    write(top, "chart/values.yaml", pods.to_string());
+    write(top, "prod/all.yaml", stream(&manifests));
+    write(top, "prod/kustomization.yaml", "resources: [all.yaml]\n");
+    let setup = format!(
+        "cd {}; cp \"$KUBECONFIG\" config; export KUBECONFIG=config",
+        top.display()
+    );
+    let set_namespace = format!("kubectl config set-context --current --namespace {NAMESPACE}");
+    let shell = |line: &str| plane.shell(&format!("{setup}; {set_namespace} >&2; {line}"), "");
+    let apply = |render: &str| shell(&format!("{render} | kubectl create --dry-run=server -f -"));
+
+    assert_contains(
+        &apply("helm template chart").exits(1).stderr,
+        &["scc/runAsUser"],
+    );
+    let report = shell("tenure fix --cluster chart --values-out ids.yaml").exits(0);
+    assert_contains(&report.stderr, &["without 2 refused fields", NAMESPACE]);
+    let report = shell("tenure fix --cluster prod --component-out ids").exits(0);
+    assert_contains(&report.stderr, &["removes 2 fields"]);
+    shell("echo 'components: [../ids]' >> prod/kustomization.yaml").exits(0);
+    for render in [
+        "helm template chart --values ids.yaml",
+        "kubectl kustomize prod",
+    ] {
+        for object in read_objects(&shell(render).exits(0).stdout).unwrap() {
+            let expected = match text(&object["metadata"]["name"]) {
+                "data" => &json!({"runAsNonRoot": true, "supplementalGroups": [6]}),
+                name => &pods[name]["securityContext"],
+            };
+            assert_eq!(
+                &object["spec"]["template"]["spec"]["securityContext"],
+                expected
+            );
+        }
+        let created = apply(render).exits(0).stdout;
+        assert_eq!(created.lines().count(), 3, "{created}");
+    }
+}

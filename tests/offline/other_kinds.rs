@@ -58,6 +58,15 @@ tekton.dev/v1 Pipeline | {finally: [{name: f, taskSpec: {sidecars: [{BAD}]}}]} |
 tekton.dev/v1 TaskRun | {serviceAccountName: a, taskSpec: {steps: [{BAD}]}} | error
 tekton.dev/v1 PipelineRun | {taskRunTemplate: {serviceAccountName: a}, pipelineSpec: {tasks: [{name: t, taskSpec: {steps: [{BAD}]}}]}} | error
 tekton.dev/v1beta1 PipelineRun | {taskRunSpecs: [{pipelineTaskName: t, taskServiceAccountName: a}], pipelineSpec: {tasks: [{name: t, taskSpec: {steps: [{BAD}]}}]}} | error
+tekton.dev/v1 Pipeline | {tasks: [{name: a, pipelineSpec: {finally: [{name: b, taskSpec: {steps: [{BAD}]}}]}}]} | warning
+tekton.dev/v1 PipelineRun | {taskRunTemplate: {serviceAccountName: a}, pipelineSpec: {tasks: [{name: a, pipelineSpec: {tasks: [{name: b, taskSpec: {steps: [{BAD}]}}]}}]}} | error
+tekton.dev/v1 PipelineRun | {taskRunSpecs: [{pipelineTaskName: b, serviceAccountName: a}], pipelineSpec: {tasks: [{name: a, pipelineSpec: {tasks: [{name: b, taskSpec: {steps: [{BAD}]}}]}}]}} | warning
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {sidecars: [{name: a, BAD}]}, templates: [{container: {}, sidecars: [{name: b}]}]} | warning
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {initContainers: [{name: a, BAD}]}, templates: [{container: {}, initContainers: [{name: a}]}]} | warning
+argoproj.io/v1alpha1 Workflow | {executorPlugins: [{spec: {sidecar: {container: {BAD}}}}]} | warning
+trainer.kubeflow.org/v1alpha1 TrainingRuntime | {template: {spec: {replicatedJobs: [{template: {spec: {template: TEMPLATE}}}]}}} | warning
+trainer.kubeflow.org/v1alpha1 TrainJob | {runtimePatches: [{trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{template: {spec: {template: TEMPLATE}}}]}}}}]} | warning
+trainer.kubeflow.org/v1alpha1 OptimizationJob | {trainJobTemplate: {spec: {runtimePatches: [{trainingRuntimeSpec: {template: {spec: {replicatedJobs: [{template: {spec: {template: TEMPLATE}}}]}}}}]}}} | warning
 kafka.strimzi.io/v1 Kafka | {kafka: {template: {kafkaContainer: {BAD}}}} | warning
 kafka.strimzi.io/v1 KafkaConnect | {template: {buildContainer: {BAD}}} | warning
 monitoring.coreos.com/v1 Prometheus | {replicas: 2, containers: [{name: proxy, BAD}]} | error";
@@ -65,11 +74,8 @@ monitoring.coreos.com/v1 Prometheus | {replicas: 2, containers: [{name: proxy, B
 #[test]
 fn a_privileged_container_is_an_error_where_the_account_is_known() {
     let webhook = Webhook::plain();
-    for case in PRIVILEGED.trim().lines() {
-        println!("{case}");
-        let parts: Vec<&str> = case.split(" | ").collect();
-        let object = custom(parts[0], parts[1]);
-        if parts[2] == "error" {
+    for (object, severity) in rows(PRIVILEGED) {
+        if severity == "error" {
             webhook.create(&object).denied(&["scc/privileged"]);
         } else {
             webhook
@@ -78,7 +84,7 @@ fn a_privileged_container_is_an_error_where_the_account_is_known() {
         }
         let findings = check("", &object);
         assert_eq!(findings.len(), 1, "{findings:?}");
-        assert_eq!(findings[0]["severity"], parts[2]);
+        assert_eq!(findings[0]["severity"], severity);
         assert_eq!(
             object.pointer(text(&findings[0]["path"])),
             Some(&json!(true))
@@ -90,6 +96,122 @@ fn a_privileged_container_is_an_error_where_the_account_is_known() {
         // One that was stored before it was judged can still be changed.
         let edited = merged(object.clone(), spec(json!({"other": 1})));
         webhook.update(&object, &edited).admitted();
+    }
+}
+
+/// The kind, its `spec`, and the one field that is refused once the operator has merged its parts.
+const MERGED: &str = "
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {securityContext: {runAsUser: 0}}, templates: [{container: {}, securityContext: {runAsGroup: 5}}]} | /spec/templateDefaults/securityContext/runAsUser
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {volumes: [{name: h, hostPath: {path: /}}]}, templates: [{container: {}}]} | /spec/templateDefaults/volumes/0/hostPath
+argoproj.io/v1alpha1 Workflow | {podSpecPatch: 'hostPID: true', templates: [{container: {}}, {script: {}}]} | /spec/podSpecPatch
+argoproj.io/v1alpha1 Workflow | {templates: [{container: {}, podSpecPatch: '{{inputs.parameters.p}}'}, {script: {}, podSpecPatch: 'priority: 1'}]} | /spec/templates/0/podSpecPatch
+tekton.dev/v1 Task | {stepTemplate: {securityContext: {capabilities: {add: [SYS_ADMIN]}}}, steps: [{securityContext: {capabilities: {drop: [ALL]}}}]} | /spec/stepTemplate/securityContext/capabilities/add/0
+tekton.dev/v1 PipelineRun | {taskRunTemplate: {podTemplate: {hostNetwork: true}}, taskRunSpecs: [{pipelineTaskName: t, podTemplate: {hostNetwork: false}}], pipelineSpec: {tasks: [{name: t}]}} | /spec/taskRunTemplate/podTemplate/hostNetwork
+trainer.kubeflow.org/v1alpha1 TrainJob | {podSpecOverrides: [{volumes: [{name: h, hostPath: {path: /}}]}]} | /spec/podSpecOverrides/0/volumes/0/hostPath
+trainer.kubeflow.org/v1alpha1 TrainJob | {podTemplateOverrides: [{spec: {volumes: [{name: h, hostPath: {path: /}}]}}]} | /spec/podTemplateOverrides/0/spec/volumes/0/hostPath
+kafka.strimzi.io/v1 KafkaMirrorMaker2 | {template: {connectContainer: {BAD}, buildContainer: {BAD}}} | /spec/template/connectContainer/securityContext/privileged";
+
+/// The kinds and `spec`s of a table, each with its last column.
+fn rows(table: &str) -> impl Iterator<Item = (Value, &str)> {
+    table.trim().lines().map(|row| {
+        println!("{row}");
+        let parts: Vec<&str> = row.split(" | ").collect();
+        (custom(parts[0], parts[1]), parts[2])
+    })
+}
+
+#[test]
+fn a_pods_parts_are_merged_as_its_operator_merges_them() {
+    for (object, pointer) in rows(MERGED) {
+        let findings = check("", &object);
+        let paths: Vec<&str> = findings.iter().map(|found| text(&found["path"])).collect();
+        assert_eq!(paths, [pointer]);
+    }
+}
+
+#[test]
+fn a_pod_gets_its_annotations_from_every_level() {
+    let table = "
+argoproj.io/v1alpha1 Workflow | {podMetadata: REQUIRED, templates: [{container: {}, metadata: {annotations: {a: b}}}]} | no-such-scc
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {metadata: REQUIRED}, templates: [{container: {}}]} | no-such-scc
+tekton.dev/v1 Pipeline | {tasks: [{name: t, taskSpec: {metadata: REQUIRED}}]} | no-such-scc
+tekton.dev/v1 PipelineRun | {taskRunSpecs: [{pipelineTaskName: t, metadata: REQUIRED}]} | no-such-scc";
+    let required = "{annotations: {openshift.io/required-scc: no-such-scc}}";
+    for (object, name) in rows(&table.replace("REQUIRED", required)) {
+        assert_contains(text(&check("", &object)[0]["message"]), &[name]);
+    }
+}
+
+#[test]
+fn a_pod_spec_patch_that_may_mend_a_pod_makes_its_error_a_warning() {
+    let fields = "{serviceAccountName: a, securityContext: {runAsUser: 0},
+        templates: [{container: {}, podSpecPatch: 'securityContext: {runAsUser: null}'}]}";
+    let workflow = custom("argoproj.io/v1alpha1 Workflow", fields);
+    let reply = Webhook::plain().create(&workflow);
+    reply.warned(&["scc/runAsUser", "a pod was not judged"]);
+}
+
+#[test]
+fn each_of_strimzis_pods_runs_under_the_account_that_its_operator_names() {
+    let table = "
+kafka.strimzi.io/v1beta2 Kafka | {zookeeper: {template: {zookeeperContainer: {BAD}}}} | x-zookeeper
+kafka.strimzi.io/v1 Kafka | {entityOperator: {template: {userOperatorContainer: {BAD}}}} | x-entity-operator
+kafka.strimzi.io/v1 Kafka | {cruiseControl: {template: {cruiseControlContainer: {BAD}}}} | x-cruise-control
+kafka.strimzi.io/v1 Kafka | {kafkaExporter: {template: {container: {BAD}}}} | x-kafka-exporter
+kafka.strimzi.io/v1 KafkaNodePool | {template: {initContainer: {BAD}}} | main-kafka
+kafka.strimzi.io/v1 KafkaConnect | {template: {connectContainer: {BAD}}} | x-connect
+kafka.strimzi.io/v1 KafkaConnect | {template: {buildContainer: {BAD}}} | x-connect-build
+kafka.strimzi.io/v1 KafkaBridge | {template: {bridgeContainer: {BAD}}} | x-bridge
+kafka.strimzi.io/v1beta2 KafkaMirrorMaker | {template: {mirrorMakerContainer: {BAD}}} | x-mirror-maker
+kafka.strimzi.io/v1 KafkaMirrorMaker2 | {template: {connectContainer: {BAD}}} | x-mirrormaker2";
+    for (object, account) in rows(table) {
+        let object = merged(object, labels(json!({"strimzi.io/cluster": "main"})));
+        assert_eq!(check("", &object).len(), 1);
+        let config =
+            format!("grants: [{{scc: privileged, namespace: app, serviceAccount: {account}}}]");
+        Webhook::new(&config, &[])
+            .create(&object)
+            .silently_admitted();
+    }
+}
+
+#[test]
+fn the_storage_that_an_operator_adds_counts_as_a_persistent_volume() {
+    let table = "
+tekton.dev/v1 TaskRun | {podTemplate: {GROUP}, workspaces: [{name: w, persistentVolumeClaim: {claimName: c}}]} | stored
+tekton.dev/v1 PipelineRun | {taskRunTemplate: {podTemplate: {GROUP}}, workspaces: [{name: w, volumeClaimTemplate: {}}]} | stored
+tekton.dev/v1 TaskRun | {podTemplate: {GROUP}, workspaces: [{name: w, emptyDir: {}}]} | none
+argoproj.io/v1alpha1 Workflow | {GROUP, volumeClaimTemplates: [{}], templates: [{container: {}}]} | stored
+argoproj.io/v1alpha1 CronWorkflow | {workflowSpec: {GROUP, volumeClaimTemplates: [{}]}} | stored
+argoproj.io/v1alpha1 Workflow | {GROUP, volumeClaimTemplates: []} | none
+jobset.x-k8s.io/v1alpha2 JobSet | {volumeClaimPolicies: [{}], replicatedJobs: [{template: {spec: {template: {spec: {GROUP}}}}}]} | stored
+elasticsearch.k8s.elastic.co/v1 Elasticsearch | {nodeSets: [{podTemplate: {spec: {GROUP}}}]} | stored
+logstash.k8s.elastic.co/v1alpha1 Logstash | {podTemplate: {spec: {GROUP}}} | stored
+kafka.strimzi.io/v1 Kafka | {kafka: {template: {pod: {GROUP}}}} | stored
+kafka.strimzi.io/v1 KafkaNodePool | {storage: {type: jbod, volumes: [{type: persistent-claim, size: 1Gi}]}, template: {pod: {GROUP}}} | stored
+kafka.strimzi.io/v1 KafkaNodePool | {storage: {type: ephemeral}, template: {pod: {GROUP}}} | none
+monitoring.coreos.com/v1 Prometheus | {GROUP, storage: {volumeClaimTemplate: {}}} | stored";
+    for (object, storage) in rows(&table.replace("GROUP", "securityContext: {fsGroup: 5}")) {
+        let is_stored = storage == "stored";
+        let unasked = tenure("fix -", object.to_string()).stdout;
+        assert_eq!(unasked.contains("fsGroup"), is_stored);
+        let fixed = tenure("fix -n app -", object.to_string()).exits(0).stdout;
+        assert!(!fixed.contains("fsGroup"), "{fixed}");
+        assert_eq!(fixed.contains("supplementalGroups"), is_stored);
+    }
+}
+
+#[test]
+fn fix_keeps_a_uid_that_overrides_a_default_of_root() {
+    let table = "
+tekton.dev/v1 Task | {stepTemplate: {ROOT}, steps: [{OWN}]} | kept
+argoproj.io/v1alpha1 Workflow | {templateDefaults: {ROOT}, templates: [{OWN, container: {}}]} | kept
+argoproj.io/v1alpha1 Workflow | {ROOT, templates: [{OWN, container: {}}]} | removed"
+        .replace("ROOT", "securityContext: {runAsUser: 0}")
+        .replace("OWN", "securityContext: {runAsUser: 777}");
+    for (object, outcome) in rows(&table) {
+        let fixed = tenure("fix -", object.to_string()).exits(0).stdout;
+        assert_eq!(fixed.contains("777"), outcome == "kept");
     }
 }
 
@@ -241,14 +363,17 @@ fn on_openshift_fs_group_is_stripped_once_and_not_from_what_is_stored() {
     ] {
         let with = |context| custom(kind, &fields.replace("CONTEXT", context));
         let written = with("securityContext: {fsGroup: 2000}");
-        assert_eq!(
-            webhook.create(&written).admitted(),
+        // A Kafka has volumes, whose files may belong to the group.
+        let stripped = if kind.ends_with("Kafka") {
+            with("securityContext: {supplementalGroups: [2000]}")
+        } else {
             with("securityContext: {}")
-        );
+        };
+        assert_eq!(webhook.create(&written).admitted(), stripped);
         let scaled = merged(written.clone(), spec(json!({"replicas": 3})));
         assert_eq!(webhook.update(&written, &scaled).admitted(), scaled);
-        let fixed = tenure("fix -", written.to_string()).exits(0).json();
-        assert_eq!(fixed, with("securityContext: {}"));
+        let fixed = tenure("fix -n app -", written.to_string()).exits(0).json();
+        assert_eq!(fixed, stripped);
     }
 }
 

@@ -1,11 +1,14 @@
 //! The edits as a unified diff that shows nothing of a Secret.
 
-use std::ops::Range;
+use std::io::{self, Write};
+use std::ops::{Index, Range};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use similar::{Change, TextDiff};
+use similar::udiff::UnifiedHunkHeader;
+use similar::{Algorithm, DiffOp, DiffTag};
 
+use super::plan::Edited;
 use crate::sources::walk;
 use crate::text::is_invisible;
 use crate::yaml::SourceFile;
@@ -49,45 +52,120 @@ pub fn header_name(file: &Path, top: Option<&Path>) -> String {
 
 /// Near a Secret the diff has fewer lines of context, so that `patch` can still apply it. Only
 /// where a changed line itself holds a Secret is that part hidden.
-pub fn unified(name: &str, old: &SourceFile, new_text: &str) -> String {
-    let new = SourceFile::new(&old.name, new_text.to_owned());
-    let diff = TextDiff::from_lines(old.text.as_str(), new_text);
-    let line_of = |change: &Change<&str>| match change.old_index() {
-        Some(index) => (old, old.line_at(index)),
-        None => (&new, new.line_at(change.new_index().unwrap_or_default())),
+pub fn unified(
+    name: &str,
+    old: &SourceFile,
+    edited: &Edited,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let new = &edited.source;
+    let operations = operations(old, edited);
+    let hunks_with = |context_lines| similar::group_diff_ops(operations.clone(), context_lines);
+    let is_clean = |hunks: &Vec<Vec<DiffOp>>| {
+        let mut lines = hunks.iter().flat_map(|hunk| lines_of(hunk, old, new));
+        lines.all(|(_, file, line)| file.secrets().within(line).next().is_none())
     };
-    let is_clean = |context_lines: &usize| {
-        diff.unified_diff()
-            .context_radius(*context_lines)
-            .iter_hunks()
-            .all(|hunk| {
-                let mut lines = hunk.iter_changes().map(|change| line_of(&change));
-                lines.all(|(file, line)| file.secrets().within(line).next().is_none())
-            })
-    };
-    let context_lines = (1..=CONTEXT_LINES).rev().find(is_clean).unwrap_or(0);
+    let clean = (1..=CONTEXT_LINES).rev().map(hunks_with).find(is_clean);
 
     let has_utf8_mark = old.encode("") == BYTE_ORDER_MARK.as_bytes();
-    let mut text = format!("--- {name}\n+++ {name}\n");
-    for hunk in diff
-        .unified_diff()
-        .context_radius(context_lines)
-        .iter_hunks()
-    {
-        text.extend([&hunk.header().to_string(), "\n"]);
-        for change in hunk.iter_changes() {
-            let (file, line) = line_of(&change);
-            text.push_str(&change.tag().to_string());
+    write!(out, "--- {name}\n+++ {name}\n")?;
+    for hunk in clean.unwrap_or_else(|| hunks_with(0)) {
+        let mut text = format!("{}\n", UnifiedHunkHeader::new(&hunk));
+        for (sign, file, line) in lines_of(&hunk, old, new) {
+            text.push(sign);
             if has_utf8_mark && line.start == 0 {
                 text.push_str(BYTE_ORDER_MARK);
             }
-            push_without_secrets(&mut text, file, line);
-            if change.missing_newline() {
+            push_without_secrets(&mut text, file, line.clone());
+            if !file.slice(line).ends_with(['\r', '\n']) {
                 text.push_str("\n\\ No newline at end of file\n");
             }
         }
+        out.write_all(text.as_bytes())?;
     }
-    text
+    Ok(())
+}
+
+/// A file's lines, counted from 0.
+struct Lines<'a>(&'a SourceFile);
+
+impl Index<usize> for Lines<'_> {
+    type Output = str;
+
+    fn index(&self, index: usize) -> &str {
+        self.0.slice(self.0.line_at(index))
+    }
+}
+
+/// Compares each edited document alone. Comparing the whole files takes many times their memory.
+fn operations(old: &SourceFile, edited: &Edited) -> Vec<DiffOp> {
+    let new = &edited.source;
+    let (old_lines, new_lines) = (Lines(old), Lines(new));
+    let mut operations = Vec::new();
+    // The first lines that no operation covers yet.
+    let mut old_index = 0;
+    let mut new_index = 0;
+    let equal = |old_index, new_index, end: usize| {
+        (end > old_index).then(|| DiffOp::Equal {
+            old_index,
+            new_index,
+            len: end - old_index,
+        })
+    };
+    for (before, after) in edited_lines(old, edited) {
+        let found = similar::capture_diff(Algorithm::Myers, &old_lines, before, &new_lines, after);
+        for change in found.into_iter().filter(|one| one.tag() != DiffTag::Equal) {
+            operations.extend(equal(old_index, new_index, change.old_range().start));
+            operations.push(change);
+            old_index = change.old_range().end;
+            new_index = change.new_range().end;
+        }
+    }
+    let line_count = lines_around(old, 0..old.text.len()).end;
+    operations.extend(equal(old_index, new_index, line_count));
+    operations
+}
+
+/// Each edited document's lines, before and after. Documents that share a line count as one.
+fn edited_lines(old: &SourceFile, edited: &Edited) -> Vec<(Range<usize>, Range<usize>)> {
+    let mut found: Vec<(Range<usize>, Range<usize>)> = Vec::new();
+    for (before, after) in &edited.documents {
+        let before = lines_around(old, before.clone());
+        let after = lines_around(&edited.source, after.clone());
+        match found.last_mut() {
+            Some(last) if before.start < last.0.end => {
+                last.0.end = before.end;
+                last.1.end = after.end;
+            }
+            _ => found.push((before, after)),
+        }
+    }
+    found
+}
+
+/// The indexes of the lines that hold some bytes.
+fn lines_around(file: &SourceFile, bytes: Range<usize>) -> Range<usize> {
+    let (first, _) = file.line(bytes.start);
+    let (last, _) = file.line(bytes.end.saturating_sub(1));
+    first.saturating_sub(1)..last
+}
+
+/// Each line of a hunk: its sign, its file and its bytes.
+fn lines_of<'a>(
+    hunk: &'a [DiffOp],
+    old: &'a SourceFile,
+    new: &'a SourceFile,
+) -> impl Iterator<Item = (char, &'a SourceFile, Range<usize>)> {
+    hunk.iter().flat_map(move |operation| {
+        let (sign, added) = match operation.tag() {
+            DiffTag::Equal => (' ', 0..0),
+            _ => ('-', operation.new_range()),
+        };
+        let of_old = operation
+            .old_range()
+            .map(move |index| (sign, old, old.line_at(index)));
+        of_old.chain(added.map(move |index| ('+', new, new.line_at(index))))
+    })
 }
 
 fn push_without_secrets(shown: &mut String, file: &SourceFile, line: Range<usize>) {

@@ -11,11 +11,11 @@ mod root;
 mod users;
 mod values;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context;
-use rayon::prelude::*;
 
 use super::groups::{self, Group};
 use super::{Status, assumptions, check, output, verdicts};
@@ -28,7 +28,7 @@ use crate::sources::repository::Repository;
 use crate::text::{count, list, shell_word};
 use crate::yaml::SourceFile;
 use caution::{Caution, KnownNamespaces};
-use plan::plan;
+use plan::{Edited, Plan, plan};
 
 /// Remove the fsGroup, runAsUser and seLinuxOptions values that the SCC refuses
 #[derive(clap::Args)]
@@ -141,34 +141,24 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
         (plans, input.broken.is_empty(), existing, notes)
     };
     if arguments.diff {
-        let edits: Vec<(&File, &String)> = (files.iter().zip(&plans))
-            .filter_map(|(file, plan)| Some((file, plan.text.as_ref()?)))
-            .collect();
-        let top = diff::top_folder(edits.iter().map(|(file, _)| file.path.as_path()));
-        let diffs = edits.par_iter().map(|(file, text)| {
-            diff::unified(
-                &diff::header_name(&file.path, top.as_deref()),
-                &file.source,
-                text,
-            )
-        });
-        for diff in diffs.collect::<Vec<_>>() {
-            output::print(diff.as_bytes())?;
-        }
+        print_diff(&files, &plans)?;
     }
-    let changed = plans.iter().filter(|plan| plan.text.is_some()).count();
+    let changed = plans.iter().filter(|plan| plan.edited.is_some()).count();
     let removed = plans.iter().map(|plan| plan.removed).sum();
     let added = plans.iter().map(|plan| plan.added).sum();
     let mut left = Vec::new();
     for (file, plan) in files.iter_mut().zip(plans) {
         // Half of a stream must not be installed as if it were all of it.
         if !arguments.diff && (is_whole || file.source.name != "-") {
-            save(file, plan.text.as_deref())
-                .with_context(|| format!("can't write {}", file.source.name))?;
+            save(
+                file,
+                plan.edited.as_ref().map(|edited| &*edited.source.text),
+            )
+            .with_context(|| format!("can't write {}", file.source.name))?;
         }
         left.extend(plan.left);
-        if let Some(text) = plan.text {
-            file.source = SourceFile::new(&file.source.name, text);
+        if let Some(edited) = plan.edited {
+            file.source = edited.source;
         }
     }
 
@@ -221,6 +211,19 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
     })
 }
 
+fn print_diff(files: &[File], plans: &[Plan]) -> std::io::Result<()> {
+    let edits: Vec<(&File, &Edited)> = (files.iter().zip(plans))
+        .filter_map(|(file, plan)| Some((file, plan.edited.as_ref()?)))
+        .collect();
+    let top = diff::top_folder(edits.iter().map(|(file, _)| file.path.as_path()));
+    let mut out = output::stream();
+    for (file, edited) in edits {
+        let name = diff::header_name(&file.path, top.as_deref());
+        diff::unified(&name, &file.source, edited, &mut out)?;
+    }
+    out.flush()
+}
+
 fn print_report(report: &Report) -> Status {
     let mut stderr = std::io::stderr();
     // If standard error is closed, there is nowhere to say so.
@@ -258,11 +261,11 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
     )
     .ok()?;
     let caution = Caution::new(&files, KnownNamespaces::All);
-    let text = plan(&files, &input, &mut offline, Strip::ALL, &caution)
+    let edited = plan(&files, &input, &mut offline, Strip::ALL, &caution)
         .pop()?
-        .text?;
-    diff::unified("-", &files.first()?.source, &text);
-    Some(text)
+        .edited?;
+    diff::unified("-", &files.first()?.source, &edited, &mut std::io::sink()).ok()?;
+    Some(edited.source.text)
 }
 
 /// Standard input goes to standard output, changed or not.

@@ -1,6 +1,7 @@
 //! Works out each file's new text, and proves it right before anything is written.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -18,12 +19,38 @@ use crate::yaml::{Node, SourceFile};
 /// The edits to one file.
 #[derive(Default)]
 pub struct Plan {
-    /// Its new text, if that differs.
-    pub text: Option<String>,
+    /// `None` if it stays as it is.
+    pub edited: Option<Edited>,
     pub removed: usize,
     pub added: usize,
     /// By the object's index in the input, which the edits don't change.
     pub left: Vec<(usize, Left)>,
+}
+
+/// A file after its edits.
+pub struct Edited {
+    pub source: SourceFile,
+    /// The bytes of each document that changed, in the old text and in the new.
+    pub documents: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Edited {
+    /// `replacements` are in the order of the text.
+    fn new(file: &SourceFile, replacements: Vec<Splice>) -> Self {
+        let mut documents: Vec<(Range<usize>, Range<usize>)> = Vec::new();
+        for Splice { range, text } in &replacements {
+            let start = match documents.last() {
+                Some((old, new)) => new.end + range.start.saturating_sub(old.end),
+                None => range.start,
+            };
+            documents.push((range.clone(), start..start + text.len()));
+        }
+        let text = insert::apply(file, 0..file.text.len(), replacements);
+        Self {
+            source: SourceFile::new(&file.name, text),
+            documents,
+        }
+    }
 }
 
 /// One plan for each file.
@@ -151,8 +178,7 @@ impl Plan {
                 .and_then(|pointer| caution.unjudged_in_patch(target.read, pointer));
             plan.left.extend(left.map(|left| (target.index, left)));
         }
-        plan.text = (!replacements.is_empty())
-            .then(|| insert::apply(file, 0..file.text.len(), replacements));
+        plan.edited = (!replacements.is_empty()).then(|| Edited::new(file, replacements));
         plan
     }
 }

@@ -72,6 +72,7 @@ impl Original {
                 }
             }
             if old.repair.is_some()
+                && !is_exactly_repaired(old, &new.value)
                 && (users::gets_worse(&old.value, &new.value)
                     || has_unguarded_removal(old, &new.value))
             {
@@ -94,6 +95,13 @@ pub fn value_of<'a>(render: &'a [Object], (index, pointer): &Field) -> &'a Value
 /// Null if there is none.
 pub fn at<'a>(value: &'a Value, pointer: &str) -> &'a Value {
     value.pointer(pointer).unwrap_or(&Value::Null)
+}
+
+/// The repair itself keeps root out, and knows better which containers an operator gives which pod.
+fn is_exactly_repaired(old: &Object, new: &Value) -> bool {
+    let mut expected = old.value.clone();
+    let repair = old.repair.as_ref();
+    repair.is_some_and(|repair| repair.apply(&mut expected).is_some()) && expected == *new
 }
 
 /// Whether a difference removes a refused field, or stands in for one.

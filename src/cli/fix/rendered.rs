@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::caution::{KnownNamespaces, Left};
 use super::plan;
 use crate::cli::assumptions::Context;
-use crate::cli::{check, verdicts};
+use crate::cli::{check, coverage, verdicts};
 use crate::engine::{Offline, Repair};
 use crate::model::{Finding, Strip};
 use crate::report::Verdict;
@@ -84,9 +84,12 @@ impl<'a> Reader<'a> {
     pub fn read(&self, render: &SourceFile) -> anyhow::Result<Vec<Object>> {
         let copy = SourceFile::new(&render.name, render.text.clone());
         let files = [File::named(copy, Path::new(&render.name))];
+        let mut input = inputs::parse(&files, &self.settings, self.namespace);
+        // The report leaves these out too, and goes by the same indexes.
+        coverage::take_encrypted(&mut input);
         let Input {
             objects, broken, ..
-        } = inputs::parse(&files, &self.settings, self.namespace);
+        } = input;
         if let Some(broken) = broken.first() {
             bail!("can't read what it renders: {}", broken.problem.message);
         }

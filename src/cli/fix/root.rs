@@ -61,11 +61,15 @@ impl<'a> Root<'a> {
         if let (Some(root), Some(render)) = (self.repository.roots.first_mut(), outcome.render) {
             root.rendered = Ok(File::named(render, &root.path));
         }
-        let (groups, _) = groups::parse(&self.repository, self.context);
+        let (groups, mut gaps) = groups::parse(&self.repository, self.context);
         let Reader {
             existing, notes, ..
         } = self.reader;
         let mut report = groups::judge(&self.repository, &groups, &existing, notes, None);
+        if let Some(coverage) = &mut report.coverage {
+            gaps.retain(|gap| gap.reason.hides_pods());
+            coverage.not_judged.extend(gaps);
+        }
         let objects = original.objects.into_iter().enumerate();
         let untouched = objects.filter_map(|(index, object)| Some((index, object.left?)));
         for (index, left) in untouched.chain(outcome.left) {

@@ -140,7 +140,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn raw(&self, key: &str) -> &'a str {
+    /// A field as JSON.
+    pub fn raw(&self, key: &str) -> &'a str {
         self.fields.get(key).map_or("null", |value| value.get())
     }
 

@@ -10,7 +10,7 @@ mod shape;
 mod strimzi;
 mod tekton;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
@@ -29,6 +29,9 @@ pub struct PodPlaces {
     pub pods: BTreeMap<String, Layout>,
     #[serde(default)]
     pub account: Account,
+    /// If one of these pointers leads to a value, the operator gives the pods persistent volumes.
+    #[serde(default)]
+    pub storage: Vec<String>,
     /// Its templates can't be changed once it has started, as a Job's can't.
     #[serde(default)]
     pub runs_once: bool,
@@ -48,6 +51,7 @@ pub enum Layout {
     ArgoWorkflow,
     TektonTask,
     TektonTaskRun,
+    TektonPipeline,
     TektonPipelineRun,
     Strimzi,
     OlmInstall,
@@ -73,6 +77,7 @@ pub enum Doubt {
     OwnGrant,
     FoundByShape,
     MadeByController,
+    Patched,
 }
 
 impl Doubt {
@@ -82,6 +87,7 @@ impl Doubt {
             Self::OwnGrant => "this object may grant the pod an SCC",
             Self::FoundByShape => "Tenure doesn't know which pods are made from this",
             Self::MadeByController => "this object's owner is judged in its place",
+            Self::Patched => "a podSpecPatch may change the pod",
         }
     }
 }
@@ -95,6 +101,10 @@ pub struct Embedding {
     /// path within the PodSpec, such as `containers/0`.
     pub origins: BTreeMap<String, String>,
     pub doubt: Option<Doubt>,
+    /// Its operator adds a persistent volume.
+    pub gets_storage: bool,
+    /// The pointers to each `runAsUser` that overrides a default of 0, and so must stay.
+    pub uids_over_root: BTreeSet<String>,
     /// An update must not strip a field that the stored object has.
     pub keeps_stored_fields: bool,
     /// The webhook never strips it.
@@ -159,6 +169,7 @@ struct Search<'s, 'a> {
     root: &'s Cursor<'a>,
     places: &'s PodPlaces,
     places_of: PlacesOf<'s>,
+    has_storage: bool,
 }
 
 impl<'s, 'a> Search<'s, 'a> {
@@ -168,11 +179,17 @@ impl<'s, 'a> Search<'s, 'a> {
         places: &'s PodPlaces,
         places_of: PlacesOf<'s>,
     ) -> Result<(), Invalid> {
+        let mut has_storage = false;
+        for pointer in &places.storage {
+            // If the way there can't be read, the pods still can, and their IDs may own data.
+            has_storage |= !root.find(pointer).is_ok_and(|found| found.is_empty());
+        }
         let mut search = Self {
             pods,
             root,
             places,
             places_of,
+            has_storage,
         };
         for (pointer, layout) in &places.pods {
             for at in root.find(pointer)? {
@@ -195,6 +212,7 @@ impl<'s, 'a> Search<'s, 'a> {
             Layout::ArgoWorkflow => self.argo_workflow(at),
             Layout::TektonTask => self.tekton_task(at),
             Layout::TektonTaskRun => self.tekton_task_run(at),
+            Layout::TektonPipeline => self.tekton_pipeline(at),
             Layout::TektonPipelineRun => self.tekton_pipeline_run(at),
             Layout::Strimzi => self.strimzi(at),
             Layout::OlmInstall => self.olm_install(at),
@@ -205,6 +223,7 @@ impl<'s, 'a> Search<'s, 'a> {
     fn add(&mut self, at: &Cursor<'a>, pod: Result<Template<'a>, Invalid>) -> Result<(), Invalid> {
         let pod = pod.map(|mut pod| {
             pod.embedding.keeps_stored_fields |= self.places.runs_once;
+            pod.embedding.gets_storage = self.has_storage;
             let Some(spec) = &mut pod.pod.spec else {
                 return pod;
             };

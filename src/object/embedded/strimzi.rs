@@ -13,7 +13,9 @@ impl<'a> Search<'_, 'a> {
             .map(|(key, _)| key)
             .filter(|key| *key == "container" || key.ends_with("Container"))
             .partition(|key| *key == "buildContainer");
-        let has_build = template.has("buildPod") || !for_build.is_empty();
+        // KafkaMirrorMaker2's schema has these fields too, but it builds nothing.
+        let has_build = self.root.text("kind") == "KafkaConnect"
+            && (template.has("buildPod") || !for_build.is_empty());
         let mut pods = vec![("pod", for_pod, account.clone())];
         if has_build {
             pods.push(("buildPod", for_build, account + "-build"));

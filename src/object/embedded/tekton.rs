@@ -8,6 +8,8 @@ use crate::object::Invalid;
 struct RunSettings<'a> {
     pod_template: Cursor<'a>,
     account: String,
+    /// Only an entry of `taskRunSpecs` has any.
+    metadata: Cursor<'a>,
 }
 
 impl<'a> RunSettings<'a> {
@@ -17,13 +19,49 @@ impl<'a> RunSettings<'a> {
         Ok(Self {
             pod_template: holder.get(either("podTemplate", "taskPodTemplate"))?,
             account: holder.text(either("serviceAccountName", "taskServiceAccountName")),
+            metadata: holder.get("metadata")?,
         })
     }
+}
+
+struct PipelineTask<'a> {
+    task: Cursor<'a>,
+    /// It is in a pipeline that is itself a task.
+    is_nested: bool,
+}
+
+/// The tasks that make a pod, at any depth.
+fn tasks_of<'a>(pipeline: &Cursor<'a>) -> Result<Vec<PipelineTask<'a>>, Invalid> {
+    let mut tasks = Vec::new();
+    let mut pipelines = vec![(pipeline.clone(), false)];
+    while let Some((pipeline, is_nested)) = pipelines.pop() {
+        for pointer in ["/tasks/*", "/finally/*"] {
+            for task in pipeline.find(pointer)? {
+                let is_pipeline = task.has("pipelineSpec");
+                if is_pipeline {
+                    pipelines.push((task.get("pipelineSpec")?, true));
+                }
+                if !is_pipeline || task.has("taskSpec") {
+                    tasks.push(PipelineTask { task, is_nested });
+                }
+            }
+        }
+    }
+    Ok(tasks)
 }
 
 impl<'a> Search<'_, 'a> {
     pub(super) fn tekton_task(&mut self, task: &Cursor<'a>) -> Result<(), Invalid> {
         self.tekton_pod(task, task, task, &[])
+    }
+
+    pub(super) fn tekton_pipeline(&mut self, pipeline: &Cursor<'a>) -> Result<(), Invalid> {
+        for PipelineTask { task, .. } in tasks_of(pipeline)? {
+            for spec in task.find("/taskSpec")? {
+                self.tekton_task(&spec)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn tekton_task_run(&mut self, run: &Cursor<'a>) -> Result<(), Invalid> {
@@ -41,12 +79,12 @@ impl<'a> Search<'_, 'a> {
         for entry in run.find("/taskRunSpecs/*")? {
             overrides.push((entry.text("pipelineTaskName"), entry));
         }
-        let mut tasks = run.find("/pipelineSpec/tasks/*")?;
-        tasks.extend(run.find("/pipelineSpec/finally/*")?);
-        for task in &tasks {
+        let tasks = tasks_of(&run.get("pipelineSpec")?)?;
+        for PipelineTask { task, is_nested } in &tasks {
             let name = task.text("name");
             let mut settings = vec![shared.clone()];
-            if let Some((_, own)) = overrides.iter().find(|(task, _)| *task == name) {
+            // The run of a nested pipeline gets only the shared settings.
+            if !is_nested && let Some((_, own)) = overrides.iter().find(|(task, _)| *task == name) {
                 settings.insert(0, RunSettings::read(own)?);
             }
             self.tekton_pod(task, run, &task.get("taskSpec")?, &settings)?;
@@ -73,8 +111,12 @@ impl<'a> Search<'_, 'a> {
     ) -> Result<(), Invalid> {
         let sources: Vec<&Cursor> = settings.iter().map(|level| &level.pod_template).collect();
         let pod = Assembly::build(at, whole, &sources, |pod| {
-            // Tekton copies an object's annotations to its pods.
-            pod.metadata = self.root.get("metadata")?.read()?;
+            // Tekton copies all of these to the pod.
+            for level in settings {
+                pod.add_metadata(&level.metadata)?;
+            }
+            pod.add_metadata(&self.root.get("metadata")?)?;
+            pod.add_metadata(&task.get("metadata")?)?;
             if let Some(level) = settings.iter().find(|level| !level.account.is_empty()) {
                 pod.spec.service_account_name = level.account.clone().into();
             }

@@ -83,3 +83,52 @@ fn an_id_that_the_overlay_patches_over_root_is_removed_from_above() {
         json!({"runAsNonRoot": true})
     );
 }
+
+/// Writes a component for the overlay `prod`, and checks the overlay with it. Gives the first report.
+fn mend(top: &Path, overlay: &str) -> String {
+    let file = write(top, "prod/kustomization.yaml", overlay);
+    let output = tenure_with_tools(top, "fix -n app prod --component-out ids").exits(0);
+    std::fs::write(file, format!("{overlay}\ncomponents: [../ids]")).unwrap();
+    tenure_with_tools(top, "check -n app --strip none --deny-warnings prod").exits(0);
+    output.stderr
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_component_mends_two_copies_of_one_base() {
+    for renaming in ["namePrefix: second-", "namespace: second"] {
+        let directory = tempfile::tempdir().unwrap();
+        let top = directory.path();
+        write_base(top, &json!({"runAsUser": 5}));
+        let second = format!("resources: [../base]\n{renaming}");
+        write(top, "second/kustomization.yaml", second);
+        let report = mend(top, "resources: [../base, ../second]");
+        assert_contains(&report, &["removes 2 fields"]);
+    }
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_component_mends_operators_kinds_beside_a_namesake_and_an_encrypted_object() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    let pinned = json!({"securityContext": {"runAsUser": 5}});
+    let named = |api_version, kind, fields: Value| {
+        merged(object(api_version, kind, "app", "web"), spec(fields))
+    };
+    let template = json!({"template": {"spec": {"containers": [pinned]}}});
+    let kafka = json!({"kafka": {"template": {"pod": pinned, "kafkaContainer": pinned}}});
+    let sealed = json!({"securityContext": "ENC[AES256_GCM,data:a]"});
+    let objects = [
+        named("v1", "Service", json!({})),
+        named("serving.knative.dev/v1", "Service", template),
+        named("kafka.strimzi.io/v1", "Kafka", kafka),
+        merged(
+            named("v1", "Pod", sealed),
+            json!({"sops": {"version": "3"}}),
+        ),
+    ];
+    write(top, "prod/all.yaml", stream(&objects));
+    let report = mend(top, "resources: [all.yaml]");
+    assert_contains(&report, &["removes 3 fields", "not judged, encrypted"]);
+}

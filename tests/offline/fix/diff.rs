@@ -41,3 +41,37 @@ fn git_and_patch_apply_a_diff_whatever_the_paths_and_line_ends() {
         }
     }
 }
+
+#[test]
+fn a_diff_of_many_documents_gives_what_fixing_in_place_does() {
+    let mut random = fastrand::Rng::with_seed(12);
+    let block = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: p\nspec:\n  containers:\n  - name: a\n  securityContext:\n    FIELDS";
+    let flow = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "a"}], "securityContext": {"FIELD": 5}}}"#;
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    for index in 0..60 {
+        let mut parts = Vec::new();
+        for _ in 0..random.usize(1..6) {
+            let field = ["fsGroup", "runAsUser", "runAsGroup"][random.usize(..3)];
+            let second = ["", "\n    seLinuxOptions:\n      type: a"][random.usize(..2)];
+            parts.push(match index % 3 {
+                0 => block.replace("FIELDS", &format!("{field}: 5{second}")),
+                _ => flow.replace("FIELD", field),
+            });
+        }
+        let end = ["", "\n", "\n\n\n"][random.usize(..3)];
+        let items = parts.join([",", ",\n", "\n,\n\n\n\n\n\n\n"][random.usize(..3)]);
+        let text = match index % 3 {
+            2 => format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{items}]}}{end}"#),
+            1 => parts.join("\n") + end,
+            _ => parts.join("\n---\n") + end,
+        };
+        for folder in ["patched", "fixed"] {
+            write(top, &format!("{folder}/{index}.yaml"), &text);
+        }
+    }
+    tenure_in(top, "fix fixed").exits(0);
+    let diff = tenure_in(top, "fix --diff patched").exits(1).stdout;
+    let line = "git apply && diff -r patched fixed";
+    run(command("sh").current_dir(top).args(["-c", line]), diff).exits(0);
+}

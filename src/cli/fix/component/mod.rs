@@ -18,7 +18,7 @@ use crate::object::json::text as text_at;
 use crate::sources::{read_file, walk};
 use crate::text::count;
 use crate::yaml::{self, SourceFile};
-use text::Renaming;
+use text::{Renaming, Style};
 
 const FILE_NAME: &str = "kustomization.yaml";
 
@@ -58,7 +58,7 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
     };
     let removed = original.refused().count();
     if removed == 0 {
-        let note = "wrote no component, as there is no field to remove";
+        let note = "wrote no component, as there is no field that it may remove";
         outcome.notes.push(note.to_owned());
         return Ok(root.report(original, outcome));
     }
@@ -70,8 +70,10 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
         reader: &root.reader,
     };
     let component = overlay
-        .component_inside(&destination)
-        .or_else(|_| overlay.component_above(&destination))
+        .component_inside(&destination, Style::Plain)
+        .or_else(|_| overlay.component_inside(&destination, Style::Repeatable))
+        .or_else(|_| overlay.component_above(&destination, Style::Plain))
+        .or_else(|_| overlay.component_above(&destination, Style::Repeatable))
         .context("found no component that makes only the repairs")?;
     // One that is there may be in use, and then this build has shown none of the fields it removes.
     match walk::kustomization_in(&destination) {
@@ -104,7 +106,7 @@ fn kustomization_at(path: &Path) -> Option<PathBuf> {
 
 impl Overlay<'_> {
     /// For the overlay's own `components`. They apply before its patches, which may undo the repairs.
-    fn component_inside(&self, destination: &Path) -> anyhow::Result<Component> {
+    fn component_inside(&self, destination: &Path, style: Style) -> anyhow::Result<Component> {
         let source = read_file(self.file)?;
         let documents = yaml::split(&source.text).unwrap_or_default();
         let mut parsed = documents.into_iter().filter_map(|part| part.parse().ok());
@@ -119,13 +121,13 @@ impl Overlay<'_> {
             word(&trial::relative(destination, &self.folder)?),
             self.file.display()
         );
-        let text = text::write(&self.original.objects, &renaming, &usage);
+        let text = text::write(&self.original.objects, &renaming, style, &usage);
         let render = trial::inside(&self.folder, &kustomization, &text)?;
         self.prove(text, usage, render)
     }
 
     /// For a new kustomization on top of the overlay, where the component has the last word.
-    fn component_above(&self, destination: &Path) -> anyhow::Result<Component> {
+    fn component_above(&self, destination: &Path, style: Style) -> anyhow::Result<Component> {
         // Any name will do that is not on the way to the component.
         let beside = self.folder.with_file_name("\0");
         let usage = format!(
@@ -134,7 +136,7 @@ impl Overlay<'_> {
             word(&trial::relative(&self.folder, &beside)?),
             word(&trial::relative(destination, &beside)?),
         );
-        let text = text::write(&self.original.objects, &Renaming::default(), &usage);
+        let text = text::write(&self.original.objects, &Renaming::default(), style, &usage);
         let render = trial::above(&self.folder, &text)?;
         self.prove(text, usage, render)
     }

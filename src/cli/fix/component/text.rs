@@ -8,6 +8,7 @@ use crate::cli::fix::proof::at;
 use crate::cli::fix::rendered::Object;
 use crate::cli::fix::root::{inline, word};
 use crate::engine::Repair;
+use crate::object::Kind;
 use crate::text::printable;
 
 /// What the overlay adds to each name after its components have applied.
@@ -17,8 +18,17 @@ pub struct Renaming<'a> {
     pub suffix: &'a str,
 }
 
+/// How the patches are written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Plain,
+    /// Each can be applied twice. Kustomize also matches a target against the name and namespace
+    /// that an object first had, so one copy of a base may get the patch of another as well.
+    Repeatable,
+}
+
 /// One JSON patch for each object that has a repair. Unlike a merge, it works on any kind's lists.
-pub fn write(objects: &[Object], renaming: &Renaming, usage: &str) -> String {
+pub fn write(objects: &[Object], renaming: &Renaming, style: Style, usage: &str) -> String {
     let mut lines = vec![
         "# Written by tenure fix.".to_owned(),
         format!("# To use it, {}", printable(usage)),
@@ -30,7 +40,7 @@ pub fn write(objects: &[Object], renaming: &Renaming, usage: &str) -> String {
         if let Some(repair) = &object.repair {
             lines.push(format!("- target: {}", target(object, objects, renaming)));
             lines.push("  patch: |-".to_owned());
-            let operations = operations(&object.value, repair).into_iter();
+            let operations = operations(&object.value, repair, style).into_iter();
             lines.extend(operations.map(|operation| format!("    - {{{operation}}}")));
         }
     }
@@ -41,18 +51,31 @@ fn target(object: &Object, all: &[Object], renaming: &Renaming) -> String {
     let name = object.name().strip_prefix(renaming.prefix);
     let name = name.and_then(|name| name.strip_suffix(renaming.suffix));
     let mut fields = vec![
-        ("kind", object.kind()),
-        ("name", name.unwrap_or(object.name())),
+        ("kind", as_pattern(object.kind())),
+        ("name", as_pattern(name.unwrap_or(object.name()))),
     ];
-    let is_namesake =
-        |other: &&Object| other.kind() == object.kind() && other.name() == object.name();
-    if all.iter().filter(is_namesake).count() > 1 {
-        let namespace = Some(object.text("/metadata/namespace")).filter(|name| !name.is_empty());
-        fields.push(("namespace", namespace.unwrap_or("default")));
+    let of_kind = || all.iter().filter(|other| other.kind() == object.kind());
+    if of_kind().any(|other| group_of(other) != group_of(object)) {
+        // An empty pattern would match every group.
+        let pattern = match group_of(object) {
+            "" => "^$".to_owned(),
+            group => as_pattern(group),
+        };
+        fields.insert(0, ("group", pattern));
     }
-    let field = |(key, text)| format!("{key}: {}", word(&as_pattern(text)));
-    let fields: Vec<String> = fields.into_iter().map(field).collect();
+    let is_namesake =
+        |other: &&Object| other.name() == object.name() && group_of(other) == group_of(object);
+    if of_kind().filter(is_namesake).count() > 1 {
+        let namespace = Some(object.text("/metadata/namespace")).filter(|name| !name.is_empty());
+        fields.push(("namespace", as_pattern(namespace.unwrap_or("default"))));
+    }
+    let field = |(key, pattern): &(&str, String)| format!("{key}: {}", word(pattern));
+    let fields: Vec<String> = fields.iter().map(field).collect();
     format!("{{{}}}", fields.join(", "))
+}
+
+fn group_of(object: &Object) -> &str {
+    Kind::of(object.text("/apiVersion"), object.kind()).group
 }
 
 /// Kustomize reads a target as regular expressions.
@@ -67,7 +90,7 @@ fn as_pattern(text: &str) -> String {
     pattern
 }
 
-fn operations(object: &Value, repair: &Repair) -> Vec<String> {
+fn operations(object: &Value, repair: &Repair, style: Style) -> Vec<String> {
     let mut operations = Vec::new();
     let mut push = |verb: &str, pointer: &str, value: Option<&Value>| {
         let value = value.map_or_else(String::new, |value| format!(", value: {}", inline(value)));
@@ -88,10 +111,17 @@ fn operations(object: &Value, repair: &Repair) -> Vec<String> {
         push("test", name, Some(at(object, name)));
     }
     for pointer in &repair.removals {
+        if style == Style::Repeatable {
+            push("add", pointer, Some(at(object, pointer)));
+        }
         push("remove", pointer, None);
     }
     for addition in &repair.additions {
         match (at(object, &addition.pointer), &addition.value) {
+            (Value::Array(old), Value::Array(items)) if style == Style::Repeatable => {
+                let all = old.iter().chain(items).cloned().collect();
+                push("add", &addition.pointer, Some(&all));
+            }
             (Value::Array(_), Value::Array(items)) => {
                 for item in items {
                     push("add", &format!("{}/-", addition.pointer), Some(item));

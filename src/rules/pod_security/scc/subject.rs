@@ -66,6 +66,8 @@ pub struct Subject<'a> {
     pub gets_token: bool,
     /// A StatefulSet's controller will add volumes for its claim templates.
     pub gets_claims: bool,
+    /// An operator will add a persistent volume.
+    gets_storage: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -93,6 +95,7 @@ impl<'a> Subject<'a> {
             is_windows: windows::runs_only_on_windows(spec),
             gets_token: false,
             gets_claims: false,
+            gets_storage: false,
         }
     }
 
@@ -112,6 +115,7 @@ impl<'a> Subject<'a> {
             spec_path: &template.spec_path,
             embedding: Some(&template.embedding).filter(|embedding| !embedding.origins.is_empty()),
             gets_claims: claims.is_some_and(|claims| claims.get().contains('{')),
+            gets_storage: template.embedding.gets_storage,
             ..pod
         })
     }
@@ -255,6 +259,7 @@ impl<'a> Subject<'a> {
     pub fn has_persistent_volume(&self) -> bool {
         let mut sources = self.spec.volumes.iter().flat_map(|volume| volume.iter());
         self.gets_claims
+            || self.gets_storage
             || sources.any(|(field, source)| {
                 PERSISTENT_VOLUMES.contains(&field.as_str()) && source.get() != "null"
             })
