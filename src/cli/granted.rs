@@ -97,7 +97,7 @@ fn refusal_under<'a>(
     let mut findings = again.findings.iter().map(|reported| &reported.finding);
     let is_refused =
         findings.any(|finding| finding.is_error() && finding.rule.class() == Class::PodSecurity);
-    is_refused.then_some(again)
+    (is_refused || again.doubted_errors > verdict.doubted_errors).then_some(again)
 }
 
 fn by_reference(objects: &[Read]) -> HashMap<ObjectRef, usize> {

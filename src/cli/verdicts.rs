@@ -208,6 +208,7 @@ fn verdict<'a>(
         advice: decision.advice,
         pods,
         gap: gap.map(Box::new),
+        doubted_errors: decision.doubted_errors,
         granted_sccs: decision.granted_sccs,
         ..Verdict::default()
     }

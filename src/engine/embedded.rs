@@ -148,8 +148,10 @@ pub(super) fn apply(
             tenancy::check_selector(review, namespace, &templates, decision);
         }
         if let Some(doubt) = doubt {
-            let added = decision.findings.iter_mut().skip(first);
-            added.for_each(|finding| soften(finding, doubt));
+            for finding in decision.findings.iter_mut().skip(first) {
+                decision.doubted_errors += usize::from(finding.is_error());
+                soften(finding, doubt);
+            }
             // The advice would be a grant to an account that the pod may not have.
             if !had_advice {
                 decision.advice = None;

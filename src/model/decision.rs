@@ -19,6 +19,8 @@ pub struct Decision {
     pub stripped: usize,
     /// How many pods or pod templates were judged. For manifests only.
     pub pods: usize,
+    /// How many errors became warnings, as their pods in an operator's kind may yet be admitted.
+    pub doubted_errors: usize,
     /// A JSON pointer into the first pod of an operator's kind that can't be read.
     pub unread_pod: Option<String>,
     /// The SCCs that admit those and that not everyone may use. For manifests only.

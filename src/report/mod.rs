@@ -73,6 +73,8 @@ pub struct Verdict<'a> {
     pub pods: usize,
     /// Why others were not. An object in a cluster has none.
     pub gap: Option<Box<Gap>>,
+    /// How many of its warnings would be errors if more were known of their pods.
+    pub doubted_errors: usize,
     pub granted_sccs: Vec<GrantedScc>,
     /// The grants without which it would be refused.
     pub grants: Vec<Grant<'a>>,

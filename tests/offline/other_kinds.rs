@@ -251,6 +251,16 @@ fn a_grant_to_the_account_beside_the_pod_or_made_by_the_operator_counts() {
 }
 
 #[test]
+fn a_grant_to_the_likely_account_is_named_and_ruled_out_like_any_other() {
+    let run = custom("tekton.dev/v1 TaskRun", "{taskSpec: {steps: [{BAD}]}}");
+    let input = stream(&[run, binding("cluster-admin", &account("app"), None)]);
+    let report = tenure("check --deny-warnings -", &input).exits(0).stdout;
+    assert_contains(&report, &["TaskRun app/x needs its grant of privileged"]);
+    let report = tenure("check --require-scc restricted-v2 -", &input).exits(0);
+    assert_contains(&report.stdout, &["warning[scc/privileged]"]);
+}
+
+#[test]
 fn the_pods_own_fields_are_judged_with_no_container_written() {
     let root = "securityContext: {runAsUser: 0}";
     for (kind, fields) in [
