@@ -141,9 +141,10 @@ impl<W: Write> Junit<W> {
         start: BytesStart,
         content: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.xml.write_event(Event::Start(start.borrow()))?;
+        let end = start.to_end().into_owned();
+        self.xml.write_event(Event::Start(start))?;
         content(self)?;
-        self.xml.write_event(Event::End(start.to_end()))
+        self.xml.write_event(Event::End(end))
     }
 }
 

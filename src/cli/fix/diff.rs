@@ -128,10 +128,14 @@ fn operations(old: &SourceFile, edited: &Edited) -> Vec<DiffOp> {
 
 /// Each edited document's lines, before and after. Documents that share a line count as one.
 fn edited_lines(old: &SourceFile, edited: &Edited) -> Vec<(Range<usize>, Range<usize>)> {
+    let new = &edited.source;
     let mut found: Vec<(Range<usize>, Range<usize>)> = Vec::new();
     for (before, after) in &edited.documents {
-        let before = lines_around(old, before.clone());
-        let after = lines_around(&edited.source, after.clone());
+        // Unless both end with a line, the byte that follows them marks the same line in each.
+        let ends_line = |file: &SourceFile, end| file.line(end).1.start == end;
+        let more = usize::from(!ends_line(old, before.end) || !ends_line(new, after.end));
+        let before = lines_around(old, before.start..before.end + more);
+        let after = lines_around(new, after.start..after.end + more);
         match found.last_mut() {
             Some(last) if before.start < last.0.end => {
                 last.0.end = before.end;
@@ -146,7 +150,7 @@ fn edited_lines(old: &SourceFile, edited: &Edited) -> Vec<(Range<usize>, Range<u
 /// The indexes of the lines that hold some bytes.
 fn lines_around(file: &SourceFile, bytes: Range<usize>) -> Range<usize> {
     let (first, _) = file.line(bytes.start);
-    let (last, _) = file.line(bytes.end.saturating_sub(1));
+    let (last, _) = file.line(bytes.end.min(file.text.len()).saturating_sub(1));
     first.saturating_sub(1)..last
 }
 

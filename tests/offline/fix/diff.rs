@@ -49,23 +49,29 @@ fn a_diff_of_many_documents_gives_what_fixing_in_place_does() {
     let flow = r#"{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "a"}], "securityContext": {"FIELD": 5}}}"#;
     let directory = tempfile::tempdir().unwrap();
     let top = directory.path();
-    for index in 0..60 {
+    for index in 0..80 {
         let mut parts = Vec::new();
         for _ in 0..random.usize(1..6) {
             let field = ["fsGroup", "runAsUser", "runAsGroup"][random.usize(..3)];
             let second = ["", "\n    seLinuxOptions:\n      type: a"][random.usize(..2)];
-            parts.push(match index % 3 {
-                0 => block.replace("FIELDS", &format!("{field}: 5{second}")),
+            parts.push(match index % 4 {
+                0 | 3 => block.replace("FIELDS", &format!("{field}: 5{second}")),
                 _ => flow.replace("FIELD", field),
             });
         }
         let end = ["", "\n", "\n\n\n"][random.usize(..3)];
         let items = parts.join([",", ",\n", "\n,\n\n\n\n\n\n\n"][random.usize(..3)]);
-        let text = match index % 3 {
+        let text = match index % 4 {
             2 => format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{items}]}}{end}"#),
             1 => parts.join("\n") + end,
+            3 => {
+                let item = |part: &String| format!("\n- {}", part.replace('\n', "\n  "));
+                let items: String = parts.iter().map(item).collect();
+                format!("apiVersion: v1\nkind: List\nitems:{items}{end}")
+            }
             _ => parts.join("\n---\n") + end,
         };
+        let text = text.replace('\n', ["\n", "\r\n"][random.usize(..2)]);
         for folder in ["patched", "fixed"] {
             write(top, &format!("{folder}/{index}.yaml"), &text);
         }

@@ -66,8 +66,6 @@ pub struct Subject<'a> {
     pub gets_token: bool,
     /// A StatefulSet's controller will add volumes for its claim templates.
     pub gets_claims: bool,
-    /// An operator will add a persistent volume.
-    gets_storage: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -95,7 +93,6 @@ impl<'a> Subject<'a> {
             is_windows: windows::runs_only_on_windows(spec),
             gets_token: false,
             gets_claims: false,
-            gets_storage: false,
         }
     }
 
@@ -113,9 +110,9 @@ impl<'a> Subject<'a> {
         Some(Self {
             path: &template.path,
             spec_path: &template.spec_path,
-            embedding: Some(&template.embedding).filter(|embedding| !embedding.origins.is_empty()),
+            embedding: Some(&template.embedding)
+                .filter(|embedding| !embedding.origins.is_empty() || embedding.gets_storage),
             gets_claims: claims.is_some_and(|claims| claims.get().contains('{')),
-            gets_storage: template.embedding.gets_storage,
             ..pod
         })
     }
@@ -259,7 +256,9 @@ impl<'a> Subject<'a> {
     pub fn has_persistent_volume(&self) -> bool {
         let mut sources = self.spec.volumes.iter().flat_map(|volume| volume.iter());
         self.gets_claims
-            || self.gets_storage
+            || self
+                .embedding
+                .is_some_and(|embedding| embedding.gets_storage)
             || sources.any(|(field, source)| {
                 PERSISTENT_VOLUMES.contains(&field.as_str()) && source.get() != "null"
             })
