@@ -52,11 +52,12 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     {
         return word.into();
     }
-    format!(
-        "'{}'",
-        printable(&shorten(word, 4 * MAX_VALUE_CHARACTERS)).replace('\'', r"'\''")
-    )
-    .into()
+    shell_quote(&shorten(word, 4 * MAX_VALUE_CHARACTERS)).into()
+}
+
+/// The same for text that must stay whole.
+pub fn shell_quote(text: &str) -> String {
+    format!("'{}'", printable(text).replace('\'', r"'\''"))
 }
 
 /// The first few items, and a count of the rest.

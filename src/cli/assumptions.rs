@@ -16,6 +16,7 @@ use crate::model::{IdRange, Platform, Strip};
 use crate::settings::{Assumptions, Origin, Settings};
 use crate::sources::inputs::{self, Input};
 use crate::sources::render::{Release, ValuesFiles};
+use crate::sources::repository::Repository;
 use crate::sources::walk::{self, Walk};
 
 const CONFIG_FILE: &str = ".tenure.yaml";
@@ -176,10 +177,23 @@ impl Context<'_> {
         }
     }
 
+    /// Reads the paths, and renders the charts and Kustomizations among them.
+    pub fn repository(&self) -> anyhow::Result<Repository> {
+        let mut walk = self.arguments.walk()?;
+        walk.follows_links = true;
+        let release = self.release();
+        let repository = Repository::read(&self.arguments.paths, &walk, &release)?;
+        anyhow::ensure!(
+            release.values.is_empty() || repository.has_chart(),
+            "--values is for charts, and the input has none"
+        );
+        Ok(repository)
+    }
+
     /// What exists before the input is applied, and the notes that say what was assumed.
     pub fn existing(&self, inputs: &[&Input]) -> anyhow::Result<(Offline, Vec<String>)> {
         let Arguments { facts, .. } = self.arguments;
-        let mut offline = Offline::new(self.settings.clone());
+        let mut offline = Offline::new(self.settings.clone(), jiff::Timestamp::now);
         let mut notes = vec![self.describe()];
         notes.extend(self.config_note.clone());
         if let Some((runtime, api)) = &self.cluster {

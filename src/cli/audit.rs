@@ -86,7 +86,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     .cloned()
     .collect();
     let settings = Settings::resolve(config, Origin::Cluster);
-    let mut offline = Offline::new(settings.clone());
+    let mut offline = Offline::new(settings.clone(), jiff::Timestamp::now);
     let mut unseen = snapshot::load_readable(&api, &mut offline, &only, |what| {
         progress.show(&format!("reading {what}"))
     })
@@ -262,10 +262,7 @@ impl Audit<'_> {
         if assessment.is_blocked() {
             self.block(&item.reference());
         }
-        let grant = assessment
-            .advice
-            .as_ref()
-            .and_then(|advice| advice.grant.clone());
+        let grant: Option<String> = None;
         let changes_uids = assessment.volume_owner_change().is_some();
         if changes_uids || grant.is_some() {
             let prospects = self.outlooks.entry(item.namespace.to_owned()).or_default();

@@ -10,7 +10,6 @@ use super::{Status, groups};
 use crate::model::Strip;
 use crate::report::{Report, Verdict};
 use crate::sources::inputs::Input;
-use crate::sources::repository::Repository;
 use crate::text::{count, quote};
 
 /// Say whether manifests, charts and Kustomizations would be admitted, with no cluster
@@ -49,14 +48,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         Some(path) if arguments.write_baseline.is_none() => Some(Baseline::read(path)?),
         _ => None,
     };
-    let mut walk = assumptions.walk()?;
-    walk.follows_links = true;
-    let release = context.release();
-    let repository = Repository::read(&assumptions.paths, &walk, &release)?;
-    ensure!(
-        release.values.is_empty() || repository.has_chart(),
-        "--values is for charts, and the input has none"
-    );
+    let repository = context.repository()?;
     let (groups, gaps) = groups::parse(&repository, &context);
     let inputs: Vec<&Input> = groups.iter().map(|group| &group.input).collect();
     // Pods that can't be judged get a report, which says where they are.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::verdicts;
 use crate::engine::Offline;
-use crate::facts::GrantedBy;
-use crate::model::{Advice, Class, names};
+use crate::facts::{Facts, GrantedBy};
+use crate::model::{Advice, Class, GrantedScc, names};
 use crate::object::{Kind, ObjectRef};
 use crate::report::{Grant, Verdict};
 use crate::sources::inputs::Read;
@@ -30,15 +30,8 @@ pub fn needed<'a>(
             continue;
         }
         for used in &verdict.granted_sccs {
-            let facts = &offline.facts;
-            let (by, object) = match facts.granted_by(&read.namespace, &used.account, &used.scc) {
-                Some(GrantedBy::Binding(binding)) => (binding.to_string(), Some(binding)),
-                Some(GrantedBy::Scc) => (
-                    "the SCC's own users or groups".to_owned(),
-                    Some(ObjectRef::new(Kind::SCC, "", &used.scc)),
-                ),
-                Some(GrantedBy::Config) => ("Tenure's config".to_owned(), None),
-                None => continue,
+            let Some((by, object)) = maker_of(used, &read.namespace, &offline.facts) else {
+                continue;
             };
             let indexes = indexes.get_or_insert_with(|| by_reference(objects));
             needed.push(Needed {
@@ -55,6 +48,31 @@ pub fn needed<'a>(
     needed
 }
 
+/// What makes an SCC usable, in words and, unless it is the config, as an object.
+fn maker_of(
+    used: &GrantedScc,
+    namespace: &str,
+    facts: &Facts,
+) -> Option<(String, Option<ObjectRef>)> {
+    if let Some(name) = &used.grant {
+        if facts.grants.get(name)?.is_from_config() {
+            return Some(("Tenure's config".to_owned(), None));
+        }
+        let grant = ObjectRef::new(Kind::GRANT, "", name);
+        return Some((grant.to_string(), Some(grant)));
+    }
+    let mut makers = facts
+        .granted_by(namespace, &used.account, &used.scc)
+        .into_iter();
+    Some(match makers.next()? {
+        GrantedBy::Binding(binding) => (binding.to_string(), Some(binding)),
+        GrantedBy::Scc => (
+            "the SCC's own users or groups".to_owned(),
+            Some(ObjectRef::new(Kind::SCC, "", &used.scc)),
+        ),
+    })
+}
+
 /// Refuses the objects that need a grant of any SCC but `required`.
 pub fn require<'a>(
     required: &str,
@@ -68,11 +86,8 @@ pub fn require<'a>(
         }
         // Only a grant of the required SCC could help, so the usual advice may be untrue.
         if verdict.advice.is_some() && !verdict.is_allowed() {
-            verdict.advice = Some(Advice {
-                text: format!("--require-scc rules out any grant beyond {required}"),
-                command: None,
-                grant: None,
-            });
+            let text = format!("--require-scc rules out any grant beyond {required}");
+            verdict.advice = Some(Advice::text(text));
         }
     }
 }

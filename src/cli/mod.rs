@@ -7,6 +7,7 @@ mod certs;
 mod check;
 mod coverage;
 mod fix;
+mod grant;
 mod granted;
 mod groups;
 mod installed;
@@ -31,6 +32,7 @@ Examples:
   tenure check .                               Would the cluster admit this repository?
   tenure check --stock manifests/              Would plain OpenShift?
   tenure fix --diff manifests/                 Show the edits that would help
+  tenure grant -n shop manifests/              Print the Grants that it would need
   tenure audit                                 Which namespaces are ready for enforce?
   tenure serve --standalone                    Try the webhook without a cluster";
 
@@ -47,6 +49,7 @@ enum Command {
     Serve(serve::Arguments),
     Check(check::Arguments),
     Fix(fix::Arguments),
+    Grant(grant::Arguments),
     Audit(audit::Arguments),
     Certs(certs::Arguments),
     /// Print a script that completes Tenure's commands in a shell
@@ -62,6 +65,7 @@ pub fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Fix(arguments) => fix::run(&arguments),
+        Command::Grant(arguments) => grant::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Certs(arguments) => certs::run(&arguments),
         Command::Completions { shell } => completions(shell),

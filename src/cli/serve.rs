@@ -76,7 +76,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
             "the certificate in {} has expired; `tenure certs --force` makes another",
             directory.display()
         );
-        let mut offline = Offline::new(Settings::resolve(config, Origin::Standalone));
+        let mut offline = Offline::new(
+            Settings::resolve(config, Origin::Standalone),
+            jiff::Timestamp::now,
+        );
         inputs::load_facts(&arguments.facts, "default", &mut offline)?;
         (
             Backing::Standalone(Box::new(offline)),

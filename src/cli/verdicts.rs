@@ -10,7 +10,7 @@ use super::variables::{self, WithoutVariables};
 use crate::engine::{Applied, Manifest, Offline};
 use crate::model::Decision;
 use crate::model::eck;
-use crate::object::{Invalid, Kind, ObjectRef};
+use crate::object::{Invalid, Item, Kind, ObjectRef};
 use crate::report::{Origin, Reported, Verdict};
 use crate::rules::catalog;
 use crate::settings::Feed;
@@ -82,6 +82,16 @@ fn judge_in_turn<'a>(read: &'a Read<'a>, offline: &mut Offline) -> Verdict<'a> {
         Ok(decision)
     });
     verdict(read, known, offline, decision)
+}
+
+/// Reads an object as it would be sent.
+pub fn view<T>(
+    read: &Read,
+    offline: &Offline,
+    look: impl FnOnce(Item) -> Result<T, Invalid>,
+) -> Result<T, Invalid> {
+    let known = variables::remove(read, &offline.facts.settings);
+    read.view(&as_applied(read, known.as_ref(), offline)?.0, look)
 }
 
 fn bears_on_keys(read: &Read, offline: &Offline) -> bool {

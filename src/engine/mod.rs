@@ -5,6 +5,7 @@ mod apply;
 mod embedded;
 mod learn;
 mod offline;
+mod proposals;
 mod repair;
 mod survey;
 
@@ -13,5 +14,6 @@ pub use apply::{Applied, Manifest};
 pub use embedded::embedded_pods;
 pub use learn::read_fact;
 pub use offline::Offline;
+pub use proposals::Proposals;
 pub use repair::{Repair, repair, unused_uid};
 pub use survey::{Assessment, Survey};

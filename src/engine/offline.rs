@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::decide;
 use super::learn::learn;
-use crate::facts::{Expected, Facts, Namespace};
+use crate::facts::{Expected, Facts, Grants, Namespace};
 use crate::model::eck;
+use crate::model::grant::Clock;
 use crate::model::{Block, Claim, Decision, Finding, Mode, Phase, Request};
 use crate::object::{Invalid, Item, ObjectRef, json};
 use crate::rules::ownership::conflict_findings;
@@ -22,9 +23,9 @@ pub struct Offline {
 }
 
 impl Offline {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub fn new(settings: Arc<Settings>, clock: Clock) -> Self {
         Self {
-            facts: Facts::new(settings),
+            facts: Facts::new(settings, clock),
             objects: HashMap::new(),
         }
     }
@@ -122,6 +123,10 @@ impl Lookups for OfflineLookups<'_> {
             .iter()
             .map(|access| self.is_administrator && !matches!(access, Access::UseScc { .. }))
             .collect())
+    }
+
+    fn grants(&self, _: &str) -> Asked<Option<&Grants>> {
+        Ok(None)
     }
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {

@@ -207,7 +207,10 @@ fn forbid_root(pod: &Subject, place: Place) -> Addition {
     }
 }
 
-fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, Invalid> {
+pub(super) fn templates_of<'a>(
+    item: Item<'a>,
+    facts: &Facts,
+) -> Result<Vec<Template<'a>>, Invalid> {
     let mut templates = match facts.settings.kinds.workload(item.kind) {
         Some(row) => Template::find_all(item.object, &row.pod_paths)?,
         None => Vec::new(),
@@ -230,7 +233,10 @@ pub(super) fn pods_of<'a>(
         .object
         .pod_spec
         .as_deref()
-        .map(|spec| Subject::pod(item.meta(), spec));
-    pod.into_iter()
-        .chain(templates.iter().filter_map(Subject::template))
+        .map(|spec| Subject::pod(item, spec));
+    pod.into_iter().chain(
+        templates
+            .iter()
+            .filter_map(move |template| Subject::template(item, template)),
+    )
 }

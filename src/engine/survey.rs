@@ -252,7 +252,7 @@ impl Assessment {
         self.findings.extend(pods.unread.iter().map(not_judged));
         for template in &pods.found {
             let doubt = template.embedding.doubt;
-            let Some(pod) = Subject::template(template) else {
+            let Some(pod) = Subject::template(item, template) else {
                 continue;
             };
             if doubt == Some(Doubt::MadeByController) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Binding, Role};
+use crate::model::grant::Grant;
 use crate::model::{Claim, Scc, eck};
 use crate::object::Metadata;
 
@@ -11,6 +12,7 @@ pub enum Fact<'a> {
     Scc(Box<Scc>),
     Role(Role),
     Binding(Binding),
+    Grant(Box<Grant>),
     Claims(BTreeSet<Claim>),
     /// With the selector that found it.
     EckOperator(&'static str, eck::Operator),

@@ -1,310 +1,115 @@
-//! Which SCCs RBAC lets a service account use.
+//! The Grants, from objects and from the config, indexed so that a pod is held against few of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use crate::model::{Scc, names};
-use crate::object::{Invalid, Item, Kind, List, ObjectRef, Text, view};
+use crate::model::grant::{Grant, GrantSpec, PodIdentity};
 
-const USER_PREFIX: &str = "system:serviceaccount:";
-const ALL_ACCOUNTS: &str = "system:serviceaccounts";
-const AUTHENTICATED: &str = "system:authenticated";
-
-/// A service account, under the names by which RBAC knows it.
-pub struct Account<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub user: String,
-    namespace_group: String,
-}
-
-impl<'a> Account<'a> {
-    pub fn new(namespace: &'a str, name: &'a str) -> Self {
-        let user = [USER_PREFIX, namespace, ":", name].concat();
-        let namespace_group = [ALL_ACCOUNTS, ":", namespace].concat();
-        Self {
-            namespace,
-            name,
-            user,
-            namespace_group,
-        }
-    }
-
-    /// The namespace of a service account's user name, or of the group of a namespace's accounts.
-    pub fn namespace_of(subject: &str) -> Option<&str> {
-        match subject.strip_prefix(USER_PREFIX) {
-            Some(account) => account.split(':').next(),
-            None => subject.strip_prefix(ALL_ACCOUNTS)?.strip_prefix(':'),
-        }
-    }
-
-    pub fn groups(&self) -> [&str; 3] {
-        [ALL_ACCOUNTS, &self.namespace_group, AUTHENTICATED]
-    }
-
-    pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
-        scc.spec.users.has(&self.user)
-            || self.groups().iter().any(|group| scc.spec.groups.has(group))
-    }
-}
-
-/// The SCCs that a role grants.
-#[derive(Debug, PartialEq)]
-pub enum Granted {
-    All,
-    Named(Vec<String>),
-}
-
-impl Granted {
-    pub fn includes(&self, scc: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Named(names) => names.iter().any(|name| name == scc),
-        }
-    }
-}
-
-/// What a role grants. `None` if that is neither an SCC nor the guard's permission.
-pub struct Role(Option<Granted>);
-
-#[derive(Clone)]
-pub struct Binding {
-    role: ObjectRef,
-    /// Only those that can be a service account, each prefixed by the binding's namespace.
-    subjects: Box<[Box<str>]>,
-}
-
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Grants {
-    /// Without a cluster, well-known ClusterRoles are taken to exist.
-    assumes_standard_roles: bool,
-    /// Only the roles that grant an SCC or the guard's permission, which are few.
-    roles: HashMap<ObjectRef, Arc<Granted>>,
-    /// Every binding of a service account, since its role may come to grant one.
-    bindings: HashMap<ObjectRef, Binding>,
-    /// Each of those as its role and its name.
-    by_role: BTreeSet<(ObjectRef, ObjectRef)>,
-    /// By subject, what the bindings of those roles grant.
-    effective: HashMap<Box<str>, Vec<(ObjectRef, Arc<Granted>)>>,
+    by_name: BTreeMap<Arc<str>, Arc<Grant>>,
+    /// Each list is in the order of its keys.
+    by_namespace: HashMap<Box<str>, Vec<(Key, Arc<Grant>)>>,
 }
 
-view! {
-    struct Rule<'a> {
-        verbs: List<Text<'a>>,
-        api_groups: List<Text<'a>>,
-        resources: List<Text<'a>>,
-        resource_names: List<Text<'a>>,
-    }
+/// The hash of one thing that every pod of a Grant has: a label, or else a service account.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Key {
+    AnyPod,
+    Account(u32),
+    Label(u32),
 }
 
-view! {
-    /// A subject, or a binding's `roleRef`.
-    struct Reference<'a> {
-        kind: Text<'a>,
-        name: Text<'a>,
-        namespace: Text<'a>,
-    }
+/// With so few in a namespace, trying each is quicker than hashing a pod's labels.
+const MAX_UNINDEXED: usize = 8;
+
+fn hash(value: impl Hash) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    u32::try_from(hasher.finish() >> 32).unwrap_or_default()
 }
 
-impl Role {
-    pub fn read(role: Item) -> Result<Self, Invalid> {
-        let rules: List<Rule> = role.object.field("rules")?;
-        let granting: Vec<&Rule> = rules
-            .iter()
-            .filter(|rule| rule.allows("use", names::SECURITY_GROUP, names::SCC_RESOURCE))
-            .collect();
-        if granting.iter().any(|rule| rule.resource_names.is_empty()) {
-            return Ok(Self(Some(Granted::All)));
+impl Key {
+    fn of(spec: &GrantSpec) -> Self {
+        let label = spec.pod_selector.iter().flat_map(|own| &own.labels).next();
+        match (label, &spec.service_account) {
+            (Some((key, value)), _) => Self::Label(hash((key.as_str(), value.as_str()))),
+            (None, Some(account)) => Self::Account(hash(account.as_str())),
+            (None, None) => Self::AnyPod,
         }
-        let sccs = granting
-            .iter()
-            .flat_map(|rule| rule.resource_names.iter())
-            .map(|name| name.to_string());
-        let matters = !granting.is_empty()
-            || rules
-                .iter()
-                .any(|rule| rule.allows("manage", "tenure.dev", "namespaces"));
-        Ok(Self(matters.then(|| Granted::Named(sccs.collect()))))
     }
-}
 
-impl Rule<'_> {
-    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
-        let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
-        covers(&self.verbs, verb)
-            && covers(&self.api_groups, group)
-            && covers(&self.resources, resource)
-    }
-}
-
-impl Binding {
-    pub fn read(binding: Item) -> Result<Self, Invalid> {
-        let role: Reference = binding.object.field("roleRef")?;
-        let role = match role.kind.as_str() {
-            "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
-            _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
-        };
-        let subjects: List<Reference> = binding.object.field("subjects")?;
-        let names = subjects
-            .iter()
-            .filter_map(|subject| subject_name(subject, binding.namespace));
-        Ok(Self {
-            role,
-            subjects: names
-                .map(|name| [binding.namespace, "/", &name].concat().into())
-                .collect(),
-        })
+    fn all_of(pod: PodIdentity) -> impl Iterator<Item = Self> {
+        let labels = pod.meta.label_entries();
+        [Self::AnyPod, Self::Account(hash(pod.account))]
+            .into_iter()
+            .chain(labels.map(|label| Self::Label(hash(label))))
     }
 }
 
 impl Grants {
-    pub fn new(assumes_standard_roles: bool) -> Self {
-        Self {
-            assumes_standard_roles,
-            roles: HashMap::new(),
-            bindings: HashMap::new(),
-            by_role: BTreeSet::new(),
-            effective: HashMap::new(),
-        }
+    /// Adds a Grant, or replaces the one of its name.
+    pub fn insert(&mut self, grant: Grant) {
+        self.remove(&grant.name);
+        let key = Key::of(&grant.spec);
+        let grant = Arc::new(grant);
+        let list = self
+            .by_namespace
+            .entry(grant.spec.namespace.as_str().into())
+            .or_insert_with(|| Vec::with_capacity(1));
+        let position = list.partition_point(|(other, _)| *other <= key);
+        list.insert(position, (key, grant.clone()));
+        self.by_name.insert(grant.name.clone(), grant);
     }
 
-    /// The bindings that give an account any SCC, each with what it gives.
-    pub fn of(&self, account: &Account) -> Vec<&(ObjectRef, Arc<Granted>)> {
-        let mut granted = Vec::new();
-        let mut key = String::new();
-        for scope in ["", account.namespace] {
-            for subject in account.groups().into_iter().chain([account.user.as_str()]) {
-                key.clear();
-                key.extend([scope, "/", subject]);
-                granted.extend(self.effective.get(key.as_str()).into_iter().flatten());
-            }
-        }
-        granted
-    }
-
-    /// Whether a ClusterRoleBinding of one of those roles names this namespace or one of its accounts.
-    pub fn empowers(&self, namespace: &str) -> bool {
-        let mut cluster_wide = self
-            .effective
-            .keys()
-            .filter_map(|subject| subject.strip_prefix('/'));
-        cluster_wide.any(|subject| Account::namespace_of(subject) == Some(namespace))
-    }
-
-    pub fn apply_role(&mut self, name: &ObjectRef, Role(granted): Role) {
-        // A role that is seen replaces what was assumed of it, even if it grants nothing.
-        let nothing = || self.assumed(name).map(|_| Granted::Named(Vec::new()));
-        self.set_role(name, granted.or_else(nothing));
-    }
-
-    pub fn delete_role(&mut self, role: &ObjectRef) {
-        self.set_role(role, None);
-    }
-
-    fn set_role(&mut self, role: &ObjectRef, granted: Option<Granted>) {
-        if self.roles.get(role).map(|known| &**known) == granted.as_ref() {
+    pub fn remove(&mut self, name: &str) {
+        let Some(grant) = self.by_name.remove(name) else {
             return;
-        }
-        match granted {
-            Some(granted) => self.roles.insert(role.clone(), Arc::new(granted)),
-            None => self.roles.remove(role),
         };
-        let affected: Vec<ObjectRef> = self
-            .bindings_of(role)
-            .map(|(_, name)| name.clone())
-            .collect();
-        for name in affected {
-            if let Some(binding) = self.unlink(&name) {
-                self.link(name, binding);
+        let namespace = grant.spec.namespace.as_str();
+        if let Some(list) = self.by_namespace.get_mut(namespace) {
+            list.retain(|(_, other)| !Arc::ptr_eq(other, &grant));
+            if list.is_empty() {
+                self.by_namespace.remove(namespace);
             }
         }
     }
 
-    fn bindings_of(&self, role: &ObjectRef) -> impl Iterator<Item = &(ObjectRef, ObjectRef)> {
-        self.by_role
-            .range((role.clone(), ObjectRef::default())..)
-            .take_while(move |(other, _)| other == role)
+    pub fn get(&self, name: &str) -> Option<&Grant> {
+        self.by_name.get(name).map(|grant| &**grant)
     }
 
-    fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
-        if !self.assumes_standard_roles || role.kind() != Kind::CLUSTER_ROLE {
-            return None;
-        }
-        let name = role.name();
-        if name == "cluster-admin" {
-            return Some(Granted::All);
-        }
-        let scc = name
-            .strip_prefix("system:openshift:scc:")
-            .or(name.strip_prefix("tenure:scc:"))?;
-        Some(Granted::Named(vec![scc.to_owned()]))
+    /// By name, expired or not.
+    pub fn iter(&self) -> impl Iterator<Item = &Grant> {
+        self.by_name.values().map(|grant| &**grant)
     }
 
-    pub fn apply_binding(&mut self, name: ObjectRef, mut binding: Binding) {
-        // Most bindings share a few roles, and can share their names too.
-        let known = self
-            .bindings_of(&binding.role)
-            .next()
-            .map(|(known, _)| known.clone());
-        binding.role = known.unwrap_or(binding.role);
-        self.delete_binding(&name);
-        if !binding.subjects.is_empty() {
-            self.link(name, binding);
-        }
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = &Grant> {
+        let list = self.by_namespace.get(namespace).into_iter().flatten();
+        list.map(|(_, grant)| &**grant)
     }
 
-    pub fn delete_binding(&mut self, name: &ObjectRef) {
-        self.unlink(name);
-    }
-
-    fn link(&mut self, name: ObjectRef, binding: Binding) {
-        if let Some(granted) = self
-            .roles
-            .get(&binding.role)
-            .cloned()
-            .or_else(|| self.assumed(&binding.role).map(Arc::new))
-        {
-            for subject in &binding.subjects {
-                let links = self
-                    .effective
-                    .entry(subject.clone())
-                    .or_insert_with(|| Vec::with_capacity(1));
-                links.push((name.clone(), granted.clone()));
-            }
-        }
-        self.by_role.insert((binding.role.clone(), name.clone()));
-        self.bindings.insert(name, binding);
-    }
-
-    fn unlink(&mut self, name: &ObjectRef) -> Option<Binding> {
-        let binding = self.bindings.remove(name)?;
-        self.by_role.remove(&(binding.role.clone(), name.clone()));
-        for subject in &binding.subjects {
-            let Some(links) = self.effective.get_mut(subject) else {
-                continue;
-            };
-            links.retain(|(other, _)| other != name);
-            if links.is_empty() {
-                self.effective.remove(subject);
-            }
-        }
-        Some(binding)
-    }
-}
-
-fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> {
-    let name = subject.name.as_str();
-    match subject.kind.as_str() {
-        "ServiceAccount" => {
-            let namespace = if subject.namespace.is_empty() {
-                binding_namespace
-            } else {
-                &subject.namespace
-            };
-            Some(Account::new(namespace, name).user)
-        }
-        "User" if name.starts_with(USER_PREFIX) => Some(name.to_owned()),
-        "Group" if name == AUTHENTICATED || name.starts_with(ALL_ACCOUNTS) => Some(name.to_owned()),
-        _ => None,
+    /// Those that select a pod, by name, expired or not.
+    pub fn selecting(&self, pod: PodIdentity) -> Vec<&Grant> {
+        let Some(list) = self.by_namespace.get(pod.namespace) else {
+            return Vec::new();
+        };
+        let with_key = |key: Key| {
+            let start = list.partition_point(|(other, _)| *other < key);
+            let from_start = list.iter().skip(start);
+            from_start.take_while(move |(other, _)| *other == key)
+        };
+        let selects = |(_, grant): &&(Key, Arc<Grant>)| grant.spec.selects(pod);
+        let mut found: Vec<_> = if list.len() <= MAX_UNINDEXED {
+            list.iter().filter(selects).collect()
+        } else {
+            let near = Key::all_of(pod).flat_map(with_key);
+            near.filter(selects).collect()
+        };
+        found.sort_by_key(|(_, grant)| &grant.name);
+        // Two of a pod's labels may have one hash.
+        found.dedup_by_key(|(_, grant)| &grant.name);
+        found.into_iter().map(|(_, grant)| &**grant).collect()
     }
 }

@@ -4,49 +4,58 @@ mod fact;
 mod grants;
 mod namespace;
 mod owners;
+mod rbac;
 mod sccs;
 pub mod tenant;
+mod usable;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use fact::Fact;
-pub use grants::{Account, Binding, Role};
+pub use grants::Grants;
 pub use namespace::{Expected, Namespace, mode_of};
 pub use owners::Owners;
+pub use rbac::{Account, Binding, Role};
+pub use usable::{GrantedBy, UsableScc};
 
 use crate::model::eck;
-use crate::model::{Scc, names};
+use crate::model::grant::{Clock, Grant};
+use crate::model::names;
 use crate::object::{Invalid, Kind, Metadata, ObjectRef};
 use crate::settings::{Feed, Settings};
-
-/// What lets a service account use an SCC.
-pub enum GrantedBy {
-    Binding(ObjectRef),
-    /// The SCC lists the account or one of its groups.
-    Scc,
-    Config,
-}
 
 #[derive(Clone)]
 pub struct Facts {
     pub settings: Arc<Settings>,
     pub sccs: sccs::Sccs,
+    pub grants: Grants,
+    pub clock: Clock,
     pub owners: Owners,
     /// If set, the grants of all other SCCs are disregarded.
     pub scc_ceiling: Option<Arc<str>>,
     namespaces: HashMap<Arc<str>, Arc<Namespace>>,
-    grants: grants::Grants,
+    rbac: rbac::Rbac,
     eck: HashMap<String, eck::Install>,
     /// The objects that exist but can't be read, and why.
     unreadable: BTreeMap<(ObjectRef, Feed), String>,
 }
 
 impl Facts {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub fn new(settings: Arc<Settings>, clock: Clock) -> Self {
+        let profile = &settings.profile;
+        let mut grants = Grants::default();
+        for (index, spec) in settings.grants.iter().enumerate() {
+            // Where OpenShift enforces, an entry can only stand for a binding that Tenure may not read.
+            if profile.counts_configured_grants() && (profile.admits_pods() || spec.is_plain()) {
+                grants.insert(Grant::from_config(index, spec.clone()));
+            }
+        }
         Self {
             sccs: sccs::Sccs::new(&settings.sccs, settings.profile.is_live()),
-            grants: grants::Grants::new(!settings.profile.is_live()),
+            grants,
+            clock,
+            rbac: rbac::Rbac::new(!settings.profile.is_live()),
             owners: Owners::default(),
             scc_ceiling: None,
             namespaces: HashMap::new(),
@@ -65,8 +74,9 @@ impl Facts {
                     .insert(namespace.name.clone(), Arc::new(namespace));
             }
             Fact::Scc(scc) => self.sccs.apply(*scc),
-            Fact::Role(role) => self.grants.apply_role(&object, role),
-            Fact::Binding(binding) => self.grants.apply_binding(object, binding),
+            Fact::Role(role) => self.rbac.apply_role(&object, role),
+            Fact::Binding(binding) => self.rbac.apply_binding(object, binding),
+            Fact::Grant(grant) => self.grants.insert(*grant),
             Fact::Claims(claims) => self.owners.set(object, claims),
             Fact::EckOperator(selector, operator) => {
                 self.change_eck(object.namespace(), |install| {
@@ -111,8 +121,9 @@ impl Facts {
         match feed {
             Feed::Namespaces => drop(self.namespaces.remove(object.name())),
             Feed::Sccs => self.sccs.delete(object.name(), &self.settings.sccs),
-            Feed::Roles => self.grants.delete_role(object),
-            Feed::Bindings => self.grants.delete_binding(object),
+            Feed::Roles => self.rbac.delete_role(object),
+            Feed::Bindings => self.rbac.delete_binding(object),
+            Feed::Grants => self.grants.remove(object.name()),
             Feed::Claims => self.owners.set(object.clone(), []),
             Feed::EckOperators(label) => {
                 self.change_eck(object.namespace(), |install| {
@@ -169,10 +180,7 @@ impl Facts {
     /// permission. That outlives the namespace, and would go to whoever takes its name next.
     pub fn empowers(&self, namespace: &str) -> bool {
         let is_its = |subject: &String| Account::namespace_of(subject) == Some(namespace);
-        self.settings
-            .grants
-            .iter()
-            .any(|grant| grant.namespace == namespace)
+        self.grants.in_namespace(namespace).next().is_some()
             || self.sccs.ordered().any(|scc| {
                 scc.spec
                     .users
@@ -180,48 +188,7 @@ impl Facts {
                     .chain(scc.spec.groups.iter())
                     .any(is_its)
             })
-            || self.grants.empowers(namespace)
-    }
-
-    /// The SCCs that a service account may use, in the order in which they are tried.
-    pub fn usable_sccs(&self, namespace: &str, account: &str) -> Vec<&Scc> {
-        let account = Account::new(namespace, account);
-        let bound = self.grants.of(&account);
-        let is_usable = |scc: &&Scc| {
-            if names::OPEN_SCCS.contains(&&*scc.name) {
-                return true;
-            }
-            let ceiling = self.scc_ceiling.as_deref();
-            ceiling.is_none_or(|ceiling| *ceiling == *scc.name)
-                && (bound.iter().any(|(_, granted)| granted.includes(&scc.name))
-                    || account.is_listed_by(scc)
-                    || self.is_granted_by_config(&account, &scc.name))
-        };
-        self.sccs.ordered().filter(is_usable).collect()
-    }
-
-    /// One of the things that let a service account use an SCC.
-    pub fn granted_by(&self, namespace: &str, account: &str, scc: &str) -> Option<GrantedBy> {
-        let account = Account::new(namespace, account);
-        let bound = self.grants.of(&account);
-        if let Some((binding, _)) = bound.iter().find(|(_, granted)| granted.includes(scc)) {
-            return Some(GrantedBy::Binding(binding.clone()));
-        }
-        if account.is_listed_by(self.sccs.get(scc)?) {
-            return Some(GrantedBy::Scc);
-        }
-        self.is_granted_by_config(&account, scc)
-            .then_some(GrantedBy::Config)
-    }
-
-    fn is_granted_by_config(&self, account: &Account, scc: &str) -> bool {
-        self.settings.profile.counts_configured_grants()
-            && self.settings.grants.iter().any(|grant| {
-                let listed = grant.service_account.as_deref();
-                *grant.scc == *scc
-                    && grant.namespace == account.namespace
-                    && listed.is_none_or(|name| name == account.name)
-            })
+            || self.rbac.empowers(namespace)
     }
 
     /// Objects outside any namespace are never exempt.

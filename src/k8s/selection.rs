@@ -62,7 +62,7 @@ impl Selection {
     /// clusters have tens of thousands of would take too long in pages that small.
     pub fn page_size(&self) -> u32 {
         let kind = self.resource.kind();
-        if kind == Kind::NAMESPACE || kind.group == names::RBAC_GROUP {
+        if kind == Kind::NAMESPACE || kind == Kind::GRANT || kind.group == names::RBAC_GROUP {
             250
         } else {
             20

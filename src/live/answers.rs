@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::facts::{Expected, Facts, Namespace};
+use crate::facts::{Expected, Facts, Grants, Namespace};
 use crate::model::eck;
 use crate::model::{Block, Claim, Finding};
 use crate::object::ObjectRef;
@@ -20,6 +20,8 @@ const YOUTH_SECONDS: i64 = 60;
 pub struct Answers {
     pub(super) namespaces: BTreeMap<String, Arc<Namespace>>,
     pub(super) access: HashMap<Access, bool>,
+    /// `None` where they couldn't be listed.
+    pub(super) grants: BTreeMap<String, Option<Grants>>,
     /// `None` for an object that doesn't exist.
     pub(super) objects: BTreeMap<ObjectRef, Option<Arc<Value>>>,
     pub(super) eck: BTreeMap<String, eck::Install>,
@@ -81,6 +83,11 @@ impl Lookups for Fetched<'_> {
                     .map(Question::Access)
                     .collect())
             })
+    }
+
+    fn grants(&self, namespace: &str) -> Asked<Option<&Grants>> {
+        let known = self.answers.grants.get(namespace).map(Option::as_ref);
+        or_ask(known, || Question::Grants(namespace.to_owned()))
     }
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {

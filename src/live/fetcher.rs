@@ -49,6 +49,13 @@ impl Fetcher<'_> {
                     let namespace = self.namespace(&name, expected).await?;
                     self.answers.namespaces.insert(name, namespace);
                 }
+                Question::Grants(namespace) => {
+                    // If the list fails, use the watched Grants. The pod is then refused.
+                    let listed =
+                        tokio::time::timeout_at(self.half_time(), cluster.read_grants(&namespace));
+                    let grants = listed.await.ok().and_then(Result::ok);
+                    self.answers.grants.insert(namespace, grants);
+                }
                 Question::Object(object) => {
                     let json = self.in_time(cluster.get(&object)).await?;
                     let value = json

@@ -7,6 +7,7 @@ mod claims;
 mod eck;
 mod feeds;
 mod fetcher;
+mod grants;
 pub mod install;
 mod ledger_store;
 pub mod snapshot;
@@ -16,6 +17,7 @@ mod tombstones;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Notify, Semaphore};
@@ -53,7 +55,7 @@ impl Cluster {
     pub fn new(api: Api, settings: Arc<Settings>, lists: &Counter) -> Arc<Self> {
         Arc::new(Self {
             api,
-            facts: RwLock::new(Facts::new(settings.clone())),
+            facts: RwLock::new(Facts::new(settings.clone(), Timestamp::now)),
             watches: subscriptions(&settings)
                 .into_iter()
                 .map(|feed| (feed, Arc::new(Health::counting(lists.clone()))))

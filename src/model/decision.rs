@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::{Mode, NewClaim, RuleId, Violation};
+use super::{Advice, Mode, NewClaim, RuleId, Violation};
 use crate::object::Patch;
 
 #[derive(Debug, Default)]
@@ -14,6 +14,8 @@ pub struct Decision {
     pub claims: Vec<NewClaim>,
     /// The SCC that admits the pod, or the workload's pods.
     pub scc: Option<Arc<str>>,
+    /// The name of the Grant that makes that SCC usable, if one does.
+    pub grant: Option<Arc<str>>,
     pub advice: Option<Advice>,
     /// How many fields the patch strips.
     pub stripped: usize,
@@ -32,6 +34,8 @@ pub struct GrantedScc {
     pub scc: Arc<str>,
     /// The service account that may use it.
     pub account: String,
+    /// The name of the Grant that lets it, unless RBAC does.
+    pub grant: Option<Arc<str>>,
 }
 
 impl Decision {
@@ -146,23 +150,5 @@ impl Finding {
 
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
-    }
-}
-
-/// The way out of a refusal, beyond mending each field.
-#[derive(Clone, Debug)]
-pub struct Advice {
-    pub text: String,
-    pub command: Option<String>,
-    /// The binding that the command would create, as YAML.
-    pub grant: Option<String>,
-}
-
-impl std::fmt::Display for Advice {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.text)?;
-        self.command
-            .iter()
-            .try_for_each(|command| write!(formatter, " {command}"))
     }
 }

@@ -46,6 +46,7 @@ macro_rules! formats {
 
 const LABEL: &str = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?";
 const SUBDOMAIN: &str = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*";
+const LABEL_VALUE: &str = "[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?";
 const MAX_LABEL_LENGTH: usize = 63;
 const MAX_SUBDOMAIN_LENGTH: usize = 253;
 const SERVICE_ACCOUNT_PREFIX: &str = "system:serviceaccount";
@@ -73,10 +74,32 @@ formats! {
     }
     CopiedLabel {
         schema: {
-            "pattern": format!("^({SUBDOMAIN}/)?[A-Za-z0-9]([-_.A-Za-z0-9]{{0,61}}[A-Za-z0-9])?$"),
+            "pattern": format!("^({SUBDOMAIN}/)?{LABEL_VALUE}$"),
             "not": {"type": "string", "pattern": r"^(tenure\.dev|[^/]{254,})/"},
         },
         check: |text| require(is_label_key(text) && !text.starts_with("tenure.dev/"), text, "can't be a copied label"),
+    }
+    LabelKey {
+        schema: {"pattern": format!("^({SUBDOMAIN}/)?{LABEL_VALUE}$"), "maxLength": MAX_SUBDOMAIN_LENGTH + 1 + MAX_LABEL_LENGTH},
+        check: |text| require(is_label_key(text), text, "is no key of a label"),
+    }
+    LabelValue {
+        schema: {"pattern": format!("^({LABEL_VALUE})?$")},
+        check: |text| require(text.is_empty() || is_label_value(text), text, "is no value of a label"),
+    }
+    /// A kind and a name. The name may be a prefix and a `*`.
+    WorkloadName {
+        schema: {"pattern": "^[A-Z][-A-Za-z0-9]*/[-.a-z0-9]+[*]?$"},
+        check: |text| require(is_workload_name(text), text, "is no kind and name, such as CronJob/backup"),
+    }
+    AbsolutePath {
+        schema: {"pattern": "^/", "not": {"pattern": r"/\.\.(/|$)"}},
+        check: |text| require(text.starts_with('/') && !text.split('/').any(|step| step == ".."), text, "is no absolute path without .."),
+    }
+    /// RFC 3339, as Kubernetes writes it.
+    TimeText {
+        schema: {"pattern": r"^[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])T([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?(Z|[-+]([01][0-9]|2[0-3]):[0-5][0-9])$"},
+        check: |text| require(is_time(text), text, "is no time such as 2027-06-01T00:00:00Z"),
     }
     ApiGroup {
         schema: {
@@ -199,7 +222,7 @@ fn is_dotted_name(text: &str) -> bool {
     is_lowercase_or(text, "-.") && text.split('.').all(has_alphanumeric_ends)
 }
 
-fn is_dns_subdomain(text: &str) -> bool {
+pub fn is_dns_subdomain(text: &str) -> bool {
     text.len() <= MAX_SUBDOMAIN_LENGTH && is_dotted_name(text)
 }
 
@@ -212,16 +235,29 @@ fn is_namespace_or_prefix(text: &str) -> bool {
     }
 }
 
+fn is_label_value(text: &str) -> bool {
+    text.len() <= MAX_LABEL_LENGTH && is_alphanumeric_or(text, "-_.") && has_alphanumeric_ends(text)
+}
+
 fn is_label_key(text: &str) -> bool {
-    let is_name = |name: &str| {
-        name.len() <= MAX_LABEL_LENGTH
-            && is_alphanumeric_or(name, "-_.")
-            && has_alphanumeric_ends(name)
-    };
     match text.split_once('/') {
-        Some((prefix, name)) => is_dns_subdomain(prefix) && is_name(name),
-        None => is_name(text),
+        Some((prefix, name)) => is_dns_subdomain(prefix) && is_label_value(name),
+        None => is_label_value(text),
     }
+}
+
+fn is_workload_name(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(kind, name)| {
+        let name = name.strip_suffix('*').unwrap_or(name);
+        is_kind(kind) && !name.is_empty() && is_lowercase_or(name, "-.")
+    })
+}
+
+/// jiff alone would also take ISO 8601's other forms, which the API server refuses.
+fn is_time(text: &str) -> bool {
+    let has = |index: usize, byte: u8| text.as_bytes().get(index) == Some(&byte);
+    let has_offset = text.ends_with('Z') || has(text.len().saturating_sub(3), b':');
+    has(10, b'T') && has(16, b':') && has_offset && text.parse::<jiff::Timestamp>().is_ok()
 }
 
 /// The core group is empty. Its `apiVersion`, `v1`, is a version with no group.

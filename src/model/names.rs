@@ -3,6 +3,7 @@
 pub const MODE: &str = "tenure.dev/mode";
 pub const STAMPED_MODE: &str = "tenure.dev/stamped-mode";
 pub const TENANT: &str = "tenure.dev/tenant";
+pub const GRANT: &str = "tenure.dev/grant";
 pub const STRIP: &str = "tenure.dev/strip";
 pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
 pub const BREAK_GLASS: &str = "tenure:break-glass";

@@ -10,7 +10,7 @@ use crate::object::Metadata;
 use crate::text::{quote, stable_hash};
 
 /// IDs from `min` to `max`, both included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct IdRange {
     pub min: i64,

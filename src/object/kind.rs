@@ -32,6 +32,7 @@ impl<'a> Kind<'a> {
     pub const CLUSTER_POOL: Self = Self::new("hive.openshift.io", "ClusterPool");
     pub const CLUSTER_CLAIM: Self = Self::new("hive.openshift.io", "ClusterClaim");
     pub const CAPSULE_TENANT: Self = Self::new("capsule.clastix.io", "Tenant");
+    pub const GRANT: Self = Self::new("tenure.dev", "Grant");
     pub const SCC: Self = Self::new(SECURITY_GROUP, "SecurityContextConstraints");
     pub const ROLE: Self = Self::new(RBAC_GROUP, "Role");
     pub const CLUSTER_ROLE: Self = Self::new(RBAC_GROUP, "ClusterRole");

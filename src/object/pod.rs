@@ -62,6 +62,8 @@ view! {
         pub image: Text<'a>,
         pub security_context: Option<Box<SecurityContext<'a>>>,
         pub ports: List<Port<'a>>,
+        /// Parsed only for a pod with a `hostPath`.
+        pub volume_mounts: Option<&'a RawValue>,
         pub liveness_probe: Option<Handler<'a>>,
         pub readiness_probe: Option<Handler<'a>>,
         pub startup_probe: Option<Handler<'a>>,
@@ -74,6 +76,7 @@ view! {
     #[derive(PartialEq)]
     pub struct SecurityContext<'a> {
         pub run_as_user: Option<i64>,
+        pub run_as_group: Option<i64>,
         pub run_as_non_root: Option<bool>,
         pub se_linux_options: Option<SeLinuxOptions<'a>>,
         pub seccomp_profile: Option<Profile<'a>>,
@@ -152,6 +155,13 @@ view! {
         pub name: Text<'a>,
         pub container_port: Option<i64>,
         pub host_port: Option<i64>,
+    }
+}
+
+view! {
+    pub struct VolumeMount<'a> {
+        pub name: Text<'a>,
+        pub read_only: Option<bool>,
     }
 }
 

@@ -6,6 +6,7 @@ mod github;
 mod identity;
 mod json;
 mod junit;
+pub mod proposals;
 mod sarif;
 mod short;
 mod text;
@@ -269,7 +270,7 @@ impl<'a> Verdict<'a> {
     }
 
     /// With the chart or the Kustomization, as several may deploy the same object.
-    fn full_title(&self) -> String {
+    pub fn full_title(&self) -> String {
         match self.origin.and_then(|origin| origin.root) {
             Some(root) => format!("{} of {}", self.title(), root.name),
             None => self.title(),

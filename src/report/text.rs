@@ -91,13 +91,11 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
         if advised == Some(index)
             && let Some(advice) = &verdict.advice
         {
-            let command = advice
-                .command
-                .as_ref()
-                .map(|command| format!("\n{command}"))
-                .unwrap_or_default();
-            group =
-                group.element(Level::HELP.message(format!("{}{command}", printable(&advice.text))));
+            group = group.elements(advice.steps.iter().map(|step| {
+                let mut text = printable(&step.text).into_owned();
+                text.extend(step.command.iter().flat_map(|command| ["\n", command]));
+                Level::HELP.message(text)
+            }));
         }
         text.extend([&renderer.render(&[group]), "\n\n"]);
     }

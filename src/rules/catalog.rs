@@ -33,6 +33,15 @@ pub fn documented() -> impl Iterator<Item = &'static Rule> {
         .chain([data_rules::CONFIGURED])
 }
 
+/// Whether a Grant can admit a pod that breaks a rule.
+pub fn is_lifted_by_grants(id: &str) -> bool {
+    let checks = checks::SCC.iter().chain(checks::BASELINE);
+    let mut rules = checks
+        .map(|check| check.rule)
+        .chain([pod_security::scc::REQUIRED_SCC]);
+    rules.any(|rule| rule.id == id)
+}
+
 /// The doc for a finding's rule ID. An ID with no doc of its own comes from a user's config.
 pub fn doc_of(id: &str) -> &'static Rule {
     documented()

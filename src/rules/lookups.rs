@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::facts::{Expected, Namespace};
+use crate::facts::{Expected, Grants, Namespace};
 use crate::model::eck;
 use crate::model::{Block, Claim, Finding};
 use crate::object::ObjectRef;
@@ -23,6 +23,7 @@ pub enum Question {
         expected: Expected,
     },
     Access(Access),
+    Grants(String),
     Object(ObjectRef),
     Eck {
         namespace: String,
@@ -57,6 +58,9 @@ pub trait Lookups {
 
     /// One answer for each permission.
     fn allowed(&self, permissions: &[Access]) -> Asked<Vec<bool>>;
+
+    /// The Grants of a namespace as they are stored now. `None` if the facts have to do.
+    fn grants(&self, namespace: &str) -> Asked<Option<&Grants>>;
 
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>>;
 

@@ -9,6 +9,7 @@ use super::catalog;
 use super::ownership::data_rules;
 use super::pod_security::checks;
 use crate::engine::{Offline, Survey};
+use crate::model::grant::Clock;
 use crate::model::{Example, Finding, Input, Phase, Request, Rule, RuleId, User};
 use crate::object::{Item, Kind, Object, parse};
 use crate::settings::{Config, Origin, Settings};
@@ -25,6 +26,9 @@ metadata:
     openshift.io/sa.scc.uid-range: 1000650000/10000
     openshift.io/sa.scc.mcs: s0:c26,c0
 ";
+
+/// The day on which the examples take place.
+const TEST_CLOCK: Clock = || "2027-05-25T00:00:00Z".parse().unwrap();
 
 fn parse_config(text: &str) -> Config {
     Config::parse(&SourceFile::new("tenure.yaml", text.to_owned())).unwrap()
@@ -97,7 +101,10 @@ fn audit(cluster: &Offline, pod: &Value) -> Vec<Finding> {
 
 /// What Tenure says of one side of an example.
 fn findings(input: Input, (config, yaml): (String, String)) -> Vec<Finding> {
-    let mut cluster = Offline::new(Settings::resolve(parse_config(&config), Origin::Cluster));
+    let mut cluster = Offline::new(
+        Settings::resolve(parse_config(&config), Origin::Cluster),
+        TEST_CLOCK,
+    );
     let mut existing: Vec<Value> = yaml.split("---\n").map(to_value).collect();
     let object = complete(input, existing.pop().unwrap());
     for existing in [to_value(NAMESPACE)].iter().chain(&existing) {

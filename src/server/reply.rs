@@ -135,9 +135,9 @@ fn status(decision: &Decision) -> Status {
             lines.join("\n- ")
         ),
     };
-    if let Some(advice) = &decision.advice {
-        message.extend(["\n", &printable(&advice.text)]);
-        message.extend(advice.command.iter().flat_map(|command| ["\n  ", command]));
+    for step in decision.advice.iter().flat_map(|advice| &advice.steps) {
+        message.extend(["\n", &printable(&step.text)]);
+        message.extend(step.command.iter().flat_map(|command| ["\n  ", command]));
     }
     Status {
         code,
@@ -155,7 +155,8 @@ fn warnings(decision: &Decision) -> Vec<String> {
     if decision.is_allowed()
         && let Some(advice) = &decision.advice
     {
-        warnings.push(printable(&advice.to_string()).into_owned());
+        let steps = advice.steps.iter();
+        warnings.extend(steps.map(|step| printable(&step.to_string()).into_owned()));
     }
     warnings
 }

@@ -14,7 +14,8 @@ use super::{
     Certs, Ownership, OwnershipRule, Resource, Workload, read_settings, sccs, schema, validate,
 };
 use crate::model::formats::{CopiedLabel, DnsLabel, DurationText, NamespaceOrPrefix, UserName};
-use crate::model::{Grant, Mode, Platform, Scc, Strip, Strippable, names};
+use crate::model::grant::GrantSpec;
+use crate::model::{Mode, Platform, Scc, Strip, Strippable, names};
 use crate::object::{Invalid, json};
 use crate::yaml::{ReadError, SourceFile};
 
@@ -52,7 +53,7 @@ pub struct Config {
     #[schemars(with = "Vec<UserName>")]
     pub restore_users: Vec<String>,
     pub sccs: Vec<Scc>,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<GrantSpec>,
     pub sidecars: Vec<Sidecar>,
     pub workloads: Vec<Workload>,
     #[serde(skip)]

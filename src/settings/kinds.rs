@@ -10,10 +10,11 @@ use crate::model::{Action, eck};
 use crate::object::{Kind, Layout, PodPlaces};
 
 /// The well-known kinds that live outside any namespace, for manifests that name none.
-pub const CLUSTER_SCOPED: [Kind; 16] = [
+pub const CLUSTER_SCOPED: [Kind; 17] = [
     Kind::CAPSULE_TENANT,
     Kind::CLUSTER_ROLE,
     Kind::CLUSTER_ROLE_BINDING,
+    Kind::GRANT,
     Kind::MUTATING_WEBHOOKS,
     Kind::NAMESPACE,
     Kind::SCC,
@@ -36,6 +37,7 @@ pub enum Feed {
     Sccs,
     Roles,
     Bindings,
+    Grants,
     Claims,
     /// The ECK operators among the workloads that match this label selector. Empty matches all.
     EckOperators(&'static str),
@@ -263,6 +265,9 @@ impl Kinds {
         if profile.counts_role_bindings() {
             self.named(Kind::ROLE).feed(Feed::Roles, true);
             self.named(Kind::ROLE_BINDING).feed(Feed::Bindings, true);
+        }
+        if profile.counts_grant_objects() {
+            self.named(Kind::GRANT).feed(Feed::Grants, true);
         }
         self.named(Kind::CLUSTER_POOL).is_looked_up = true;
         self.named(Kind::CAPSULE_TENANT).is_looked_up = true;

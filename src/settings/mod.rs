@@ -3,6 +3,7 @@
 mod certs;
 mod config;
 mod file;
+mod grants;
 mod kinds;
 mod operators;
 mod ownership;
@@ -18,12 +19,14 @@ use std::time::Duration;
 pub use certs::Certs;
 pub use config::{Config, Mistakes, Sidecar, Tenancy};
 pub use file::read_settings;
+pub use grants::{check_grant_spec, read_grant_spec};
 pub use kinds::{CLUSTER_SCOPED, Feed, KindRow, Kinds, Watch};
 pub use ownership::{Ownership, OwnershipRule, Source};
 pub use profile::{Assumptions, Origin, Profile};
 pub use resources::{Resource, Workload};
 
-use crate::model::{Grant, Mode, Platform, Scc, Strip};
+use crate::model::grant::GrantSpec;
+use crate::model::{Mode, Platform, Scc, Strip};
 use crate::text::matches_prefix_pattern;
 
 /// The namespaces that are always exempt, and those that are on OpenShift.
@@ -43,7 +46,7 @@ pub struct Settings {
     pub shutdown_delay: Duration,
     pub restore_users: Vec<String>,
     pub sccs: Vec<Scc>,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<GrantSpec>,
     pub sidecars: Vec<Sidecar>,
     pub tenancy: Tenancy,
     pub ownership: Ownership,

@@ -98,7 +98,12 @@ impl Profile {
         !self.is_openshift || self.is_scoped
     }
 
-    /// A scoped install can't read ClusterRoleBindings.
+    /// OpenShift knows nothing of them, and a scoped install can't read them.
+    pub fn counts_grant_objects(&self) -> bool {
+        !self.is_openshift && !self.is_scoped
+    }
+
+    /// A scoped install can't read Grants or ClusterRoleBindings.
     pub fn grants_by_config_only(&self) -> bool {
         !self.is_openshift && self.is_scoped
     }

@@ -6,9 +6,14 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::Config;
+use crate::model::grant::GrantSpec;
 
 pub fn of_config() -> Value {
     generate::<Config>(allow_null_where_optional)
+}
+
+pub(super) fn of_grant() -> Value {
+    generate::<GrantSpec>(allow_null_where_optional)
 }
 
 /// A type's schema in one piece, in which no mapping takes an unknown key. `adjust` sees each part.

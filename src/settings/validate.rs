@@ -23,6 +23,11 @@ pub fn check(schema: &Value, value: &Value, path: &str, mistakes: &mut Vec<Inval
     match value {
         Value::Object(mapping) => check_mapping(schema, mapping, path, mistakes),
         Value::Array(list) => {
+            if let Some(max) = schema["maxItems"].as_u64()
+                && list.len() as u64 > max
+            {
+                return mistakes.push(Invalid::new(path, format!("may have at most {max} items")));
+            }
             for (index, item) in list.iter().enumerate() {
                 check(&schema["items"], item, &format!("{path}/{index}"), mistakes);
             }

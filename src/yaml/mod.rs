@@ -3,6 +3,7 @@
 mod builder;
 mod documents;
 pub mod edit;
+pub mod emit;
 pub mod insert;
 mod json;
 mod list;

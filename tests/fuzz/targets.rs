@@ -16,8 +16,9 @@ fn both_platforms(origin: Origin) -> [Arc<Settings>; 2] {
 }
 
 static CONFIGS: LazyLock<[Arc<Settings>; 2]> = LazyLock::new(|| both_platforms(Origin::Files));
-static CLUSTERS: LazyLock<[Offline; 2]> =
-    LazyLock::new(|| both_platforms(Origin::Standalone).map(Offline::new));
+static CLUSTERS: LazyLock<[Offline; 2]> = LazyLock::new(|| {
+    both_platforms(Origin::Standalone).map(|settings| Offline::new(settings, jiff::Timestamp::now))
+});
 
 /// Nothing panics, the answer is JSON, and its patch applies.
 pub fn review(bytes: &[u8]) {

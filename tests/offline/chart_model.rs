@@ -41,7 +41,7 @@ mod docs {
                 "rangePrefix": names::RANGE_PREFIX,
             },
             "securityAnnotations": {
-                "names": [names::SCC, names::REQUIRED_SCC, checks::SECCOMP_POD_ANNOTATION],
+                "names": [names::SCC, names::GRANT, names::REQUIRED_SCC, checks::SECCOMP_POD_ANNOTATION],
                 "prefixes": [checks::APP_ARMOR_ANNOTATION, checks::SECCOMP_CONTAINER_ANNOTATION],
             },
             "tenantMarks": {

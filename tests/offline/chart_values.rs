@@ -170,6 +170,11 @@ fn indented(value: &Value, indent: &str) -> String {
                 mapping.iter().map(entry).collect::<Vec<_>>().join(",\n")
             )
         }
+        _ if indent.len() + line.len() > 100 && value[0].is_object() => {
+            let items = value.as_array().unwrap().iter();
+            let items: Vec<String> = items.map(|item| indented(item, indent)).collect();
+            format!("[{}]", items.join(", "))
+        }
         _ => line,
     }
 }

@@ -7,14 +7,14 @@ use tenure::model::Scc;
 use crate::support::server::Standalone;
 use crate::support::*;
 
-fn cases() -> Vec<Value> {
+pub fn cases() -> Vec<Value> {
     let cases = json_lines(&repository("tests/conformance/scc.jsonl"));
     assert_eq!(cases.len(), 2_400);
     cases
 }
 
 /// Each case gets a namespace of its own.
-fn facts(case: &Value) -> Vec<Value> {
+pub fn facts(case: &Value) -> Vec<Value> {
     let id = text(&case["id"]);
     let home = [
         mode("enforce"),
@@ -32,7 +32,7 @@ fn facts(case: &Value) -> Vec<Value> {
         .collect()
 }
 
-fn pod_of(case: &Value) -> Value {
+pub fn pod_of(case: &Value) -> Value {
     merged(
         case["pod"].clone(),
         json!({"metadata": {"namespace": case["id"]}}),

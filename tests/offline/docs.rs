@@ -75,9 +75,17 @@ fn the_command_reference_is_current() {
     };
     assert_generated(
         "docs/commands.md",
-        &["serve", "check", "fix", "audit", "certs", "completions"]
-            .map(section)
-            .join("\n"),
+        &[
+            "serve",
+            "check",
+            "fix",
+            "grant",
+            "audit",
+            "certs",
+            "completions",
+        ]
+        .map(section)
+        .join("\n"),
     );
 }
 
@@ -130,6 +138,10 @@ fn the_charts_schema_and_the_data_for_its_checks_are_current() {
     assert_current(
         "charts/tenure/values.schema.json",
         &chart_values::to_text(&chart_values::schema()),
+    );
+    assert_current(
+        "charts/tenure/files/grants.json",
+        &chart_values::to_text(&crate::chart_crd::definition()),
     );
     assert_current(
         "charts/tenure/files/checks.json",

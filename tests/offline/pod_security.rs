@@ -538,10 +538,10 @@ fn a_pod_with_no_candidate_scc_is_refused() {
     let with_only = |name: &str| {
         let mut config = crate::webhook::config("");
         config.sccs.retain(|scc| &*scc.name == name);
-        Webhook(Offline::new(tenure::settings::Settings::resolve(
-            config,
-            Origin::Standalone,
-        )))
+        Webhook(Offline::new(
+            tenure::settings::Settings::resolve(config, Origin::Standalone),
+            jiff::Timestamp::now,
+        ))
     };
     for object in [app_pod(json!({})), deployment("app", "d", json!({}))] {
         with_only("privileged")

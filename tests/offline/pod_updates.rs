@@ -182,6 +182,10 @@ fn no_update_changes_the_required_scc_or_forges_the_recorded_one() {
 struct ClusterWith(Value);
 
 impl Lookups for ClusterWith {
+    fn grants(&self, _: &str) -> Asked<Option<&tenure::facts::Grants>> {
+        Ok(None)
+    }
+
     fn object(&self, object: &ObjectRef) -> Asked<Option<Arc<Value>>> {
         assert_eq!(object.to_string(), "Pod app/p");
         Ok(Some(Arc::new(self.0.clone())))

@@ -67,7 +67,7 @@ fn use_no_scc(rule: &Rule) {
         let mut config = config(config_text);
         config.sccs.retain(|scc| &*scc.name == "nonroot-v2");
         let settings = Settings::resolve(config, Origin::Standalone);
-        Webhook(Offline::new(settings)).create(&pod("app", "web", json!({})))
+        Webhook(Offline::new(settings, jiff::Timestamp::now)).create(&pod("app", "web", json!({})))
     };
     create_pod("").denied(&[rule.id]);
     create_pod("grants: [{scc: nonroot-v2, namespace: app}]").silently_admitted();

@@ -36,17 +36,19 @@ pub fn settings(config_text: &str, origin: Origin) -> Arc<Settings> {
 impl Webhook {
     /// It knows the namespace `app`, and these facts.
     pub fn new(config_text: &str, facts: &[Value]) -> Self {
-        let mut offline = Offline::new(settings(config_text, Origin::Standalone));
+        let settings = settings(config_text, Origin::Standalone);
+        let mut webhook = Self(Offline::new(settings, jiff::Timestamp::now));
         for fact in [app_namespace()].iter().chain(facts) {
-            let (kind, json) = (
-                Kind::of(text(&fact["apiVersion"]), text(&fact["kind"])),
-                fact.to_string(),
-            );
-            offline
-                .add(Item::new(kind, &Object::parse(kind, &json).unwrap()))
-                .unwrap();
+            webhook.learn(fact);
         }
-        Self(offline)
+        webhook
+    }
+
+    pub fn learn(&mut self, fact: &Value) {
+        let kind = Kind::of(text(&fact["apiVersion"]), text(&fact["kind"]));
+        let json = fact.to_string();
+        let object = Object::parse(kind, &json).unwrap();
+        self.0.add(Item::new(kind, &object)).unwrap();
     }
 
     pub fn plain() -> Self {

@@ -62,8 +62,13 @@ tests/offline/chart_checks.rs holds the two together.
   {{- $names = append $names .metadata.name }}
 {{- end }}
 {{- range $index, $grant := .config.grants }}
-  {{- if not (has $grant.scc $names) }}
+  {{- if and (kindIs "string" $grant.scc) (not (has $grant.scc $names)) }}
 config.grants[{{ $index }}].scc: there is no SCC {{ quote $grant.scc }}
+  {{- end }}
+  {{- range ($grant.podSelector).matchExpressions }}
+    {{- if eq (has .operator (list "In" "NotIn")) (empty .values) }}
+config.grants[{{ $index }}].podSelector: In and NotIn need values, and the other operators take none
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -41,6 +41,15 @@ labels: {{- include "tenure.labels" . | nindent 2 }}
 {{- $platform }}
 {{- end }}
 
+{{/* The names of the standard SCCs and the config's, as a JSON list. */}}
+{{- define "tenure.sccNames" -}}
+{{- $names := list }}
+{{- range concat (.Files.Get "files/sccs.yaml" | fromYamlArray) ((.Values.config).sccs | default list) }}
+{{- $names = append $names .metadata.name }}
+{{- end }}
+{{- uniq $names | toJson }}
+{{- end }}
+
 {{/* tenure.yaml: the value `config`, and what the server must know of the other values. */}}
 {{- define "tenure.config" -}}
 {{- $config := deepCopy (.Values.config | default dict) }}

@@ -62,6 +62,8 @@ subjects:
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- if $model.isOpenShift }}
 - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list, watch]}
+{{- else }}
+- {apiGroups: [tenure.dev], resources: [grants], verbs: [list, watch]}
 {{- end }}
 {{- if $model.readsCapsule }}
 - {apiGroups: [capsule.clastix.io], resources: [tenants], verbs: [get]}

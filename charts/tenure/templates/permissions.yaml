@@ -17,11 +17,7 @@ metadata:
 rules:
 - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "tenure.name" . }}], verbs: [get]}
-{{- $names := list }}
-{{- range concat (.Files.Get "files/sccs.yaml" | fromYamlArray) ((.Values.config).sccs | default list) }}
-{{- $names = append $names .metadata.name }}
-{{- end }}
-{{- range uniq $names }}
+{{- range include "tenure.sccNames" . | fromJsonArray }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -248,7 +248,7 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
         is_named: true,
     }];
     let input = inputs::parse(&files, &settings, "default");
-    let mut offline = Offline::new(settings);
+    let mut offline = Offline::new(settings, jiff::Timestamp::now);
     let results = verdicts::judge(&input.objects, &mut offline);
     report::text(
         &Report {

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, anyhow};
-use serde_json::Value;
 
 use super::caution::Left;
 use super::proof::Original;
@@ -13,7 +12,6 @@ use crate::cli::assumptions::Context;
 use crate::cli::{Status, groups};
 use crate::sources::inputs::File;
 use crate::sources::repository::Repository;
-use crate::text::is_invisible;
 use crate::yaml::SourceFile;
 
 /// One chart or Kustomization that is being fixed.
@@ -106,29 +104,4 @@ pub fn resolve(path: &Path) -> anyhow::Result<PathBuf> {
 /// Writes the user's new file. `path` comes from [`resolve`].
 pub fn save(path: &Path, text: &str) -> anyhow::Result<()> {
     atomic::write(path, text.as_bytes()).with_context(|| format!("can't write {}", path.display()))
-}
-
-/// A value as one line of YAML. JSON leaves some characters bare that YAML takes for line breaks.
-pub fn inline(value: &Value) -> String {
-    let escape = |character: char| {
-        if is_invisible(character) {
-            format!("\\u{:04x}", u32::from(character))
-        } else {
-            character.to_string()
-        }
-    };
-    value.to_string().chars().map(escape).collect()
-}
-
-/// A string as YAML, in quotes only if it could be read as anything else.
-pub fn word(text: &str) -> String {
-    const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
-    let is_plain = text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '/')
-        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
-        && !KEYWORDS.contains(&text.to_ascii_lowercase().as_str());
-    if is_plain {
-        text.to_owned()
-    } else {
-        inline(&text.into())
-    }
 }

@@ -10,13 +10,15 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
 
-use super::IdRange;
 use super::formats::{Line, SeLinuxLevel, SeLinuxName, SeccompProfile, SysctlOrPrefix, UserName};
 use super::scc::schema::{
     Capability, CapabilityOrAny, FixedOrAny, Id, UserNamespaceLevel, VolumeType,
 };
+use super::{IdRange, names};
+use crate::object::Kind;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Document")]
@@ -28,7 +30,7 @@ pub struct Scc {
     pub spec: Spec,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["runAsUser", "seLinuxContext"]))]
 pub struct Spec {
@@ -76,7 +78,7 @@ pub type Flag = OrEmpty<bool>;
 pub type Names = OrEmpty<Vec<String>>;
 
 /// OpenShift writes null for what is empty.
-#[derive(Clone, Debug, Default, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct OrEmpty<T>(T);
 
 impl<T> std::ops::Deref for OrEmpty<T> {
@@ -84,6 +86,12 @@ impl<T> std::ops::Deref for OrEmpty<T> {
 
     fn deref(&self) -> &T {
         &self.0
+    }
+}
+
+impl<T> std::ops::DerefMut for OrEmpty<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
     }
 }
 
@@ -99,7 +107,7 @@ impl<'de, T: Deserialize<'de> + Default> Deserialize<'de> for OrEmpty<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Strategy {
     RunAsAny,
     MustRunAsNonRoot,
@@ -107,7 +115,7 @@ pub enum Strategy {
     MustRunAs,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserStrategy {
     #[schemars(with = "Strategy")]
@@ -120,7 +128,7 @@ pub struct UserStrategy {
     pub uid_range_max: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[schemars(extend("required" = ["type"]))]
 pub struct SeLinuxStrategy {
@@ -129,20 +137,24 @@ pub struct SeLinuxStrategy {
     pub se_linux_options: OrEmpty<SeLinuxLabel>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct SeLinuxLabel {
+    #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(with = "SeLinuxName")]
     pub user: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(with = "SeLinuxName")]
     pub role: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(with = "SeLinuxName")]
     pub r#type: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     #[schemars(with = "SeLinuxLevel")]
     pub level: String,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct GroupStrategy {
     #[schemars(with = "FixedOrAny")]
@@ -151,7 +163,7 @@ pub struct GroupStrategy {
     pub ranges: OrEmpty<Vec<IdRange>>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct FlexDriver {
     #[schemars(with = "Line")]
     pub driver: String,
@@ -182,16 +194,49 @@ impl TryFrom<Document> for Scc {
     type Error = &'static str;
 
     fn try_from(document: Document) -> Result<Self, Self::Error> {
-        let mut spec = document.spec;
-        spec.check()?;
+        document.spec.check()?;
+        let priority = document.priority.unwrap_or(0);
+        Ok(Self::new(document.metadata.name, priority, document.spec))
+    }
+}
+
+impl Scc {
+    pub fn new(name: Arc<str>, priority: i64, mut spec: Spec) -> Self {
         spec.settle_volumes();
         spec.settle_user_namespace_level();
-        Ok(Self {
-            name: document.metadata.name,
-            priority: document.priority.unwrap_or(0),
+        Self {
+            name,
+            priority,
             score: score::of(&spec),
             spec,
-        })
+        }
+    }
+
+    /// The object, ready to apply.
+    pub fn to_object(&self) -> Value {
+        let mut object = json!({
+            "apiVersion": format!("{}/v1", names::SECURITY_GROUP),
+            "kind": Kind::SCC.name,
+            "metadata": {"name": &*self.name},
+            "priority": self.priority,
+        });
+        let mut spec = self.spec.clone();
+        for groups in [&mut spec.fs_group, &mut spec.supplemental_groups] {
+            groups.r#type.get_or_insert(Strategy::RunAsAny);
+        }
+        // A merge leaves out what is null.
+        json_patch::merge(&mut object, &json!(spec));
+        object
+    }
+}
+
+/// How SCCs spell a field of a pod's volume.
+pub fn volume_type(field: &str) -> &str {
+    match field {
+        "cephfs" => "cephFS",
+        "storageos" => "storageOS",
+        "vsphereVolume" => "vsphere",
+        other => other,
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the fields of an SCC may hold in the config.
+//! What the fields of an SCC may hold in the config, and those of a Grant anywhere.
 //!
 //! These types only describe, through `#[schemars(with = "...")]`. An SCC from a cluster or a
 //! manifest is not held to them, as it may be newer than this build.
@@ -28,6 +28,27 @@ const VOLUME_TYPES: [&str; 32] = [
     "glusterfs", "hostPath", "image", "iscsi", "nfs", "persistentVolumeClaim", "photonPersistentDisk",
     "portworxVolume", "projected", "quobyte", "rbd", "scaleIO", "secret", "storageOS", "vsphere",
 ];
+
+/// As pods spell them, but for `hostPath`. These are what an SCC's `*` stands for where it excludes that.
+#[rustfmt::skip]
+pub const VOLUME_FIELDS: [&str; 29] = [
+    "awsElasticBlockStore", "azureDisk", "azureFile", "cephfs", "cinder", "configMap", "csi", "downwardAPI",
+    "emptyDir", "ephemeral", "fc", "flexVolume", "flocker", "gcePersistentDisk", "gitRepo", "glusterfs", "image",
+    "iscsi", "nfs", "persistentVolumeClaim", "photonPersistentDisk", "portworxVolume", "projected", "quobyte",
+    "rbd", "scaleIO", "secret", "storageos", "vsphereVolume",
+];
+
+#[derive(JsonSchema)]
+#[schemars(extend("enum" = VOLUME_FIELDS))]
+pub struct VolumeField(pub String);
+
+#[derive(JsonSchema)]
+pub enum ProcMount {
+    Unmasked,
+}
+
+#[derive(JsonSchema)]
+pub struct Port(#[schemars(range(min = 1))] pub u16);
 
 #[derive(JsonSchema)]
 #[schemars(extend("enum" = CAPABILITIES.as_slice()))]

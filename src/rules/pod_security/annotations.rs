@@ -5,7 +5,7 @@
 
 use super::checks::{is_app_armor_annotation, is_seccomp_annotation};
 use super::scc::{Quota, REQUIRED_SCC};
-use crate::facts::Namespace;
+use crate::facts::{Namespace, UsableScc};
 use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, names};
 use crate::object::{Kind, Metadata, ObjectRef, annotation_pointer};
 use crate::rules::{Asked, Review};
@@ -14,11 +14,11 @@ use crate::text::quote;
 pub const POD_ANNOTATION: &Rule = &Rule {
     id: "scc/annotation",
     class: Class::PodSecurity,
-    what: "An update or a Binding that forges `openshift.io/scc`, or a Binding that sets a \
-           profile",
-    why: "`openshift.io/scc` records which SCC admitted the pod. The API server copies a \
+    what: "An update or a Binding that forges `openshift.io/scc` or `tenure.dev/grant`, or a \
+           Binding that sets a profile",
+    why: "They record which SCC and which Grant admitted the pod. The API server copies a \
           Binding's annotations to its pod, which has been judged already.",
-    fix: "Leave `openshift.io/scc` as it is, and set profiles when the pod is created.",
+    fix: "Leave the two as they are, and set profiles when the pod is created.",
     example: Example {
         input: Input::Object,
         config: &[],
@@ -33,12 +33,15 @@ pub const POD_ANNOTATION: &Rule = &Rule {
     upstream: None,
 };
 
+/// What admitted a pod.
+const RECORDS: [&str; 2] = [names::SCC, names::GRANT];
+
 fn is_profile(key: &str) -> bool {
     is_app_armor_annotation(key) || is_seccomp_annotation(key)
 }
 
 pub fn is_security_annotation(key: &str) -> bool {
-    is_profile(key) || [names::SCC, names::REQUIRED_SCC].contains(&key)
+    is_profile(key) || key == names::REQUIRED_SCC || RECORDS.contains(&key)
 }
 
 fn required_scc<'a>(meta: &'a Metadata) -> &'a str {
@@ -50,33 +53,43 @@ pub(super) fn changes_profiles(new: &Metadata, old: &Metadata) -> bool {
     keys.any(|key| is_profile(key) && new.annotation(key) != old.annotation(key))
 }
 
-/// Puts back the record of the pod's SCC, which a manifest may leave out or have another value for.
-pub(super) fn keep_scc(
+/// Records on a new pod what admitted it.
+pub(super) fn record(pod: &Metadata, scc: UsableScc, decision: &mut Decision) {
+    let grant = scc.grant.map(|grant| &*grant.name);
+    for (key, value) in [(names::SCC, Some(&**scc.name())), (names::GRANT, grant)] {
+        match value {
+            _ if pod.annotation(key) == value => {}
+            Some(value) => decision.patch.set_annotation(key, value),
+            None => decision.patch.remove(annotation_pointer(key)),
+        }
+    }
+}
+
+/// Puts back the records, which a manifest may leave out or have other values for.
+pub(super) fn keep_records(
     new: &Metadata,
     old: &Metadata,
     namespace: &Namespace,
     decision: &mut Decision,
 ) {
-    let written = new.annotation(names::SCC);
-    match old.annotation(names::SCC) {
-        stored if stored == written => return,
-        Some(stored) => decision.patch.set_annotation(names::SCC, stored),
-        None if namespace.mode == Mode::Enforce => {
-            decision.patch.remove(annotation_pointer(names::SCC))
+    for key in RECORDS {
+        let written = new.annotation(key);
+        match old.annotation(key) {
+            stored if stored == written => continue,
+            Some(stored) => decision.patch.set_annotation(key, stored),
+            None if namespace.mode == Mode::Enforce => {
+                decision.patch.remove(annotation_pointer(key))
+            }
+            None => continue,
         }
-        None => return,
-    }
-    if let Some(written) = written {
-        let message = format!(
-            "{}: {} is ignored, as only Tenure writes it",
-            names::SCC,
-            quote(written)
-        );
-        decision.findings.push(Finding::warning(
-            POD_ANNOTATION,
-            annotation_pointer(names::SCC),
-            message,
-        ));
+        if let Some(written) = written {
+            let message = format!(
+                "{key}: {} is ignored, as only Tenure writes it",
+                quote(written)
+            );
+            let warning = Finding::warning(POD_ANNOTATION, annotation_pointer(key), message);
+            decision.findings.push(warning);
+        }
     }
 }
 
@@ -102,19 +115,15 @@ pub(super) fn check_update(
                 .in_mode(namespace.mode),
         );
     }
-    // Leaving it out claims nothing.
-    if new
-        .annotation(names::SCC)
-        .is_some_and(|written| Some(written) != old.annotation(names::SCC))
-    {
-        let message = format!(
-            "{} records the SCC that admitted the pod, and only Tenure writes it",
-            names::SCC
-        );
-        let finding = Finding::error(POD_ANNOTATION, annotation_pointer(names::SCC), message);
-        decision
-            .findings
-            .push(finding.help("leave it as it is").in_mode(namespace.mode));
+    for key in RECORDS {
+        // Leaving it out claims nothing.
+        if new.annotation(key).is_some() && new.annotation(key) != old.annotation(key) {
+            let message = format!("{key} records what admitted the pod, and only Tenure writes it");
+            let finding = Finding::error(POD_ANNOTATION, annotation_pointer(key), message);
+            decision
+                .findings
+                .push(finding.help("leave it as it is").in_mode(namespace.mode));
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use super::scc::{Admission, Outcome, Place, Subject};
 use super::{evaluator_for, standards, validate, warnings};
 use crate::facts::Namespace;
 use crate::model::{Decision, Finding, Mode, Standard, Strip};
-use crate::object::{Invalid, Object, Patch, Template, json};
+use crate::object::{Invalid, Item, Object, Patch, Template, json};
 use crate::rules::{Review, Templates};
 
 /// OpenShift's verdict on a pod that Tenure doesn't strip.
@@ -22,7 +22,8 @@ pub(super) fn check_sccs(
     evaluator.strip = Strip::NONE;
     evaluator.can_strip = false;
     if let Some(Admission { scc, .. }) = evaluator.admit(Strip::NONE) {
-        decision.scc = Some(scc.name.clone());
+        decision.scc = Some(scc.name().clone());
+        decision.grant = scc.grant.map(|grant| grant.name.clone());
         decision
             .findings
             .extend(warnings::unmappable_id(&evaluator, scc));
@@ -73,12 +74,16 @@ pub(super) fn check_standard(
         .new
         .as_ref()
         .and_then(|new| new.counterpart(&object));
+    let item = Item {
+        object: &object,
+        ..review.new
+    };
     let defaulted = match &template {
-        Some(template) => Subject::template(template),
+        Some(template) => Subject::template(item, template),
         None => object
             .pod_spec
             .as_deref()
-            .map(|spec| Subject::pod(object.meta(), spec)),
+            .map(|spec| Subject::pod(item, spec)),
     };
     let defaulted = defaulted
         .ok_or_else(|| Invalid::new(pod.path, "the pod can't be read with its defaults"))?;
@@ -95,14 +100,7 @@ fn of_written_values(
     standard: Standard,
     changes: &Outcome,
 ) -> Vec<Finding> {
-    let removed = changes.removals.iter().map(|removal| removal.pointer(pod));
-    let defaulted = changes.defaults.iter().map(|default| default.pointer(pod));
-    let mended: Vec<String> = removed.chain(defaulted).collect();
-    let mut findings = standards::check(pod, standard);
-    findings.retain(|finding| {
-        let is_mended = |pointer: &String| finding.path.starts_with(pointer.trim_end_matches("/-"));
-        !mended.iter().any(is_mended)
-    });
+    let mut findings = standards::check_once_changed(pod, standard, changes);
     if !findings.is_empty()
         && let Ok(tree) = json::tree(&object.to_json(), "")
     {

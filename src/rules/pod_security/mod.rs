@@ -3,6 +3,7 @@
 mod annotations;
 mod built_in;
 pub mod checks;
+mod expiry;
 mod mutate;
 mod reapply;
 pub mod scc;
@@ -11,6 +12,7 @@ mod validate;
 mod warnings;
 
 pub use annotations::is_security_annotation;
+pub use expiry::{EXPIRED, EXPIRING};
 pub use validate::{Verdict, predict};
 pub use warnings::VOLUME_OWNER;
 use warnings::volume_owner_change;
@@ -29,6 +31,8 @@ pub(super) const RULES: &[&Rule] = &[
     STRIP,
     VOLUME_OWNER,
     annotations::POD_ANNOTATION,
+    expiry::EXPIRED,
+    expiry::EXPIRING,
     mutate::CHANGE_POLICY,
     scc::NO_USABLE_SCC,
     scc::REQUIRED_SCC,
@@ -117,7 +121,11 @@ pub fn apply(
             }
         }
         _ => {
-            if let Some(pod) = templates.new.as_ref().and_then(Subject::template) {
+            if let Some(pod) = templates
+                .new
+                .as_ref()
+                .and_then(|new| Subject::template(review.new, new))
+            {
                 evaluate(review, namespace, &pod, templates, decision)?;
             }
         }
@@ -132,7 +140,7 @@ fn pod_of(item: Item<'_>) -> Result<Subject<'_>, Invalid> {
         .as_deref()
         .filter(|spec| !spec.containers.is_empty());
     let spec = spec.ok_or_else(|| Invalid::new("/spec/containers", "a pod needs a container"))?;
-    Ok(Subject::pod(item.meta(), spec))
+    Ok(Subject::pod(item, spec))
 }
 
 /// An update that changes what a pod runs is judged with the whole pod, as in
@@ -150,12 +158,12 @@ fn review_update(
         .pod_spec
         .as_deref()
         .ok_or_else(|| Invalid::new("/spec", "the old pod has no spec"))?;
-    let stored = Subject::pod(old.meta(), old_spec);
+    let stored = Subject::pod(old, old_spec);
     let changes_contexts = changes_contexts(&pod, &stored);
     if review.phase == Phase::Validate {
         annotations::check_update(pod.meta, stored.meta, namespace, decision);
     } else if review.request.sub_resource.is_empty() {
-        annotations::keep_scc(pod.meta, stored.meta, namespace, decision);
+        annotations::keep_records(pod.meta, stored.meta, namespace, decision);
         if changes_contexts {
             reapply::repeat_changes(&pod, &stored, namespace, review.facts, decision);
         }
@@ -233,6 +241,7 @@ fn count_pod(pod: &Subject, decision: &mut Decision) {
     let granted = GrantedScc {
         scc: scc.clone(),
         account: pod.spec.account().to_owned(),
+        grant: decision.grant.clone(),
     };
     if !names::OPEN_SCCS.contains(&&**scc) && !decision.granted_sccs.contains(&granted) {
         decision.granted_sccs.push(granted);
@@ -269,7 +278,10 @@ fn evaluate_in_mode(
                 templates.lookups(review),
             )?
         };
-    decision.scc = verdict.scc.take().or(decision.scc.take());
+    if let Some(scc) = verdict.scc.take() {
+        decision.scc = Some(scc);
+        decision.grant = verdict.grant.take();
+    }
     if !verdict.findings.is_empty()
         && let Some(new) = &templates.new
         && let Some(old) = templates.old()
@@ -279,7 +291,8 @@ fn evaluate_in_mode(
         }
         // A violation that was left out of the list may be a new one.
         if !verdict.is_truncated {
-            validate::excuse_old_violations(&mut verdict.findings, &old, namespace, review.facts);
+            let old = Subject::template(review.old.unwrap_or(review.new), &old);
+            validate::excuse_old_violations(&mut verdict.findings, old, namespace, review.facts);
         }
     }
     decision.advice = decision.advice.take().or(verdict.advice);
@@ -319,13 +332,7 @@ pub fn evaluator_for<'a>(
         }
     };
     if !facts.settings.profile.can_strip(!pod.path.is_empty()) {
-        return Some(Evaluator::new(
-            pod,
-            &namespace.name,
-            ranges,
-            facts,
-            Strip::NONE,
-        ));
+        return Some(Evaluator::new(pod, namespace, ranges, facts, Strip::NONE));
     }
     let annotations = [
         ("pod", pod.meta.annotation(names::STRIP)),
@@ -346,5 +353,5 @@ pub fn evaluator_for<'a>(
             None => {}
         }
     }
-    Some(Evaluator::new(pod, &namespace.name, ranges, facts, strip))
+    Some(Evaluator::new(pod, namespace, ranges, facts, strip))
 }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::annotations;
 use super::scc::{Admission, Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
 use super::warnings::{self, Tense};
 use crate::facts::Namespace;
@@ -39,9 +40,9 @@ pub const CHANGE_POLICY: &Rule = &Rule {
 };
 
 /// Repairs what it can. It refuses nothing, since a later webhook may yet mend the pod.
-pub(super) fn repair(
-    review: &Review,
-    mut evaluator: Evaluator,
+pub(super) fn repair<'a>(
+    review: &Review<'a>,
+    mut evaluator: Evaluator<'a>,
     namespace: &Namespace,
     templates: &Templates,
     decision: &mut Decision,
@@ -58,16 +59,14 @@ pub(super) fn repair(
         outcome.defaults.clear();
         keep_stored_template(review, pod, templates, &mut outcome);
     } else if !pod.is_running() {
-        if pod.meta.annotation(names::SCC) != Some(&scc.name) {
-            decision.patch.set_annotation(names::SCC, &scc.name);
-        }
+        annotations::record(pod.meta, scc, decision);
         match change_policy(pod, namespace) {
             Ok(setting) => outcome.defaults.extend(setting),
             Err(warning) => decision.findings.push(warning),
         }
     }
-    decision.scc = Some(scc.name.clone());
-    write(pod, &scc.name, outcome, decision);
+    decision.scc = Some(scc.name().clone());
+    write(pod, scc.name(), outcome, decision);
     Ok(())
 }
 
@@ -126,7 +125,7 @@ fn keep_stored_template(
     }
     let Some(new) = &templates.new else { return };
     let Some(old) = templates.old() else { return };
-    let Some(stored) = Subject::template(&old) else {
+    let Some(stored) = Subject::template(review.new, &old) else {
         return;
     };
     let is_fixed = review.new.kind == Kind::JOB || new.embedding.keeps_stored_fields;

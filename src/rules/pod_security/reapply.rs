@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::scc::{Evaluator, FieldDefault, Outcome, Place, Removal, Subject};
 use super::{checks, evaluator_for, mutate};
-use crate::facts::{Facts, Namespace};
-use crate::model::{Decision, Scc, Strippable, names};
+use crate::facts::{Facts, Namespace, UsableScc};
+use crate::model::grant::Allowance;
+use crate::model::{Decision, Strippable, names};
 
 pub(super) fn repeat_changes(
     pod: &Subject,
@@ -26,9 +27,10 @@ pub(super) fn repeat_changes(
         return;
     };
     // The SCC of that day, as grants may have come or gone since.
-    let Some(scc) = facts
-        .sccs
-        .get(name)
+    let grant = stored.meta.annotation(names::GRANT);
+    let Some(scc) = grant
+        .and_then(|grant| facts.scc_of(facts.grants.get(grant)?))
+        .or_else(|| Some(facts.sccs.get(name)?.into()))
         .or_else(|| Some(evaluator.admit(evaluator.strip)?.scc))
     else {
         return;
@@ -45,11 +47,16 @@ pub(super) fn repeat_changes(
     outcome.moved_group = outcome
         .moved_group
         .filter(|group| mutate::has_group(stored, *group));
-    mutate::write(pod, &scc.name, outcome, decision);
+    mutate::write(pod, scc.name(), outcome, decision);
 }
 
 /// The pod's `runAsUser` is judged only if a container inherits it, and by now each has its own default.
-fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outcome: &mut Outcome) {
+fn strip_hidden_pod_uid(
+    evaluator: &Evaluator,
+    scc: UsableScc,
+    stored: &Subject,
+    outcome: &mut Outcome,
+) {
     let uid_of = |pod: &Subject| {
         pod.context(Place::Pod)
             .and_then(|context| context.run_as_user)
@@ -60,7 +67,8 @@ fn strip_hidden_pod_uid(evaluator: &Evaluator, scc: &Scc, stored: &Subject, outc
     let field = Strippable::RunAsUser;
     let is_stripped = uid != 0
         && evaluator.strip.contains(field)
-        && checks::refuses_uid(&scc.spec, evaluator.ranges, uid);
+        && checks::refuses_uid(&scc.base.spec, evaluator.ranges, uid)
+        && !scc.allow().covers(&Allowance::RunAsUser(uid));
     let is_removed = outcome
         .removals
         .iter()
@@ -106,6 +114,7 @@ fn take_stored_value(setting: &mut FieldDefault, stored: &Subject) -> bool {
     };
     let value = match setting.field {
         "runAsUser" => context.run_as_user.map(Value::from),
+        "runAsGroup" => context.run_as_group.map(Value::from),
         "fsGroup" => context.fs_group.map(Value::from),
         "fsGroupChangePolicy" => context.fs_group_change_policy.as_deref().map(Value::from),
         "supplementalGroups" => Some(&*context.supplemental_groups)

@@ -1,7 +1,9 @@
 //! Kubernetes' Pod Security Standards, as Pod Security Admission enforces them.
 
+use std::collections::BTreeSet;
+
 use super::checks;
-use super::scc::{Place, Quota, Subject};
+use super::scc::{FieldDefault, Outcome, Place, Quota, Subject};
 use crate::model::{Class, Example, Finding, Input, Rule, Standard, names};
 use crate::object::{Profile, annotation_pointer};
 use crate::text::quote;
@@ -84,6 +86,41 @@ pub(super) fn check(pod: &Subject, standard: Standard) -> Vec<Finding> {
         checker.required_fields();
     }
     checker.findings
+}
+
+/// The same for the pod once an SCC has stripped it and filled in its defaults.
+pub(super) fn check_once_changed(
+    pod: &Subject,
+    standard: Standard,
+    changes: &Outcome,
+) -> Vec<Finding> {
+    let removed = changes.removals.iter().map(|removal| removal.pointer(pod));
+    let defaulted = changes.defaults.iter().map(|default| default.pointer(pod));
+    let mut mended: BTreeSet<String> = removed.chain(defaulted).collect();
+    let is_pods_profile =
+        |default: &FieldDefault| default.place == Place::Pod && default.field == "seccompProfile";
+    if changes.defaults.iter().any(is_pods_profile) {
+        for &(place, _) in &pod.containers {
+            if pod
+                .context(place)
+                .is_none_or(|own| own.seccomp_profile.is_none())
+            {
+                mended.insert(pod.pointer(place, "securityContext/seccompProfile"));
+            }
+        }
+    }
+    // A finding may be about a changed field, a part of one, or the capabilities that one is in.
+    let is_mended = |path: &str| {
+        let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
+        mended.contains(path)
+            || mended.contains(parent)
+            || ["/drop", "/drop/-"]
+                .iter()
+                .any(|end| mended.contains(&[path, end].concat()))
+    };
+    let mut findings = check(pod, standard);
+    findings.retain(|finding| !is_mended(&finding.path));
+    findings
 }
 
 struct Checker<'a> {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::scc::{Admission, Evaluator, Loss, Outcome, Quota, Subject};
 use super::warnings::{self, Tense};
-use super::{evaluator_for, volume_owner_change};
-use crate::facts::{Facts, Namespace};
+use super::{evaluator_for, expiry, volume_owner_change};
+use crate::facts::{Facts, Namespace, UsableScc};
 use crate::model::{Advice, Finding, Mode, Severity, Strip, Violation};
-use crate::object::Template;
 use crate::rules::{Asked, Lookups};
 
 /// What pod security says of one pod or template.
@@ -16,10 +15,24 @@ use crate::rules::{Asked, Lookups};
 pub struct Verdict {
     /// The SCC that admits it.
     pub scc: Option<Arc<str>>,
+    /// The name of the Grant that makes that SCC usable, if one does.
+    pub grant: Option<Arc<str>>,
     pub findings: Vec<Finding>,
     pub advice: Option<Advice>,
     /// The pod has more violations than `findings` holds.
     pub is_truncated: bool,
+}
+
+impl Verdict {
+    fn admitted(evaluator: &Evaluator, scc: UsableScc, mut findings: Vec<Finding>) -> Self {
+        findings.extend(expiry::warning(evaluator, scc));
+        Self {
+            scc: Some(scc.name().clone()),
+            grant: scc.grant.map(|grant| grant.name.clone()),
+            findings,
+            ..Self::default()
+        }
+    }
 }
 
 impl From<Outcome> for Verdict {
@@ -45,15 +58,12 @@ pub(super) fn check_pod(
             scc = evaluator.admit_unchanged();
         }
         if let Some(scc) = scc {
-            return Ok(Verdict {
-                scc: Some(scc.name.clone()),
-                ..Verdict::default()
-            });
+            return Ok(Verdict::admitted(&evaluator, scc, Vec::new()));
         }
         Ok(match evaluator.admit(evaluator.strip) {
             None => refuse(&evaluator),
             Some(Admission { scc, outcome }) if outcome.loss == Loss::Nothing => {
-                missing_defaults(pod, &scc.name, &outcome)
+                missing_defaults(pod, scc.name(), &outcome)
             }
             Some(Admission { scc, outcome }) => {
                 // A huge pod's defaults take megabytes, and the next evaluation makes its own.
@@ -65,11 +75,11 @@ pub(super) fn check_pod(
 }
 
 /// Gives `decide`'s verdict, after what there is to say of the namespace.
-fn evaluate(
-    pod: &Subject,
-    namespace: &Namespace,
-    facts: &Facts,
-    decide: impl FnOnce(Evaluator) -> Asked<Verdict>,
+fn evaluate<'a>(
+    pod: &'a Subject,
+    namespace: &'a Namespace,
+    facts: &'a Facts,
+    decide: impl FnOnce(Evaluator<'a>) -> Asked<Verdict>,
 ) -> Asked<Verdict> {
     let mut of_namespace = Vec::new();
     let mut verdict = evaluator_for(namespace, pod, facts, &mut of_namespace)
@@ -132,17 +142,13 @@ pub fn predict(
         } else {
             Tense::Conditional
         };
-        let mut findings = warnings::of_changes(pod, &scc.name, &outcome, tense);
+        let mut findings = warnings::of_changes(pod, scc.name(), &outcome, tense);
         if !admits_pods {
             findings.extend(warnings::unmappable_id(&evaluator, scc));
         } else if !is_enforced && !pod.is_running() {
             findings.extend(volume_owner_change(pod, &outcome));
         }
-        Ok(Verdict {
-            scc: Some(scc.name.clone()),
-            findings,
-            ..Verdict::default()
-        })
+        Ok(Verdict::admitted(&evaluator, scc, findings))
     })
 }
 
@@ -157,11 +163,11 @@ pub(super) fn refuse(evaluator: &Evaluator) -> Verdict {
 /// An old violator stays editable. Its pods are still refused, so the warning remains.
 pub(super) fn excuse_old_violations(
     findings: &mut [Finding],
-    old: &Template,
+    old: Option<Subject>,
     namespace: &Namespace,
     facts: &Facts,
 ) {
-    let Some(pod) = Subject::template(old) else {
+    let Some(pod) = old else {
         return;
     };
     let mut of_namespace = Vec::new();

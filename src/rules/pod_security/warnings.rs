@@ -2,7 +2,8 @@
 
 use super::checks;
 use super::scc::{Evaluator, Outcome, Place, Quota, Subject};
-use crate::model::{Class, Example, Finding, Input, Rule, Scc};
+use crate::facts::UsableScc;
+use crate::model::{Class, Example, Finding, Input, Rule};
 
 pub const VOLUME_OWNER: &Rule = &Rule {
     id: "scc/volume-owner",
@@ -164,12 +165,13 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
 }
 
 /// OpenShift admits a pod in a user namespace under an SCC with which it can't start.
-pub(super) fn unmappable_id(evaluator: &Evaluator, scc: &Scc) -> Option<Finding> {
-    let (field, id) = checks::unmappable_id(evaluator.pod, &scc.spec, evaluator.ranges)?;
+pub(super) fn unmappable_id(evaluator: &Evaluator, scc: UsableScc) -> Option<Finding> {
+    let (field, id) =
+        checks::unmappable_id(evaluator.pod, &scc.base.spec, scc.allow(), evaluator.ranges)?;
     let message = format!(
         "OpenShift admits it under {}, with {field}: {id}, but its user namespace maps IDs only up to {}, \
          so it will never start",
-        scc.name,
+        scc.name(),
         checks::MAX_MAPPED_ID
     );
     let help = "annotate the pod with openshift.io/required-scc: restricted-v3";

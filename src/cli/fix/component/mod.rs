@@ -11,12 +11,13 @@ use serde_json::Value;
 use super::Arguments;
 use super::proof::Original;
 use super::rendered::Reader;
-use super::root::{self, Outcome, Root, word};
+use super::root::{self, Outcome, Root};
 use crate::cli::Status;
 use crate::cli::assumptions::Context;
 use crate::object::json::text as text_at;
 use crate::sources::{read_file, walk};
 use crate::text::count;
+use crate::yaml::emit::word;
 use crate::yaml::{self, SourceFile};
 use text::{Renaming, Style};
 

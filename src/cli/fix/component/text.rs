@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use crate::cli::fix::proof::at;
 use crate::cli::fix::rendered::Object;
-use crate::cli::fix::root::{inline, word};
 use crate::engine::Repair;
 use crate::object::Kind;
 use crate::text::printable;
+use crate::yaml::emit::{json, word};
 
 /// What the overlay adds to each name after its components have applied.
 #[derive(Default)]
@@ -93,7 +93,7 @@ fn as_pattern(text: &str) -> String {
 fn operations(object: &Value, repair: &Repair, style: Style) -> Vec<String> {
     let mut operations = Vec::new();
     let mut push = |verb: &str, pointer: &str, value: Option<&Value>| {
-        let value = value.map_or_else(String::new, |value| format!(", value: {}", inline(value)));
+        let value = value.map_or_else(String::new, |value| format!(", value: {}", json(value)));
         operations.push(format!("op: {verb}, path: {}{value}", word(pointer)));
     };
     // If the base gains a container, the build fails instead of changing the wrong one.

@@ -6,9 +6,9 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::FILE_NAME;
-use crate::cli::fix::root::inline;
 use crate::sources::{render, walk};
 use crate::yaml::SourceFile;
+use crate::yaml::emit;
 
 /// As if the overlay listed the component last. `overlay` is its canonical folder.
 pub fn inside(
@@ -26,7 +26,7 @@ pub fn inside(
     components.push(json!(relative(&component, &copy)?));
     let mut changed = kustomization.as_object().cloned().unwrap_or_default();
     changed.insert("components".to_owned(), components.into());
-    write(&copy, &inline(&changed.into()))?;
+    write(&copy, &emit::json(&changed.into()))?;
     Ok(render::kustomization_of_links(&copy)?)
 }
 
@@ -36,7 +36,7 @@ pub fn above(overlay: &Path, component: &str) -> anyhow::Result<SourceFile> {
     let top = scratch.path().canonicalize()?;
     write(&top.join("component"), component)?;
     let both = json!({"resources": [relative(overlay, &top)?], "components": ["component"]});
-    Ok(render::kustomization(&write(&top, &inline(&both))?)?)
+    Ok(render::kustomization(&write(&top, &emit::json(&both))?)?)
 }
 
 /// Kustomize takes no absolute path for a folder.

@@ -1,7 +1,7 @@
 //! The text of a values file.
 
 use super::tree::Settings;
-use crate::cli::fix::root::{inline, word};
+use crate::yaml::emit::{json, word};
 
 /// Starts every file, and so tells it from one that a person wrote.
 pub const HEADER: &str =
@@ -26,7 +26,7 @@ pub fn write(settings: &Settings, offers: &Settings) -> String {
             }
             text.extend([&"  ".repeat(depth), &word(name), ":"]);
             if below.is_empty() {
-                text.extend([" ", &inline(value)]);
+                text.extend([" ", &json(value)]);
             }
             text.push('\n');
         }

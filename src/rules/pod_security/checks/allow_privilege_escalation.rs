@@ -1,6 +1,7 @@
 //! Privilege escalation.
 
 use super::{Check, Evaluation, forbidden};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
@@ -39,6 +40,15 @@ fn apply(evaluation: &mut Evaluation) {
                     .as_ref()
                     .is_some_and(|capabilities| capabilities.add.has("CAP_SYS_ADMIN"))
         });
+        // If it is a Grant that lets such a container in, the default would only get the pod refused.
+        let is_granted = || {
+            [Allowance::Privileged, Allowance::capability("SYS_ADMIN")]
+                .iter()
+                .any(|allowance| evaluation.allow.covers(allowance))
+        };
+        if always_escalates && written.is_none() && is_granted() {
+            continue;
+        }
         let preferred = if always_escalates {
             None
         } else {
@@ -48,7 +58,10 @@ fn apply(evaluation: &mut Evaluation) {
         if let (None, Some(default)) = (written, value) {
             evaluation.set(place, "allowPrivilegeEscalation", default);
         }
-        if is_forbidden && value == Some(true) {
+        if is_forbidden
+            && value == Some(true)
+            && !evaluation.is_granted(Allowance::PrivilegeEscalation)
+        {
             evaluation.refuse(place, || {
                 forbidden("securityContext/allowPrivilegeEscalation")
             });

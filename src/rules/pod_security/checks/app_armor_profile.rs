@@ -1,6 +1,7 @@
 //! The AppArmor profile.
 
 use super::{Check, Evaluation, Explanation, Place};
+use crate::model::grant::{Allowance, Profile};
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::annotation_pointer;
 
@@ -52,19 +53,24 @@ fn apply(evaluation: &mut Evaluation) {
     let is_unconfined =
         |place| profile(place).is_some_and(|profile| profile.r#type == "Unconfined");
 
+    let mut refuse = |place, field: String| {
+        let unconfined = Profile {
+            r#type: "Unconfined".to_owned(),
+            localhost_profile: String::new(),
+        };
+        if !evaluation.is_granted(Allowance::AppArmorProfile(Box::new(unconfined))) {
+            evaluation.refuse(place, || explain(field));
+        }
+    };
     if is_unconfined(Place::Pod) {
-        evaluation.refuse(Place::Pod, || {
-            explain("securityContext/appArmorProfile".to_owned())
-        });
+        refuse(Place::Pod, "securityContext/appArmorProfile".to_owned());
     }
     for &(place, container) in &pod.containers {
         if is_unconfined(place) {
-            evaluation.refuse(place, || {
-                explain("securityContext/appArmorProfile".to_owned())
-            });
+            refuse(place, "securityContext/appArmorProfile".to_owned());
         } else if pod.meta.container_annotation(ANNOTATION, &container.name) == Some("unconfined") {
             let key = [ANNOTATION, &container.name].concat();
-            evaluation.refuse(place, || explain(annotation_pointer(&key)));
+            refuse(place, annotation_pointer(&key));
         }
     }
 }

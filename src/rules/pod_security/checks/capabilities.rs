@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Check, Evaluation, Explanation, Place, only};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::Capabilities;
 use crate::text::quote;
@@ -103,6 +104,9 @@ fn check(evaluation: &mut Evaluation, place: Place, written: &Capabilities) {
         .enumerate()
         .filter(|(_, name)| !allowed.has(name) && !defaults.has(name))
     {
+        if evaluation.is_granted(Allowance::capability(name)) {
+            continue;
+        }
         evaluation.refuse(place, || {
             Explanation::new(
                 format!("securityContext/capabilities/add/{index}"),

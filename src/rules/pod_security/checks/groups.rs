@@ -2,6 +2,7 @@
 
 use super::user_namespace::MAX_MAPPED_ID;
 use super::{Check, Evaluation, Explanation, Place, only};
+use crate::model::grant::Allowance;
 use crate::model::scc::{GroupStrategy, Strategy};
 use crate::model::{Class, Example, IdRange, Input, Rule, Strippable};
 use crate::text::list;
@@ -61,10 +62,9 @@ fn fs_group(evaluation: &mut Evaluation) {
         .groups
         .first()
         .map(|range| IdRange::only(range.min));
-    let Some(ranges) = allowed(&evaluation.scc.fs_group, first.as_slice()) else {
-        return;
-    };
-    let Some(default) = ranges.first().map(|range| range.min) else {
+    let ranges = allowed(&evaluation.scc.fs_group, first.as_slice());
+    let granted = evaluation.allow.first(Allowance::FsGroup);
+    let Some(default) = granted.or_else(|| Some(ranges?.first()?.min)) else {
         return;
     };
     let Some(group) = evaluation
@@ -74,7 +74,8 @@ fn fs_group(evaluation: &mut Evaluation) {
     else {
         return evaluation.set(Place::Pod, "fsGroup", default);
     };
-    if contains(ranges, group) {
+    let Some(ranges) = ranges else { return };
+    if contains(ranges, group) || evaluation.allow.covers(&Allowance::FsGroup(group)) {
         return;
     }
     if evaluation
@@ -84,6 +85,8 @@ fn fs_group(evaluation: &mut Evaluation) {
         evaluation.replace(Place::Pod, "fsGroup", &group.to_string(), default);
     } else if evaluation.strip(Place::Pod, Strippable::FsGroup, || group.to_string()) {
         evaluation.set(Place::Pod, "fsGroup", default);
+    } else if evaluation.is_granted(Allowance::FsGroup(group)) {
+        return;
     } else {
         return evaluation.refuse(Place::Pod, || {
             let fix = "remove fsGroup, and an allowed group is assigned";
@@ -124,9 +127,13 @@ fn supplemental_groups(evaluation: &mut Evaluation) {
     ) else {
         return;
     };
-    let Some(default) = ranges.first().map(|range| range.min) else {
+    let allow = evaluation.allow;
+    let granted = allow.first(Allowance::SupplementalGroup);
+    let Some(default) = granted.or_else(|| Some(ranges.first()?.min)) else {
         return;
     };
+    let is_allowed =
+        |group: i64| contains(ranges, group) || allow.covers(&Allowance::SupplementalGroup(group));
     let groups: &[i64] = evaluation
         .pod
         .context(Place::Pod)
@@ -138,13 +145,16 @@ fn supplemental_groups(evaluation: &mut Evaluation) {
     for (index, &group) in groups
         .iter()
         .enumerate()
-        .filter(|(_, group)| !contains(ranges, **group))
+        .filter(|(_, group)| !is_allowed(**group))
     {
         if evaluation
             .old_ids()
             .is_some_and(|old| old.has_supplemental_group(group))
         {
             old_groups.push(group);
+            continue;
+        }
+        if evaluation.is_granted(Allowance::SupplementalGroup(group)) {
             continue;
         }
         evaluation.refuse(Place::Pod, || {
@@ -162,7 +172,7 @@ fn supplemental_groups(evaluation: &mut Evaluation) {
         let kept = groups
             .iter()
             .copied()
-            .filter(|group| contains(ranges, *group) && *group != default);
+            .filter(|group| is_allowed(*group) && *group != default);
         let new_groups: Vec<i64> = std::iter::once(default).chain(kept).collect();
         evaluation.replace(
             Place::Pod,

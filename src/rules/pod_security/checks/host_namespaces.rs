@@ -1,6 +1,7 @@
 //! The node's namespaces.
 
 use super::{Check, Evaluation, Explanation, Place, forbidden};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 
 pub const NETWORK: Check = Check {
@@ -26,6 +27,7 @@ pub const NETWORK: Check = Check {
             "hostNetwork",
             evaluation.pod.spec.host_network,
             *evaluation.scc.allow_host_network,
+            Allowance::HostNetwork,
         )
     },
 };
@@ -57,6 +59,7 @@ pub const PID: Check = Check {
             "hostPID",
             evaluation.pod.spec.host_pid,
             *evaluation.scc.allow_host_pid,
+            Allowance::HostPid,
         )
     },
 };
@@ -84,6 +87,7 @@ pub const IPC: Check = Check {
             "hostIPC",
             evaluation.pod.spec.host_ipc,
             *evaluation.scc.allow_host_ipc,
+            Allowance::HostIpc,
         )
     },
 };
@@ -113,8 +117,14 @@ pub const USERS: Check = Check {
     apply: users,
 };
 
-fn shares(evaluation: &mut Evaluation, field: &str, value: Option<bool>, is_allowed: bool) {
-    if value == Some(true) && !is_allowed {
+fn shares(
+    evaluation: &mut Evaluation,
+    field: &str,
+    value: Option<bool>,
+    is_allowed: bool,
+    allowance: Allowance,
+) {
+    if value == Some(true) && !is_allowed && !evaluation.is_granted(allowance) {
         evaluation.refuse(Place::Pod, || forbidden(field));
     }
 }
@@ -122,7 +132,10 @@ fn shares(evaluation: &mut Evaluation, field: &str, value: Option<bool>, is_allo
 /// Such an SCC's low UIDs are safe only inside a user namespace.
 fn users(evaluation: &mut Evaluation) {
     let is_required = evaluation.scc.user_namespace_level.as_deref() == Some("RequirePodLevel");
-    if is_required && evaluation.pod.spec.host_users != Some(false) {
+    if is_required
+        && evaluation.pod.spec.host_users != Some(false)
+        && !evaluation.is_granted(Allowance::HostUsers)
+    {
         evaluation.refuse(Place::Pod, || {
             Explanation::new(
                 "hostUsers",

@@ -1,6 +1,7 @@
 //! Host ports.
 
 use super::{Check, Evaluation, Explanation};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Container, PodSpec};
 
@@ -57,6 +58,9 @@ fn apply(evaluation: &mut Evaluation) {
     };
     for &(place, container) in &pod.containers {
         for (index, field, number) in host_ports(pod.spec, container) {
+            if evaluation.is_granted(Allowance::HostPort(number)) {
+                continue;
+            }
             evaluation.refuse(place, || {
                 Explanation::new(
                     format!("ports/{index}/{field}"),

@@ -1,6 +1,7 @@
 //! Windows host processes.
 
 use super::{Check, Evaluation, forbidden};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
@@ -24,7 +25,7 @@ pub const CHECK: Check = Check {
 
 fn apply(evaluation: &mut Evaluation) {
     for (place, context) in evaluation.pod.contexts() {
-        if context.is_host_process() {
+        if context.is_host_process() && !evaluation.is_granted(Allowance::HostProcess) {
             evaluation.refuse(place, || {
                 forbidden("securityContext/windowsOptions/hostProcess")
             });

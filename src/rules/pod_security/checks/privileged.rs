@@ -1,6 +1,7 @@
 //! Privileged containers.
 
 use super::{Check, Evaluation, forbidden};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
@@ -24,7 +25,10 @@ pub const CHECK: Check = Check {
 
 fn apply(evaluation: &mut Evaluation) {
     for (place, context) in evaluation.pod.container_contexts() {
-        if context.privileged == Some(true) && !*evaluation.scc.allow_privileged_container {
+        if context.privileged == Some(true)
+            && !*evaluation.scc.allow_privileged_container
+            && !evaluation.is_granted(Allowance::Privileged)
+        {
             evaluation.refuse(place, || forbidden("securityContext/privileged"));
         }
     }

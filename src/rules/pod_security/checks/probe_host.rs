@@ -1,6 +1,7 @@
 //! The host of probes and lifecycle hooks.
 
 use super::{Check, Evaluation, Explanation};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::Container;
 use crate::text::quote;
@@ -64,6 +65,9 @@ pub fn probe_hosts<'a>(container: &'a Container) -> Vec<(&'static str, &'static 
 fn apply(evaluation: &mut Evaluation) {
     for &(place, container) in &evaluation.pod.containers {
         for (name, action, host) in probe_hosts(container) {
+            if evaluation.is_granted(Allowance::ProbeHost(host.into())) {
+                continue;
+            }
             evaluation.refuse(place, || {
                 let does = format!("sets host: {} in {name}", quote(host));
                 Explanation::new(

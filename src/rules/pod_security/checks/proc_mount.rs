@@ -1,6 +1,7 @@
 //! The masks over `/proc`.
 
 use super::{Check, Evaluation, Explanation};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 use crate::text::quote;
 
@@ -32,7 +33,9 @@ fn apply(evaluation: &mut Evaluation) {
         return;
     }
     for (place, context) in evaluation.pod.container_contexts() {
-        if !matches!(context.proc_mount.as_str(), "" | "Default") {
+        if !matches!(context.proc_mount.as_str(), "" | "Default")
+            && !evaluation.is_granted(Allowance::ProcMount(context.proc_mount.as_str().into()))
+        {
             evaluation.refuse(place, || {
                 Explanation::new(
                     "securityContext/procMount",

@@ -1,6 +1,7 @@
 //! A read-only root filesystem.
 
 use super::{Check, Evaluation, Explanation};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 
 pub const CHECK: Check = Check {
@@ -30,7 +31,9 @@ pub const CHECK: Check = Check {
 };
 
 fn apply(evaluation: &mut Evaluation) {
-    if !*evaluation.scc.read_only_root_filesystem {
+    if !*evaluation.scc.read_only_root_filesystem
+        || evaluation.allow.covers(&Allowance::WritableRoot)
+    {
         return;
     }
     for &(place, container) in &evaluation.pod.containers {
@@ -41,6 +44,7 @@ fn apply(evaluation: &mut Evaluation) {
         {
             None => evaluation.set(place, "readOnlyRootFilesystem", true),
             Some(true) => {}
+            Some(false) if evaluation.is_granted(Allowance::WritableRoot) => {}
             Some(false) => evaluation.refuse(place, || {
                 Explanation::new(
                     "securityContext/readOnlyRootFilesystem",

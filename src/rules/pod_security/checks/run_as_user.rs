@@ -1,10 +1,11 @@
 //! The user that each container runs as.
 
 use super::{Check, Evaluation, Explanation, Place};
+use crate::model::grant::Allowance;
 use crate::model::scc::{Spec, Strategy};
 use crate::model::{Class, Example, IdRange, Input, Ranges, Rule, Strippable};
 use crate::object::Container;
-use crate::rules::pod_security::scc::mesh;
+use crate::rules::pod_security::scc::{Subject, mesh};
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -56,6 +57,13 @@ impl Allowed {
         }
     }
 
+    fn default(self) -> Option<i64> {
+        match self {
+            Self::Range(range) => Some(range.min),
+            Self::Any | Self::NonRoot => None,
+        }
+    }
+
     fn refuses(self, uid: i64) -> bool {
         match self {
             Self::Any => false,
@@ -86,6 +94,7 @@ fn apply(evaluation: &mut Evaluation) {
     // The pod's value is judged once, and only if some container inherits it.
     let mut inherited: Option<Option<i64>> = None;
     let mut has_refused_pod = false;
+    let granted_defaults = granted_defaults(evaluation);
     for &(place, container) in &pod.containers {
         let context = container.security_context.as_deref();
         let mut uid = context
@@ -96,17 +105,38 @@ fn apply(evaluation: &mut Evaluation) {
                 || written_on_pod.and_then(|uid| check(evaluation, allowed, Place::Pod, uid));
             uid = *inherited.get_or_insert_with(judged);
         }
-        if let (None, Allowed::Range(range)) = (uid, allowed) {
-            uid = Some(range.min);
-            evaluation.set(place, "runAsUser", range.min);
+        let own = context.and_then(|context| context.run_as_non_root);
+        let non_root = own.or(pod_context.and_then(|context| context.run_as_non_root));
+        if uid.is_none() && !evaluation.allow.leaves_unset("runAsUser") {
+            let was_stripped = written_on_pod.is_some()
+                || context.is_some_and(|context| context.run_as_user.is_some());
+            let takes_root = !was_stripped && non_root != Some(true);
+            let granted = granted_defaults
+                .iter()
+                .copied()
+                .find(|uid| *uid != 0 || takes_root);
+            uid = granted.or(allowed.default());
+            if let Some(uid) = uid {
+                evaluation.set(place, "runAsUser", uid);
+            }
+            if granted.is_some() {
+                set_granted_group(evaluation, place);
+            }
         }
 
-        let own = context.and_then(|context| context.run_as_non_root);
-        match own.or(pod_context.and_then(|context| context.run_as_non_root)) {
-            None if uid.map_or(allowed == Allowed::NonRoot, |uid| uid > 0) => {
+        // With no UID, only `runAsNonRoot` keeps the image's user from being root.
+        let forbids_root = (allowed == Allowed::NonRoot
+            || (uid.is_none() && allowed != Allowed::Any))
+            && !evaluation.allow.covers(&Allowance::RunAsRoot);
+        match non_root {
+            None if uid.map_or(forbids_root, |uid| uid > 0) => {
                 evaluation.set(place, "runAsNonRoot", true)
             }
-            Some(false) if allowed == Allowed::NonRoot && (own.is_some() || !has_refused_pod) => {
+            Some(false)
+                if forbids_root
+                    && (own.is_some() || !has_refused_pod)
+                    && !evaluation.is_granted(Allowance::RunAsRoot) =>
+            {
                 has_refused_pod |= own.is_none();
                 evaluation.refuse(if own.is_some() { place } else { Place::Pod }, || {
                     let fix = "remove it, or set it to true";
@@ -128,9 +158,37 @@ fn apply(evaluation: &mut Evaluation) {
     }
 }
 
+/// The Grant's UIDs that may be a default. One that this pod has for root, or for a mesh to know its
+/// proxy by, would harm its other containers.
+fn granted_defaults(evaluation: &Evaluation) -> Vec<i64> {
+    let pod = evaluation.pod;
+    let is_reserved = |uid: i64| {
+        pod.contexts().any(|(place, context)| {
+            context.run_as_user == Some(uid) && (uid == 0 || mesh::owns_uid_at(pod, place))
+        })
+    };
+    let listed = evaluation.allow.ids(Allowance::RunAsUser);
+    // The second is for containers that can't take the first, if that is root.
+    listed.filter(|uid| !is_reserved(*uid)).take(2).collect()
+}
+
+/// A UID that replaces the image's `USER` also replaces the group that was named there.
+fn set_granted_group(evaluation: &mut Evaluation, place: Place) {
+    let has_group = [place, Place::Pod].into_iter().any(|place| {
+        let context = evaluation.pod.context(place);
+        context.is_some_and(|context| context.run_as_group.is_some())
+    });
+    if !has_group && let Some(group) = evaluation.allow.first(Allowance::RunAsGroup) {
+        evaluation.set(place, "runAsGroup", group);
+    }
+}
+
 /// Gives the UID that the place is left with. Root is never stripped: such a container needs it.
 fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) -> Option<i64> {
-    if !allowed.refuses(uid) || is_for_sidecars(evaluation, place, uid) {
+    if !allowed.refuses(uid)
+        || evaluation.allow.covers(&Allowance::RunAsUser(uid))
+        || is_for_sidecars(evaluation, place, uid)
+    {
         return Some(uid);
     }
     if let Allowed::Range(range) = allowed
@@ -144,26 +202,32 @@ fn check(evaluation: &mut Evaluation, allowed: Allowed, place: Place, uid: i64) 
     if uid != 0 && evaluation.strip(place, Strippable::RunAsUser, || uid.to_string()) {
         return None;
     }
+    if evaluation.is_granted(Allowance::RunAsUser(uid)) {
+        return Some(uid);
+    }
     let pod = evaluation.pod;
-    evaluation.refuse(place, || {
-        let (allows, fix) = match allowed {
-            Allowed::Range(range) if mesh::owns_uid_at(pod, place) => {
-                (format!("allows only {range}"), mesh::FIX)
-            }
-            Allowed::Range(range) if range.is_unknown() => (format!("allows only {range}"),
-"remove runAsUser, and an allowed UID is assigned; the range is unknown here, so to \
-                 check against it, pass --uid-range or --cluster"),
-Allowed::Range(range) => ( format!("allows only {range}"), "remove runAsUser, and an allowed UID is assigned",
-            ),
-            _ => ("forbids root".to_owned(), "run as another user"),
-        };
-        let does = if allowed == Allowed::Range(IdRange::UNKNOWN) { format!("sets runAsUser: {uid}, which pins a UID") } else { format!("sets runAsUser: {uid}") };
-Explanation::new( "securityContext/runAsUser", uid, does,
-            allows,
-            fix,
-        )
-    });
+    evaluation.refuse(place, || explain_uid(pod, allowed, place, uid));
     Some(uid)
+}
+
+fn explain_uid(pod: &Subject, allowed: Allowed, place: Place, uid: i64) -> Explanation {
+    let field = "securityContext/runAsUser";
+    let mut does = format!("sets runAsUser: {uid}");
+    let Allowed::Range(range) = allowed else {
+        return Explanation::new(field, uid, does, "forbids root", "run as another user");
+    };
+    if range == IdRange::UNKNOWN {
+        does.push_str(", which pins a UID");
+    }
+    let fix = if mesh::owns_uid_at(pod, place) {
+        mesh::FIX
+    } else if range.is_unknown() {
+        "remove runAsUser, and an allowed UID is assigned; the range is unknown here, so to \
+         check against it, pass --uid-range or --cluster"
+    } else {
+        "remove runAsUser, and an allowed UID is assigned"
+    };
+    Explanation::new(field, uid, does, format!("allows only {range}"), fix)
 }
 
 /// Whether the config's `sidecars` allow the UID to every container that takes it from this place.
@@ -210,7 +274,9 @@ fn refuse_windows_administrators(evaluation: &mut Evaluation) {
             pod.context(place)
                 .is_none_or(|context| context.windows_user().is_none())
         };
-        if place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place)) {
+        let is_used =
+            place != Place::Pod || pod.containers.iter().any(|(place, _)| inherits(*place));
+        if is_used && !evaluation.is_granted(Allowance::RunAsUserName(name.into())) {
             evaluation.refuse(place, || {
                 Explanation::new(
                     "securityContext/windowsOptions/runAsUserName",

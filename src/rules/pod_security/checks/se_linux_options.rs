@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Check, Evaluation, Explanation, Place};
+use crate::model::grant::{self, Allowance};
 use crate::model::scc::Strategy;
 use crate::model::{Class, Example, Input, Ranges, Rule, Strippable};
 use crate::object::SeLinuxOptions;
@@ -74,7 +75,21 @@ fn keeps(
     if agrees(options, required) {
         return true;
     }
-    let [user, role, r#type, _] = required;
+    let [user, role, r#type, level] = required;
+    let allowance = |level: &str| {
+        Allowance::SeLinuxOptions(Box::new(grant::SeLinuxOptions {
+            user: options.user.to_string(),
+            role: options.role.to_string(),
+            r#type: options.r#type.to_string(),
+            level: level.to_owned(),
+        }))
+    };
+    // A Grant need not repeat the namespace's own level.
+    let has_own_level = options.level == level;
+    let needed = allowance(if has_own_level { "" } else { &options.level });
+    if evaluation.allow.covers(&needed) || evaluation.allow.covers(&allowance(&options.level)) {
+        return true;
+    }
     let differs_in_level =
         !options.level.is_empty() && agrees(options, [user, role, r#type, &options.level]);
     if differs_in_level && evaluation.old_ids().is_some_and(|old| old.level) {
@@ -90,6 +105,9 @@ fn keeps(
         describe(label(options))
     }) {
         return false;
+    }
+    if evaluation.is_granted(needed) {
+        return true;
     }
     evaluation.refuse(place, || {
         Explanation::new(

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Check, Evaluation, Explanation, Place, only};
+use crate::model::grant::{self, Allowance};
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Profile, annotation_pointer};
 use crate::text::quote;
@@ -76,6 +77,11 @@ impl<'a> Seccomp<'a> {
         }
     }
 
+    fn to_allowance(self) -> Option<Allowance> {
+        let profile: grant::Profile = serde_json::from_value(self.to_field()?).ok()?;
+        Some(Allowance::SeccompProfile(Box::new(profile)))
+    }
+
     fn describe(self) -> String {
         match self {
             Self::RuntimeDefault => "RuntimeDefault".to_owned(),
@@ -136,12 +142,16 @@ fn set(evaluation: &mut Evaluation, place: Place, profile: Option<Seccomp>) {
     }
 }
 
-fn is_listed(evaluation: &Evaluation, profile: Seccomp) -> bool {
-    evaluation
+fn is_allowed(evaluation: &mut Evaluation, profile: Seccomp) -> bool {
+    let is_listed = evaluation
         .scc
         .seccomp_profiles
         .iter()
-        .any(|name| name == "*" || Seccomp::from_name(name) == profile)
+        .any(|name| name == "*" || Seccomp::from_name(name) == profile);
+    is_listed
+        || profile
+            .to_allowance()
+            .is_some_and(|allowance| evaluation.is_granted(allowance))
 }
 
 fn check(
@@ -154,7 +164,7 @@ fn check(
     let Some(profile) = [field, annotation]
         .into_iter()
         .flatten()
-        .find(|profile| !is_listed(evaluation, *profile))
+        .find(|profile| !is_allowed(evaluation, *profile))
     else {
         return;
     };

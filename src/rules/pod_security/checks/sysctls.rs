@@ -1,6 +1,7 @@
 //! Sysctls.
 
 use super::{Check, Evaluation, Explanation, Place};
+use crate::model::grant::Allowance;
 use crate::model::{Class, Example, Input, Rule};
 use crate::text::{list, matches_prefix_pattern, quote};
 
@@ -55,6 +56,9 @@ fn apply(evaluation: &mut Evaluation) {
                 .any(|pattern| matches_prefix_pattern(pattern, name))
         };
         if !matches(forbidden) && (SAFE.contains(&name) || matches(allowed)) {
+            continue;
+        }
+        if evaluation.is_granted(Allowance::Sysctl(name.into())) {
             continue;
         }
         evaluation.refuse(Place::Pod, || {

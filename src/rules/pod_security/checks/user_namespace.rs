@@ -4,12 +4,16 @@
 //! starts. On Kubernetes that SCC is passed over, so the pod gets `restricted-v3`.
 
 use super::{Check, Evaluation, Explanation, Place, groups, host_namespaces, run_as_user};
+use crate::model::grant::{Allow, Allowance};
 use crate::model::scc::Spec;
 use crate::model::{IdRange, Ranges};
 use crate::rules::pod_security::scc::Subject;
 
 /// The kubelet maps 65,536 IDs for each pod.
 pub const MAX_MAPPED_ID: i64 = 65_535;
+
+/// The lowest ID of `restricted-v3`, and what a suggested Grant gives in place of an unmappable one.
+const FIRST_USER_ID: i64 = 1_000;
 
 pub const CHECK: Check = Check {
     apply,
@@ -20,7 +24,18 @@ fn apply(evaluation: &mut Evaluation) {
     if !evaluation.settings.profile.extends_sccs() {
         return;
     }
-    if let Some((field, id)) = unmappable_id(evaluation.pod, evaluation.scc, evaluation.ranges) {
+    let Evaluation {
+        pod,
+        scc,
+        allow,
+        ranges,
+        ..
+    } = *evaluation;
+    if evaluation.is_for_advice() {
+        for (list, ..) in unmappable_ids(pod, scc, allow, ranges) {
+            evaluation.is_granted(list(FIRST_USER_ID));
+        }
+    } else if let Some((field, id)) = unmappable_id(pod, scc, allow, ranges) {
         evaluation.refuse(Place::Pod, || {
             let does = format!("has a user namespace, which maps IDs up to {MAX_MAPPED_ID}");
             let fix = "use an SCC with low IDs, such as restricted-v3, or remove hostUsers";
@@ -39,25 +54,47 @@ fn apply(evaluation: &mut Evaluation) {
 pub fn unmappable_id(
     pod: &Subject,
     scc: &Spec,
+    allow: &Allow,
     ranges: &Ranges,
 ) -> Option<(&'static str, IdRange)> {
+    let (_, field, id) = unmappable_ids(pod, scc, allow, ranges).into_iter().next()?;
+    Some((field, IdRange::only(id)))
+}
+
+/// A list of IDs in a Grant's `allow`.
+type IdList = fn(i64) -> Allowance;
+
+fn unmappable_ids(
+    pod: &Subject,
+    scc: &Spec,
+    allow: &Allow,
+    ranges: &Ranges,
+) -> Vec<(IdList, &'static str, i64)> {
     if pod.spec.host_users != Some(false) {
-        return None;
+        return Vec::new();
     }
-    let first = |allowed: Option<&[IdRange]>| allowed?.first().copied();
-    let defaults = [
-        ("runAsUser", run_as_user::range(scc, ranges)),
+    let first_group = |strategy| groups::allowed(strategy, &ranges.groups)?.first().copied();
+    let defaults: [(IdList, _, _); 3] = [
         (
-            "fsGroup",
-            first(groups::allowed(&scc.fs_group, &ranges.groups)),
+            Allowance::RunAsUser,
+            "runAsUser",
+            run_as_user::range(scc, ranges),
         ),
+        (Allowance::FsGroup, "fsGroup", first_group(&scc.fs_group)),
         (
+            Allowance::SupplementalGroup,
             "supplementalGroups",
-            first(groups::allowed(&scc.supplemental_groups, &ranges.groups)),
+            first_group(&scc.supplemental_groups),
         ),
     ];
     defaults
         .into_iter()
-        .filter_map(|(field, range)| Some((field, IdRange::only(range?.min))))
-        .find(|(_, id)| id.min > MAX_MAPPED_ID)
+        .filter(|(_, field, _)| !allow.leaves_unset(field))
+        .filter_map(|(list, field, range)| {
+            // Root is not every container's default.
+            let granted = allow.ids(list).find(|id| *id != 0 || field != "runAsUser");
+            Some((list, field, granted.unwrap_or(range?.min)))
+        })
+        .filter(|(.., id)| *id > MAX_MAPPED_ID)
+        .collect()
 }

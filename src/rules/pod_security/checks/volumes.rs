@@ -1,13 +1,18 @@
 //! The types of volume.
 
+use std::cell::OnceCell;
+
 use json_patch::jsonptr::Token;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Check, Evaluation, Explanation, Place, only};
-use crate::model::scc::Spec;
+use crate::model::grant::{Allowance, HostPath};
+use crate::model::scc::schema::VOLUME_FIELDS;
+use crate::model::scc::{Spec, volume_type};
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Fields, Text, json, parse};
+use crate::rules::pod_security::scc::Mounts;
 use crate::text::quote;
 
 pub const CHECK: Check = Check {
@@ -34,39 +39,6 @@ pub const CHECK: Check = Check {
     apply,
 };
 
-/// The fields of a volume that `*` stands for, where it excludes `hostPath`.
-const KNOWN_TYPES: [&str; 29] = [
-    "awsElasticBlockStore",
-    "azureDisk",
-    "azureFile",
-    "cephfs",
-    "cinder",
-    "configMap",
-    "csi",
-    "downwardAPI",
-    "emptyDir",
-    "ephemeral",
-    "fc",
-    "flexVolume",
-    "flocker",
-    "gcePersistentDisk",
-    "gitRepo",
-    "glusterfs",
-    "image",
-    "iscsi",
-    "nfs",
-    "persistentVolumeClaim",
-    "photonPersistentDisk",
-    "portworxVolume",
-    "projected",
-    "quobyte",
-    "rbd",
-    "scaleIO",
-    "secret",
-    "storageos",
-    "vsphereVolume",
-];
-
 /// The fields of a volume that say what it mounts. A valid one has at most one.
 pub fn sources<'a>(volume: &'a Fields<'a>) -> impl Iterator<Item = (&'a str, &'a RawValue)> {
     let fields = volume
@@ -82,23 +54,38 @@ fn apply(evaluation: &mut Evaluation) {
     let pod = evaluation.pod;
     let scc = evaluation.scc;
     let allows = || only(scc.volume_types());
+    let mounts = OnceCell::new();
     for (index, volume) in pod.spec.volumes.iter().enumerate() {
         let mut sources = sources(volume)
             .map(|(field, source)| (field, Some(source)))
             .peekable();
         // The API server makes a volume with no source an emptyDir.
         let implied = sources.peek().is_none().then_some(("emptyDir", None));
-        let Some((field, source)) = sources
-            .chain(implied)
-            .find(|(field, source)| !is_allowed(scc, field, *source))
-        else {
+        let name = || {
+            let name = volume.get("name")?;
+            parse::<Text>(name.get(), "").ok()
+        };
+        let mut is_granted = |field: &str, source: Option<&RawValue>| {
+            let allowance = match field {
+                "hostPath" => Allowance::HostPath(Box::new(HostPath {
+                    path_prefix: source.map(host_path).unwrap_or_default(),
+                    read_only: (mounts.get_or_init(|| Mounts::of(pod)))
+                        .is_read_only(&name().unwrap_or_default()),
+                })),
+                "flexVolume" => {
+                    Allowance::FlexVolume(flex_driver(source).unwrap_or_default().into())
+                }
+                _ => Allowance::Volume(field.into()),
+            };
+            evaluation.is_granted(allowance)
+        };
+        let Some((field, source)) = sources.chain(implied).find(|(field, source)| {
+            !is_allowed(scc, field, *source) && !is_granted(field, *source)
+        }) else {
             continue;
         };
         evaluation.refuse(Place::Pod, || {
-            let name = volume
-                .get("name")
-                .and_then(|name| parse::<Text>(name.get(), "").ok());
-            let name = quote(&name.unwrap_or_default());
+            let name = quote(&name().unwrap_or_default());
             let path = format!("volumes/{index}/{}", Token::new(field).encoded());
             if field == "flexVolume" && allows_type(scc, field) {
                 let driver = quote(&flex_driver(source).unwrap_or_default());
@@ -127,7 +114,11 @@ fn apply(evaluation: &mut Evaluation) {
             )
         });
     }
-    if pod.gets_token && !allows_type(scc, "projected") && !allows_type(scc, "secret") {
+    if pod.gets_token
+        && !allows_type(scc, "projected")
+        && !allows_type(scc, "secret")
+        && !evaluation.is_granted(Allowance::Volume("projected".into()))
+    {
         evaluation.refuse(Place::Pod, || {
             let fix = "set automountServiceAccountToken to false";
             Explanation::new(
@@ -139,7 +130,10 @@ fn apply(evaluation: &mut Evaluation) {
             )
         });
     }
-    if pod.gets_claims && !allows_type(scc, "persistentVolumeClaim") {
+    if pod.gets_claims
+        && !allows_type(scc, "persistentVolumeClaim")
+        && !evaluation.is_granted(Allowance::Volume("persistentVolumeClaim".into()))
+    {
         evaluation.refuse(Place::Pod, || {
             Explanation::new(
                 "volumes",
@@ -167,14 +161,9 @@ fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
 }
 
 fn allows_type(scc: &Spec, field: &str) -> bool {
-    let name_in_sccs = match field {
-        "cephfs" => "cephFS",
-        "storageos" => "storageOS",
-        "vsphereVolume" => "vsphere",
-        other => other,
-    };
-    scc.lists_volume(name_in_sccs)
-        || (scc.lists_volume("*") && (scc.lists_volume("hostPath") || KNOWN_TYPES.contains(&field)))
+    scc.lists_volume(volume_type(field))
+        || (scc.lists_volume("*")
+            && (scc.lists_volume("hostPath") || VOLUME_FIELDS.contains(&field)))
 }
 
 /// `None` if it is too large to read, and then the volume is refused.

@@ -1,121 +1,25 @@
-//! The one step that would get a refused pod admitted: `sidecars` entries, a wider `strip`, or a grant.
+//! What would get a refused pod admitted: `sidecars` entries, a wider `strip`, a Grant, or several.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::json;
 
-use super::{Evaluator, Place, mesh};
-use crate::model::names::{self, RBAC_GROUP};
-use crate::model::{Advice, Scc, Strip};
-use crate::settings::Settings;
-use crate::text::{list, quote, shell_word};
+use super::{Evaluator, Place, Proposal, mesh};
+use crate::model::grant::{Allow, Allowance, Validity};
+use crate::model::{Advice, Strip, names};
+use crate::text::{list, shell_quote, shell_word, shorten};
+use crate::yaml::emit;
 
-/// A service account that needs an SCC.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct GrantNeeded {
-    pub scc: Arc<str>,
-    pub namespace: String,
-    pub account: String,
-}
-
-impl GrantNeeded {
-    fn role(&self, settings: &Settings) -> String {
-        format!(
-            "{}{}",
-            if settings.profile.counts_role_bindings() {
-                "system:openshift:scc:"
-            } else {
-                "tenure:scc:"
-            },
-            self.scc
-        )
-    }
-
-    fn binding_name(&self, settings: &Settings) -> String {
-        format!(
-            "{}:{}:{}",
-            self.role(settings),
-            self.namespace,
-            self.account
-        )
-    }
-
-    /// The RoleBinding or ClusterRoleBinding that makes the grant.
-    fn to_yaml(&self, settings: &Settings) -> String {
-        let [name, role, namespace, account] = [
-            &self.binding_name(settings),
-            &self.role(settings),
-            &self.namespace,
-            &self.account,
-        ]
-        .map(|text| Value::from(text.as_str()));
-        let (kind, scope) = if settings.profile.counts_role_bindings() {
-            ("RoleBinding", format!(", namespace: {namespace}"))
-        } else {
-            ("ClusterRoleBinding", String::new())
-        };
-        format!(
-            "---\n\
-             apiVersion: {RBAC_GROUP}/v1\n\
-             kind: {kind}\n\
-             metadata: {{name: {name}{scope}}}\n\
-             roleRef: {{apiGroup: {RBAC_GROUP}, kind: ClusterRole, name: {role}}}\n\
-             subjects: [{{kind: ServiceAccount, name: {account}, namespace: {namespace}}}]\n"
-        )
-    }
-
-    fn command(&self, settings: &Settings) -> String {
-        let name = self.binding_name(settings);
-        let role = format!("--clusterrole={}", self.role(settings));
-        let account = format!("--serviceaccount={}:{}", self.namespace, self.account);
-        let namespace = format!("--namespace={}", self.namespace);
-        let user = format!("--serviceaccount={}", self.account);
-        let words: &[&str] = if !settings.profile.counts_role_bindings() {
-            &[
-                "kubectl",
-                "create",
-                "clusterrolebinding",
-                &name,
-                &role,
-                &account,
-            ]
-        } else if settings
-            .sccs
-            .iter()
-            .any(|standard| standard.name == self.scc)
-        {
-            &[
-                "kubectl",
-                "create",
-                "rolebinding",
-                &name,
-                &role,
-                &account,
-                &namespace,
-            ]
-        } else {
-            // A custom SCC has no ClusterRole until `oc` makes one.
-            &[
-                "oc",
-                "adm",
-                "policy",
-                "add-scc-to-user",
-                &self.scc,
-                &user,
-                &namespace,
-            ]
-        };
-        words
-            .iter()
-            .map(|word| shell_word(word))
-            .collect::<Vec<_>>()
-            .join(" ")
-    }
-}
+/// A longer Grant is left to `tenure grant`, so that a denial can still be read.
+const MAX_COMMAND_BYTES: usize = 4_096;
+const MAX_ALLOW_CHARACTERS: usize = 400;
+const ANY_UID: &str = "The image must then work under any UID.";
 
 impl Evaluator<'_> {
     pub fn advice(&self) -> Option<Advice> {
+        if let Some(advice) = self.debugging() {
+            return Some(advice);
+        }
         if !self.pod.is_running() {
             return self.way_out();
         }
@@ -125,23 +29,47 @@ impl Evaluator<'_> {
             pod: &recreated,
             ..self.clone()
         };
-        let way_out = self.wider_strip().or_else(|| {
-            if recreated.is_admitted() {
-                return Some(only_text("It would be admitted if it were created again."));
-            }
+        let way_out = if self.admit(Strip::ALL).is_none() && recreated.is_admitted() {
+            Some(Advice::text(
+                "It would be admitted if it were created again.",
+            ))
+        } else {
             self.way_out()
-        });
-        Some(preceded_by(rule, way_out))
+        };
+        Some(Advice::text(rule).then(way_out))
     }
 
     fn is_admitted(&self) -> bool {
         self.admit(self.strip).is_some()
     }
 
+    /// For a pod that is refused only for the container that `kubectl debug` adds to it, or to its copy.
+    fn debugging(&self) -> Option<Advice> {
+        let rest = self.pod.without_debugger()?;
+        let rest = Evaluator {
+            pod: &rest,
+            ..self.clone()
+        };
+        let text = "To debug it, pass --profile=restricted to `kubectl debug`.";
+        rest.is_admitted().then(|| Advice::text(text))
+    }
+
     fn way_out(&self) -> Option<Advice> {
-        self.wider_strip()
-            .or_else(|| self.sidecars())
-            .or_else(|| self.grant())
+        if let Some(wider) = self.wider_strip() {
+            let or_grant = self.grant("Or, to keep what it has, ");
+            return Some(self.strip_advice(wider).then(or_grant));
+        }
+        self.sidecars().or_else(|| {
+            let advice = [
+                self.without_required_scc(),
+                self.expired_grant(),
+                self.grant(""),
+            ];
+            advice
+                .into_iter()
+                .flatten()
+                .reduce(|all, next| all.then(Some(next)))
+        })
     }
 
     /// For a pod that needs the UIDs of its service mesh allowed.
@@ -164,7 +92,7 @@ impl Evaluator<'_> {
             let is_uid_refused = closest
                 .iter()
                 .any(|finding| finding.help.as_deref() == Some(mesh::FIX));
-            return is_uid_refused.then(|| preceded_by(text, self.grant()));
+            return is_uid_refused.then(|| Advice::text(text).then(self.grant("")));
         }
         let assuming = Evaluator {
             assumes_sidecars: true,
@@ -181,9 +109,9 @@ impl Evaluator<'_> {
         let then = if assuming.is_admitted() {
             None
         } else {
-            assuming.wider_strip()
+            assuming.wider_strip().map(|wider| self.strip_advice(wider))
         };
-        Some(preceded_by(&text, then))
+        Some(Advice::text(text).then(then))
     }
 
     fn sidecar_entries(&self, uids: &[(Place, i64)]) -> BTreeSet<String> {
@@ -202,115 +130,153 @@ impl Evaluator<'_> {
         entries
     }
 
-    fn wider_strip(&self) -> Option<Advice> {
+    /// The least `strip` under which a usable SCC admits the pod.
+    fn wider_strip(&self) -> Option<Strip> {
         let removals = self.admit(Strip::ALL)?.outcome.removals;
-        let wider = removals
-            .iter()
-            .fold(self.strip, |strip, removal| strip.with(removal.field));
-        let is_template = !self.pod.path.is_empty();
-        let caution = "The image must then work under any UID.";
-        if !self.can_strip {
-            let text = format!(
-                "It would be admitted without those fields, which `tenure fix` removes. {caution}"
-            );
-            return Some(Advice {
-                text,
-                command: None,
-                grant: None,
-            });
+        let fields = removals.iter().map(|removal| removal.field);
+        Some(fields.fold(self.strip, Strip::with))
+    }
+
+    fn strip_advice(&self, wider: Strip) -> Advice {
+        if self.can_strip {
+            self.how_to_strip(&format!("A wider strip would admit it. {ANY_UID}"), wider)
+        } else {
+            Advice::text(format!(
+                "It would be admitted without those fields, which `tenure fix` removes. {ANY_UID}"
+            ))
         }
+    }
+
+    fn how_to_strip(&self, lead: &str, wider: Strip) -> Advice {
         let annotation = format!("{}={wider}", names::STRIP);
-        let holder = if is_template { "pod template" } else { "pod" };
-        let text = format!(
-            "A wider strip would admit it. {caution} Annotate the {holder} with {annotation}"
-        );
+        let text = format!("{lead} Annotate the {} with {annotation}", self.holder());
         if self.pod.meta.annotation(names::STRIP).is_some() {
-            return Some(Advice {
-                text: format!("{text}."),
-                command: None,
-                grant: None,
-            });
+            return Advice::text(format!("{text}."));
         }
         let command = format!(
             "kubectl annotate namespace {} {annotation} --overwrite",
-            shell_word(self.namespace)
+            shell_word(&self.namespace.name)
         );
-        Some(Advice {
-            text: format!("{text}, or the whole namespace:"),
-            command: Some(command),
-            grant: None,
-        })
+        Advice::new(format!("{text}, or the whole namespace:"), Some(command))
     }
 
-    fn grant(&self) -> Option<Advice> {
-        let is_required = |scc: &Scc| self.required() == Some(&scc.name);
-        let mut strictest_first: Vec<&Scc> = self.facts.sccs.ordered().collect();
-        strictest_first.sort_by_key(|scc| (!is_required(scc), scc.score));
-        let scc = strictest_first
-            .into_iter()
-            .find(|scc| self.passes(scc, self.strip))?;
-
-        let mut text = if is_required(scc) {
-            format!("{} would admit it.", scc.name)
+    fn holder(&self) -> &'static str {
+        if self.pod.path.is_empty() {
+            "pod"
         } else {
-            format!(
-                "The least permissive SCC that would admit it is {}.",
-                scc.name
-            )
-        };
-        if self.required().is_some() && !is_required(scc) {
-            text = format!("{text} Name it in the annotation {}.", names::REQUIRED_SCC);
+            "pod template"
         }
-        if self.is_usable(scc) {
-            return Some(Advice {
-                text,
-                command: None,
-                grant: None,
-            });
-        }
-        let settings = &self.facts.settings;
-        let account = self.pod.spec.account();
-        let grant = GrantNeeded {
-            scc: scc.name.clone(),
-            namespace: self.namespace.to_owned(),
-            account: account.to_owned(),
-        };
-        if settings.profile.grants_by_config_only() {
-            let entry = format!(
-                "{{scc: {}, namespace: {}, serviceAccount: {}}}",
-                scc.name,
-                quote(self.namespace),
-                quote(account)
-            );
-            return Some(Advice {
-                text: format!("{text} Add {entry} to `grants` in Tenure's config."),
-                command: None,
-                grant: None,
-            });
-        }
-        let text = format!("{text} An administrator can grant it:");
-        Some(Advice {
-            text,
-            command: Some(grant.command(settings)),
-            grant: Some(grant.to_yaml(settings)),
+    }
+
+    fn without_required_scc(&self) -> Option<Advice> {
+        self.required()?;
+        let mut usable = self.usable.iter().copied();
+        let scc = usable.find(|scc| self.passes(*scc, self.strip))?;
+        Some(Advice::text(format!(
+            "{} would admit it without the annotation {}.",
+            scc.name(),
+            names::REQUIRED_SCC
+        )))
+    }
+
+    fn expired_grant(&self) -> Option<Advice> {
+        self.grants.iter().find_map(|grant| {
+            let Validity::Expired(end) = grant.validity(self.facts.clock) else {
+                return None;
+            };
+            let text = || Advice::text(format!("{grant} admitted it until {end}."));
+            self.passes(self.facts.scc_of(grant)?, self.strip)
+                .then(text)
         })
     }
-}
 
-fn only_text(text: &str) -> Advice {
-    Advice {
-        text: text.to_owned(),
-        command: None,
-        grant: None,
+    /// The smallest Grant, and a smaller one too if a wider `strip` makes that enough.
+    fn grant(&self, lead: &str) -> Option<Advice> {
+        let proposal = self.propose(Allow::NOTHING, self.strip)?;
+        let advice = self.how_to_grant(lead, &proposal);
+        let with_strip = if lead.is_empty() && self.can_strip {
+            self.grant_with_strip(&proposal)
+        } else {
+            None
+        };
+        Some(advice.then(with_strip).then(self.pod_security(&proposal)))
+    }
+
+    fn grant_with_strip(&self, alone: &Proposal) -> Option<Advice> {
+        let size = |proposal: &Proposal| proposal.grant.spec.allow.iter().count();
+        let stripped = alone
+            .grant
+            .spec
+            .allow
+            .iter()
+            .filter_map(Allowance::strippable);
+        let wider = stripped.fold(self.strip, Strip::with);
+        if wider == self.strip {
+            return None;
+        }
+        let smaller = self.propose(Allow::NOTHING, wider)?;
+        (size(&smaller) < size(alone)).then(|| {
+            let lead =
+                format!("Or, a wider strip and less of a grant would do together. {ANY_UID}");
+            let grant = self.how_to_grant("With that, ", &smaller);
+            self.how_to_strip(&lead, wider).then(Some(grant))
+        })
+    }
+
+    fn how_to_grant(&self, lead: &str, proposal: &Proposal) -> Advice {
+        let profile = &self.facts.settings.profile;
+        let spec = &proposal.grant.spec;
+        let what = match (&proposal.scc, lead.is_empty()) {
+            (None, true) => "A Grant",
+            (None, false) => "a Grant",
+            (Some(_), true) => "An SCC",
+            (Some(_), false) => "an SCC",
+        };
+        let allow = shorten(&spec.allow.to_string(), MAX_ALLOW_CHARACTERS).into_owned();
+        let gives = match &spec.scc {
+            Some(scc) if spec.allow.is_empty() => format!("with all of {scc}"),
+            Some(scc) => format!("that adds {allow} to {scc}"),
+            None => format!("that allows {allow}"),
+        };
+        let mut text = format!("{lead}{what} {gives} would admit it.");
+        if profile.grants_by_config_only() {
+            let entry = emit::inline(&json!(spec));
+            return Advice::text(format!(
+                "{text} Add {entry} to `grants` in Tenure's config."
+            ));
+        }
+        let command = (!profile.is_from_files()).then(|| command_to_apply(proposal));
+        let Some(command) = command.filter(|command| command.len() <= MAX_COMMAND_BYTES) else {
+            return Advice::text(format!("{text} `tenure grant` prints it."));
+        };
+        if let Some(scc) = proposal.scc_to_require() {
+            let annotation = format!("{}={scc}", names::REQUIRED_SCC);
+            text = format!("{text} Annotate the {} with {annotation}.", self.holder());
+        } else if proposal.scc.is_none() && !spec.is_targeted() {
+            text.push_str(" As the pod has no labels, it is for the whole service account.");
+        }
+        Advice::new(
+            format!("{text} An administrator can apply it:"),
+            Some(command),
+        )
+    }
+
+    fn pod_security(&self, proposal: &Proposal) -> Option<Advice> {
+        let first = proposal.still_refused.first()?;
+        Some(Advice::text(format!(
+            "Pod Security Admission would still refuse it: {}. The label {} of namespace {} must be lowered too.",
+            first.message,
+            names::POD_SECURITY_LEVEL,
+            self.namespace.name,
+        )))
     }
 }
 
-fn preceded_by(text: &str, advice: Option<Advice>) -> Advice {
-    advice.map_or_else(
-        || only_text(text),
-        |advice| Advice {
-            text: format!("{text} {}", advice.text),
-            ..advice
-        },
+/// JSON survives being flattened to one line, as it is in Events and warnings.
+fn command_to_apply(proposal: &Proposal) -> String {
+    let objects: Vec<String> = proposal.objects().iter().map(emit::json).collect();
+    format!(
+        "printf %s {} | kubectl apply -f -",
+        shell_quote(&objects.concat())
     )
 }

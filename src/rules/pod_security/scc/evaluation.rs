@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::copied::OldIds;
 use super::{Evaluator, Place, Quota, Subject, mesh};
-use crate::facts::Facts;
+use crate::facts::{Facts, UsableScc};
+use crate::model::grant::{Allow, Allowance, MAX_ALLOWANCES};
 use crate::model::scc::Spec;
-use crate::model::{Finding, Ranges, Rule, Scc, Strip, Strippable};
+use crate::model::{Finding, Ranges, Rule, Strip, Strippable};
 use crate::rules::pod_security::checks;
 use crate::settings::Settings;
 use crate::text::shorten;
@@ -19,6 +20,8 @@ const MAX_VALUE_CHARACTERS: usize = 200;
 pub struct Evaluation<'a> {
     pub name: &'a str,
     pub scc: &'a Spec,
+    /// What a Grant adds to the SCC.
+    pub allow: &'a Allow,
     pub pod: &'a Subject<'a>,
     pub ranges: &'a Ranges,
     pub settings: &'a Settings,
@@ -32,6 +35,8 @@ pub struct Evaluation<'a> {
     rule: &'static Rule,
     quota: Quota,
     outcome: Outcome,
+    /// Set only while finding out what a Grant would have to allow.
+    needed: Option<Allow>,
 }
 
 /// How much an evaluation records. Most only need a yes or no, and wording is the dear part.
@@ -135,10 +140,11 @@ impl Outcome {
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(evaluator: &Evaluator<'a>, scc: &'a Scc, strip: Strip) -> Self {
+    pub fn new(evaluator: &Evaluator<'a>, scc: UsableScc<'a>, strip: Strip) -> Self {
         Self {
-            name: &scc.name,
-            scc: &scc.spec,
+            name: scc.name(),
+            scc: &scc.base.spec,
+            allow: scc.allow(),
             pod: evaluator.pod,
             ranges: evaluator.ranges,
             settings: &evaluator.facts.settings,
@@ -150,6 +156,7 @@ impl<'a> Evaluation<'a> {
             rule: super::NO_USABLE_SCC,
             quota: Quota::default(),
             outcome: Outcome::default(),
+            needed: None,
         }
     }
 
@@ -200,15 +207,31 @@ impl<'a> Evaluation<'a> {
         .run()
     }
 
+    /// What `allow` would have to be for the pod to pass. `None` if no Grant can lift what refuses it.
+    pub fn needed_allow(mut self) -> Option<Allow> {
+        self.detail = Detail::Verdict;
+        self.needed = Some(self.allow.clone());
+        self.run_checks();
+        if self.outcome.is_refused {
+            return None;
+        }
+        self.needed
+    }
+
     /// Records the changes that the pod needs, and stops at the first rule that refuses it.
     pub fn run(mut self) -> Outcome {
+        self.run_checks();
+        self.outcome
+    }
+
+    fn run_checks(&mut self) {
         // OpenShift has no such extras, and an SCC that allows privileged containers allows anything.
         let has_baseline =
             self.settings.profile.extends_sccs() && !*self.scc.allow_privileged_container;
         let baseline = if has_baseline { checks::BASELINE } else { &[] };
         for check in checks::SCC.iter().chain(baseline) {
             self.rule = check.rule;
-            (check.apply)(&mut self);
+            (check.apply)(self);
             if self.outcome.is_refused && matches!(self.detail, Detail::Verdict | Detail::Changes) {
                 break;
             }
@@ -216,9 +239,25 @@ impl<'a> Evaluation<'a> {
         // Last and alone, so that a pod with other faults is told of the same ones as on OpenShift.
         if !self.outcome.is_refused {
             self.rule = checks::MAPPABLE_IDS.rule;
-            (checks::MAPPABLE_IDS.apply)(&mut self);
+            (checks::MAPPABLE_IDS.apply)(self);
         }
-        self.outcome
+    }
+
+    /// Whether the Grant lifts a refusal of the SCC. A rule asks this last, just before it would refuse.
+    pub fn is_granted(&mut self, allowance: Allowance) -> bool {
+        let Some(needed) = &mut self.needed else {
+            return self.allow.covers(&allowance);
+        };
+        needed.add(allowance);
+        if needed.iter().count() > MAX_ALLOWANCES {
+            self.needed = None;
+        }
+        true
+    }
+
+    /// Whether this evaluation is finding out what a Grant would have to allow.
+    pub fn is_for_advice(&self) -> bool {
+        self.needed.is_some()
     }
 
     pub fn refuse(&mut self, place: Place, explain: impl FnOnce() -> Explanation) {
@@ -261,7 +300,10 @@ impl<'a> Evaluation<'a> {
         if !self.strip.contains(field) || !self.pod.can_change(place) {
             return false;
         }
-        if field == Strippable::RunAsUser && mesh::owns_uid_at(self.pod, place) {
+        // With no default in its place, a stripped UID could become root.
+        if field == Strippable::RunAsUser
+            && (mesh::owns_uid_at(self.pod, place) || self.allow.leaves_unset("runAsUser"))
+        {
             return false;
         }
         self.outcome.loss = Loss::StrippedFields;
@@ -319,7 +361,7 @@ impl<'a> Evaluation<'a> {
 
     /// Fills in a default. A pod that lacks one and can no longer be given it is refused.
     pub fn set(&mut self, place: Place, field: &'static str, value: impl Into<Value>) {
-        if !self.has_linux_defaults() {
+        if !self.has_linux_defaults() || self.allow.leaves_unset(field) {
             return;
         }
         self.outcome.lacks_defaults = true;

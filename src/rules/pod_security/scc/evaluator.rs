@@ -2,11 +2,12 @@
 
 use super::evaluation::Evaluation;
 use super::{Loss, Outcome, Subject};
-use crate::facts::Facts;
+use crate::facts::{Facts, Namespace, UsableScc};
+use crate::model::grant::Grant;
 use crate::model::{Advice, Class, Example, Finding, Input, Ranges, Rule, Scc, Strip, names};
 use crate::object::annotation_pointer;
 use crate::rules::pod_security::checks;
-use crate::rules::{Access, Asked, Lookups};
+use crate::rules::{Access, Ask, Asked, Lookups};
 use crate::text::quote;
 
 pub const REQUIRED_SCC: &Rule = &Rule {
@@ -50,21 +51,23 @@ pub const NO_USABLE_SCC: &Rule = &Rule {
 #[derive(Clone)]
 pub struct Evaluator<'a> {
     pub pod: &'a Subject<'a>,
-    pub namespace: &'a str,
+    pub namespace: &'a Namespace,
     pub ranges: &'a Ranges,
     pub facts: &'a Facts,
     pub strip: Strip,
     /// For advice: whether a wider `strip` would reach the pod before an SCC judges it.
     pub can_strip: bool,
     /// In the order in which they are tried.
-    pub usable: Vec<&'a Scc>,
+    pub usable: Vec<UsableScc<'a>>,
+    /// The Grants that select the pod, expired or not.
+    pub grants: Vec<&'a Grant>,
     /// For advice: judge as if `sidecars` listed each container of a service mesh.
     pub assumes_sidecars: bool,
 }
 
 #[derive(Debug)]
 pub struct Admission<'a> {
-    pub scc: &'a Scc,
+    pub scc: UsableScc<'a>,
     pub outcome: Outcome,
 }
 
@@ -78,12 +81,13 @@ pub struct Refusal {
 impl<'a> Evaluator<'a> {
     pub fn new(
         pod: &'a Subject<'a>,
-        namespace: &'a str,
+        namespace: &'a Namespace,
         ranges: &'a Ranges,
         facts: &'a Facts,
         strip: Strip,
     ) -> Self {
-        let usable = facts.usable_sccs(namespace, pod.spec.account());
+        let grants = facts.grants.selecting(pod.identity(&namespace.name));
+        let bound = facts.bound_sccs(&namespace.name, pod.spec.account());
         Self {
             pod,
             namespace,
@@ -91,7 +95,8 @@ impl<'a> Evaluator<'a> {
             facts,
             strip,
             can_strip: facts.settings.profile.can_strip(!pod.path.is_empty()),
-            usable,
+            usable: facts.usable_sccs(&bound, &grants),
+            grants,
             assumes_sidecars: false,
         }
     }
@@ -103,29 +108,30 @@ impl<'a> Evaluator<'a> {
             .filter(|name| !name.is_empty())
     }
 
+    /// Whether the SCC is usable as it is, and not only as a Grant widens it.
     pub fn is_usable(&self, scc: &Scc) -> bool {
-        self.usable.iter().any(|usable| usable.name == scc.name)
+        self.usable.iter().any(|usable| *usable.name() == scc.name)
     }
 
     fn is_wanted(&self, scc: &Scc) -> bool {
         self.required().is_none_or(|name| *name == *scc.name)
     }
 
-    pub fn evaluation(&self, scc: &'a Scc, strip: Strip) -> Evaluation<'a> {
+    pub fn evaluation(&self, scc: UsableScc<'a>, strip: Strip) -> Evaluation<'a> {
         Evaluation::new(self, scc, strip)
     }
 
-    fn candidates(&self) -> impl Iterator<Item = &'a Scc> {
+    pub fn candidates(&self) -> impl Iterator<Item = UsableScc<'a>> {
         self.usable
             .iter()
             .copied()
-            .filter(|scc| self.is_wanted(scc))
+            .filter(|scc| self.is_wanted(scc.base))
     }
 
     /// The first candidate that admits the pod with no change at all.
-    pub fn admit_unchanged(&self) -> Option<&'a Scc> {
+    pub fn admit_unchanged(&self) -> Option<UsableScc<'a>> {
         self.candidates()
-            .find(|scc| self.evaluation(scc, Strip::NONE).admits_unchanged())
+            .find(|scc| self.evaluation(*scc, Strip::NONE).admits_unchanged())
     }
 
     /// Of the candidates that admit the pod, the first among those that cost it the least.
@@ -159,7 +165,7 @@ impl<'a> Evaluator<'a> {
     /// also before anything is removed. With no `lookups`, the facts are taken to be current.
     pub fn admit_confirmed(
         &mut self,
-        lookups: Option<&dyn Lookups>,
+        lookups: Option<&'a dyn Lookups>,
         before_stripping: bool,
     ) -> Asked<Option<Admission<'a>>> {
         let admission = self.admit(self.strip);
@@ -178,43 +184,60 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// Asks about each other SCC that would admit the pod, as its grant may be too new for the
-    /// watches to have brought. Says whether one became usable.
-    pub fn confirm_grants(&mut self, lookups: &dyn Lookups, strip: Strip) -> Asked<bool> {
-        if !self.facts.settings.profile.is_live() {
+    /// Asks for the namespace's Grants, and about each other SCC that would admit the pod, as a grant
+    /// may be too new for the watches to have brought. Says whether what is usable may have changed.
+    pub fn confirm_grants(&mut self, lookups: &'a dyn Lookups, strip: Strip) -> Asked<bool> {
+        let facts = self.facts;
+        let namespace = &*self.namespace.name;
+        if !facts.settings.profile.is_live() {
             return Ok(false);
         }
-        let would_admit =
-            |scc: &&'a Scc| !self.is_usable(scc) && self.is_wanted(scc) && self.passes(scc, strip);
-        let others: Vec<&Scc> = self.facts.sccs.ordered().filter(would_admit).collect();
+        let would_admit = |scc: &&'a Scc| {
+            !self.is_usable(scc) && self.is_wanted(scc) && self.passes((*scc).into(), strip)
+        };
+        let others: Vec<&Scc> = facts.sccs.ordered().filter(would_admit).collect();
         let question = |scc: &&Scc| Access::UseScc {
             scc: scc.name.clone(),
-            namespace: self.namespace.to_owned(),
+            namespace: namespace.to_owned(),
             account: self.pod.spec.account().to_owned(),
         };
-        let answers = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>())?;
-        let granted: Vec<&Scc> = others
-            .into_iter()
-            .zip(answers)
-            .filter_map(|(scc, yes)| yes.then_some(scc))
-            .collect();
-        let is_granted =
-            |scc: &&Scc| self.is_usable(scc) || granted.iter().any(|other| other.name == scc.name);
-        self.usable = self.facts.sccs.ordered().filter(is_granted).collect();
-        Ok(!granted.is_empty())
+        let allowed = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>());
+        let listed = if facts.settings.profile.counts_grant_objects() {
+            lookups.grants(namespace)
+        } else {
+            Ok(None)
+        };
+        let (allowed, listed) = match (allowed, listed) {
+            (Err(Ask(mut questions)), Err(Ask(more))) => {
+                questions.extend(more);
+                return Err(Ask(questions));
+            }
+            (allowed, listed) => (allowed?, listed?),
+        };
+
+        let mut bound = facts.bound_sccs(namespace, self.pod.spec.account());
+        let confirmed = others.into_iter().zip(&allowed).filter(|(_, yes)| **yes);
+        bound.extend(confirmed.map(|(scc, _)| scc));
+        let is_bound = |scc: &&Scc| bound.iter().any(|other| other.name == scc.name);
+        let bound: Vec<&Scc> = facts.sccs.ordered().filter(is_bound).collect();
+        if let Some(listed) = listed {
+            self.grants = listed.selecting(self.pod.identity(namespace));
+        }
+        self.usable = facts.usable_sccs(&bound, &self.grants);
+        Ok(allowed.contains(&true) || !self.grants.is_empty())
     }
 
-    pub fn passes(&self, scc: &'a Scc, strip: Strip) -> bool {
+    pub fn passes(&self, scc: UsableScc<'a>, strip: Strip) -> bool {
         self.evaluation(scc, strip).verdict().is_some()
     }
 
     /// All that one SCC would change in the pod and hold against it, whether or not it is usable.
-    pub fn explain(&self, scc: &'a Scc) -> Outcome {
+    pub fn explain(&self, scc: UsableScc<'a>) -> Outcome {
         self.evaluation(scc, self.strip).explain()
     }
 
     /// What one SCC says of the pod as written.
-    pub fn violations(&self, scc: &'a Scc) -> Outcome {
+    pub fn violations(&self, scc: UsableScc<'a>) -> Outcome {
         self.evaluation(scc, Strip::NONE)
             .keeping_old_ids()
             .explain()
@@ -225,7 +248,7 @@ impl<'a> Evaluator<'a> {
         let by_usable = self
             .usable
             .iter()
-            .flat_map(move |scc| self.evaluation(scc, strip).explain().violations);
+            .flat_map(move |scc| self.evaluation(*scc, strip).explain().violations);
         by_usable.chain(
             self.required()
                 .into_iter()
@@ -258,30 +281,37 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The usable SCC that the pod is closest to passing.
-    pub fn closest(&self) -> Option<&'a Scc> {
+    pub fn closest(&self) -> Option<UsableScc<'a>> {
+        self.closest_of(self.usable.iter().copied())
+    }
+
+    fn closest_of(&self, sccs: impl Iterator<Item = UsableScc<'a>>) -> Option<UsableScc<'a>> {
         let has_user_namespace = self.pod.spec.host_users == Some(false);
-        let is_dead_end = |scc: &Scc| {
+        let is_dead_end = |scc: UsableScc| {
             if !has_user_namespace {
-                return &*scc.name == "restricted-v3";
+                return &**scc.name() == "restricted-v3";
             }
             self.facts.settings.profile.extends_sccs()
-                && checks::unmappable_id(self.pod, &scc.spec, self.ranges).is_some()
+                && checks::unmappable_id(self.pod, &scc.base.spec, scc.allow(), self.ranges)
+                    .is_some()
         };
-        self.usable.iter().copied().min_by_key(|scc| {
+        sccs.min_by_key(|&scc| {
             // On a tie, the one that everyone knows.
             (
                 is_dead_end(scc),
                 self.evaluation(scc, self.strip).count_violations(),
-                &*scc.name != "restricted-v2",
+                &**scc.name() != "restricted-v2",
             )
         })
     }
 
     fn against_required(&self, name: &str) -> Outcome {
+        if let Some(usable) = self.closest_of(self.candidates()) {
+            return self.explain(usable);
+        }
         let scc = self.facts.sccs.get(name);
-        let mut outcome = scc.map(|scc| self.explain(scc)).unwrap_or_default();
+        let mut outcome = scc.map(|scc| self.explain(scc.into())).unwrap_or_default();
         let (problem, help) = match scc {
-            Some(scc) if self.is_usable(scc) => return outcome,
             Some(_) => (
                 format!(
                     "service account {} may not use it",

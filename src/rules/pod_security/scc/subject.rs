@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::windows;
-use crate::object::{Container, Embedding, Metadata, PodSpec, SecurityContext, Template};
+use crate::model::grant::PodIdentity;
+use crate::object::{Container, Embedding, Item, Metadata, PodSpec, SecurityContext, Template};
 use crate::text::quote;
 
 /// The types of volume whose files outlive the pod.
@@ -55,6 +56,10 @@ pub struct Subject<'a> {
     pub path: &'a str,
     spec_path: &'a str,
     embedding: Option<&'a Embedding>,
+    /// The pod itself, or the object that has the template.
+    pub holder: Item<'a>,
+    /// The `selector` beside a template, as JSON.
+    pub selector: Option<&'a str>,
     pub meta: &'a Metadata<'a>,
     pub spec: &'a PodSpec<'a>,
     /// The containers to judge.
@@ -69,7 +74,7 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn pod(meta: &'a Metadata<'a>, spec: &'a PodSpec<'a>) -> Self {
+    pub fn pod(holder: Item<'a>, spec: &'a PodSpec<'a>) -> Self {
         let lists = [
             ("initContainers", &spec.init_containers),
             ("containers", &spec.containers),
@@ -86,7 +91,9 @@ impl<'a> Subject<'a> {
             path: "",
             spec_path: "/spec",
             embedding: None,
-            meta,
+            holder,
+            selector: None,
+            meta: holder.meta(),
             spec,
             containers,
             stage: Stage::New,
@@ -97,9 +104,9 @@ impl<'a> Subject<'a> {
     }
 
     /// The pods that a template will make.
-    pub fn template(template: &'a Template<'a>) -> Option<Self> {
+    pub fn template(holder: Item<'a>, template: &'a Template<'a>) -> Option<Self> {
         let claims = template.siblings.get("volumeClaimTemplates");
-        let mut pod = Self::pod(template.meta(), template.pod.spec.as_deref()?).not_yet_created();
+        let mut pod = Self::pod(holder, template.pod.spec.as_deref()?).not_yet_created();
         let after_last = Place::Container("containers", pod.spec.containers.len());
         pod.containers.extend(
             template
@@ -108,6 +115,8 @@ impl<'a> Subject<'a> {
                 .map(|implied| (after_last, implied)),
         );
         Some(Self {
+            meta: template.meta(),
+            selector: template.siblings.get("selector").map(|json| json.get()),
             path: &template.path,
             spec_path: &template.spec_path,
             embedding: Some(&template.embedding)
@@ -130,6 +139,19 @@ impl<'a> Subject<'a> {
     pub fn restarted(mut self) -> Self {
         self.containers.retain(|(place, _)| !is_ephemeral(*place));
         self
+    }
+
+    /// The pod without what `kubectl debug` is adding to it or to its copy. `None` if that is nothing.
+    pub fn without_debugger(&self) -> Option<Self> {
+        let is_debugger = |place: Place, container: &Container| {
+            self.can_change(place)
+                && (is_ephemeral(place) || container.name.starts_with("debugger-"))
+        };
+        let mut rest = self.clone();
+        rest.containers
+            .retain(|(place, own)| !is_debugger(*place, own));
+        (!rest.containers.is_empty() && rest.containers.len() < self.containers.len())
+            .then_some(rest)
     }
 
     /// The pod as an update of `old`.
@@ -159,6 +181,20 @@ impl<'a> Subject<'a> {
             stage: Stage::New,
             ..self.clone()
         }
+    }
+
+    pub fn identity(&self, namespace: &'a str) -> PodIdentity<'a> {
+        PodIdentity {
+            namespace,
+            account: self.spec.account(),
+            meta: self.meta,
+            holder: self.holder,
+        }
+    }
+
+    /// Whether it was put together from the fields of an operator's kind.
+    pub fn is_embedded(&self) -> bool {
+        self.embedding.is_some()
     }
 
     pub fn is_running(&self) -> bool {

@@ -1,0 +1,199 @@
+//! `tenure grant`.
+
+use std::collections::BTreeSet;
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use super::assumptions;
+use super::{Status, check, groups, output, verdicts};
+use crate::engine::{Offline, Proposals};
+use crate::model::{Class, Strip, duration};
+use crate::report::Verdict;
+use crate::report::proposals::{Format, write};
+use crate::rules::catalog;
+use crate::sources::inputs::{Input, Read};
+use crate::text::{count, printable};
+
+/// Print the smallest Grants that admit what is refused
+#[derive(clap::Args)]
+#[command(after_help = "\
+On OpenShift it prints an SCC and its binding instead. Exits with 0 if the Grants admit all that is
+refused, 1 if something stays refused, and 2 if it could not check.
+
+Examples:
+  tenure grant -n shop postgres.yaml --reason 'The image owns its data as 999' > grants.yaml
+  tenure grant -n shop ./chart --values prod.yaml --expires 90d")]
+#[group(id = "grant")]
+pub struct Arguments {
+    #[command(flatten)]
+    assumptions: assumptions::Arguments,
+    /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
+    #[arg(long, value_name = "LIST", conflicts_with = "stock")]
+    strip: Option<Strip>,
+    #[command(flatten)]
+    terms: Terms,
+    /// How to print the objects
+    #[arg(long, value_name = "F", default_value = "yaml")]
+    format: Format,
+}
+
+/// What a user writes into each new Grant.
+#[derive(clap::Args)]
+pub struct Terms {
+    /// Why the pods need it
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+    /// When it ends: a time, a date in UTC, or a duration from now such as 90d
+    #[arg(long, value_name = "WHEN", value_parser = future_time)]
+    pub expires: Option<Timestamp>,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
+    let assumptions = &arguments.assumptions;
+    let context = assumptions.settle(arguments.strip)?;
+    let profile = &context.settings.profile;
+    let Terms { reason, expires } = &arguments.terms;
+    ensure!(
+        profile.admits_pods() || expires.is_none(),
+        "--expires: OpenShift's SCCs and bindings can't expire"
+    );
+    let repository = context.repository()?;
+    let (groups, mut gaps) = groups::parse(&repository, &context);
+    let inputs: Vec<&Input> = groups.iter().map(|group| &group.input).collect();
+    gaps.retain(|gap| gap.reason.hides_pods());
+    if gaps.is_empty() {
+        check::ensure_something(inputs.iter().copied())?;
+    }
+    let (existing, notes) = context.existing(&inputs)?;
+
+    let mut gathered = Gathered {
+        unseen: gaps.len(),
+        ..Gathered::default()
+    };
+    for input in &inputs {
+        gathered.add(input, existing.clone());
+    }
+    let mut proposals = gathered.proposals.finish();
+    for proposal in &mut proposals {
+        let spec = &mut proposal.grant.spec;
+        spec.reason = reason.clone().or(spec.reason.take());
+        spec.expires = expires.or(spec.expires);
+        if let Some(first) = proposal.still_refused.first() {
+            let workload = &proposal.target.workload;
+            let problem = format!("{workload} stays refused: {}", first.message);
+            gathered.refused.insert(problem);
+        }
+    }
+    output::print(write(&proposals, arguments.format, profile).as_bytes())?;
+
+    for note in notes {
+        output::tell(&format!("note: {note}"));
+    }
+    if gathered.unseen > 0 {
+        let places = count(gathered.unseen, "place");
+        output::tell(&format!(
+            "note: pods in {places} were not judged; `tenure check` lists them"
+        ));
+    }
+    for problem in gathered.unreadable.iter().chain(&gathered.refused) {
+        output::tell(&format!("error: {}", printable(problem)));
+    }
+    if !gathered.unreadable.is_empty() || (gathered.unseen > 0 && gathered.pods == 0) {
+        return Ok(Status::CouldNotCheck);
+    }
+    if !gathered.refused.is_empty() {
+        return Ok(Status::Denied);
+    }
+    if proposals.is_empty() {
+        output::tell("no pod needs a Grant");
+    }
+    Ok(Status::Admitted)
+}
+
+#[derive(Default)]
+struct Gathered {
+    proposals: Proposals,
+    /// What no Grant lifts, in words.
+    refused: BTreeSet<String>,
+    unreadable: Vec<String>,
+    pods: usize,
+    /// How many places hide pods.
+    unseen: usize,
+}
+
+impl Gathered {
+    fn add(&mut self, input: &Input, mut offline: Offline) {
+        self.unreadable.extend(
+            input
+                .broken
+                .iter()
+                .map(|broken| broken.file.locate(&broken.problem).to_string()),
+        );
+        let judged = verdicts::judge(&input.objects, &mut offline);
+        for (read, verdict) in input.objects.iter().zip(judged) {
+            self.pods += verdict.pods;
+            self.unseen += usize::from(verdict.gap.is_some());
+            self.add_object(read, &verdict, &offline);
+        }
+    }
+
+    fn add_object(&mut self, read: &Read, verdict: &Verdict, offline: &Offline) {
+        let title = verdict.full_title();
+        let mut is_covered = true;
+        if verdict.pods > 0 {
+            let namespace = offline.namespace(&read.namespace);
+            let added = verdicts::view(read, offline, |item| {
+                self.proposals.add_refused(item, &namespace, &offline.facts)
+            });
+            is_covered = added.unwrap_or(false);
+        }
+        let findings = verdict.findings.iter().map(|reported| &reported.finding);
+        let mut errors = findings.filter(|finding| finding.is_error());
+        let stays =
+            errors.find(|finding| !is_covered || !catalog::is_lifted_by_grants(&finding.rule));
+        match stays {
+            Some(finding) if finding.rule.class() == Class::Input => {
+                self.unreadable
+                    .push(format!("{title}: {}", finding.message));
+            }
+            Some(finding) if is_covered => {
+                self.refused
+                    .insert(format!("{title} stays refused: {}", finding.message));
+            }
+            _ if !is_covered => {
+                let problem = "it requires an SCC or has a value that no Grant can give";
+                self.refused.insert(format!(
+                    "{title} stays refused: {problem}; see `tenure check`"
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn future_time(text: &str) -> Result<Timestamp, String> {
+    let now = Timestamp::now();
+    let from_now = || {
+        let seconds = humantime::parse_duration(text).ok()?.as_secs();
+        Timestamp::from_second(now.as_second().checked_add_unsigned(seconds)?).ok()
+    };
+    let time = if duration::is_valid(text) {
+        from_now()
+    } else if text.contains(':') {
+        text.parse().ok()
+    } else {
+        let midnight = |date: Date| date.to_zoned(TimeZone::UTC).ok();
+        text.parse()
+            .ok()
+            .and_then(midnight)
+            .map(|time| time.timestamp())
+    };
+    match time {
+        Some(time) if time > now => Ok(time),
+        Some(_) => Err("that time has passed".to_owned()),
+        None => Err("expected 2027-06-01T00:00:00Z, 2027-06-01 or 90d".to_owned()),
+    }
+}

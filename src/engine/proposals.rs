@@ -1,0 +1,93 @@
+//! Gathers the Grants that several workloads need, so that none of them selects another's pods.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::repair::{pods_of, templates_of};
+use crate::facts::{Facts, Namespace};
+use crate::model::grant::Allow;
+use crate::object::{Invalid, Item};
+use crate::rules::pod_security::evaluator_for;
+use crate::rules::pod_security::scc::{Proposal, Target};
+
+#[derive(Default)]
+pub struct Proposals {
+    /// By the Grant's name.
+    proposed: BTreeMap<Arc<str>, Proposal>,
+    /// Every sort of pod that was seen, whether or not it needs a Grant.
+    neighbours: Vec<Target>,
+}
+
+impl Proposals {
+    /// Proposes a Grant for each pod of an object that is refused. Says whether that covers them all.
+    pub fn add_refused(
+        &mut self,
+        item: Item,
+        namespace: &Namespace,
+        facts: &Facts,
+    ) -> Result<bool, Invalid> {
+        if item.is_managed_replica_set() {
+            return Ok(true);
+        }
+        let mut templates = templates_of(item, facts)?;
+        // A Grant would be for an account that the pod may not have.
+        templates.retain(|template| template.embedding.doubt.is_none());
+        let mut is_covered = true;
+        for pod in pods_of(item, &templates) {
+            let pod = pod.not_yet_created();
+            let Some(evaluator) = evaluator_for(namespace, &pod, facts, &mut Vec::new()) else {
+                continue;
+            };
+            self.add_neighbour(evaluator.target());
+            if evaluator.admit(evaluator.strip).is_none() {
+                let proposal = evaluator.propose(Allow::NOTHING, evaluator.strip);
+                is_covered &= proposal.is_some();
+                self.extend(proposal);
+            }
+        }
+        Ok(is_covered)
+    }
+
+    pub fn add_neighbour(&mut self, target: Target) {
+        self.neighbours.push(target);
+    }
+
+    /// By name, each narrowed to its own pods.
+    pub fn finish(self) -> Vec<Proposal> {
+        let mut by_label: HashMap<[&str; 4], Vec<&Target>> = HashMap::new();
+        for target in &self.neighbours {
+            for (key, value) in &target.labels {
+                let label = [&target.namespace, &target.account, key, value].map(String::as_str);
+                by_label.entry(label).or_default().push(target);
+            }
+        }
+        let narrow = |mut proposal: Proposal| {
+            let Proposal { target, grant, .. } = &mut proposal;
+            let selector = grant.spec.pod_selector.iter();
+            // A pod that the Grant selects has each of its labels, so the rarest one finds them all.
+            let sharing = selector.flat_map(|own| &own.labels).map(|(key, value)| {
+                let label = [&target.namespace, &target.account, key, value].map(String::as_str);
+                by_label.get(&label).map_or(&[][..], Vec::as_slice)
+            });
+            let rarest = sharing.min_by_key(|sharing| sharing.len());
+            for neighbour in rarest.unwrap_or_default().to_vec() {
+                target.exclude(neighbour, &mut grant.spec);
+            }
+            proposal
+        };
+        self.proposed.into_values().map(narrow).collect()
+    }
+}
+
+/// Two overlays of one base may need different Grants for one workload. Then both are kept.
+impl Extend<Proposal> for Proposals {
+    fn extend<I: IntoIterator<Item = Proposal>>(&mut self, proposals: I) {
+        for mut proposal in proposals {
+            let known = self.proposed.get(&proposal.grant.name);
+            if known.is_some_and(|known| known.grant.spec != proposal.grant.spec) {
+                proposal.rename();
+            }
+            self.proposed.insert(proposal.grant.name.clone(), proposal);
+        }
+    }
+}

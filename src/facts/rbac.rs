@@ -1,0 +1,310 @@
+//! Which SCCs RBAC lets a service account use.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::model::{Scc, names};
+use crate::object::{Invalid, Item, Kind, List, ObjectRef, Text, view};
+
+const USER_PREFIX: &str = "system:serviceaccount:";
+const ALL_ACCOUNTS: &str = "system:serviceaccounts";
+const AUTHENTICATED: &str = "system:authenticated";
+
+/// A service account, under the names by which RBAC knows it.
+pub struct Account<'a> {
+    pub namespace: &'a str,
+    pub name: &'a str,
+    pub user: String,
+    namespace_group: String,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(namespace: &'a str, name: &'a str) -> Self {
+        let user = [USER_PREFIX, namespace, ":", name].concat();
+        let namespace_group = [ALL_ACCOUNTS, ":", namespace].concat();
+        Self {
+            namespace,
+            name,
+            user,
+            namespace_group,
+        }
+    }
+
+    /// The namespace of a service account's user name, or of the group of a namespace's accounts.
+    pub fn namespace_of(subject: &str) -> Option<&str> {
+        match subject.strip_prefix(USER_PREFIX) {
+            Some(account) => account.split(':').next(),
+            None => subject.strip_prefix(ALL_ACCOUNTS)?.strip_prefix(':'),
+        }
+    }
+
+    pub fn groups(&self) -> [&str; 3] {
+        [ALL_ACCOUNTS, &self.namespace_group, AUTHENTICATED]
+    }
+
+    pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
+        scc.spec.users.has(&self.user)
+            || self.groups().iter().any(|group| scc.spec.groups.has(group))
+    }
+}
+
+/// The SCCs that a role grants.
+#[derive(Debug, PartialEq)]
+pub enum Granted {
+    All,
+    Named(Vec<String>),
+}
+
+impl Granted {
+    pub fn includes(&self, scc: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Named(names) => names.iter().any(|name| name == scc),
+        }
+    }
+}
+
+/// What a role grants. `None` if that is neither an SCC nor the guard's permission.
+pub struct Role(Option<Granted>);
+
+#[derive(Clone)]
+pub struct Binding {
+    role: ObjectRef,
+    /// Only those that can be a service account, each prefixed by the binding's namespace.
+    subjects: Box<[Box<str>]>,
+}
+
+#[derive(Clone)]
+pub struct Rbac {
+    /// Without a cluster, well-known ClusterRoles are taken to exist.
+    assumes_standard_roles: bool,
+    /// Only the roles that grant an SCC or the guard's permission, which are few.
+    roles: HashMap<ObjectRef, Arc<Granted>>,
+    /// Every binding of a service account, since its role may come to grant one.
+    bindings: HashMap<ObjectRef, Binding>,
+    /// Each of those as its role and its name.
+    by_role: BTreeSet<(ObjectRef, ObjectRef)>,
+    /// By subject, what the bindings of those roles grant.
+    effective: HashMap<Box<str>, Vec<(ObjectRef, Arc<Granted>)>>,
+}
+
+view! {
+    struct Rule<'a> {
+        verbs: List<Text<'a>>,
+        api_groups: List<Text<'a>>,
+        resources: List<Text<'a>>,
+        resource_names: List<Text<'a>>,
+    }
+}
+
+view! {
+    /// A subject, or a binding's `roleRef`.
+    struct Reference<'a> {
+        kind: Text<'a>,
+        name: Text<'a>,
+        namespace: Text<'a>,
+    }
+}
+
+impl Role {
+    pub fn read(role: Item) -> Result<Self, Invalid> {
+        let rules: List<Rule> = role.object.field("rules")?;
+        let granting: Vec<&Rule> = rules
+            .iter()
+            .filter(|rule| rule.allows("use", names::SECURITY_GROUP, names::SCC_RESOURCE))
+            .collect();
+        if granting.iter().any(|rule| rule.resource_names.is_empty()) {
+            return Ok(Self(Some(Granted::All)));
+        }
+        let sccs = granting
+            .iter()
+            .flat_map(|rule| rule.resource_names.iter())
+            .map(|name| name.to_string());
+        let matters = !granting.is_empty()
+            || rules
+                .iter()
+                .any(|rule| rule.allows("manage", "tenure.dev", "namespaces"));
+        Ok(Self(matters.then(|| Granted::Named(sccs.collect()))))
+    }
+}
+
+impl Rule<'_> {
+    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
+        let covers = |listed: &List<Text>, wanted: &str| listed.has(wanted) || listed.has("*");
+        covers(&self.verbs, verb)
+            && covers(&self.api_groups, group)
+            && covers(&self.resources, resource)
+    }
+}
+
+impl Binding {
+    pub fn read(binding: Item) -> Result<Self, Invalid> {
+        let role: Reference = binding.object.field("roleRef")?;
+        let role = match role.kind.as_str() {
+            "Role" => ObjectRef::new(Kind::ROLE, binding.namespace, &role.name),
+            _ => ObjectRef::new(Kind::CLUSTER_ROLE, "", &role.name),
+        };
+        let subjects: List<Reference> = binding.object.field("subjects")?;
+        let names = subjects
+            .iter()
+            .filter_map(|subject| subject_name(subject, binding.namespace));
+        Ok(Self {
+            role,
+            subjects: names
+                .map(|name| [binding.namespace, "/", &name].concat().into())
+                .collect(),
+        })
+    }
+}
+
+impl Rbac {
+    pub fn new(assumes_standard_roles: bool) -> Self {
+        Self {
+            assumes_standard_roles,
+            roles: HashMap::new(),
+            bindings: HashMap::new(),
+            by_role: BTreeSet::new(),
+            effective: HashMap::new(),
+        }
+    }
+
+    /// The bindings that give an account any SCC, each with what it gives.
+    pub fn of(&self, account: &Account) -> Vec<&(ObjectRef, Arc<Granted>)> {
+        let mut granted = Vec::new();
+        let mut key = String::new();
+        for scope in ["", account.namespace] {
+            for subject in account.groups().into_iter().chain([account.user.as_str()]) {
+                key.clear();
+                key.extend([scope, "/", subject]);
+                granted.extend(self.effective.get(key.as_str()).into_iter().flatten());
+            }
+        }
+        granted
+    }
+
+    /// Whether a ClusterRoleBinding of one of those roles names this namespace or one of its accounts.
+    pub fn empowers(&self, namespace: &str) -> bool {
+        let mut cluster_wide = self
+            .effective
+            .keys()
+            .filter_map(|subject| subject.strip_prefix('/'));
+        cluster_wide.any(|subject| Account::namespace_of(subject) == Some(namespace))
+    }
+
+    pub fn apply_role(&mut self, name: &ObjectRef, Role(granted): Role) {
+        // A role that is seen replaces what was assumed of it, even if it grants nothing.
+        let nothing = || self.assumed(name).map(|_| Granted::Named(Vec::new()));
+        self.set_role(name, granted.or_else(nothing));
+    }
+
+    pub fn delete_role(&mut self, role: &ObjectRef) {
+        self.set_role(role, None);
+    }
+
+    fn set_role(&mut self, role: &ObjectRef, granted: Option<Granted>) {
+        if self.roles.get(role).map(|known| &**known) == granted.as_ref() {
+            return;
+        }
+        match granted {
+            Some(granted) => self.roles.insert(role.clone(), Arc::new(granted)),
+            None => self.roles.remove(role),
+        };
+        let affected: Vec<ObjectRef> = self
+            .bindings_of(role)
+            .map(|(_, name)| name.clone())
+            .collect();
+        for name in affected {
+            if let Some(binding) = self.unlink(&name) {
+                self.link(name, binding);
+            }
+        }
+    }
+
+    fn bindings_of(&self, role: &ObjectRef) -> impl Iterator<Item = &(ObjectRef, ObjectRef)> {
+        self.by_role
+            .range((role.clone(), ObjectRef::default())..)
+            .take_while(move |(other, _)| other == role)
+    }
+
+    fn assumed(&self, role: &ObjectRef) -> Option<Granted> {
+        if !self.assumes_standard_roles || role.kind() != Kind::CLUSTER_ROLE {
+            return None;
+        }
+        let name = role.name();
+        if name == "cluster-admin" {
+            return Some(Granted::All);
+        }
+        let scc = name
+            .strip_prefix("system:openshift:scc:")
+            .or(name.strip_prefix("tenure:scc:"))?;
+        Some(Granted::Named(vec![scc.to_owned()]))
+    }
+
+    pub fn apply_binding(&mut self, name: ObjectRef, mut binding: Binding) {
+        // Most bindings share a few roles, and can share their names too.
+        let known = self
+            .bindings_of(&binding.role)
+            .next()
+            .map(|(known, _)| known.clone());
+        binding.role = known.unwrap_or(binding.role);
+        self.delete_binding(&name);
+        if !binding.subjects.is_empty() {
+            self.link(name, binding);
+        }
+    }
+
+    pub fn delete_binding(&mut self, name: &ObjectRef) {
+        self.unlink(name);
+    }
+
+    fn link(&mut self, name: ObjectRef, binding: Binding) {
+        if let Some(granted) = self
+            .roles
+            .get(&binding.role)
+            .cloned()
+            .or_else(|| self.assumed(&binding.role).map(Arc::new))
+        {
+            for subject in &binding.subjects {
+                let links = self
+                    .effective
+                    .entry(subject.clone())
+                    .or_insert_with(|| Vec::with_capacity(1));
+                links.push((name.clone(), granted.clone()));
+            }
+        }
+        self.by_role.insert((binding.role.clone(), name.clone()));
+        self.bindings.insert(name, binding);
+    }
+
+    fn unlink(&mut self, name: &ObjectRef) -> Option<Binding> {
+        let binding = self.bindings.remove(name)?;
+        self.by_role.remove(&(binding.role.clone(), name.clone()));
+        for subject in &binding.subjects {
+            let Some(links) = self.effective.get_mut(subject) else {
+                continue;
+            };
+            links.retain(|(other, _)| other != name);
+            if links.is_empty() {
+                self.effective.remove(subject);
+            }
+        }
+        Some(binding)
+    }
+}
+
+fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> {
+    let name = subject.name.as_str();
+    match subject.kind.as_str() {
+        "ServiceAccount" => {
+            let namespace = if subject.namespace.is_empty() {
+                binding_namespace
+            } else {
+                &subject.namespace
+            };
+            Some(Account::new(namespace, name).user)
+        }
+        "User" if name.starts_with(USER_PREFIX) => Some(name.to_owned()),
+        "Group" if name == AUTHENTICATED || name.starts_with(ALL_ACCOUNTS) => Some(name.to_owned()),
+        _ => None,
+    }
+}

@@ -1,0 +1,166 @@
+//! Picks out one workload's pods for a Grant, by what stays the same from one rollout to the next.
+
+use std::collections::BTreeMap;
+
+use super::Subject;
+use crate::model::formats;
+use crate::model::grant::{Expression, GrantSpec, Operator, PodSelector};
+use crate::object::Kind;
+use crate::settings::Tenancy;
+use crate::text::stable_hash;
+
+/// Controllers add these to pods, or they change with each version.
+const UNSTABLE_LABELS: [&str; 17] = [
+    "app.kubernetes.io/version",
+    "apps.kubernetes.io/pod-index",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-completion-index",
+    "batch.kubernetes.io/job-name",
+    "chart",
+    "controller-revision-hash",
+    "controller-uid",
+    "helm.sh/chart",
+    "job-name",
+    "pod-template-generation",
+    "pod-template-hash",
+    "rollouts-pod-template-hash",
+    "statefulset.kubernetes.io/pod-name",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+    "version",
+];
+
+/// Where the built-in kinds have their one pod.
+const USUAL_PATHS: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
+/// Leaves room for a hash, and for the prefix of a ClusterRole's name.
+const MAX_NAME_LENGTH: usize = 200;
+
+/// The pods of one workload, or of one of its templates.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// For its Grant: `NAMESPACE.KIND.NAME`. A namespace has no dot, so two tenants never get one name.
+    pub name: String,
+    pub namespace: String,
+    pub account: String,
+    /// As in a Grant's `workload`, such as `Deployment/web`.
+    pub workload: String,
+    pub labels: BTreeMap<String, String>,
+    /// Whether its pods can be told by their controller's name. An operator may name that as it likes.
+    is_known_by_name: bool,
+    /// The workload's own.
+    selector: Option<PodSelector>,
+}
+
+impl Target {
+    pub fn of(pod: &Subject, namespace: &str, tenancy: &Tenancy) -> Self {
+        let holder = pod.holder;
+        let generated = &holder.meta().generate_name;
+        let (kind, name) = match pod.identity(namespace).workloads().last() {
+            Some((kind, name)) if holder.meta().controller().is_some() && !pod.is_embedded() => {
+                (kind, name.to_owned())
+            }
+            _ if generated.is_empty() => (holder.kind.name, holder.meta().name.to_string()),
+            _ => (holder.kind.name, format!("{}*", generated.as_str())),
+        };
+        let is_usable = |(key, value): &(&str, &str)| {
+            // A pod gets these from its namespace only after its SCC is chosen.
+            let is_managed = tenancy.managed_labels().any(|managed| managed == *key);
+            !is_managed
+                && formats::check("LabelKey", key).is_ok()
+                && formats::check("LabelValue", value).is_ok()
+        };
+        let labels = pod.meta.label_entries().filter(is_usable);
+        Self {
+            name: grant_name(namespace, kind, &name, pod.path),
+            namespace: namespace.to_owned(),
+            account: pod.spec.account().to_owned(),
+            workload: format!("{kind}/{name}"),
+            labels: labels
+                .map(|(key, value)| (key.to_owned(), value.to_owned()))
+                .collect(),
+            is_known_by_name: !pod.is_embedded() && USUAL_PATHS.contains(&pod.path),
+            selector: own_selector(pod),
+        }
+    }
+
+    /// Those that all of its pods have, and are likely to keep.
+    fn stable_labels(&self) -> impl Iterator<Item = (&String, &String)> {
+        let all = self.labels.iter();
+        all.filter(|(key, _)| !UNSTABLE_LABELS.contains(&key.as_str()))
+    }
+
+    /// A Grant that selects these pods, and allows nothing yet.
+    pub fn spec(&self) -> GrantSpec {
+        let by_labels = PodSelector {
+            labels: self
+                .stable_labels()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            expressions: Vec::new(),
+        };
+        let selector = self.selector.clone().unwrap_or(by_labels);
+        let mut spec = GrantSpec {
+            namespace: self.namespace.clone(),
+            service_account: Some(self.account.clone()),
+            ..GrantSpec::default()
+        };
+        if !selector.is_empty() {
+            spec.pod_selector = Some(selector);
+        } else if self.is_known_by_name {
+            spec.workload = Some(self.workload.clone());
+        }
+        spec
+    }
+
+    /// Narrows the Grant of these pods so that it doesn't select another workload's too.
+    pub fn exclude(&self, neighbour: &Self, spec: &mut GrantSpec) {
+        let label = |key: &str| neighbour.labels.get(key).map(String::as_str);
+        let Some(selector) = &mut spec.pod_selector else {
+            return;
+        };
+        if neighbour.name == self.name || spec.workload.is_some() || !selector.matches(label) {
+            return;
+        }
+        let mut own = self.stable_labels();
+        let mut theirs = neighbour.stable_labels().map(|(key, _)| key);
+        if let Some((key, value)) = own.find(|(key, value)| label(key) != Some(value)) {
+            selector.labels.push((key.clone(), value.clone()));
+            selector.labels.sort();
+        } else if let Some(key) = theirs.find(|key| !self.labels.contains_key(*key)) {
+            selector.expressions.push(Expression {
+                key: key.clone(),
+                operator: Operator::DoesNotExist,
+                values: Vec::new(),
+            });
+        } else if self.is_known_by_name {
+            spec.workload = Some(self.workload.clone());
+        }
+    }
+}
+
+/// A selector can't be changed, which makes it the best thing to go by. A Job's is made anew each time.
+fn own_selector(pod: &Subject) -> Option<PodSelector> {
+    if pod.holder.kind == Kind::JOB || pod.holder.meta().controller().is_some() {
+        return None;
+    }
+    let selector: PodSelector = serde_json::from_str(pod.selector?).ok()?;
+    let is_usable = !selector.is_empty() && selector.matches(|key| pod.meta.label(key));
+    is_usable.then_some(selector)
+}
+
+fn grant_name(namespace: &str, kind: &str, name: &str, path: &str) -> String {
+    let whole = format!("{namespace}.{}.{name}", kind.to_lowercase());
+    if whole.len() <= MAX_NAME_LENGTH
+        && formats::is_dns_subdomain(&whole)
+        && USUAL_PATHS.contains(&path)
+    {
+        return whole;
+    }
+    let words = whole.split(|c: char| !c.is_ascii_lowercase() && !c.is_ascii_digit());
+    let mut name = words
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-");
+    name.truncate(MAX_NAME_LENGTH);
+    format!("{name}-{:08x}", stable_hash(&[&whole, path].concat()))
+}
