@@ -46,13 +46,18 @@ fn main() {
     let refusal = show("kubectl apply -f agent.yaml", 1);
     show(refusal.lines().last().unwrap().trim(), 0);
     show("kubectl apply -f agent.yaml", 0);
-    show(
-        "kubectl delete clusterrolebinding tenure:scc:privileged:shop:default",
-        0,
-    );
+    show("kubectl get grants", 0);
+    show("kubectl delete grant shop.deployment.agent", 0);
     wait_until("the grant to go", || {
         at_once(8, |_| {
-            plane.api.dry().create(&pod("shop", "p", privileged())).code
+            plane
+                .api
+                .dry()
+                .create(&merged(
+                    pod("shop", "p", privileged()),
+                    labels(json!({"app": "agent"})),
+                ))
+                .code
         }) == [403; 8]
     });
 

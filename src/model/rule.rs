@@ -14,7 +14,7 @@ pub struct Rule {
     pub what: &'static str,
     /// The harm that it prevents.
     pub why: &'static str,
-    /// Where this says to "grant `NAME`", a test checks that the SCC admits the failing example.
+    /// Where this says "a Grant can allow `...`", a test checks that this admits the failing example.
     pub fix: &'static str,
     pub example: Example,
     /// The code in OpenShift or Kubernetes that it is ported from.

@@ -64,6 +64,7 @@ fn as_yaml(proposal: &Proposal) -> String {
         comments
             .push("Its pods have no labels, so this is for the whole service account.".to_owned());
     }
+    comments.extend(proposal.caution());
     let comments = comments
         .iter()
         .map(|line| format!("# {}\n", printable(line)));

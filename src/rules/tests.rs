@@ -183,12 +183,21 @@ fn every_line_of_an_example_is_on_some_side() {
 #[test]
 fn a_grant_that_a_fix_advises_admits_the_failing_example() {
     let advised: Vec<(&Rule, &str)> = catalog::documented()
-        .filter_map(|rule| Some((rule, rule.fix.split_once("grant `")?.1.split_once('`')?.0)))
+        .filter_map(|rule| {
+            Some((
+                rule,
+                rule.fix
+                    .split_once("Grant can allow `")?
+                    .1
+                    .split_once('`')?
+                    .0,
+            ))
+        })
         .collect();
     assert!(!advised.is_empty());
-    for (rule, scc) in advised {
+    for (rule, allow) in advised {
         let (config, yaml) = rule.example.failing();
-        let config = format!("{config}grants: [{{scc: {scc}, namespace: app}}]");
+        let config = format!("{config}grants: [{{allow: {allow}, namespace: app}}]");
         assert_eq!(
             findings(rule.example.input, (config, yaml)),
             [],

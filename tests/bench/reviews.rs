@@ -176,7 +176,7 @@ pub fn run() {
             "A denial with its advice",
             "/validate",
             changed(privileged),
-            "kubectl create",
+            "kubectl apply",
             "10x",
         ),
         (

@@ -8,6 +8,7 @@ mod certificates;
 mod chart;
 mod commands;
 mod conditions;
+mod grants;
 mod installed;
 mod ledger;
 mod names;

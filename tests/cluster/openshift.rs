@@ -215,9 +215,13 @@ fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &pro
     wire.stall(proxy::Stall::Watches);
     let refusal = api
         .create(&deployment("shop", "agent", privileged()))
-        .refused(403, &["kubectl create rolebinding"]);
+        .refused(403, &["required-scc=tenure.shop.deployment.agent"]);
     plane.shell(refusal.lines().last().unwrap(), "").exits(0);
-    api.create(&deployment("shop", "agent", privileged())).ok();
+    let required =
+        annotations(json!({"openshift.io/required-scc": "tenure.shop.deployment.agent"}));
+    let mut agent = deployment("shop", "agent", privileged());
+    agent["spec"]["template"] = merged(agent["spec"]["template"].take(), required);
+    api.create(&agent).ok();
     plane
         .shell(&documented("openshift.md", "Granting an SCC"), "")
         .exits(0);

@@ -77,7 +77,7 @@ fn pods_are_stripped_defaulted_labelled_and_refused() {
         &[
             "Forbidden",
             "privileged: true",
-            "An administrator can grant it",
+            "An administrator can apply it",
         ],
     );
     plane.shell(refusal.lines().last().unwrap(), "").exits(0);

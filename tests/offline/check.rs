@@ -32,8 +32,7 @@ fn the_text_report_points_at_the_line() {
    |
    = note: in Pod default/web, from shop/templates/pod.yaml
    = help: remove it, or set it to false
-   = help: The least permissive SCC that would admit it is privileged. An administrator can grant it:
-           kubectl create clusterrolebinding tenure:scc:privileged:default:default --clusterrole=tenure:scc:privileged --serviceaccount=default:default
+   = help: A Grant that allows {privileged: true} would admit it. `tenure grant` prints it.
 
 note: assumed platform kubernetes"#;
     assert!(output.stdout.starts_with(expected), "{}", output.stdout);
@@ -52,7 +51,7 @@ fn the_json_report_has_the_documented_shape() {
     let finding = &mut report["results"][0]["findings"][0];
     assert_contains(
         text(&finding["help"].take()),
-        &["set it to false", "kubectl create"],
+        &["set it to false", "tenure grant"],
     );
     assert_contains(text(&finding["message"].take()), &["privileged: true"]);
     let finding = json!({"rule": "scc/privileged", "severity": "error", "line": 9, "column": 19,

@@ -53,7 +53,41 @@ sccs:
   supplementalGroups: {type: MustRunAs, ranges: [{min: 1000, max: 1000}]}
   users: [alice]
   groups: [admins]
-grants: [{scc: mine, namespace: shop, serviceAccount: database}]
+grants:
+- scc: mine
+  namespace: shop
+  serviceAccount: database
+  workload: StatefulSet/db
+  podSelector: {matchLabels: {app: db}, matchExpressions: [{key: a.io/role, operator: In, values: [main]}]}
+  reason: It owns its data
+  expires: "2027-06-01T00:00:00Z"
+  allow:
+    privileged: true
+    allowPrivilegeEscalation: true
+    hostNetwork: true
+    hostPID: true
+    hostIPC: true
+    hostUsers: true
+    hostProcess: true
+    runAsNonRoot: false
+    readOnlyRootFilesystem: false
+    runAsUser: [999]
+    runAsGroup: [999]
+    fsGroup: [999]
+    supplementalGroups: [5]
+    runAsUserName: [ContainerAdministrator]
+    capabilities: [CHOWN]
+    hostPort: [80]
+    hostPath: [{pathPrefix: /var/log, readOnly: true}]
+    volumes: [nfs]
+    flexVolume: [example.com/nas]
+    sysctls: [net.*]
+    seccompProfile: [{type: Localhost, localhostProfile: a.json}]
+    appArmorProfile: [{type: Localhost, localhostProfile: a}]
+    seLinuxOptions: [{user: a_u, role: a_r, type: spc_t, level: s0}]
+    procMount: [Unmasked]
+    probeHost: [localhost]
+    unset: [fsGroup]
 sidecars: [{name: istio-proxy, uid: 1337}]
 workloads: [{group: argoproj.io, kind: Rollout, resource: rollouts, template: /spec/template}]
 tenancy:

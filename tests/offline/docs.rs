@@ -300,3 +300,25 @@ fn the_readme_shows_what_tenure_really_says() {
     .unwrap();
     assert_eq!(shown, answer);
 }
+
+#[test]
+fn the_page_on_grants_shows_what_tenure_prints_and_every_allowance() {
+    let page = read("docs/grants.md");
+    let example = page.split("```console\n$ ").nth(1).unwrap();
+    let (command, shown) = example
+        .split("```")
+        .next()
+        .unwrap()
+        .split_once('\n')
+        .unwrap();
+    let command = command.replacen("tenure", process::TENURE, 1);
+    let mut shell = process::command("sh");
+    let printed = run(shell.args(["-c", &command]).current_dir(repository("")), "");
+    assert_eq!(printed.exits(0).stdout, shown);
+
+    let config = tenure::settings::schema::of_config();
+    let allow = &config["properties"]["grants"]["items"]["properties"]["allow"]["properties"];
+    for key in allow.as_object().unwrap().keys() {
+        assert_contains(&page, &[&format!("`{key}`")]);
+    }
+}

@@ -3,16 +3,15 @@
 use crate::support::*;
 use crate::webhook::Webhook;
 
-pub fn grant(name: &str, changes: Value) -> Value {
-    let spec = merged(json!({"namespace": "app"}), changes);
-    json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "Grant", "metadata": {"name": name}, "spec": spec})
+pub fn app_grant(name: &str, changes: Value) -> Value {
+    grant(name, merged(json!({"namespace": "app"}), changes))
 }
 
 /// A webhook with one Grant for every pod of `app`.
 fn allowing(allow: Value) -> Webhook {
     Webhook::new(
         "",
-        &[grant("g", json!({"podSelector": {}, "allow": allow}))],
+        &[app_grant("g", json!({"podSelector": {}, "allow": allow}))],
     )
 }
 
@@ -34,7 +33,7 @@ fn in_days(days: i64) -> String {
 
 #[test]
 fn a_grant_gives_its_pods_their_ids_and_changes_no_other_pod() {
-    let postgres = grant(
+    let postgres = app_grant(
         "postgres",
         json!({
             "serviceAccount": "default",
@@ -44,7 +43,7 @@ fn a_grant_gives_its_pods_their_ids_and_changes_no_other_pod() {
     );
     // Enough others for the index to be used.
     let others = (0..20).map(|n| {
-        grant(
+        app_grant(
             &format!("other-{n}"),
             json!({"podSelector": {"matchLabels": {"app": format!("x{n}")}}, "scc": "privileged"}),
         )
@@ -113,7 +112,10 @@ fn a_grant_gives_its_pods_their_ids_and_changes_no_other_pod() {
 
 #[test]
 fn a_grant_with_no_selector_is_only_for_pods_that_need_it() {
-    let webhook = Webhook::new("", &[grant("g", json!({"allow": {"runAsUser": [999]}}))]);
+    let webhook = Webhook::new(
+        "",
+        &[app_grant("g", json!({"allow": {"runAsUser": [999]}}))],
+    );
     let plain = pod("app", "web", json!({}));
     assert_eq!(
         webhook.create(&plain).admitted(),
@@ -184,11 +186,14 @@ fn a_default_can_be_left_unset_and_root_stays_a_separate_allowance() {
         json!({"runAsNonRoot": true})
     );
     assert_eq!(admitted["spec"]["securityContext"]["fsGroup"], Value::Null);
-    for context in [json!({"runAsNonRoot": false}), json!({"runAsUser": 0})] {
-        keeps_user
-            .create(&pod("app", "web", container(context)))
-            .denied(&["scc/runAsUser"]);
-    }
+    let with = |context| keeps_user.create(&pod("app", "web", container(context)));
+    with(json!({"runAsUser": 0})).denied(&["scc/runAsUser"]);
+    // The Grant refuses this one, so restricted-v2 gives it a UID.
+    let open_to_root = with(json!({"runAsNonRoot": false})).admitted();
+    assert_eq!(
+        of_containers(&open_to_root, "runAsUser"),
+        json!([1_000_650_000])
+    );
     let root = allowing(json!({"unset": unset, "runAsNonRoot": false}));
     assert_eq!(
         root.create(&plain).silently_admitted()["spec"]["containers"],
@@ -253,7 +258,7 @@ fn privileged_lifts_only_its_own_rule_and_leaves_a_pod_that_the_api_server_takes
 #[test]
 fn workload_picks_out_pods_that_have_no_labels() {
     let grants = ["CronJob/backup", "Deployment/web", "Pod/job-*"].map(|workload| {
-        grant(
+        app_grant(
             &workload[..3].to_lowercase(),
             json!({"workload": workload, "allow": {"hostPID": true}}),
         )
@@ -296,7 +301,7 @@ fn expiry_is_announced_and_then_final() {
     let until = |days| {
         let spec =
             json!({"podSelector": {}, "allow": {"runAsUser": [999]}, "expires": in_days(days)});
-        Webhook::new("", &[grant("db", spec)])
+        Webhook::new("", &[app_grant("db", spec)])
     };
     let pinned = deployment("app", "db", container(json!({"runAsUser": 999})));
     until(15).create(&pinned).silently_admitted();
@@ -334,7 +339,7 @@ fn the_config_takes_the_same_spec() {
 #[test]
 fn check_counts_a_grant_in_the_input_names_it_and_refuses_a_bad_one() {
     let pinned = deployment("app", "db", container(json!({"runAsUser": 999})));
-    let with = |changes| stream([&pinned, &grant("db", changes)]);
+    let with = |changes| stream([&pinned, &app_grant("db", changes)]);
     let good = with(json!({"allow": {"runAsUser": [999]}, "reason": null}));
     let report = tenure("check -", &good).exits(0).stdout;
     assert_contains(

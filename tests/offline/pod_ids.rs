@@ -382,7 +382,7 @@ fn a_pod_in_a_user_namespace_gets_ids_that_it_can_map() {
         &Webhook::plain()
             .create(&required)
             .denied(&["scc/hostUsers"]),
-        &["65535", "is restricted-v3"],
+        &["65535", "restricted-v3 would admit it without"],
     );
     let low_uid = merged(
         sandboxed.clone(),
@@ -541,7 +541,7 @@ fn a_meshs_uids_are_never_stripped_and_the_advice_admits_the_pod() {
         &message,
         &[
             "`sidecars` don't apply on OpenShift",
-            "system:openshift:scc:nonroot-v2",
+            "An SCC that allows {runAsUser: [65534, 2102]}",
         ],
     );
 }

@@ -129,7 +129,10 @@ fn a_denial_gives_every_broken_rule_and_one_way_out() {
     let message = answer.denied(&["scc/runAsUser", "scc/volumes"]);
     assert_contains(
         &message,
-        &["--clusterrole=tenure:scc:hostmount-anyuid --serviceaccount=app:old"],
+        &[
+            "{runAsUser: [0], volumes: [nfs]}",
+            r#""serviceAccount":"old""#,
+        ],
     );
     assert!(
         !message.contains("restricted-v3") && !message.contains("privileged"),
@@ -168,7 +171,10 @@ fn a_required_scc_must_exist_and_be_usable() {
         &Webhook::plain()
             .create(&requiring("anyuid"))
             .denied(&["scc/required-scc"]),
-        &["--clusterrole=tenure:scc:anyuid"],
+        &[
+            "restricted-v2 would admit it without the annotation",
+            r#""scc":"anyuid""#,
+        ],
     );
     assert_contains(
         &Webhook::plain()
@@ -179,17 +185,11 @@ fn a_required_scc_must_exist_and_be_usable() {
 }
 
 #[test]
-fn a_suggested_command_keeps_a_strange_name_as_one_word() {
-    let message = Webhook::plain()
-        .create(&app_pod(merged(
-            privileged(),
-            json!({"serviceAccountName": "a'; touch x\n"}),
-        )))
-        .message;
-    assert_contains(
-        message.lines().last().unwrap(),
-        &[r"'--serviceaccount=app:a'\''; touch x\n'"],
-    );
+fn no_command_is_suggested_for_a_name_that_no_account_can_have() {
+    let strange = json!({"serviceAccountName": "a'; touch x\n"});
+    let answer = Webhook::plain().create(&app_pod(merged(privileged(), strange)));
+    let message = answer.denied(&["scc/privileged"]);
+    assert!(!message.contains("kubectl"), "{message}");
 }
 
 #[test]
@@ -408,7 +408,7 @@ fn warn_changes_no_spec_and_an_unknown_mode_or_namespace_is_enforced() {
     assert_eq!(stored["spec"], with_volume["spec"]);
     in_mode("warn")
         .create(&app_pod(privileged()))
-        .warned(&["enforce mode would refuse", "kubectl create"]);
+        .warned(&["enforce mode would refuse", "kubectl apply"]);
     assert_eq!(
         in_mode("off")
             .create(&app_pod(privileged()))
@@ -494,7 +494,7 @@ fn a_huge_pods_denial_stays_readable() {
         &[
             "2000 problems",
             "[scc/volumes] and 997 more",
-            "kubectl create",
+            "kubectl apply",
         ],
     );
     assert!(message.len() < 3_000, "{message}");

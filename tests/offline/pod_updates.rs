@@ -75,7 +75,11 @@ fn only_a_pod_that_a_usable_scc_admits_takes_a_new_image() {
         let refused = update(&webhook, &revoked);
         assert_contains(
             &refused.message,
-            &["scc/privileged", "A running pod", "tenure:scc:privileged"],
+            &[
+                "scc/privileged",
+                "A running pod",
+                "A Grant that allows {privileged: true}",
+            ],
         );
         // Without its defaults, it would run the new image as root.
         let refused = update(&webhook, &never_defaulted);

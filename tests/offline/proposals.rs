@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::conformance;
-use crate::grants::grant;
+use crate::grants::app_grant;
 use crate::support::*;
 use crate::webhook::Webhook;
 
@@ -335,7 +335,7 @@ fn a_denial_offers_a_strip_a_grant_or_both_and_each_works() {
 fn a_proposal_keeps_what_the_present_grant_gives() {
     let object = deployment("app", "db", json!({"hostIPC": true}));
     let terms = json!({"podSelector": {}, "allow": {"runAsUser": [999], "unset": ["fsGroup"]}, "reason": "data", "expires": "2999-01-01T00:00:00Z"});
-    let own = grant("app.deployment.db", terms.clone());
+    let own = app_grant("app.deployment.db", terms.clone());
     let message = Webhook::new("", std::slice::from_ref(&own))
         .create(&object)
         .message;
@@ -345,7 +345,7 @@ fn a_proposal_keeps_what_the_present_grant_gives() {
     );
 
     // One that may be for other pods too is left as it is.
-    let message = Webhook::new("", &[grant("shared", terms)])
+    let message = Webhook::new("", &[app_grant("shared", terms)])
         .create(&object)
         .message;
     let new = in_denial(&message).remove(0);

@@ -118,6 +118,13 @@ pub fn account(namespace: &str) -> String {
     format!("system:serviceaccount:{namespace}:default")
 }
 
+pub fn grant(name: &str, fields: Value) -> Value {
+    merged(
+        object("tenure.dev/v1alpha1", "Grant", "", name),
+        spec(fields),
+    )
+}
+
 pub fn binding(role: &str, user: &str, namespace: Option<&str>) -> Value {
     let kind = if namespace.is_some() {
         "RoleBinding"

@@ -296,11 +296,7 @@ impl Allow {
             .any(|own| matches!(own, Allowance::Unset(unset) if Some(unset.field()) == field()))
     }
 
-    /// The first of a list of IDs, such as [`Allowance::FsGroup`].
-    pub fn first(&self, list: fn(i64) -> Allowance) -> Option<i64> {
-        self.ids(list).next()
-    }
-
+    /// One of the lists of IDs, such as [`Allowance::FsGroup`].
     pub fn ids(&self, list: fn(i64) -> Allowance) -> impl Iterator<Item = i64> {
         self.iter().filter_map(move |own| match *own {
             Allowance::RunAsUser(id)

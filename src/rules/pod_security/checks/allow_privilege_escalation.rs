@@ -10,8 +10,8 @@ pub const CHECK: Check = Check {
         class: Class::PodSecurity,
         what: "Privilege escalation, where the SCC forbids it",
         why: "A setuid program in the image could make the process root.",
-        fix: "Remove the field, or set it to `false`. If the image needs a setuid program, grant \
-              `restricted`.",
+        fix: "Remove the field, or set it to `false`. If the image needs a setuid program, a \
+              Grant can allow `{allowPrivilegeEscalation: true}`.",
         example: Example {
             input: Input::Container,
             config: &[],

@@ -15,8 +15,8 @@ pub const CHECK: Check = Check {
         what: "An added capability that the SCC doesn't allow",
         why: "Each capability is a part of root's power. `restricted-v2` allows only \
               `NET_BIND_SERVICE`.",
-        fix: "Remove it from `capabilities.add`, or use an SCC that lists it in \
-              `allowedCapabilities`.",
+        fix: "Remove it from `capabilities.add`, or a Grant can allow `{capabilities: \
+              [NET_ADMIN]}`.",
         example: Example {
             input: Input::Container,
             config: &[],

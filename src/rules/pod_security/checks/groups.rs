@@ -1,6 +1,7 @@
 //! `fsGroup` and `supplementalGroups`.
 
 use super::user_namespace::MAX_MAPPED_ID;
+use super::user_namespace::{can_map, granted_ids};
 use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::grant::Allowance;
 use crate::model::scc::{GroupStrategy, Strategy};
@@ -15,7 +16,7 @@ pub const FS_GROUP: Check = Check {
         why: "The kubelet gives a volume's files to this group, and the pod can use whatever \
               else the group owns. By default Tenure strips the field and warns.",
         fix: "Remove `fsGroup`, and an allowed group is assigned. If a share needs the group, \
-              list it in `supplementalGroups`, or grant `nonroot-v2`.",
+              list it in `supplementalGroups`, or a Grant can allow `{fsGroup: [999]}`.",
         example: Example {
             input: Input::Pod,
             config: &["  strip: []"],
@@ -63,7 +64,7 @@ fn fs_group(evaluation: &mut Evaluation) {
         .first()
         .map(|range| IdRange::only(range.min));
     let ranges = allowed(&evaluation.scc.fs_group, first.as_slice());
-    let granted = evaluation.allow.first(Allowance::FsGroup);
+    let granted = granted_ids(evaluation.pod, evaluation.allow, Allowance::FsGroup).next();
     let Some(default) = granted.or_else(|| Some(ranges?.first()?.min)) else {
         return;
     };
@@ -113,8 +114,7 @@ fn keep_as_supplemental_group(evaluation: &mut Evaluation, group: i64) {
         &evaluation.ranges.groups,
     );
     let is_allowed = ranges.is_none_or(|ranges| contains(ranges, group));
-    let is_usable = evaluation.has_linux_defaults()
-        && (pod.spec.host_users != Some(false) || group <= MAX_MAPPED_ID);
+    let is_usable = evaluation.has_linux_defaults() && can_map(pod, group);
     if group > 0 && is_allowed && is_usable && !is_listed && pod.has_persistent_volume() {
         evaluation.move_group(group);
     }
@@ -128,7 +128,7 @@ fn supplemental_groups(evaluation: &mut Evaluation) {
         return;
     };
     let allow = evaluation.allow;
-    let granted = allow.first(Allowance::SupplementalGroup);
+    let granted = granted_ids(evaluation.pod, allow, Allowance::SupplementalGroup).next();
     let Some(default) = granted.or_else(|| Some(ranges.first()?.min)) else {
         return;
     };

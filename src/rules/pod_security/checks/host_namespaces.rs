@@ -11,7 +11,8 @@ pub const NETWORK: Check = Check {
         what: "A pod on the node's network",
         why: "It can reach what listens on the node's loopback, and NetworkPolicies usually \
               don't apply to it.",
-        fix: "Remove `hostNetwork` and use a Service, or grant `hostnetwork-v2`.",
+        fix: "Remove `hostNetwork` and use a Service, or a Grant can allow `{hostNetwork: \
+              true}`.",
         example: Example {
             input: Input::Pod,
             config: &[],
@@ -39,8 +40,8 @@ pub const PID: Check = Check {
         what: "A pod that sees the node's processes",
         why: "It can read the command lines of every pod on the node, and signal processes that \
               have its UID.",
-        fix: "Remove `hostPID`, or grant `hostaccess`. `shareProcessNamespace` lets a pod's \
-              containers see each other.",
+        fix: "Remove `hostPID`, or a Grant can allow `{hostPID: true}`. `shareProcessNamespace` \
+              lets a pod's containers see each other.",
         example: Example {
             input: Input::Pod,
             config: &[],
@@ -70,8 +71,8 @@ pub const IPC: Check = Check {
         class: Class::PodSecurity,
         what: "A pod that shares the node's IPC",
         why: "It can reach the shared memory and message queues of the node's own processes.",
-        fix: "Remove `hostIPC`, or grant `hostaccess`. A pod's containers share IPC with each \
-              other anyway.",
+        fix: "Remove `hostIPC`, or a Grant can allow `{hostIPC: true}`. A pod's containers share \
+              IPC with each other anyway.",
         example: Example {
             input: Input::Pod,
             config: &[],

@@ -12,8 +12,8 @@ pub const CHECK: Check = Check {
         what: "A port opened on the node",
         why: "It takes the port from every other pod on the node, and gets the traffic that is \
               sent there.",
-        fix: "Remove `hostPort` and use a Service, or grant `hostnetwork-v2`. With \
-              `hostNetwork`, every container port is a host port.",
+        fix: "Remove `hostPort` and use a Service, or a Grant can allow `{hostPort: [8080]}`. \
+              With `hostNetwork`, every container port is a host port.",
         example: Example {
             input: Input::Container,
             config: &[],

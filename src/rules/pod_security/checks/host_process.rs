@@ -10,7 +10,8 @@ pub const CHECK: Check = Check {
         class: Class::PodSecurity,
         what: "A Windows host process",
         why: "It runs directly on the node, as Windows' counterpart of a privileged container.",
-        fix: "Remove `hostProcess`. For an agent that needs it, grant `privileged`.",
+        fix: "Remove `hostProcess`. For an agent that needs it, a Grant can allow `{hostProcess: \
+              true}`.",
         example: Example {
             input: Input::Container,
             config: &[],

@@ -12,7 +12,7 @@ pub use seccomp_profile::POD_ANNOTATION as SECCOMP_POD_ANNOTATION;
 pub use seccomp_profile::is_annotation as is_seccomp_annotation;
 pub use sysctls::SAFE as SAFE_SYSCTLS;
 pub use user_namespace::CHECK as MAPPABLE_IDS;
-pub use user_namespace::{MAX_MAPPED_ID, unmappable_id};
+pub use user_namespace::{MAX_MAPPED_ID, unmappable_id, unmappable_written_id};
 pub use volumes::sources as volume_sources;
 
 use super::scc::Place;

@@ -10,7 +10,8 @@ pub const CHECK: Check = Check {
         class: Class::PodSecurity,
         what: "A privileged container",
         why: "It has every capability and the node's devices, so it can take over the node.",
-        fix: "Remove `privileged`. For an agent that needs it, grant `privileged`.",
+        fix: "Remove `privileged`. For an agent that needs it, a Grant can allow `{privileged: \
+              true}`.",
         example: Example {
             input: Input::Container,
             config: &[],

@@ -1,5 +1,6 @@
 //! The user that each container runs as.
 
+use super::user_namespace::granted_ids;
 use super::{Check, Evaluation, Explanation, Place};
 use crate::model::grant::Allowance;
 use crate::model::scc::{Spec, Strategy};
@@ -17,7 +18,7 @@ pub const CHECK: Check = Check {
         why: "Each namespace has UIDs of its own, so a process that gets out of its container is \
               neither root nor another tenant.",
         fix: "Remove `runAsUser`, and a UID from the range is assigned. If the image needs its \
-              own UID, grant `nonroot-v2`, or `anyuid` for root. On Windows, run as \
+              own UID, a Grant can allow `{runAsUser: [999]}`. On Windows, run as \
               `ContainerUser`.",
         example: Example {
             input: Input::Container,
@@ -167,7 +168,7 @@ fn granted_defaults(evaluation: &Evaluation) -> Vec<i64> {
             context.run_as_user == Some(uid) && (uid == 0 || mesh::owns_uid_at(pod, place))
         })
     };
-    let listed = evaluation.allow.ids(Allowance::RunAsUser);
+    let listed = granted_ids(pod, evaluation.allow, Allowance::RunAsUser);
     // The second is for containers that can't take the first, if that is root.
     listed.filter(|uid| !is_reserved(*uid)).take(2).collect()
 }
@@ -178,7 +179,7 @@ fn set_granted_group(evaluation: &mut Evaluation, place: Place) {
         let context = evaluation.pod.context(place);
         context.is_some_and(|context| context.run_as_group.is_some())
     });
-    if !has_group && let Some(group) = evaluation.allow.first(Allowance::RunAsGroup) {
+    if !has_group && let Some(group) = evaluation.allow.ids(Allowance::RunAsGroup).next() {
         evaluation.set(place, "runAsGroup", group);
     }
 }

@@ -16,7 +16,8 @@ pub const CHECK: Check = Check {
         what: "An SELinux user, role, type or level other than the SCC's",
         why: "On nodes with SELinux, the level keeps one namespace's pods from another's files, \
               and a type such as `spc_t` lifts the confinement.",
-        fix: "Remove `seLinuxOptions`, and the allowed ones are assigned.",
+        fix: "Remove `seLinuxOptions`, and the allowed ones are assigned. Otherwise a Grant can \
+              allow `{seLinuxOptions: [{type: spc_t}]}`.",
         example: Example {
             input: Input::Container,
             config: &[],

@@ -15,8 +15,9 @@ pub const CHECK: Check = Check {
         what: "A seccomp profile that the SCC doesn't list",
         why: "The profile blocks system calls that few programs need and many kernel exploits \
               use.",
-        fix: "Remove the profile, or set one that the SCC lists. `restricted-v2` lists \
-              `RuntimeDefault`.",
+        fix: "Remove the profile, or set one that the SCC lists: `restricted-v2` lists \
+              `RuntimeDefault`. Otherwise a Grant can allow `{seccompProfile: [{type: \
+              Unconfined}]}`.",
         example: Example {
             input: Input::Container,
             config: &[],

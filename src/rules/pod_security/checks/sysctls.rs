@@ -11,8 +11,8 @@ pub const CHECK: Check = Check {
         class: Class::PodSecurity,
         what: "A sysctl that is forbidden, or neither safe nor allowed",
         why: "Only the safe sysctls are known not to affect the node or its other pods.",
-        fix: "Remove the sysctl, or use an SCC that lists it in `allowedUnsafeSysctls` and \
-              doesn't forbid it. The kubelet must allow it too.",
+        fix: "Remove the sysctl, or a Grant can allow `{sysctls: [kernel.msgmax]}`. The kubelet \
+              must allow it too.",
         example: Example {
             input: Input::Pod,
             config: &[],

@@ -61,6 +61,27 @@ pub fn unmappable_id(
     Some((field, IdRange::only(id)))
 }
 
+/// An ID that the pod itself names, and that its user namespace can't map.
+pub fn unmappable_written_id(pod: &Subject) -> Option<i64> {
+    let mut ids = pod.contexts().flat_map(|(_, context)| {
+        let single = [context.run_as_user, context.run_as_group, context.fs_group];
+        single
+            .into_iter()
+            .flatten()
+            .chain(context.supplemental_groups.iter().copied())
+    });
+    ids.find(|id| !can_map(pod, *id))
+}
+
+/// The IDs in one of a Grant's lists that can be the pod's default, the best first.
+pub(super) fn granted_ids(pod: &Subject, allow: &Allow, list: IdList) -> impl Iterator<Item = i64> {
+    allow.ids(list).filter(move |id| can_map(pod, *id))
+}
+
+pub(super) fn can_map(pod: &Subject, id: i64) -> bool {
+    pod.spec.host_users != Some(false) || id <= MAX_MAPPED_ID
+}
+
 /// A list of IDs in a Grant's `allow`.
 type IdList = fn(i64) -> Allowance;
 
@@ -92,7 +113,7 @@ fn unmappable_ids(
         .filter(|(_, field, _)| !allow.leaves_unset(field))
         .filter_map(|(list, field, range)| {
             // Root is not every container's default.
-            let granted = allow.ids(list).find(|id| *id != 0 || field != "runAsUser");
+            let granted = granted_ids(pod, allow, list).find(|id| *id != 0 || field != "runAsUser");
             Some((list, field, granted.unwrap_or(range?.min)))
         })
         .filter(|(.., id)| *id > MAX_MAPPED_ID)

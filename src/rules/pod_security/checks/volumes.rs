@@ -22,8 +22,9 @@ pub const CHECK: Check = Check {
         what: "A type of volume, or a flex driver, that the SCC doesn't list",
         why: "A `hostPath` opens the node's files to the pod. Types such as `nfs` reach storage \
               that no administrator gave to the namespace.",
-        fix: "Use an allowed type, such as `emptyDir` or `persistentVolumeClaim`. For `hostPath` \
-              or `nfs`, grant `hostmount-anyuid`, which also allows root.",
+        fix: "Use an allowed type, such as `emptyDir` or `persistentVolumeClaim`. Otherwise a \
+              Grant can allow `{hostPath: [{pathPrefix: /var/cache}]}`, or a type such as `nfs` \
+              under `volumes`.",
         example: Example {
             input: Input::Pod,
             config: &[],

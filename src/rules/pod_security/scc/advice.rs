@@ -57,7 +57,8 @@ impl Evaluator<'_> {
     fn way_out(&self) -> Option<Advice> {
         if let Some(wider) = self.wider_strip() {
             let or_grant = self.grant("Or, to keep what it has, ");
-            return Some(self.strip_advice(wider).then(or_grant));
+            let advice = self.strip_advice(wider).then(or_grant);
+            return Some(advice.then(self.expired_grant()));
         }
         self.sidecars().or_else(|| {
             let advice = [
@@ -199,7 +200,13 @@ impl Evaluator<'_> {
         } else {
             None
         };
-        Some(advice.then(with_strip).then(self.pod_security(&proposal)))
+        let caution = proposal.caution().map(Advice::text);
+        Some(
+            advice
+                .then(with_strip)
+                .then(self.pod_security(&proposal))
+                .then(caution),
+        )
     }
 
     fn grant_with_strip(&self, alone: &Proposal) -> Option<Advice> {

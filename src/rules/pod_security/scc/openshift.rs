@@ -19,7 +19,8 @@ use crate::text::matches_prefix_pattern;
 /// Its name sorts after the standard ones, and it is no stricter than `base`. So OpenShift tries it after
 /// `base`, and the service account's other pods keep their SCC.
 pub(super) fn scc_for(grant: &Grant, base: &Scc, pod: &Subject) -> Scc {
-    if grant.spec.allow.is_empty() {
+    // Binding an SCC with a priority, such as `anyuid`, would give it to the other pods too.
+    if grant.spec.allow.is_empty() && base.priority <= 0 {
         return base.clone();
     }
     let mut spec = base.spec.clone();
@@ -155,8 +156,7 @@ pub(super) fn objects(scc: &Scc, grant: &GrantSpec) -> Vec<Value> {
             json!({"metadata": {"annotations": {"kubernetes.io/description": reason}}});
         json_patch::merge(&mut document, &description);
     }
-    // With nothing to add, the SCC is one that exists.
-    let new_scc = (!grant.allow.is_empty()).then_some(document);
+    let new_scc = (*scc.name != *grant.scc()).then_some(document);
     let account = grant.service_account.as_deref().unwrap_or("default");
     let binding = [
         json!({

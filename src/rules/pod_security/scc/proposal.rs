@@ -6,7 +6,7 @@ use super::{Evaluator, Outcome, Target, openshift};
 use crate::facts::UsableScc;
 use crate::model::grant::{Allow, Grant, GrantSpec};
 use crate::model::{Finding, Scc, Strip, names};
-use crate::rules::pod_security::standards;
+use crate::rules::pod_security::{checks, standards};
 use crate::settings::check_grant_spec;
 use crate::text::stable_hash;
 
@@ -18,6 +18,8 @@ pub struct Proposal {
     pub scc: Option<Scc>,
     /// What Pod Security Admission would refuse the pod for all the same.
     pub still_refused: Vec<Finding>,
+    /// An ID that the pod names, and with which it can't start, as its user namespace doesn't map it.
+    pub unmappable_id: Option<i64>,
 }
 
 impl Proposal {
@@ -32,7 +34,16 @@ impl Proposal {
     /// On OpenShift, the new SCC that the pods must name in their annotation.
     pub fn scc_to_require(&self) -> Option<&str> {
         let scc = self.scc.as_ref()?;
-        (!self.grant.spec.allow.is_empty()).then_some(&scc.name)
+        (*scc.name != *self.grant.spec.scc()).then_some(&scc.name)
+    }
+
+    /// Why the pod won't start even so.
+    pub fn caution(&self) -> Option<String> {
+        Some(format!(
+            "It will never start with the ID {}, as its user namespace maps IDs only up to {}.",
+            self.unmappable_id?,
+            checks::MAX_MAPPED_ID
+        ))
     }
 
     /// Adds to its name, to tell it from another for the same workload.
@@ -110,6 +121,7 @@ impl Evaluator<'_> {
             grant,
             scc,
             still_refused,
+            unmappable_id: checks::unmappable_written_id(self.pod),
         })
     }
 
