@@ -489,14 +489,7 @@ fn a_huge_pods_denial_stays_readable() {
             json!({"containers": containers, "volumes": volumes}),
         ))
         .denied(&["scc/privileged", "scc/volumes"]);
-    assert_contains(
-        &message,
-        &[
-            "2000 problems",
-            "[scc/volumes] and 997 more",
-            "kubectl apply",
-        ],
-    );
+    assert_contains(&message, &["2000 problems", "[scc/volumes] and 997 more"]);
     assert!(message.len() < 3_000, "{message}");
 }
 

@@ -31,8 +31,8 @@ fn apply(evaluation: &mut Evaluation) {
         ranges,
         ..
     } = *evaluation;
-    if evaluation.is_for_advice() {
-        for (list, ..) in unmappable_ids(pod, scc, allow, ranges) {
+    if let Some(needed) = evaluation.needed() {
+        for (list, ..) in unmappable_ids(pod, scc, needed, ranges) {
             evaluation.is_granted(list(FIRST_USER_ID));
         }
     } else if let Some((field, id)) = unmappable_id(pod, scc, allow, ranges) {

@@ -34,7 +34,9 @@ impl Evaluator<'_> {
                 "It would be admitted if it were created again.",
             ))
         } else {
-            self.way_out()
+            self.way_out().or_else(|| {
+                Some(Advice::text("It must be created again.").then(recreated.way_out()))
+            })
         };
         Some(Advice::text(rule).then(way_out))
     }

@@ -255,9 +255,9 @@ impl<'a> Evaluation<'a> {
         true
     }
 
-    /// Whether this evaluation is finding out what a Grant would have to allow.
-    pub fn is_for_advice(&self) -> bool {
-        self.needed.is_some()
+    /// What a Grant would have to allow so far, if this evaluation is finding that out.
+    pub fn needed(&self) -> Option<&Allow> {
+        self.needed.as_ref()
     }
 
     pub fn refuse(&mut self, place: Place, explain: impl FnOnce() -> Explanation) {
