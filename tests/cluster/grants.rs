@@ -1,5 +1,6 @@
 //! The Grant resource, behind a real API server.
 
+use crate::control_plane;
 use crate::support::*;
 
 #[test]
@@ -85,7 +86,7 @@ fn pods_record_their_grant_until_it_expires(plane: &ControlPlane) {
     let pod = merged(pod, json!({"apiVersion": "v1", "kind": "Pod"}));
     api.patch_at(
         &pod,
-        "status",
+        "/status",
         annotations(json!({"tenure.dev/grant": "other"})),
     )
     .refused(403, &["scc/annotation"]);

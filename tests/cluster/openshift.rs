@@ -212,7 +212,6 @@ fn a_custom_scc_counts_while_it_is_granted(api: &Api) {
 
 fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &proxy::Wire) {
     let api = &plane.api;
-    wire.stall(proxy::Stall::Watches);
     let refusal = api
         .create(&deployment("shop", "agent", privileged()))
         .refused(403, &["required-scc=tenure.shop.deployment.agent"]);
@@ -221,7 +220,8 @@ fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &pro
         annotations(json!({"openshift.io/required-scc": "tenure.shop.deployment.agent"}));
     let mut agent = deployment("shop", "agent", privileged());
     agent["spec"]["template"] = merged(agent["spec"]["template"].take(), required);
-    api.create(&agent).ok();
+    wait_until("the new SCC to count", || api.create(&agent).is_ok());
+    wire.stall(proxy::Stall::Watches);
     plane
         .shell(&documented("openshift.md", "Granting an SCC"), "")
         .exits(0);

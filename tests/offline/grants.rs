@@ -8,10 +8,13 @@ pub fn app_grant(name: &str, changes: Value) -> Value {
 }
 
 /// A webhook with one Grant for every pod of `app`.
-fn allowing(allow: Value) -> Webhook {
+fn allowing(allow: impl Into<Value>) -> Webhook {
     Webhook::new(
         "",
-        &[app_grant("g", json!({"podSelector": {}, "allow": allow}))],
+        &[app_grant(
+            "g",
+            json!({"podSelector": {}, "allow": allow.into()}),
+        )],
     )
 }
 

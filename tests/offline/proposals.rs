@@ -213,7 +213,6 @@ fn each_refused_workload_of_real_charts_gets_the_smallest_grant() {
             count += 1;
         }
     }
-    eprintln!("{count} workloads");
     assert!(count > 50, "{count}");
 }
 

@@ -1,6 +1,5 @@
 //! `fsGroup` and `supplementalGroups`.
 
-use super::user_namespace::MAX_MAPPED_ID;
 use super::user_namespace::{can_map, granted_ids};
 use super::{Check, Evaluation, Explanation, Place, only};
 use crate::model::grant::Allowance;
