@@ -13,6 +13,8 @@ mod ledger_store;
 pub mod snapshot;
 mod survey;
 mod tombstones;
+mod unlisted;
+mod walk;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -28,6 +30,8 @@ pub use claims::Reservation;
 pub use feeds::{Subscription, subscriptions};
 pub use fetcher::Fetcher;
 pub use ledger_store::LedgerStore;
+pub use unlisted::Unlisted;
+pub use walk::{Extent, walk};
 
 use crate::facts::Facts;
 use crate::k8s::{Api, Health, Task};

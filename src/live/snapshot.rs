@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 
-use super::{Subscription, subscriptions};
+use super::{Subscription, Unlisted, subscriptions};
 use crate::engine::Offline;
-use crate::k8s::{self, Api, Listed, with_item};
+use crate::k8s::{self, Api, Listed, Selection, with_item};
 use crate::model::eck;
 use crate::object::ObjectRef;
 use crate::settings::{Feed, Resource};
 
-/// [`load_readable`], but a verdict can't rest on facts that were only half read.
+/// [`load_readable`], but a verdict can't rest on facts that were only half read. Gives what the
+/// user may not see.
 pub async fn load(
     api: &Api,
     offline: &mut Offline,
@@ -19,9 +20,12 @@ pub async fn load(
     progress: impl FnMut(&str),
 ) -> anyhow::Result<Vec<String>> {
     let unseen = load_readable(api, offline, namespaces, progress).await?;
+    if let Some(failed) = unseen.iter().find(|one| !one.error.is_forbidden()) {
+        anyhow::bail!("can't list {}: {}", failed.what, failed.error);
+    }
     match offline.facts.unreadable().next() {
         Some((object, problem)) => anyhow::bail!("can't read {object} in the cluster: {problem}"),
-        None => Ok(unseen),
+        None => Ok(unseen.iter().map(Unlisted::subject).collect()),
     }
 }
 
@@ -31,7 +35,7 @@ pub async fn load_readable(
     offline: &mut Offline,
     namespaces: &BTreeSet<String>,
     mut progress: impl FnMut(&str),
-) -> anyhow::Result<Vec<String>> {
+) -> anyhow::Result<Vec<Unlisted>> {
     let mut unseen = Vec::new();
     for mut whole in subscriptions(&offline.facts.settings) {
         // One pass can afford to look at every workload, and so finds an operator however it is labelled.
@@ -43,61 +47,58 @@ pub async fn load_readable(
             whole.feeds = vec![Feed::EckOperators("")];
         }
         progress(&whole.selection.to_string());
-        if read(api, &whole, offline).await? {
+        let Err(error) = read(api, &whole, offline).await else {
             continue;
+        };
+        let mut unlisted = gap(&whole.selection, &whole.feeds, error)?;
+        if let Some(name) = whole.single_namespace() {
+            unlisted.namespace = Some(name.to_owned());
         }
-        let mut seen = Vec::new();
-        for (namespace, part) in namespaces
-            .iter()
-            .filter_map(|namespace| Some((namespace, whole.within(namespace)?)))
-        {
-            if read(api, &part, offline).await? {
-                seen.push(namespace);
+        for namespace in namespaces {
+            if let Some(part) = whole.within(namespace)
+                && unlisted.error.is_forbidden()
+            {
+                match read(api, &part, offline).await {
+                    Ok(()) => unlisted.seen_in.push(namespace.clone()),
+                    Err(error) if error.is_forbidden() => {}
+                    Err(error) => unseen.push(gap(&part.selection, &part.feeds, error)?),
+                }
             }
         }
-        let resource = &whole.selection.resource;
-        unseen.push(if seen.is_empty() {
-            resource.to_string()
-        } else {
-            format!("{resource} beyond {}", crate::text::list(seen))
-        });
+        unseen.push(unlisted);
     }
     let mounted: Vec<ObjectRef> = offline.facts.eck_config_maps().collect();
     for config_map in mounted {
-        let read = read_one(api, &config_map, &[Feed::EckConfigs], offline).await;
-        if !is_permitted(read).with_context(|| format!("can't read {config_map}"))? {
-            unseen.push(config_map.to_string());
+        let feeds = [Feed::EckConfigs];
+        if let Err(error) = read_one(api, &config_map, &feeds, offline).await {
+            let selection = Selection::all(Resource::builtin(config_map.kind()))
+                .within(config_map.namespace())
+                .named(config_map.name());
+            unseen.push(gap(&selection, &feeds, error)?);
         }
     }
-    unseen.dedup();
     Ok(unseen)
 }
 
-/// False if it is forbidden.
-async fn read(
-    api: &Api,
-    subscription: &Subscription,
-    offline: &mut Offline,
-) -> anyhow::Result<bool> {
+fn gap(selection: &Selection, feeds: &[Feed], error: k8s::Error) -> anyhow::Result<Unlisted> {
+    let unlisted =
+        Unlisted::new(selection, error).with_context(|| format!("can't list {selection}"))?;
+    Ok(Unlisted {
+        feeds: feeds.to_vec(),
+        ..unlisted
+    })
+}
+
+async fn read(api: &Api, subscription: &Subscription, offline: &mut Offline) -> k8s::Result<()> {
     let Subscription {
         selection, feeds, ..
     } = subscription;
-    let read = match subscription.single_namespace() {
-        Some(name) => {
-            read_one(
-                api,
-                &ObjectRef::new(selection.resource.kind(), "", name),
-                feeds,
-                offline,
-            )
-            .await
-        }
-        None => {
-            api.list(selection, |listed| add(listed, feeds, offline))
-                .await
-        }
-    };
-    is_permitted(read).with_context(|| format!("can't list {selection}"))
+    if let Some(name) = subscription.single_namespace() {
+        let namespace = ObjectRef::new(selection.resource.kind(), "", name);
+        return read_one(api, &namespace, feeds, offline).await;
+    }
+    api.list(selection, |listed| add(listed, feeds, offline))
+        .await
 }
 
 async fn read_one(
@@ -128,8 +129,4 @@ fn add(listed: Listed, feeds: &[Feed], offline: &mut Offline) {
             .facts
             .mark_unreadable(*feed, unreadable.object, &unreadable.invalid);
     }
-}
-
-fn is_permitted(read: k8s::Result<()>) -> k8s::Result<bool> {
-    Ok(k8s::permitted(read)?.is_some())
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Report, Verdict};
+use super::{Report, Unlisted, Verdict};
 use crate::text::{count, printable};
 
 pub fn render(report: &Report) -> String {
@@ -13,6 +13,7 @@ pub fn render(report: &Report) -> String {
         .chain(report.notes.iter().cloned())
         .map(|note| format!("note: {}", printable(&note)))
         .collect();
+    lines.extend(unlisted(report));
     lines.extend(by_rule(&summary.rules));
     if let Some(coverage) = &report.coverage {
         lines.extend(coverage.lines());
@@ -36,6 +37,18 @@ pub fn render(report: &Report) -> String {
     let objects = count(summary.objects, "object");
     lines.push(format!("checked {objects}: {}", counts.join(", ")));
     lines.join("\n") + "\n"
+}
+
+/// One line for each reason.
+fn unlisted(report: &Report) -> impl Iterator<Item = String> {
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for Unlisted { resource, reason } in &report.unlisted {
+        by_reason.entry(reason).or_default().push(resource);
+    }
+    by_reason.into_iter().map(|(reason, resources)| {
+        let line = format!("error: couldn't list {}: {reason}", resources.join("; "));
+        printable(&line).into_owned()
+    })
 }
 
 fn notes_on_grants(verdict: &Verdict) -> impl Iterator<Item = String> {

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use json_patch::PatchOperation;
 use serde::{Serialize, Serializer, ser};
 
-use super::{Grant, NotJudged, Readiness, Reason, Report, Reported, Streamed, Summary, Verdict};
+use super::{
+    Grant, NotJudged, Readiness, Reason, Report, Reported, Streamed, Summary, Unlisted, Verdict,
+};
 use crate::model::Severity;
 
 #[derive(Serialize)]
@@ -16,6 +18,8 @@ struct Document<'a, Results> {
     errors: Vec<Unreadable<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespaces: Option<&'a [Readiness]>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    unlisted: &'a [Unlisted],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     not_judged: Vec<Gap<'a>>,
     summary: Summary<'a>,
@@ -92,6 +96,7 @@ pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
         results,
         errors: errors.collect(),
         namespaces: report.namespaces.as_deref(),
+        unlisted: &report.unlisted,
         not_judged: report
             .coverage
             .iter()

@@ -28,12 +28,17 @@ pub fn render(report: &Report, denies_warnings: bool, out: &mut impl Write) -> i
     };
     let declaration = BytesDecl::new("1.0", Some("UTF-8"), None);
     junit.xml.write_event(Event::Decl(declaration))?;
-    let all = junit.totals("testsuites", "tenure", &report.results, report.broken.len());
+    let errors = report.broken.len() + report.unlisted.len();
+    let all = junit.totals("testsuites", "tenure", &report.results, errors);
     junit.within(all, |junit| {
         let is_same_suite = |one: &Verdict, other: &Verdict| suite_name(one) == suite_name(other);
         let mut suites = report.results.chunk_by(is_same_suite);
         suites.try_for_each(|results| junit.suite(results))?;
-        report.broken.iter().try_for_each(|one| junit.broken(one))
+        report.broken.iter().try_for_each(|one| junit.broken(one))?;
+        report.unlisted.iter().try_for_each(|one| {
+            let case = tag("testcase", &[("name", &one.resource)]);
+            junit.error(&one.resource, case, &one.to_string())
+        })
     })?;
     writeln!(out)
 }
@@ -81,8 +86,13 @@ impl<W: Write> Junit<W> {
         let name = format!("{}:{line}:{column}", file.name);
         let mut case = tag("testcase", &[("name", &name)]);
         add_place(&mut case, file, problem.offset);
-        let error = tag("error", &[("message", &file.locate(problem).to_string())]);
-        self.within(self.totals("testsuite", &file.name, &[], 1), |junit| {
+        self.error(&file.name, case, &file.locate(problem).to_string())
+    }
+
+    /// A suite of one case, which couldn't be checked.
+    fn error(&mut self, suite: &str, case: BytesStart<'static>, message: &str) -> io::Result<()> {
+        let error = tag("error", &[("message", message)]);
+        self.within(self.totals("testsuite", suite, &[], 1), |junit| {
             junit.within(case, |junit| junit.xml.write_event(Event::Empty(error)))
         })
     }

@@ -55,6 +55,25 @@ pub struct Report<'a> {
     pub baselined: Option<usize>,
     /// In an audit only.
     pub namespaces: Option<Vec<Readiness>>,
+    /// In an audit only.
+    pub unlisted: Vec<Unlisted>,
+}
+
+/// A resource that couldn't be listed, or a part of one.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Unlisted {
+    pub resource: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Unlisted {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            formatter,
+            "couldn't list {}: {}",
+            self.resource, self.reason
+        )
+    }
 }
 
 #[derive(Default)]
@@ -124,6 +143,8 @@ pub struct Readiness {
 pub enum Outlook {
     Exempt,
     Safe,
+    /// Something that bears on it couldn't be listed.
+    Unknown,
     ChangesUids,
     Blocks,
 }
@@ -201,7 +222,9 @@ impl Report<'_> {
 
     /// Whether all was read, and enough of it judged for a pass to mean something.
     fn is_whole(&self) -> bool {
-        self.broken.is_empty() && !self.coverage.as_ref().is_some_and(Coverage::is_blind)
+        self.broken.is_empty()
+            && self.unlisted.is_empty()
+            && !self.coverage.as_ref().is_some_and(Coverage::is_blind)
     }
 
     pub fn status(&self, denies_warnings: bool) -> Status {
@@ -228,7 +251,18 @@ impl Report<'_> {
                 about: None,
             }
         });
-        broken.chain(self.results.iter().flat_map(Verdict::annotations))
+        let unlisted = self.unlisted.iter().map(|unlisted| Annotation {
+            rule: catalog::UNAVAILABLE.id,
+            is_error: true,
+            place: None,
+            object: Some(unlisted.resource.clone()),
+            problem: unlisted.to_string(),
+            help: None,
+            about: None,
+        });
+        broken
+            .chain(unlisted)
+            .chain(self.results.iter().flat_map(Verdict::annotations))
     }
 }
 

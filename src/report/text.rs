@@ -152,6 +152,13 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
         let outlook = match namespace.outlook {
             Outlook::Exempt => "exempt".to_owned(),
             Outlook::Safe => "enforce is safe".to_owned(),
+            Outlook::Unknown if namespace.blocked.is_empty() => {
+                "can't tell what enforce would do".to_owned()
+            }
+            Outlook::Unknown => format!(
+                "can't tell what enforce would do; unless an unseen grant admits it, it would block {}",
+                list(&namespace.blocked)
+            ),
             Outlook::ChangesUids => "enforce would change UIDs on volumes".to_owned(),
             Outlook::Blocks => format!("enforce would block {}", list(&namespace.blocked)),
         };

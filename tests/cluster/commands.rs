@@ -144,9 +144,13 @@ fn check_and_audit_see_what_their_rights_allow(plane: &ControlPlane) {
     assert_contains(
         &plane
             .shell(&format!("{limited} audit -n app"), "")
-            .exits(0)
+            .exits(2)
             .stdout,
-        &["namespace app (warn): enforce is safe"],
+        &[
+            "namespace app (warn): can't tell",
+            "pod unlabelled: restricted-v2",
+            "couldn't list clusterclaims.hive.openshift.io beyond app; clusterrolebindings",
+        ],
     );
     assert_contains(
         &plane.shell(&format!("{limited} audit"), "").exits(2).stderr,

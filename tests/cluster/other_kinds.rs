@@ -55,7 +55,8 @@ fn an_operators_kind_is_judged_audited_and_left_to_its_operator() {
 
     // Someone who may list the built-in workloads, but not this kind.
     let mut viewer = cluster_role("viewer", "", &["*"], &["get", "list"]);
-    viewer["rules"][0]["apiGroups"] = json!(["", "apps", "batch"]);
+    let groups = "apps batch networking.k8s.io rbac.authorization.k8s.io tenure.dev ";
+    viewer["rules"][0]["apiGroups"] = groups.split(' ').collect();
     api.create(&viewer).ok();
     api.create(&object("v1", "ServiceAccount", "app", "ann"))
         .ok();
@@ -63,7 +64,10 @@ fn an_operators_kind_is_judged_audited_and_left_to_its_operator() {
     let kubeconfig = plane.write_kubeconfig(&plane.url(), &plane.token("app", "ann"), "app");
     let as_ann = format!("KUBECONFIG='{}' tenure audit -n app", kubeconfig.display());
     assert_contains(
-        &plane.shell(&as_ann, "").exits(0).stdout,
-        &["taskruns.tekton.dev"],
+        &plane.shell(&as_ann, "").exits(2).stdout,
+        &[
+            "can't tell what enforce would do",
+            "couldn't list taskruns.tekton.dev in app: you may not",
+        ],
     );
 }

@@ -1,182 +1,24 @@
-//! `tenure audit`.
+//! Judges each stored object, and sums up what `enforce` would do in each namespace.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-
-use super::Status;
-use super::assumptions::unseen_note;
-use super::installed;
-use super::output::Progress;
-use crate::engine::{Offline, Survey};
+use crate::engine::Survey;
 use crate::facts::Facts;
-use crate::k8s::{Api, Listed, Selection};
-use crate::live::snapshot;
-use crate::model::{Action, Conflict, Finding, Mode, NewClaim, Strip};
+use crate::k8s::{Api, Listed};
+use crate::live::Unlisted;
+use crate::model::{Action, Conflict, Finding, Mode, NewClaim};
 use crate::object::{Item, Kind, ObjectRef};
-use crate::report::{Outlook, Readiness, Report, Reported, Verdict};
+use crate::report::{Outlook, Readiness, Reported, Verdict};
 use crate::rules::ownership::conflict_findings;
 use crate::rules::{catalog, tenancy};
-use crate::settings::{Origin, Resource, Settings};
+use crate::settings::Resource;
 
-/// Read a live cluster, and say what enforce would do in each namespace
-#[derive(clap::Args)]
-#[command(after_help = "\
-It only reads. Exits with 0 if nothing would be blocked and no key has two owners, 1 otherwise, and
-2 if it could not read the workloads or some object.
-
-Examples:
-  tenure audit
-  tenure audit -n shop --strip fsGroup,runAsUser
-  tenure audit --format json | jq -r '.namespaces[].grants' | kubectl apply -f -")]
-#[group(id = "audit")]
-pub struct Arguments {
-    /// Only this namespace; can be repeated
-    #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    namespace: Vec<String>,
-    /// The kubeconfig's context to use [default: the current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
-    /// Tenure's config file [default: the installed config]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
-    #[arg(long, value_name = "LIST")]
-    strip: Option<Strip>,
-    #[command(flatten)]
-    report: super::printing::Arguments,
-}
-
-impl Arguments {
-    fn lookup(&self) -> installed::Lookup<'_> {
-        installed::Lookup {
-            file: self.config.as_deref(),
-            namespaces: &self.namespace,
-            ..installed::Lookup::default()
-        }
-    }
-}
-
-pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let report = super::runtime()?.block_on(audit(arguments))?;
-    let status = arguments.report.print(&report)?;
-    let mut findings = report.results.iter().flat_map(|result| &result.findings);
-    let is_partial = findings.any(|reported| reported.finding.rule == catalog::INVALID);
-    Ok(if is_partial {
-        Status::CouldNotCheck
-    } else {
-        status
-    })
-}
-
-async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
-    let api = Api::connect(arguments.context.as_deref()).await?;
-    let progress = Progress::new();
-    let installed = installed::read(&api, arguments.lookup()).await?;
-    let mut config = installed.config;
-    config.strip = arguments.strip.unwrap_or(config.strip);
-    let only: BTreeSet<String> = if arguments.namespace.is_empty() {
-        &config.namespaces
-    } else {
-        &arguments.namespace
-    }
-    .iter()
-    .cloned()
-    .collect();
-    let settings = Settings::resolve(config, Origin::Cluster);
-    let mut offline = Offline::new(settings.clone(), jiff::Timestamp::now);
-    let mut unseen = snapshot::load_readable(&api, &mut offline, &only, |what| {
-        progress.show(&format!("reading {what}"))
-    })
-    .await?;
-    if let Some(missing) = only
-        .iter()
-        .find(|name| offline.facts.namespace(name).is_none())
-    {
-        anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
-    }
-
-    anyhow::ensure!(
-        offline.facts.namespaces().next().is_some(),
-        "you may not list namespaces; name yours with -n"
-    );
-
-    let mut audit = Audit {
-        facts: &offline.facts,
-        only: &only,
-        results: Vec::new(),
-        survey: Survey::default(),
-        outlooks: BTreeMap::new(),
-        unreadable: BTreeSet::new(),
-    };
-    let scopes = if only.is_empty() {
-        vec![""]
-    } else {
-        only.iter().map(String::as_str).collect()
-    };
-    let only_labelled = settings
-        .kinds
-        .rows()
-        .filter(|row| row.is_labelled && !row.describes_pods());
-    let of_operators = api.installed(settings.kinds.of_operators()).await?;
-    let rows = settings.kinds.with_pods().chain(of_operators);
-    for row in rows.chain(only_labelled) {
-        let resource = &row.resource;
-        let api_version = api.api_version(resource).await?;
-        let mut read = 0_usize;
-        for scope in &scopes {
-            let selection = Selection::all(resource.clone()).within(scope);
-            let each = |listed: Listed| {
-                if read.is_multiple_of(250) {
-                    progress.show(&format!("reading {resource}: {read}"));
-                }
-                read += 1;
-                match listed {
-                    Ok(item) => audit.object(item, &api_version),
-                    Err(unreadable) => audit.unreadable(
-                        &unreadable.object,
-                        &api_version,
-                        &unreadable.invalid.to_string(),
-                    ),
-                }
-            };
-            match api.list(&selection, each).await {
-                // Without every workload, "safe" would be a guess.
-                Err(error) if error.is_forbidden() && !row.has_pods() => {
-                    unseen.push(selection.to_string())
-                }
-                listed => listed.with_context(|| format!("can't list {selection}"))?,
-            }
-        }
-    }
-    for (object, problem) in offline.facts.unreadable() {
-        audit.unreadable(object, &audit.api_version(&api, object).await?, problem);
-    }
-    audit.duplicates(&api).await?;
-    let namespaces = audit.namespaces();
-    audit
-        .results
-        .sort_by(|one, other| one.namespace.cmp(&other.namespace));
-    let platform = settings.profile.platform().as_str();
-    let notes = std::iter::once(format!("platform {platform}, strip {}", settings.strip))
-        .chain([installed.note])
-        .chain(unseen_note(&unseen))
-        .collect();
-    Ok(Report {
-        results: audit.results,
-        notes,
-        namespaces: Some(namespaces),
-        ..Report::default()
-    })
-}
-
-struct Audit<'a> {
+pub struct Scan<'a> {
     facts: &'a Facts,
     /// Empty means every namespace.
     only: &'a BTreeSet<String>,
-    results: Vec<Verdict<'static>>,
+    pub results: Vec<Verdict<'static>>,
     survey: Survey,
     /// By namespace.
     outlooks: BTreeMap<String, Prospects>,
@@ -209,7 +51,35 @@ fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Ver
     }
 }
 
-impl Audit<'_> {
+impl<'a> Scan<'a> {
+    pub fn new(facts: &'a Facts, only: &'a BTreeSet<String>) -> Self {
+        Self {
+            facts,
+            only,
+            results: Vec::new(),
+            survey: Survey::default(),
+            outlooks: BTreeMap::new(),
+            unreadable: BTreeSet::new(),
+        }
+    }
+
+    pub fn visit(&mut self, listed: Listed, api_version: &str) {
+        match listed {
+            Ok(item) => self.object(item, api_version),
+            Err(failed) => {
+                self.unreadable(&failed.object, api_version, &failed.invalid.to_string());
+            }
+        }
+    }
+
+    /// Adds the facts that can't be read, and the keys that have two owners.
+    pub async fn add_facts(&mut self, api: &Api) {
+        for (object, problem) in self.facts.unreadable() {
+            self.unreadable(object, &self.api_version(api, object).await, problem);
+        }
+        self.duplicates(api).await;
+    }
+
     fn covers(&self, namespace: &str) -> bool {
         self.only.is_empty() || self.only.contains(namespace)
     }
@@ -235,7 +105,8 @@ impl Audit<'_> {
             .push(name);
     }
 
-    async fn api_version(&self, api: &Api, object: &ObjectRef) -> anyhow::Result<String> {
+    /// The object has been listed, so its version is known without a call.
+    async fn api_version(&self, api: &Api, object: &ObjectRef) -> String {
         let source = self
             .facts
             .settings
@@ -243,7 +114,7 @@ impl Audit<'_> {
             .get(object.kind())
             .map(|row| row.resource.clone());
         let resource = source.unwrap_or_else(|| Resource::builtin(object.kind()));
-        Ok(api.api_version(&resource).await?)
+        api.api_version(&resource).await.unwrap_or_default()
     }
 
     fn object(&mut self, item: Item, api_version: &str) {
@@ -293,7 +164,7 @@ impl Audit<'_> {
         }
     }
 
-    async fn duplicates(&mut self, api: &Api) -> anyhow::Result<()> {
+    async fn duplicates(&mut self, api: &Api) {
         let ownership = &self.facts.settings.ownership;
         let mut by_object: BTreeMap<&ObjectRef, Vec<Conflict>> = BTreeMap::new();
         for (claim, rival) in self.facts.owners.duplicates() {
@@ -314,14 +185,18 @@ impl Audit<'_> {
             }
         }
         for (object, conflicts) in by_object {
-            let api_version = self.api_version(api, object).await?;
+            let api_version = self.api_version(api, object).await;
             self.results
                 .push(verdict(object, &api_version, conflict_findings(&conflicts)));
         }
-        Ok(())
     }
 
-    fn namespaces(&mut self) -> Vec<Readiness> {
+    pub fn namespaces(&mut self, unlisted: &[Unlisted]) -> Vec<Readiness> {
+        // What is outside every namespace, such as an SCC or a Grant, may bear on any of them.
+        let has_unreadable_grant = self.unreadable.iter().any(|object| {
+            let feeds = self.facts.settings.kinds.feeds(object.kind());
+            object.home().is_empty() && feeds.iter().any(|feed| !feed.is_ownership())
+        });
         let mut namespaces = Vec::new();
         for namespace in self.facts.namespaces() {
             let name = namespace.name.to_string();
@@ -341,9 +216,14 @@ impl Audit<'_> {
                     vec![finding],
                 ));
             }
+            let mut gaps = unlisted.iter().filter(|one| one.affects(&name));
             let outlook = match &prospects {
                 _ if is_exempt => Outlook::Exempt,
+                _ if has_unreadable_grant || gaps.clone().any(Unlisted::may_grant) => {
+                    Outlook::Unknown
+                }
                 Prospects { blocked, .. } if !blocked.is_empty() => Outlook::Blocks,
+                _ if gaps.next().is_some() => Outlook::Unknown,
                 Prospects {
                     changes_uids: true, ..
                 } => Outlook::ChangesUids,
