@@ -19,8 +19,8 @@ use crate::settings::Resource;
 
 /// For one call. Calls made during admission also share the request's shorter deadline.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-/// A command runs with no memory limit, and its user is waiting.
-const COMMAND_PAGE_SIZE: u32 = 250;
+/// A command runs with no memory limit, and its user is waiting. kubectl asks for as many.
+const COMMAND_PAGE_SIZE: u32 = 500;
 /// A tenant's objects may be 1.5 MiB each, and any number of requests may want to read them. These
 /// keep what a server holds of them at once under 50 MiB, which the client may copy once.
 const SERVER_PAGE_SIZE: u32 = 8;

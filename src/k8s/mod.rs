@@ -5,6 +5,7 @@ mod clock;
 mod discovery;
 mod error;
 mod health;
+mod pages;
 mod selection;
 pub mod watch;
 mod webhooks;

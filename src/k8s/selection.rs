@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::model::names;
-use crate::object::Kind;
 use crate::settings::Resource;
 
 #[derive(Clone, Debug)]
@@ -56,17 +54,6 @@ impl Selection {
             .as_ref()
             .map(|name| format!("metadata.name={name}"))
             .or_else(|| self.fields.clone())
-    }
-
-    /// For a watch. A page is in memory whole, and a tenant's objects may be 1.5 MiB each. The kinds that
-    /// clusters have tens of thousands of would take too long in pages that small.
-    pub fn page_size(&self) -> u32 {
-        let kind = self.resource.kind();
-        if kind == Kind::NAMESPACE || kind == Kind::GRANT || kind.group == names::RBAC_GROUP {
-            250
-        } else {
-            20
-        }
     }
 }
 

@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{CALL_TIMEOUT, Identified, with_item};
+use super::pages::Pages;
 use super::{Api, Error, Health, Listed, Selection};
 use crate::object::ObjectRef;
 
@@ -166,23 +167,25 @@ impl<F: FnMut(Event)> Watch<'_, F> {
     }
 
     fn settings(&self) -> watcher::Config {
-        let mut settings = watcher::Config::default()
-            .timeout(WATCH_SECONDS)
-            .page_size(self.selection.page_size());
+        let mut settings = watcher::Config::default().timeout(WATCH_SECONDS);
+        // `Pages` chooses it for each call.
+        settings.page_size = None;
         settings.label_selector.clone_from(&self.selection.labels);
         settings.field_selector = self.selection.field_selector();
         settings
     }
 
-    /// The watcher says nothing when a watch starts, and puts no time limit on a list. So its calls
-    /// go through a client that sees to both.
+    /// The watcher says nothing when a watch starts, and limits neither the time nor the bytes of a
+    /// page. So its calls go through a client that sees to those.
     fn objects(&self, resource: &ApiResource) -> kube::Api<Raw> {
         let client = self.api.client.clone();
         let health = self.health.clone();
+        let pages = Arc::new(Pages::new());
         let mut next_watch = Instant::now();
         let service = tower::service_fn(move |request: hyper::Request<kube::client::Body>| {
             let client = client.clone();
             let health = health.clone();
+            let pages = pages.clone();
             let is_watch = request
                 .uri()
                 .query()
@@ -193,11 +196,12 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                 next_watch = start + SHORTEST_WATCH;
             }
             async move {
-                if is_watch {
-                    sleep_until(start).await;
+                if !is_watch {
+                    return timeout(CALL_TIMEOUT, pages.fetch(&client, request)).await?;
                 }
+                sleep_until(start).await;
                 let response = timeout(CALL_TIMEOUT, client.send(request)).await??;
-                if is_watch && response.status().is_success() {
+                if response.status().is_success() {
                     health.succeeded();
                 }
                 Ok::<_, tower::BoxError>(response)

@@ -91,7 +91,17 @@ fn small_requests_cant_make_a_replica_read_or_keep_much() {
         api.create(&merged(eck_operator_for("default", &repeated), name))
             .ok();
     }
+    // A list's first page has only the small ones, so its second is too large and is asked for again.
+    api.define(&claim_crd());
+    for index in 10..42 {
+        let padding = "x".repeat(if index < 30 { 0 } else { 1 << 19 });
+        let held = claim("default", &format!("n{index}"), &format!("c{index}"));
+        api.create(&merged(held, spec(json!({"padding": padding}))))
+            .ok();
+    }
     let tenure = Install::running(&plane, json!({}), 1);
+    api.create(&claim("default", "rival", "c41"))
+        .refused(403, &["held by ClusterClaim default/n41"]);
     let replies = at_once(16, |_| {
         api.dry().create(&eck_config("default", "namespaces: [a]"))
     });

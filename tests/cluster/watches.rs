@@ -32,7 +32,7 @@ fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_
         calls
             .iter()
             .filter(is_counted)
-            .filter(|call| call.starts_with("GET"))
+            .filter(|call| call.starts_with("GET") && !call.contains("continue="))
             .count()
     };
     wait_until("several tries", || {
