@@ -5,11 +5,16 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State as Shared;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use hyper::Request;
+use hyper::body::Incoming;
+use tower::ServiceExt;
 
 use super::State;
 use super::backend::Backend;
+use super::connections::Routes;
+use super::peers::Connection;
 use super::tasks::Tasks;
 
 pub(super) fn routes(state: Arc<State>) -> Router {
@@ -17,6 +22,12 @@ pub(super) fn routes(state: Arc<State>) -> Router {
         .route("/livez", get(liveness))
         .route("/readyz", get(readiness));
     probes.route("/metrics", get(metrics)).with_state(state)
+}
+
+impl Routes for Router {
+    async fn answer(&self, request: Request<Incoming>, _: &Connection) -> Response {
+        self.clone().oneshot(request).await.into_response()
+    }
 }
 
 /// Without one of its tasks, a replica would go stale in silence. A restart brings it back.

@@ -5,46 +5,56 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::Request;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Extension, Router};
+use hyper::Request;
+use hyper::body::Incoming;
 use tokio::time::Instant;
 
 use super::backend::{Backend, Call, Judged};
 use super::body::Reason;
+use super::connections::Routes;
 use super::peers::Connection;
 use super::{State, envelope, reply};
 use crate::live::callers::{Caller, answer_to_probe};
 use crate::model::{Decision, Finding, Phase, Webhook};
 use crate::rules::catalog;
 
-/// The chart gives the webhooks that fail open paths of their own.
-const ROUTES: [(&str, Phase, Webhook); 4] = [
-    ("/mutate", Phase::Mutate, Webhook::Enforcing),
-    ("/validate", Phase::Validate, Webhook::Enforcing),
-    ("/mutate/warn", Phase::Mutate, Webhook::Warning),
-    ("/validate/warn", Phase::Validate, Webhook::Warning),
-];
 const MAX_PROBE_BYTES: usize = 16 << 10;
 
-pub(super) fn routes(state: &Arc<State>) -> Router {
-    let mut router = Router::new().route("/probe", post(probe));
-    for (path, phase, webhook) in ROUTES {
-        let state = state.clone();
-        router = router.route(
-            path,
-            post(move |request| admit(state, phase, webhook, request)),
-        );
+/// A `match` and not a router, which would box, copy and allocate for every review.
+impl Routes for Arc<State> {
+    async fn answer(&self, request: Request<Incoming>, connection: &Connection) -> Response {
+        // The chart gives the webhooks that fail open paths of their own.
+        let review = match request.uri().path() {
+            "/mutate" => Some((Phase::Mutate, Webhook::Enforcing)),
+            "/validate" => Some((Phase::Validate, Webhook::Enforcing)),
+            "/mutate/warn" => Some((Phase::Mutate, Webhook::Warning)),
+            "/validate/warn" => Some((Phase::Validate, Webhook::Warning)),
+            "/probe" => None,
+            _ => return StatusCode::NOT_FOUND.into_response(),
+        };
+        if request.method() != Method::POST {
+            return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
+        }
+        let timeout = request.uri().query().and_then(timeout);
+        let body = request.into_body();
+        let Some((phase, webhook)) = review else {
+            return probe(body, connection).await;
+        };
+        let call = Call {
+            phase,
+            webhook,
+            started: Instant::now(),
+            timeout,
+        };
+        admit(self, call, body, connection).await
     }
-    // Given its state once, a router doesn't rebuild the route for each request.
-    router.with_state(())
 }
 
 /// Anyone may call this, as it tells them only their own address.
-async fn probe(Extension(connection): Extension<Arc<Connection>>, body: Body) -> Response {
-    let body = axum::body::to_bytes(body, MAX_PROBE_BYTES)
+async fn probe(body: Incoming, connection: &Connection) -> Response {
+    let body = axum::body::to_bytes(Body::new(body), MAX_PROBE_BYTES)
         .await
         .unwrap_or_default();
     let Some(uid) = envelope::salvage_uid(&body) else {
@@ -59,13 +69,9 @@ async fn probe(Extension(connection): Extension<Arc<Connection>>, body: Body) ->
     closing(json(reply::encode(&uid, Phase::Validate, &refusal).into()))
 }
 
-async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Request) -> Response {
-    let started = Instant::now();
-    let (parts, body) = request.into_parts();
-    let (Some(backend), Some(connection)) = (
-        state.backend.get(),
-        parts.extensions.get::<Arc<Connection>>(),
-    ) else {
+async fn admit(state: &State, call: Call, body: Incoming, connection: &Connection) -> Response {
+    let Call { phase, started, .. } = call;
+    let Some(backend) = state.backend.get() else {
         return (StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response();
     };
     let caller = identify(backend, connection).await;
@@ -80,12 +86,6 @@ async fn admit(state: Arc<State>, phase: Phase, webhook: Webhook, request: Reque
         );
     }
     let share = (caller != Caller::Trusted).then_some(&connection.body_bytes);
-    let call = Call {
-        phase,
-        webhook,
-        started,
-        timeout: parts.uri.query().and_then(timeout),
-    };
     let judged = match state.budget.read(body, share).await {
         Ok(body) => backend.judge(call, &body.bytes).await.or_else(|invalid| {
             let otherwise = (
@@ -134,7 +134,8 @@ async fn identify(backend: &Backend, connection: &Connection) -> Caller {
     let Some(callers) = backend.callers() else {
         return Caller::Unknown;
     };
-    let caller = callers.identify(connection.ip).await;
+    // Boxed, as each review would otherwise carry the state of this rare lookup.
+    let caller = Box::pin(callers.identify(connection.ip)).await;
     connection
         .is_trusted
         .store(caller == Caller::Trusted, Ordering::Relaxed);

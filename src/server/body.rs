@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Bytes, HttpBody};
 use axum::http::StatusCode;
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
@@ -100,7 +101,7 @@ impl Budget {
     /// `peer` is the caller's own share, unless it may have all.
     pub async fn read(
         &self,
-        mut body: Body,
+        mut body: Incoming,
         peer: Option<&Arc<Semaphore>>,
     ) -> Result<Received, Refused> {
         let mut start = Vec::new();
@@ -128,7 +129,7 @@ impl Budget {
 
     async fn read_into(
         &self,
-        body: &mut Body,
+        body: &mut Incoming,
         buffer: &mut Vec<u8>,
         peer: Option<&Arc<Semaphore>>,
     ) -> Result<Received, Reason> {
@@ -183,7 +184,7 @@ impl Budget {
     }
 }
 
-async fn discard(mut body: Body) {
+async fn discard(mut body: Incoming) {
     let mut discarded = 0;
     while discarded < MAX_DISCARDED_BYTES
         && let Some(Ok(frame)) = body.frame().await

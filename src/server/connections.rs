@@ -1,15 +1,16 @@
 //! Accepts connections, and drops slow or idle clients.
 
+use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use axum::Router;
-use futures_util::FutureExt;
-use hyper::service::{Service, service_fn};
+use axum::response::Response;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -41,6 +42,15 @@ const QUIET: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const BUFFER_BYTES: usize = 64 << 10;
 
+/// What a port answers.
+pub trait Routes: Send + Sync + 'static {
+    fn answer(
+        &self,
+        request: Request<Incoming>,
+        connection: &Connection,
+    ) -> impl Future<Output = Response> + Send;
+}
+
 pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -56,14 +66,14 @@ impl Listener {
         }
     }
 
-    /// Serves until `stop`, and then until the requests under way are answered. Each request has its
-    /// [`Connection`] among its extensions.
+    /// Serves until `stop`, and then until the requests under way are answered.
     pub async fn serve(
         self,
-        routes: Router,
+        routes: impl Routes,
         is_trusted: impl Fn(IpAddr) -> bool,
         stop: impl Future<Output = ()>,
     ) {
+        let routes = Arc::new(routes);
         let draining = watch::Sender::new(());
         let mut stop = std::pin::pin!(stop);
         loop {
@@ -84,7 +94,7 @@ impl Listener {
             tokio::spawn(async move {
                 tokio::select! {
                     biased;
-                    () = open(stream, tls, routes, &connection, draining) => peers.release(&connection),
+                    () = open(stream, tls, &*routes, &connection, draining) => peers.release(&connection),
                     () = connection.evicted.notified() => {}
                 }
             });
@@ -99,8 +109,8 @@ impl Listener {
 async fn open(
     stream: TcpStream,
     tls: Option<TlsAcceptor>,
-    routes: Router,
-    connection: &Arc<Connection>,
+    routes: &impl Routes,
+    connection: &Connection,
     draining: watch::Receiver<()>,
 ) {
     let _ = stream.set_nodelay(true);
@@ -118,18 +128,18 @@ async fn open(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    routes: Router,
-    connection: &Arc<Connection>,
+    routes: &impl Routes,
+    connection: &Connection,
     mut draining: watch::Receiver<()>,
 ) {
-    let routes = TowerToHyperService::new(routes);
-    let service = service_fn(|mut request: hyper::Request<_>| {
+    let service = service_fn(|request| {
         *connection.last_request.lock() = Some(Instant::now());
         connection.is_busy.store(true, Ordering::Relaxed);
-        request.extensions_mut().insert(connection.clone());
-        routes
-            .call(request)
-            .inspect(|_| connection.is_busy.store(false, Ordering::Relaxed))
+        async move {
+            let response = routes.answer(request, connection).await;
+            connection.is_busy.store(false, Ordering::Relaxed);
+            Ok::<_, Infallible>(response)
+        }
     });
     let http = hyper::server::conn::http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)

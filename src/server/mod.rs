@@ -129,9 +129,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
     tracing::info!("ready");
     let callers = state.backend.get().and_then(Backend::callers);
     let is_trusted = |ip| callers.is_some_and(|callers| callers.was_trusted(ip));
-    https
-        .serve(admission::routes(&state), is_trusted, stop)
-        .await;
+    https.serve(state.clone(), is_trusted, stop).await;
     Ok(())
 }
 
