@@ -4,8 +4,10 @@ BUILDER ?= $(firstword $(foreach tool,buildah podman docker,$(shell command -v $
 TARGET ?= $(shell rustc --print host-tuple)
 # Some tests hold over a thousand connections.
 MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
-# Cluster tests mostly wait, so more of them run at once than there are cores.
-CLUSTER_TESTS_AT_ONCE ?= 4
+# Cluster tests wait about as much as they work, so more of them run at once than there are cores.
+CLUSTER_TESTS_AT_ONCE ?= 6
+# A few of the others wait too.
+QUICK_TESTS_AT_ONCE ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 
 .PHONY: run quick test test-node demo bench soak fuzz lint docs snapshots static image
 
@@ -16,7 +18,7 @@ run:
 # The unit tests, and the tests that need no cluster.
 quick:
 	@tests/tools.sh helm kubectl
-	$(MORE_FILES); cargo test --locked --lib --test offline
+	$(MORE_FILES); cargo test --locked --lib --test offline -- --test-threads=$(QUICK_TESTS_AT_ONCE)
 
 # GOGC has the control plane and its clients spend memory to save CPU.
 test: quick
@@ -37,7 +39,7 @@ bench:
 
 # The races, rotations and random cases at full length. `make test` runs a short round of each.
 soak:
-	@$(MAKE) --no-print-directory bench PARTS=soak
+	@TENURE_SOAK=1 $(MAKE) --no-print-directory bench PARTS=soak
 	$(MORE_FILES); TENURE_SOAK=1 cargo test --locked --test offline --test cluster -- --test-threads=1
 
 fuzz:

@@ -43,6 +43,12 @@ fn exactly_one_of_eight_writers_is_stored() {
     let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
     tenure.start(3);
     tenure.wait_until_called();
+    race_for_one_key(api, &tenure);
+    race_for_overlapping_keys(api);
+    race_an_eck_operator_against_its_config_map(api);
+}
+
+fn race_for_one_key(api: &Api, tenure: &Install) {
     for round in 0..rounds(16, 1_000) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
@@ -75,14 +81,8 @@ fn exactly_one_of_eight_writers_is_stored() {
     }
 }
 
-#[test]
-#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
-fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
-    let plane = control_plane!();
-    let (mut tenure, api) = (prepare(&plane, json!({})), &plane.api);
+fn race_for_overlapping_keys(api: &Api) {
     let homes: Vec<String> = (0..WRITERS).map(|writer| format!("eck-{writer}")).collect();
-    tenure.start(3);
-    tenure.wait_until_called();
     for home in &homes {
         api.create(&merged(namespace(home), mode("off"))).ok();
     }
@@ -111,6 +111,27 @@ fn exactly_one_of_eight_writers_with_overlapping_keys_is_stored() {
         });
         assert_eq!(winners.len(), 1, "round {round} of operators");
         api.delete(&winners[0]).ok();
+    }
+}
+
+/// Neither may slip past the other.
+fn race_an_eck_operator_against_its_config_map(api: &Api) {
+    api.create(&eck_operator_for("default", "taken")).ok();
+    api.create(&merged(namespace("second"), mode("off"))).ok();
+    let pair = [
+        eck_operator_with_config("second"),
+        eck_config("second", "namespaces: [taken]"),
+    ];
+    for round in 0..rounds(20, 100) {
+        let (stored, refused): (Vec<Reply>, _) = at_once(2, |index| api.create(&pair[index]))
+            .into_iter()
+            .partition(Reply::is_ok);
+        assert_eq!(
+            (stored.len(), refused.first().map(|reply| reply.code)),
+            (1, Some(403)),
+            "round {round}: {refused:?}"
+        );
+        api.delete(&stored[0].body).ok();
     }
 }
 
@@ -415,28 +436,4 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
             .get("/readyz")
             .is_ok_and(|answer| answer.status == 503 && answer.text().contains("forbidden"))
     });
-}
-
-#[test]
-#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
-fn an_eck_operator_and_its_config_map_cant_slip_past_each_other() {
-    let plane = control_plane!();
-    let (_tenure, api) = (Install::running(&plane, json!({}), 3), &plane.api);
-    api.create(&eck_operator_for("default", "taken")).ok();
-    api.create(&merged(namespace("second"), mode("off"))).ok();
-    let pair = [
-        eck_operator_with_config("second"),
-        eck_config("second", "namespaces: [taken]"),
-    ];
-    for round in 0..rounds(20, 100) {
-        let (stored, refused): (Vec<Reply>, _) = at_once(2, |index| api.create(&pair[index]))
-            .into_iter()
-            .partition(Reply::is_ok);
-        assert_eq!(
-            (stored.len(), refused.first().map(|reply| reply.code)),
-            (1, Some(403)),
-            "round {round}: {refused:?}"
-        );
-        api.delete(&stored[0].body).ok();
-    }
 }

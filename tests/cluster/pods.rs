@@ -242,7 +242,8 @@ fn what_restricted_v2_admits_also_passes_pod_security_baseline() {
     let admitted: Vec<&Value> = cases.iter().filter(is_admitted).collect();
     assert!(admitted.len() > 300);
     let baseline = labels(json!({"pod-security.kubernetes.io/enforce": "baseline"}));
-    for case in &admitted {
+    // The short run takes every fifth.
+    for case in admitted.iter().step_by(rounds(5, 1)) {
         let id = text(&case["id"]);
         api.create(
             &[

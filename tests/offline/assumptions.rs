@@ -33,8 +33,7 @@ fn no_report_shows_an_id_or_level_that_the_input_lacks() {
         pod("app", "mapped", json!({"hostUsers": false})),
         annotations(json!({"openshift.io/required-scc": "restricted-v2"})),
     );
-    let mut pods: Vec<Value> = cases.iter().map(|case| case["pod"].clone()).collect();
-    pods.extend([pod("app", "database", volume), copied, user_namespace]);
+    let pods = [pod("app", "database", volume), copied, user_namespace];
     // SARIF quotes the rules' examples.
     let examples = std::fs::read_to_string(repository("docs/rules.md")).unwrap();
     let runs = [
@@ -47,8 +46,12 @@ fn no_report_shows_an_id_or_level_that_the_input_lacks() {
         ("check --format json --stock", "enforce"),
         ("fix", "enforce"),
     ];
-    for (command, tenure_mode) in runs {
-        let input = stream(&[merged(namespace("app"), mode(tenure_mode))]) + &stream(&pods);
+    for (index, (command, tenure_mode)) in runs.into_iter().enumerate() {
+        // The soak gives each run every case. Otherwise they share the cases out.
+        let shares = runs.len() / rounds(1, runs.len());
+        let share = cases.iter().skip(index % shares).step_by(shares);
+        let home = merged(namespace("app"), mode(tenure_mode));
+        let input = stream([&home]) + &stream(share.map(|case| &case["pod"]).chain(&pods));
         let output = tenure(&format!("{command} -n app -"), &input);
         let report = output.stdout + &output.stderr;
         assert!(report.contains("the namespace"), "{command}");

@@ -358,7 +358,8 @@ impl Simulation {
 #[tokio::test(start_paused = true)]
 async fn no_key_gets_two_owners_and_none_is_stuck() {
     let mut landed = 0;
-    for seed in 0..150 {
+    let seeds = crate::support::rounds(50, 500);
+    for seed in (0..).take(seeds) {
         let simulation = Simulation::new(seed, true, false);
         simulation.run().await;
         let cluster = &simulation.any().cluster;
@@ -386,7 +387,7 @@ async fn no_key_gets_two_owners_and_none_is_stuck() {
             "seed {seed}: dead entries remain"
         );
     }
-    assert!(landed > 1_500, "only {landed} writes landed");
+    assert!(landed > 10 * seeds, "only {landed} writes landed");
 }
 
 #[tokio::test(start_paused = true)]

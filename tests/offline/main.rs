@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod abandoned_requests;
 mod assumptions;
 mod baseline;
 mod chart_checks;

@@ -51,7 +51,8 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
     let rotation = rotation();
     let trusted = |state: &State| state.trusted().cloned().collect::<Vec<Certificate>>();
     let (mut switches, mut recoveries) = (0, 0);
-    for seed in 0..20 {
+    let seeds = crate::support::rounds(6, 60);
+    for seed in (0..).take(seeds) {
         let (mut rng, mut now) = (Rng::with_seed(seed), START);
         let mut state = rotation.recover(None, Vec::new(), now).unwrap();
         let mut bundles = [(); 2].map(|()| Lagging([(now, trusted(&state))].into()));
@@ -91,7 +92,7 @@ fn every_leaf_that_may_be_served_is_trusted_by_every_bundle_that_may_be_in_use()
         }
     }
     assert!(
-        switches > 150 && recoveries > 50,
+        switches > 7 * seeds && recoveries > 2 * seeds,
         "{switches} switches, {recoveries} recoveries"
     );
 }

@@ -24,7 +24,7 @@ fn is_serving(endpoint: &Endpoint) -> bool {
 }
 
 /// An admissible review of about `size` bytes, with its `uid` first, as an API server sends it.
-fn padded(size: usize) -> Vec<u8> {
+pub fn padded(size: usize) -> Vec<u8> {
     let review = String::from_utf8(good_review()).unwrap();
     review
         .replace(
@@ -35,6 +35,29 @@ fn padded(size: usize) -> Vec<u8> {
             ),
         )
         .into_bytes()
+}
+
+#[test]
+fn only_a_post_to_a_webhooks_path_is_judged() {
+    let tenure = Standalone::start("", &[]);
+    let status = |path: &str| tenure.https.post(path, &good_review()).unwrap().status;
+    for path in [
+        "/mutate",
+        "/validate?timeout=10s",
+        "/mutate/warn",
+        "/validate/warn",
+        "/probe",
+    ] {
+        assert_eq!(status(path), 200, "{path}");
+        let refused = tenure.https.get(path).unwrap();
+        assert_eq!(
+            (refused.status, refused.header("allow")),
+            (405, Some("POST"))
+        );
+    }
+    for path in ["/", "/validate/", "/validate/other", "/metrics"] {
+        assert_eq!(status(path), 404, "{path}");
+    }
 }
 
 #[test]
@@ -199,28 +222,6 @@ fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
     assert!(answers.iter().any(|answer| answer["allowed"] == true));
     assert!(tenure.server.process.memory("VmHWM") < f64::from(limit) / 2.0);
     assert!(is_serving(&tenure.https));
-}
-
-#[test]
-fn slow_clients_are_dropped() {
-    let tenure = Standalone::start("", &[]);
-    let request = http::post("/validate", &padded(100));
-    let (mut silent, mut in_headers, mut in_body) = (
-        Endpoint::plain(tenure.server.port).connect().unwrap(),
-        tenure.https.connect().unwrap(),
-        tenure.https.connect().unwrap(),
-    );
-    in_headers.write(&request[..20]).unwrap();
-    in_body.write(&request[..request.len() - 1]).unwrap();
-    assert_contains(
-        &in_body.receive().unwrap().text(),
-        &["\"allowed\":false", "didn't arrive within 10 s"],
-    );
-    assert_eq!(
-        in_headers.receive().unwrap_err().kind(),
-        std::io::ErrorKind::UnexpectedEof
-    );
-    assert_eq!(silent.0.read(&mut [0]).unwrap(), 0);
 }
 
 #[test]

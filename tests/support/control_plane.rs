@@ -86,6 +86,9 @@ impl ControlPlane {
         let etcd = Process::spawn(tool("etcd").current_dir(at).args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
+            // Even a lone member waits for an election before it serves.
+            "--heartbeat-interval=20",
+            "--election-timeout=100",
             &format!("--listen-client-urls={etcd_url}"),
             &format!("--advertise-client-urls={etcd_url}"),
             &format!("--listen-peer-urls={peer_url}"),

@@ -75,11 +75,10 @@ impl Install {
             merged(values, json!({"service": {"port": service.listening.port}})).to_string(),
         );
         let helm_arguments = format!("tenure charts/tenure -n tenure -f {}", values.display());
+        // Fetching the schemas is a third of an install's work, and the chart's own tests do that.
+        let options = "--create-namespace --disable-openapi-validation";
         plane
-            .shell(
-                &format!("helm install {helm_arguments} --create-namespace"),
-                "",
-            )
+            .shell(&format!("helm install {helm_arguments} {options}"), "")
             .exits(0);
         Self {
             helm_arguments,

@@ -87,11 +87,11 @@ pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
 
 /// How often to repeat a race or a rotation: briefly, unless `make soak` asks for the long run.
 pub fn rounds(short: usize, long: usize) -> usize {
-    if std::env::var_os("TENURE_SOAK").is_some() {
-        long
-    } else {
-        short
-    }
+    if is_soak() { long } else { short }
+}
+
+pub fn is_soak() -> bool {
+    std::env::var_os("TENURE_SOAK").is_some()
 }
 
 /// Polls until there is a value. The limit is only there to end a test that has failed.
@@ -106,7 +106,9 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
             started.elapsed() < Duration::from_secs(90),
             "gave up waiting for {what}"
         );
-        std::thread::sleep(Duration::from_millis(10));
+        // Each poll takes CPU from what it waits for, so a long wait polls less often.
+        let pause = started.elapsed() / 10;
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use super::http::Endpoint;
 use super::install::{MUTATING, published_bundle};
-use super::{Api, Install, Value, json, namespace, pod, review};
+use super::{Api, Install, Value, is_soak, json, namespace, pod, review};
 
 pub fn quick_rotation() -> Value {
     json!({"shutdownDelay": "1s", "certs": {"caLifetime": "15s", "leafLifetime": "6s", "settleTime": "1s"}})
@@ -26,6 +27,7 @@ pub fn under_load(api: &Api, tenure: &mut Install, work: impl FnOnce(&mut Instal
         Mutex::new(Vec::new()),
         tenure.service.listening.port,
     );
+    let pause = Duration::from_millis(if is_soak() { 10 } else { 50 });
     let probe = pod("load", "p", json!({}));
     let through_api_server = || {
         Some(api.dry().create(&probe))
@@ -50,7 +52,7 @@ pub fn under_load(api: &Api, tenure: &mut Install, work: impl FnOnce(&mut Instal
                     let failure = client();
                     failures.lock().unwrap().extend(failure);
                     // This paces the load, and waits for nothing.
-                    std::thread::sleep(std::time::Duration::from_millis(10));
+                    std::thread::sleep(pause);
                 }
             });
         }
