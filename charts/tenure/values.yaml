@@ -75,6 +75,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where your people read docs/operations.md. Each alert links to its section there.
+  runbookUrl: docs/operations.md
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:
   enabled: false

@@ -47,11 +47,19 @@ impl Resolver {
         }
     }
 
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
+    }
+
+    /// When the current certificate was issued, and when it expires.
+    pub fn validity(&self) -> Option<(Duration, Duration)> {
+        let current = self.current.read();
+        let (pair, _) = current.as_ref()?;
+        Some((pair.certificate.issued, pair.certificate.expires))
+    }
+
     pub fn expires(&self) -> Option<Duration> {
-        self.current
-            .read()
-            .as_ref()
-            .map(|(pair, _)| pair.certificate.expires)
+        self.validity().map(|(_, expires)| expires)
     }
 
     pub fn set_published(&self, cas_of_each_configuration: Vec<Vec<Certificate>>) {

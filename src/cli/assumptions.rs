@@ -256,7 +256,7 @@ impl Context<'_> {
 }
 
 /// Looks in the working directory and those above it, up to the top of its Git repository.
-fn find_config() -> Option<PathBuf> {
+pub fn find_config() -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;
     // Outside a repository, a folder further up may be anyone's, as /tmp is.
     let steps = here.ancestors().position(walk::is_repository).unwrap_or(0);

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::k8s::{self, Api};
-use crate::live::install::{self, Search};
+use crate::k8s::{self, Api, WebhookConfiguration};
+use crate::live::install::{self, Install, Search};
 use crate::model::names;
 use crate::object::Kind;
 use crate::settings::Config;
@@ -17,6 +17,8 @@ const HOW_TO_READ: &str =
 /// A config with its platform settled, and with the install's own namespace exempt.
 pub struct Installed {
     pub config: Config,
+    /// `None` if there is none, or none that the user may see.
+    pub install: Option<Install>,
     /// Says where the config came from. Every command shows it.
     pub note: String,
 }
@@ -50,12 +52,31 @@ pub async fn read(api: &Api, lookup: Lookup<'_>) -> anyhow::Result<Installed> {
         None => from_cluster(api, &search, lookup).await?,
     };
     config.platform = api.platform(config.platform).await?;
-    if let Search::Found(install) = &search
-        && install.scope.is_empty()
-    {
+    let install = match search {
+        Search::Found(install) => Some(install),
+        Search::Absent | Search::Forbidden => None,
+    };
+    if let Some(install) = &install {
+        // A scoped install goes by its list alone.
         config.exempt(&install.namespace);
     }
-    Ok(Installed { config, note })
+    Ok(Installed {
+        config,
+        install,
+        note,
+    })
+}
+
+/// Says so if an install's webhook configurations are gone, as no namespace is safe then.
+///
+/// A scoped install is audited before they are first applied, so for one that is no fault.
+pub async fn missing_webhooks(api: &Api, install: Option<&Install>) -> k8s::Result<Option<String>> {
+    let Some(install) = install.filter(|install| install.scope.is_empty()) else {
+        return Ok(None);
+    };
+    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
+    let missing = configurations.and_then(|all| install.missing_among(&all));
+    Ok(missing.map(|missing| format!("{missing}, so Tenure does not enforce its rules")))
 }
 
 async fn from_cluster(

@@ -12,8 +12,10 @@ mod granted;
 mod groups;
 mod installed;
 mod output;
+mod owners;
 mod printing;
 mod serve;
+mod status;
 mod variables;
 mod verdicts;
 
@@ -26,6 +28,7 @@ pub use fix::check_and_fix;
 
 use crate::report::Status;
 use crate::settings::Config;
+use crate::yaml::SourceFile;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,6 +37,7 @@ Examples:
   tenure fix --diff manifests/                 Show the edits that would help
   tenure grant -n shop manifests/              Print the Grants that it would need
   tenure audit                                 Which namespaces are ready for enforce?
+  tenure status                                Is this cluster protected right now?
   tenure serve --standalone                    Try the webhook without a cluster";
 
 /// Pod security, tenant labels and ownership for shared Kubernetes and OpenShift clusters
@@ -51,6 +55,8 @@ enum Command {
     Fix(fix::Arguments),
     Grant(grant::Arguments),
     Audit(audit::Arguments),
+    Status(status::Arguments),
+    Owners(owners::Arguments),
     Certs(certs::Arguments),
     /// Print a script that completes Tenure's commands in a shell
     #[command(after_help = "Example:\n  source <(tenure completions bash)")]
@@ -67,6 +73,8 @@ pub fn main() -> ExitCode {
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Grant(arguments) => grant::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
+        Command::Status(arguments) => status::run(&arguments),
+        Command::Owners(arguments) => owners::run(&arguments),
         Command::Certs(arguments) => certs::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };
@@ -91,9 +99,14 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<Status> {
 }
 
 fn load_config(path: Option<&Path>) -> anyhow::Result<Config> {
+    Config::parse(&read_config(path)?)
+}
+
+/// With no path, an empty file, which means the defaults.
+fn read_config(path: Option<&Path>) -> anyhow::Result<SourceFile> {
     match path {
-        Some(path) => Config::parse(&crate::sources::read_file(path)?),
-        None => Config::parse(&crate::yaml::SourceFile::new("config", String::new())),
+        Some(path) => Ok(crate::sources::read_file(path)?),
+        None => Ok(SourceFile::new("config", String::new())),
     }
 }
 

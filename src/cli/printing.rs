@@ -1,6 +1,9 @@
 //! The flags that choose a report's format, and printing it.
 
+use std::fmt::Display;
 use std::io::{IsTerminal, Write};
+
+use serde::Serialize;
 
 use super::output;
 use crate::report::{self, Report, Status};
@@ -14,6 +17,23 @@ enum Format {
     Sarif,
     Junit,
     Github,
+}
+
+/// For the commands whose output is no list of findings.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum PlainFormat {
+    Text,
+    Json,
+}
+
+impl PlainFormat {
+    pub fn print(self, shown: &(impl Display + Serialize)) -> anyhow::Result<()> {
+        let text = match self {
+            Self::Text => shown.to_string(),
+            Self::Json => serde_json::to_string_pretty(shown)? + "\n",
+        };
+        Ok(output::print(text.as_bytes())?)
+    }
 }
 
 #[derive(clap::Args)]

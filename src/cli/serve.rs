@@ -9,8 +9,9 @@ use tracing_subscriber::prelude::*;
 use super::{Status, certs};
 use crate::certs::files;
 use crate::engine::Offline;
+use crate::live::probe::config_digest;
 use crate::server::{self, Backing, Options};
-use crate::settings::{Origin, Settings};
+use crate::settings::{Config, Origin, Settings};
 use crate::sources::inputs;
 
 /// One core serves tens of thousands of reviews a second, and each thread may be working on a
@@ -59,7 +60,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         .with(Targets::new().with_target("tenure", arguments.log_level))
         .init();
 
-    let config = super::load_config(arguments.config.as_deref())?;
+    let config_file = super::read_config(arguments.config.as_deref())?;
+    let config = Config::parse(&config_file)?;
     let mut cert_dir = arguments.cert_dir.or_else(|| config.certs.dir.clone());
     let (backing, listen, admin_listen) = if arguments.standalone {
         let directory = cert_dir.get_or_insert_with(|| "certs".into());
@@ -107,6 +109,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<Status> {
         .build()?
         .block_on(server::serve(Options {
             backing,
+            config_digest: config_digest(&config_file.text),
             listen,
             admin_listen,
             cert_dir,

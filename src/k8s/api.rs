@@ -77,23 +77,31 @@ async fn infer_config() -> anyhow::Result<kube::Config> {
     })
 }
 
+async fn config_of(context: Option<&str>) -> anyhow::Result<kube::Config> {
+    let Some(context) = context else {
+        return infer_config().await;
+    };
+    let options = kube::config::KubeConfigOptions {
+        context: Some(context.to_owned()),
+        ..Default::default()
+    };
+    kube::Config::from_kubeconfig(&options)
+        .await
+        .map_err(|error| anyhow::anyhow!("can't use the context {context}: {error}"))
+}
+
 impl Api {
     /// Connects by `KUBECONFIG`, or from inside the cluster. Like kubectl, it retries when told to slow down.
     pub async fn connect(context: Option<&str>) -> anyhow::Result<Self> {
-        let Some(context) = context else {
-            return Self::new(infer_config().await?, true);
-        };
-        let options = kube::config::KubeConfigOptions {
-            context: Some(context.to_owned()),
-            ..Default::default()
-        };
-        let config = kube::Config::from_kubeconfig(&options)
-            .await
-            .map_err(|error| anyhow::anyhow!("can't use the context {context}: {error}"))?;
-        Self::new(config, true)
+        Self::new(config_of(context).await?, true)
     }
 
-    /// The same without retries, which would outlast any webhook's timeout.
+    /// For dry runs, whose refusal with status 503 is an answer.
+    pub async fn connect_without_retries(context: Option<&str>) -> anyhow::Result<Self> {
+        Self::new(config_of(context).await?, false)
+    }
+
+    /// Without retries, which would outlast any webhook's timeout.
     pub async fn connect_for_server() -> anyhow::Result<Self> {
         Self::new(infer_config().await?, false)
     }

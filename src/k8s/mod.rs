@@ -5,6 +5,7 @@ mod clock;
 mod discovery;
 mod error;
 mod health;
+mod matching;
 mod pages;
 mod selection;
 pub mod watch;
@@ -15,6 +16,7 @@ pub use clock::now;
 pub use discovery::SIGNS_OF_OPENSHIFT;
 pub use error::{Error, Result, permitted};
 pub use health::Health;
+pub use matching::{Labels, selects};
 pub use selection::Selection;
 pub use webhooks::{Webhook, WebhookConfiguration};
 

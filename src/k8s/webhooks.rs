@@ -65,8 +65,8 @@ impl WebhookConfiguration {
         self.resource.kind()
     }
 
-    pub fn metadata(&self) -> &ObjectMeta {
-        &self.stored.metadata
+    pub fn name(&self) -> &str {
+        self.stored.metadata.name.as_deref().unwrap_or_default()
     }
 
     pub fn webhooks(&self) -> &[Webhook] {
@@ -120,11 +120,7 @@ impl WebhookConfiguration {
             field_manager: Some("tenure".to_owned()),
             ..PatchParams::default()
         };
-        let request = requests.patch(
-            metadata.name.as_deref().unwrap_or_default(),
-            &parameters,
-            &patch,
-        )?;
+        let request = requests.patch(self.name(), &parameters, &patch)?;
         Api::timed(api.client.request_text(request)).await.map(drop)
     }
 }

@@ -99,7 +99,10 @@ impl<W: World> Ledger<W> {
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..2 * u64::from(tries)))).await;
         }
-        self.statistics.failures.inc();
+        self.record_failure(match &failure {
+            Failure::Unreachable(cause) => cause.clone(),
+            other => other.to_string(),
+        });
         for job in jobs {
             drop(job.reply.send(Err(failure.clone())));
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Revision;
+use super::{Revision, Timing};
 use crate::model::Claim;
 use crate::object::ObjectRef;
 use crate::text::shorten;
@@ -97,6 +97,15 @@ impl Entry {
                 ..write.clone()
             }),
         }
+    }
+
+    /// How long its write may yet be in flight. `None` if it keeps no rival off on that account.
+    pub fn time_left(&self, now: Duration, request_limit: Duration) -> Option<Duration> {
+        let write = self.write.as_ref().filter(|write| !write.offer)?;
+        let timing = Timing {
+            limit: request_limit,
+        };
+        timing.hold().checked_sub(write.age(now))
     }
 
     pub(super) fn is_offer(&self) -> bool {

@@ -22,6 +22,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 
@@ -187,6 +188,8 @@ pub struct Ledger<W> {
     lanes: batch::Lanes,
     budget: budget::Budget,
     statistics: Statistics,
+    /// When something last failed, and why. A write that works clears it.
+    last_failure: Mutex<Option<(Duration, String)>>,
 }
 
 impl<W: World> Ledger<W> {
@@ -199,7 +202,19 @@ impl<W: World> Ledger<W> {
             lanes: batch::Lanes::new(),
             budget: budget::Budget::default(),
             statistics,
+            last_failure: Mutex::default(),
         })
+    }
+
+    /// Why the ledger is failing. A failure that two sweeps didn't repeat is over.
+    pub fn problem(&self) -> Option<String> {
+        let (when, cause) = self.last_failure.lock().clone()?;
+        (self.world.now() < when + 2 * self.timing.limit).then_some(cause)
+    }
+
+    fn record_failure(&self, cause: String) {
+        self.statistics.failures.inc();
+        *self.last_failure.lock() = Some((self.world.now(), cause));
     }
 
     /// False if another replica changed the shard first.
@@ -209,6 +224,9 @@ impl<W: World> Ledger<W> {
         // A write whose answer was lost may have landed.
         if !matches!(stored, Ok(false)) {
             self.budget.spend(shard.bytes(), self.world.now());
+        }
+        if matches!(stored, Ok(true)) {
+            *self.last_failure.lock() = None;
         }
         stored
     }

@@ -17,7 +17,7 @@ impl<W: World> Ledger<W> {
             // Replicas drift apart, so that they seldom sweep at once.
             tokio::time::sleep(self.timing.limit.mul_f64(0.75 + fastrand::f64() / 2.0)).await;
             if let Err(error) = self.sweep().await {
-                self.statistics.failures.inc();
+                self.record_failure(format!("can't sweep: {}", error.root_cause()));
                 tracing::warn!(error = format!("{error:#}"), "can't sweep the ledger");
             }
         }
@@ -147,7 +147,7 @@ impl<W: World> Ledger<W> {
             match self.world.read(object).await {
                 Ok(truth) => claims.retain(|claim| truth.claims.contains(claim)),
                 Err(error) => {
-                    self.statistics.failures.inc();
+                    self.record_failure(format!("can't read a holder: {}", error.root_cause()));
                     tracing::warn!(%object, error = format!("{error:#}"), "can't read the holder of a ledger entry");
                 }
             }

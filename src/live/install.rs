@@ -20,6 +20,9 @@ use crate::yaml::SourceFile;
 pub const CONFIG_KEY: &str = "tenure.yaml";
 /// The label of everything that the chart makes.
 pub const CHART_LABEL: &str = "app.kubernetes.io/name=tenure";
+/// Helm 4 leaves a field that someone else has edited, unless it is forced.
+pub const HOW_TO_RESTORE: &str =
+    "run `helm upgrade` with the release's values, and on Helm 4 with --force-conflicts";
 const USUAL_NAME: &str = "tenure";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,7 +108,39 @@ impl Install {
             };
             (binding.metadata.name? == install.cluster_name()).then_some(install)
         });
-        Ok(Some(installs.collect()))
+        let installs: Vec<Self> = installs.collect();
+        // A release's other accounts, such as a job's, are named after its own.
+        let is_companion = |install: &Self| {
+            installs.iter().any(|main| {
+                main.namespace == install.namespace
+                    && install.name.starts_with(&format!("{}-", main.name))
+            })
+        };
+        let main = installs.iter().filter(|install| !is_companion(install));
+        Ok(Some(main.cloned().collect()))
+    }
+
+    /// Says which of its webhook configurations are not among the cluster's, if any are not.
+    pub fn missing_among(&self, configurations: &[WebhookConfiguration]) -> Option<String> {
+        let name = self.cluster_name();
+        let is_missing = |kind: &Kind| {
+            let mut own = configurations.iter().filter(|own| own.name() == name);
+            !own.any(|own| own.kind() == *kind)
+        };
+        let missing = WebhookConfiguration::KINDS.into_iter().filter(is_missing);
+        let kinds: Vec<&str> = missing.map(|kind| kind.name).collect();
+        let verb = if kinds.len() == 1 { "is" } else { "are" };
+        (!kinds.is_empty())
+            .then(|| format!("the {} {name} {verb} missing", kinds.join(" and the ")))
+    }
+
+    /// How its webhook configurations are brought back, or up to date.
+    pub fn how_to_register(&self) -> &'static str {
+        if self.scope.is_empty() {
+            HOW_TO_RESTORE
+        } else {
+            "have an administrator apply the chart with webhooksOnly=true, as in docs/scoped.md"
+        }
     }
 
     /// The name of its webhook configurations, and of its rights in what it serves.

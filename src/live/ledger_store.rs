@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Cluster;
+use super::install::Install;
 use crate::facts::Owners;
-use crate::k8s::Api;
+use crate::k8s::{Api, Selection};
 use crate::ledger::{Entry, Page, Shard, Truth, World};
 use crate::model::{Action, RANGE_RULE};
-use crate::object::ObjectRef;
+use crate::object::{Kind, ObjectRef};
+use crate::settings::Resource;
 
 const LABEL: &str = "tenure.dev/ledger";
 const KEY: &str = "ledger.json";
@@ -76,6 +78,32 @@ fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
         entries,
         version: config_map.metadata.resource_version,
     })
+}
+
+/// All of an install's ledger, for a command to show.
+#[derive(Default)]
+pub struct StoredLedger {
+    pub shards: usize,
+    pub entries: Vec<Entry>,
+    /// Why some shard can't be read.
+    pub problem: Option<String>,
+}
+
+impl StoredLedger {
+    pub async fn read(api: &Api, install: &Install) -> crate::k8s::Result<Self> {
+        let selection = Selection::all(Resource::builtin(Kind::CONFIG_MAP))
+            .within(&install.namespace)
+            .labelled(&format!("{LABEL}={}", install.name));
+        let mut ledger = Self::default();
+        for config_map in api.list_as(&selection).await? {
+            ledger.shards += 1;
+            match decode(config_map) {
+                Ok(shard) => ledger.entries.extend(shard.entries),
+                Err(error) => ledger.problem = Some(error.to_string()),
+            }
+        }
+        Ok(ledger)
+    }
 }
 
 impl World for LedgerStore {

@@ -10,6 +10,7 @@ mod fetcher;
 mod grants;
 pub mod install;
 mod ledger_store;
+pub mod probe;
 pub mod snapshot;
 mod survey;
 mod tombstones;
@@ -29,7 +30,7 @@ pub use answers::Answers;
 pub use claims::Reservation;
 pub use feeds::{Subscription, subscriptions};
 pub use fetcher::Fetcher;
-pub use ledger_store::LedgerStore;
+pub use ledger_store::{LedgerStore, StoredLedger};
 pub use unlisted::Unlisted;
 pub use walk::{Extent, walk};
 
@@ -91,6 +92,11 @@ impl Cluster {
             ));
         }
         tasks
+    }
+
+    /// The probe of this replica's own install.
+    pub fn probe(&self) -> probe::Probe {
+        probe::Probe::new(&self.api, self.api.own_namespace(), &self.settings.instance)
     }
 
     /// Why the facts aren't whole yet.

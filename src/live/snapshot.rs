@@ -34,10 +34,23 @@ pub async fn load_readable(
     api: &Api,
     offline: &mut Offline,
     namespaces: &BTreeSet<String>,
+    progress: impl FnMut(&str),
+) -> anyhow::Result<Vec<Unlisted>> {
+    load_feeds(api, offline, namespaces, |_| true, progress).await
+}
+
+/// [`load_readable`] for the indexes that `is_wanted` picks.
+pub async fn load_feeds(
+    api: &Api,
+    offline: &mut Offline,
+    namespaces: &BTreeSet<String>,
+    is_wanted: impl Fn(Feed) -> bool,
     mut progress: impl FnMut(&str),
 ) -> anyhow::Result<Vec<Unlisted>> {
     let mut unseen = Vec::new();
-    for mut whole in subscriptions(&offline.facts.settings) {
+    let mut wanted = subscriptions(&offline.facts.settings);
+    wanted.retain(|subscription| subscription.feeds.iter().copied().any(&is_wanted));
+    for mut whole in wanted {
         // One pass can afford to look at every workload, and so finds an operator however it is labelled.
         if let [Feed::EckOperators(selector)] = whole.feeds[..] {
             if Some(&selector) != eck::OPERATOR_SELECTORS.first() {

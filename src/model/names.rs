@@ -7,8 +7,12 @@ pub const GRANT: &str = "tenure.dev/grant";
 pub const STRIP: &str = "tenure.dev/strip";
 pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
 pub const BREAK_GLASS: &str = "tenure:break-glass";
-/// The webhook that both of an install's webhook configurations have.
+/// How the names of all of Tenure's webhooks end.
+pub const WEBHOOK_SUFFIX: &str = ".tenure.dev";
 pub const ENFORCING_WEBHOOK: &str = "enforce.tenure.dev";
+pub const NAMESPACE_WEBHOOK: &str = "namespaces.tenure.dev";
+pub const PROBE_WEBHOOK: &str = "probe.tenure.dev";
+pub const OWNERSHIP_WEBHOOK_SUFFIX: &str = ".ownership.tenure.dev";
 
 /// The label that the API server gives each namespace.
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";

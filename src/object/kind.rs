@@ -15,6 +15,7 @@ impl<'a> Kind<'a> {
     pub const NAMESPACE: Self = Self::new("", "Namespace");
     pub const BINDING: Self = Self::new("", "Binding");
     pub const CONFIG_MAP: Self = Self::new("", "ConfigMap");
+    pub const SERVICE: Self = Self::new("", "Service");
     pub const SECRET: Self = Self::new("", "Secret");
     pub const MUTATING_WEBHOOKS: Self = Self::new(
         "admissionregistration.k8s.io",

@@ -6,9 +6,11 @@ mod github;
 mod identity;
 mod json;
 mod junit;
+pub mod owners;
 pub mod proposals;
 mod sarif;
 mod short;
+pub mod status;
 mod text;
 
 use std::borrow::Cow;

@@ -54,14 +54,12 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
             format!("not ready\n{}\n", pending.join("\n")),
         );
     }
-    let watches = state.backend.get().map_or(&[][..], Backend::watches);
-    let broken = watches.iter().filter_map(|(feed, health)| {
-        Some(format!(
-            "degraded: {}: {}\n",
-            feed.selection,
-            health.problem()?
-        ))
-    });
+    let degraded = state
+        .backend
+        .get()
+        .into_iter()
+        .flat_map(Backend::degraded_watches);
+    let broken = degraded.map(|watch| format!("degraded: {watch}\n"));
     (
         StatusCode::OK,
         std::iter::once("ok\n".to_owned()).chain(broken).collect(),
@@ -69,6 +67,8 @@ async fn readiness(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
 }
 
 async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
+    super::probe::refresh(&state).await;
+    state.metrics.ready.set(state.pending().is_empty().into());
     let text = state.metrics.render(&state.resolver, state.backend.get());
     (
         [(

@@ -16,7 +16,7 @@ use super::body::Reason;
 use super::connections::Routes;
 use super::peers::Connection;
 use super::{State, envelope, reply};
-use crate::live::callers::{Caller, answer_to_probe};
+use crate::live::callers::Caller;
 use crate::model::{Decision, Finding, Phase, Webhook};
 use crate::rules::catalog;
 
@@ -40,7 +40,7 @@ impl Routes for Arc<State> {
         let timeout = request.uri().query().and_then(timeout);
         let body = request.into_body();
         let Some((phase, webhook)) = review else {
-            return probe(body, connection).await;
+            return probe(self, body, connection).await;
         };
         let call = Call {
             phase,
@@ -52,21 +52,17 @@ impl Routes for Arc<State> {
     }
 }
 
-/// Anyone may call this, as it tells them only their own address.
-async fn probe(body: Incoming, connection: &Connection) -> Response {
+/// Anyone may call this, as it tells them only their own address and how this replica is doing.
+async fn probe(state: &State, body: Incoming, connection: &Connection) -> Response {
     let body = axum::body::to_bytes(Body::new(body), MAX_PROBE_BYTES)
         .await
         .unwrap_or_default();
     let Some(uid) = envelope::salvage_uid(&body) else {
         return StatusCode::BAD_REQUEST.into_response();
     };
-    let refusal = Decision::refusal(Finding::error(
-        catalog::UNAVAILABLE,
-        "",
-        answer_to_probe(connection.ip),
-    ));
+    let review = super::probe::review(state, &uid, connection.ip);
     // The next probe then takes a new connection, which may lead to another replica.
-    closing(json(reply::encode(&uid, Phase::Validate, &refusal).into()))
+    closing(json(review.into()))
 }
 
 async fn admit(state: &State, call: Call, body: Incoming, connection: &Connection) -> Response {

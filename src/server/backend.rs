@@ -13,6 +13,7 @@ use crate::facts::Facts;
 use crate::k8s::{Api, Health};
 use crate::ledger::Ledger;
 use crate::live::callers::Callers;
+use crate::live::probe::Probe;
 use crate::live::{Answers, Cluster, Fetcher, LedgerStore, Requester, Reservation, Subscription};
 use crate::model::{Decision, Finding, Phase, Request, Webhook};
 use crate::object::Invalid;
@@ -101,6 +102,27 @@ impl Backend {
             &live.cluster.watches
         } else {
             &[]
+        }
+    }
+
+    /// Each watch that is failing, with the cause.
+    pub fn degraded_watches(&self) -> impl Iterator<Item = String> {
+        let watches = self.watches().iter();
+        watches
+            .filter_map(|(feed, health)| Some(format!("{}: {}", feed.selection, health.problem()?)))
+    }
+
+    pub fn ledger_problem(&self) -> Option<String> {
+        match self {
+            Self::Live(live) => live.ledger.problem(),
+            Self::Standalone(_) => None,
+        }
+    }
+
+    pub fn probe(&self) -> Option<Probe> {
+        match self {
+            Self::Live(live) => Some(live.cluster.probe()),
+            Self::Standalone(_) => None,
         }
     }
 

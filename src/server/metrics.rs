@@ -14,8 +14,9 @@ use super::reply::rule_ids;
 use crate::certs::Resolver;
 use crate::facts::Facts;
 use crate::ledger::Statistics;
+use crate::live::probe::Outcome;
 use crate::model::eck;
-use crate::model::{Decision, Phase, RANGE_RULE};
+use crate::model::{Decision, Mode, Phase, RANGE_RULE};
 use crate::rules::catalog;
 use crate::rules::ownership::rule_id;
 
@@ -37,6 +38,9 @@ pub struct Metrics {
     watches: Family<Label, Gauge>,
     duplicates: Family<Label, Gauge>,
     unreadable: Gauge,
+    namespaces: Family<Label, Gauge>,
+    probes: Family<[(&'static str, &'static str); 2], Gauge>,
+    pub ready: Gauge,
     pub refused_callers: Counter,
     pub lists: Counter,
     pub ledger: Statistics,
@@ -81,6 +85,9 @@ impl Metrics {
             watches: Family::default(),
             duplicates: Family::default(),
             unreadable: Gauge::default(),
+            namespaces: Family::default(),
+            probes: Family::default(),
+            ready: Gauge::default(),
             refused_callers: Counter::default(),
             lists: Counter::default(),
             ledger: Statistics::default(),
@@ -134,6 +141,7 @@ impl Metrics {
             metrics.refused_callers.clone(),
         );
         register_ledger(registry, &metrics.ledger);
+        metrics.register_protection();
         // A counter that appears only with its first event hides that event from `rate`.
         for rule in catalog::all() {
             for family in [&metrics.denials, &metrics.warnings] {
@@ -143,6 +151,33 @@ impl Metrics {
             }
         }
         metrics
+    }
+
+    fn register_protection(&mut self) {
+        let registry = &mut self.registry;
+        registry.register("ready", "Whether this replica is ready", self.ready.clone());
+        registry.register(
+            "namespaces",
+            "Namespaces that Tenure serves, by mode",
+            self.namespaces.clone(),
+        );
+        registry.register(
+            "webhook_probe",
+            "Whether the last probe of a phase had this result",
+            self.probes.clone(),
+        );
+    }
+
+    pub fn observe_probe(&self, phase: Phase, outcome: &Outcome) {
+        for (result, is_last) in [
+            ("answered", matches!(outcome, Outcome::Answered { .. })),
+            ("unreachable", matches!(outcome, Outcome::Unreachable(_))),
+            ("missing", matches!(outcome, Outcome::Missing)),
+            ("failed", matches!(outcome, Outcome::Failed(_))),
+        ] {
+            let labels = [("phase", phase.as_str()), ("result", result)];
+            self.probes.get_or_create(&labels).set(is_last.into());
+        }
     }
 
     /// `None` stands for a request that got no review back.
@@ -181,6 +216,7 @@ impl Metrics {
         self.certificate_expiry.set(expiry.unwrap_or(0));
         if let Some(backend) = backend {
             set_all(&self.watches, "resource", watch_health(backend));
+            set_all(&self.namespaces, "mode", backend.with_facts(modes));
             set_all(
                 &self.duplicates,
                 "rule",
@@ -215,6 +251,20 @@ fn watch_health(backend: &Backend) -> BTreeMap<String, i64> {
             .or_insert(1) &= i64::from(is_healthy);
     }
     by_resource
+}
+
+fn modes(facts: &Facts) -> BTreeMap<String, i64> {
+    let mut by_mode = [Mode::Enforce, Mode::Warn, Mode::Off].map(|mode| (mode, 0));
+    for namespace in facts.namespaces() {
+        if !facts.is_exempt(&namespace.name) {
+            for (mode, count) in &mut by_mode {
+                *count += i64::from(*mode == namespace.mode);
+            }
+        }
+    }
+    by_mode
+        .map(|(mode, count)| (mode.as_str().to_owned(), count))
+        .into()
 }
 
 fn duplicate_owners(facts: &Facts) -> BTreeMap<String, i64> {

@@ -8,6 +8,7 @@ mod connections;
 pub mod envelope;
 mod metrics;
 mod peers;
+mod probe;
 pub mod reply;
 pub mod tasks;
 
@@ -44,6 +45,8 @@ pub enum Backing {
 
 pub struct Options {
     pub backing: Backing,
+    /// For `tenure status` to compare with the installed config's.
+    pub config_digest: String,
     pub listen: String,
     pub admin_listen: String,
     /// Absent means that Tenure keeps its own certificates in the cluster.
@@ -58,6 +61,7 @@ struct State {
     discovery: Mutex<String>,
     resolver: Arc<Resolver>,
     metrics: metrics::Metrics,
+    probing: probe::Probing,
     budget: body::Budget,
     tasks: Tasks,
     is_stopping: AtomicBool,
@@ -95,6 +99,7 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
         discovery: Mutex::new("asking the API server".to_owned()),
         resolver: Arc::default(),
         metrics: metrics::Metrics::new(),
+        probing: probe::Probing::new(options.config_digest),
         budget: body::Budget::new(),
         tasks: Tasks::default(),
         is_stopping: AtomicBool::new(false),

@@ -20,6 +20,7 @@ mod pods;
 mod rollouts;
 mod scoped;
 mod standards;
+mod status;
 mod survey;
 mod tenants;
 mod unreadable;

@@ -130,6 +130,8 @@ fn live_objects_decide(plane: &ControlPlane, while_watching: impl FnOnce(&Api)) 
     let wire = tenure.start_wired(plane);
     tenure.wait_until_called();
     project(api, "shop");
+    let dry_runs = ["is given a mode", "a Deployment in shop is refused"];
+    crate::status::status_says(plane, "tenure status", 0, &dry_runs);
 
     pods_are_only_labelled_and_templates_stripped(api);
     a_custom_scc_counts_while_it_is_granted(api);

@@ -87,7 +87,13 @@ fn the_scc_crd_on_kubernetes_changes_nothing_and_neither_does_a_later_sign_of_op
         &["v1"],
     ));
     assert_contains(
-        &plane.shell("tenure audit", "").stdout,
+        &plane.shell("tenure audit; tenure status", "").stdout,
+        &["platform kubernetes", "this cluster looks like OpenShift"],
+    );
+    assert_contains(
+        &plane
+            .shell("touch auto.yaml; tenure audit --config auto.yaml", "")
+            .stdout,
         &["platform openshift"],
     );
     tenure.stop();

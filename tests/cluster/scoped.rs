@@ -2,6 +2,7 @@
 
 use crate::chart::documented;
 use crate::control_plane;
+use crate::status::{as_account, status_says};
 use crate::support::proxy::RoundRobin;
 use crate::support::*;
 
@@ -134,6 +135,7 @@ fn two_scoped_installs_run_side_by_side() {
     assert!(switched["metadata"]["annotations"].is_null());
     assert_quiet(&red);
     assert_quiet(&blue);
+    status_and_audit_find_each_install(&plane);
 
     red.stop();
     assert!(!api.create(&pod("red", "p", json!({}))).is_ok());
@@ -141,6 +143,25 @@ fn two_scoped_installs_run_side_by_side() {
     api.create(&merged(own, object("v1", "Pod", "red", "tenure")))
         .ok();
     api.create(&pod("blue-dev", "p", json!({}))).ok();
+}
+
+fn status_and_audit_find_each_install(plane: &ControlPlane) {
+    let several = plane.shell("tenure status", "").exits(2).stderr;
+    assert_contains(&several, &["several installs", "blue/tenure, red/tenure"]);
+    let refused = ["a pod in red is refused", "a pod in red-dev is refused"];
+    status_says(plane, "tenure status -n red-dev", 0, &refused);
+    let audit = plane.shell("tenure audit -n blue-dev", "").exits(0).stdout;
+    assert_contains(&audit, &["the ConfigMap blue/tenure"]);
+
+    let api = &plane.api;
+    api.create(&object("v1", "ServiceAccount", "red", "default"))
+        .ok();
+    for namespace in ["red", "red-dev"] {
+        api.bind("cluster-admin", &account("red"), Some(namespace));
+    }
+    let as_team = as_account(plane, "red", "default", "tenure status");
+    let report = status_says(plane, &as_team, 0, &refused);
+    assert_contains(&report, &["you may not read the webhook configurations"]);
 }
 
 #[test]
@@ -172,5 +193,11 @@ fn finds_grants_that_it_cannot_list(plane: &ControlPlane) {
     api.bind("system:openshift:scc:privileged", &account("red-dev"), None);
     api.create(&deployment("red-dev", "agent", privileged()))
         .ok();
+    status_says(
+        plane,
+        "tenure status",
+        0,
+        &["on openshift", "a Deployment in red-dev is refused"],
+    );
     assert_quiet(&red);
 }

@@ -24,6 +24,7 @@ command -v apt-get >/dev/null || fail "The node tests need Debian, whose package
 unset KUBEBUILDER_ASSETS
 CI=true tests/tools.sh etcd helm kubectl kube-{apiserver,controller-manager,proxy,scheduler} kubelet
 "$scripts/tools.sh" "$tools"
+"$scripts/prometheus.sh" "$cache/prometheus"
 "$scripts/previous.sh" "$previous_commit" "$previous"
 
 declare binary
@@ -45,6 +46,7 @@ scratch=$(mktemp --directory --tmpdir tenure-node.XXXXXX)
 trap 'flock "$scratch" rm -rf "$scratch"' EXIT
 
 ln --symbolic "$tools" "$scratch/tools"
+ln --symbolic "$cache/prometheus/usr/bin" "$scratch/prometheus"
 ln --symbolic "$previous" "$scratch/previous"
 "$scripts/images.sh" "$tools" "$binary" "$previous/bin/tenure" "$scratch/images"
 

@@ -35,7 +35,7 @@ struct Values {
     flow_control: Switch,
     network_policy: NetworkPolicy,
     service_monitor: LabelledObject,
-    prometheus_rule: LabelledObject,
+    prometheus_rule: PrometheusRule,
     dashboard: LabelledObject,
     resources: Mapping,
     priority_class_name: String,
@@ -102,6 +102,14 @@ struct Port(#[schemars(range(min = 1))] u16);
 #[derive(JsonSchema)]
 struct Service {
     port: Port,
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+struct PrometheusRule {
+    enabled: bool,
+    labels: Labels,
+    runbook_url: String,
 }
 
 #[derive(JsonSchema)]

@@ -433,7 +433,17 @@ fn version_help_and_completions() {
         tenure("--version", "").exits(0).stdout,
         format!("tenure {}\n", env!("CARGO_PKG_VERSION"))
     );
-    for command in ["", "serve", "check", "fix", "audit", "certs", "completions"] {
+    for command in [
+        "",
+        "serve",
+        "check",
+        "fix",
+        "audit",
+        "status",
+        "owners",
+        "certs",
+        "completions",
+    ] {
         assert_contains(
             &tenure(&format!("{command} --help"), "").exits(0).stdout,
             &["Example"],

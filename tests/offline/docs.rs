@@ -81,6 +81,8 @@ fn the_command_reference_is_current() {
             "fix",
             "grant",
             "audit",
+            "status",
+            "owners",
             "certs",
             "completions",
         ]
@@ -120,8 +122,8 @@ fn the_metrics_in_the_docs_alerts_and_dashboard_exist() {
         "docs/metrics.md",
         &table("| Metric | Type | Meaning |", rows.into_iter()),
     );
-    let used = read("charts/tenure/files/dashboard.json")
-        + &read("charts/tenure/templates/monitoring.yaml");
+    let used =
+        read("charts/tenure/files/dashboard.json") + &read("charts/tenure/templates/_alerts.tpl");
     for name in used
         .split(|c: char| !c.is_ascii_lowercase() && c != '_')
         .filter(|word| word.starts_with("tenure_"))

@@ -24,6 +24,7 @@ mod ledger_simulation;
 mod lists;
 mod manifests;
 mod other_kinds;
+mod owners;
 mod ownership;
 mod pod_ids;
 mod pod_limits;

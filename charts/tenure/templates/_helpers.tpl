@@ -25,6 +25,10 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "tenure.labels" . | nindent 2 }}
 {{- end }}
 
+{{- define "tenure.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
 {{- define "tenure.tlsSecret" -}}
 {{ .Values.certs.secretName | default (printf "%s-tls" (include "tenure.name" .)) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector, objectSelector, route and failsOpen. */}}
+{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector, objectSelector, route, failsOpen and isProbe. */}}
 {{- define "tenure.webhook" -}}
 {{- $values := .root.Values }}
 - name: {{ .name }}.tenure.dev
@@ -8,8 +8,8 @@
   {{- if eq .path "mutate" }}
   reinvocationPolicy: IfNeeded
   {{- end }}
-  failurePolicy: {{ if .failsOpen }}Ignore{{ else }}{{ $values.failurePolicy }}{{ end }}
-  timeoutSeconds: {{ if .failsOpen }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
+  failurePolicy: {{ if .failsOpen }}Ignore{{ else if .isProbe }}Fail{{ else }}{{ $values.failurePolicy }}{{ end }}
+  timeoutSeconds: {{ if or .failsOpen .isProbe }}2{{ else }}{{ $values.timeoutSeconds }}{{ end }}
   clientConfig:
     {{- if eq $values.certs.issuer "static" }}
     {{- if contains "PRIVATE KEY" $values.certs.caBundle }}{{ fail "certs.caBundle holds a private key; pass ca.crt" }}{{ end }}
@@ -167,10 +167,14 @@ GROUP/RESOURCE, subresources and conditions, and may have a version or be cluste
 {{- end }}
 {{- end }}
 
-{{/* Matches only the dry runs by which a replica learns the addresses that API servers call from. */}}
+{{/*
+Matches only the dry runs of src/live/probe.rs, so it is in nobody's way. It always fails closed, as the
+API server then says why a call failed.
+*/}}
 {{- define "tenure.webhooks.probe" -}}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "configmaps") "operations" (list "CREATE")) }}
 {{- $selector := list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" (list .root.Release.Namespace)) }}
-{{- $objects := dict "matchLabels" (dict "tenure.dev/probe" (include "tenure.name" .root)) }}
-{{- include "tenure.webhook" (dict "root" .root "path" "validate" "route" "probe" "name" "probe" "rules" $rules "selector" $selector "objectSelector" $objects "failsOpen" true) }}
+{{- $label := ternary "tenure.dev/mutating-probe" "tenure.dev/probe" (eq .path "mutate") }}
+{{- $objects := dict "matchLabels" (dict $label (include "tenure.name" .root)) }}
+{{- include "tenure.webhook" (dict "root" .root "path" .path "route" "probe" "name" "probe" "rules" $rules "selector" $selector "objectSelector" $objects "isProbe" true) }}
 {{- end }}

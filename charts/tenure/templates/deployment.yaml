@@ -48,7 +48,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: tenure
-        image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+        image: {{ include "tenure.image" . }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - serve

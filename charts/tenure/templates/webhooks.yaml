@@ -24,7 +24,7 @@ webhooks:
 {{- include "tenure.webhooks.modes" $context }}
 {{- if eq $path "validate" }}
 {{- include "tenure.webhooks.ownership" $context }}
-{{- include "tenure.webhooks.probe" $context }}
 {{- end }}
+{{- include "tenure.webhooks.probe" $context }}
 {{- end }}
 {{- end }}

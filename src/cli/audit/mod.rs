@@ -14,7 +14,7 @@ use crate::engine::Offline;
 use crate::k8s::Api;
 use crate::live::{self, Extent, snapshot};
 use crate::model::Strip;
-use crate::report::{self, Report};
+use crate::report::{self, Outlook, Report};
 use crate::rules::catalog;
 use crate::settings::{Origin, Settings};
 use scan::Scan;
@@ -22,8 +22,8 @@ use scan::Scan;
 /// Read a live cluster, and say what enforce would do in each namespace
 #[derive(clap::Args)]
 #[command(after_help = "\
-It only reads. Exits with 0 if nothing would be blocked and no key has two owners, 1 otherwise, and
-2 if it could not list some resource or read some object.
+It only reads. Exits with 0 if nothing would be blocked, no key has two owners and no webhook
+configuration is missing, 1 otherwise, and 2 if it could not list some resource or read some object.
 
 Examples:
   tenure audit
@@ -58,21 +58,25 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let report = super::runtime()?.block_on(audit(arguments))?;
+    let (report, lacks_webhooks) = super::runtime()?.block_on(audit(arguments))?;
     let status = arguments.report.print(&report)?;
     let mut findings = report.results.iter().flat_map(|result| &result.findings);
     let is_partial = findings.any(|reported| reported.finding.rule == catalog::INVALID);
     Ok(if is_partial {
         Status::CouldNotCheck
+    } else if lacks_webhooks {
+        status.max(Status::Denied)
     } else {
         status
     })
 }
 
-async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
+/// Also tells whether the install's webhook configurations are missing.
+async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)> {
     let api = Api::connect(arguments.context.as_deref()).await?;
     let progress = Progress::new();
     let installed = installed::read(&api, arguments.lookup()).await?;
+    let missing = installed::missing_webhooks(&api, installed.install.as_ref()).await?;
     let mut config = installed.config;
     config.strip = arguments.strip.unwrap_or(config.strip);
     let only: BTreeSet<String> = if arguments.namespace.is_empty() {
@@ -115,15 +119,21 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
     );
     unlisted.extend(walked.await.context("can't reach the cluster")?);
     scan.add_facts(&api).await;
-    let namespaces = scan.namespaces(&unlisted);
+    let mut namespaces = scan.namespaces(&unlisted);
+    for namespace in &mut namespaces {
+        if missing.is_some() && namespace.outlook == Outlook::Safe {
+            namespace.outlook = Outlook::Unknown;
+        }
+    }
     let mut results = scan.results;
     results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
 
     let platform = settings.profile.platform().as_str();
-    let notes = vec![
+    let mut notes = vec![
         format!("platform {platform}, strip {}", settings.strip),
         installed.note,
     ];
+    notes.extend(missing.clone());
     let mut unlisted: Vec<_> = unlisted
         .iter()
         .map(|one| report::Unlisted {
@@ -133,11 +143,12 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<Report<'static>> {
         .collect();
     unlisted.sort();
     unlisted.dedup();
-    Ok(Report {
+    let report = Report {
         results,
         notes,
         namespaces: Some(namespaces),
         unlisted,
         ..Report::default()
-    })
+    };
+    Ok((report, missing.is_some()))
 }

@@ -16,8 +16,6 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use probe::answer as answer_to_probe;
-
 use super::Cluster;
 use pods::Holder;
 

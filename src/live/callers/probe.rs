@@ -1,7 +1,6 @@
 //! Finds the addresses that the API server calls from.
 //!
-//! A replica asks for a dry run that only the chart's `probe` webhook matches. Whichever replica is
-//! called refuses it, and names its caller's address. That answer comes back through the API server,
+//! The answer to [a probe](crate::live::probe) names that address. It comes back through the API server,
 //! so no one else can have given it.
 
 use std::collections::HashMap;
@@ -9,16 +8,14 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{ObjectMeta, PostParams};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::LOOKUP_TIMEOUT;
 use crate::live::Cluster;
+use crate::live::probe::{Outcome, Probe};
+use crate::model::Phase;
 
-const LABEL: &str = "tenure.dev/probe";
-const ANSWER: &str = "the probe came from ";
 /// Probes that are under way together take new connections, and so reach every API server and replica.
 const PROBES_AT_ONCE: usize = 12;
 /// However many strangers call, probes go out no more often than this.
@@ -26,32 +23,16 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 /// A tunnel's agent is a pod, whose address may pass to a tenant's.
 const TRUST: Duration = Duration::from_mins(1);
 
-/// The message with which a replica refuses a probe.
-pub fn answer(caller: IpAddr) -> String {
-    format!("{ANSWER}{caller}")
-}
-
 pub(super) struct Prober {
-    config_maps: kube::Api<ConfigMap>,
-    probe: ConfigMap,
+    probe: Probe,
     seen: parking_lot::Mutex<HashMap<IpAddr, Instant>>,
     last_round: Mutex<Option<Instant>>,
 }
 
 impl Prober {
     pub fn new(cluster: &Cluster) -> Self {
-        let instance = &cluster.settings.instance;
-        let metadata = ObjectMeta {
-            name: Some(format!("{instance}-probe")),
-            labels: Some([(LABEL.to_owned(), instance.clone())].into()),
-            ..ObjectMeta::default()
-        };
         Self {
-            config_maps: kube::Api::default_namespaced(cluster.api.client.clone()),
-            probe: ConfigMap {
-                metadata,
-                ..ConfigMap::default()
-            },
+            probe: cluster.probe(),
             seen: parking_lot::Mutex::default(),
             last_round: Mutex::default(),
         }
@@ -76,22 +57,9 @@ impl Prober {
     }
 
     async fn send(&self) {
-        let dry_run = PostParams {
-            dry_run: true,
-            ..PostParams::default()
-        };
-        let refusal = timeout(
-            LOOKUP_TIMEOUT,
-            self.config_maps.create(&dry_run, &self.probe),
-        )
-        .await;
-        if let Ok(Err(kube::Error::Api(status))) = refusal
-            && let Some(address) = status
-                .message
-                .rsplit_once(ANSWER)
-                .and_then(|(_, address)| address.parse().ok())
-        {
-            self.seen.lock().insert(address, Instant::now());
+        let outcome = timeout(LOOKUP_TIMEOUT, self.probe.create(Phase::Validate)).await;
+        if let Ok(Outcome::Answered { caller, .. }) = outcome {
+            self.seen.lock().insert(caller, Instant::now());
         }
     }
 }

@@ -72,7 +72,7 @@ pub(super) fn describe_key(claim: &Claim) -> String {
     }
 }
 
-fn describe_holder(claim: &Claim) -> String {
+pub fn describe_holder(claim: &Claim) -> String {
     if claim.object.kind() == eck::INSTALL {
         format!("the ECK operator in namespace {}", claim.object.namespace())
     } else if claim.holder == claim.object.as_holder() {

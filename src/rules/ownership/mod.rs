@@ -6,7 +6,7 @@ pub mod eck;
 mod hive;
 mod keys;
 
-pub use conflicts::{RANGE, conflict_findings, rule_id};
+pub use conflicts::{RANGE, conflict_findings, describe_holder, rule_id};
 pub use keys::{claims, range_claims};
 
 use super::{Review, Stop};

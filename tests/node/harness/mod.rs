@@ -16,7 +16,7 @@ pub use release::Release;
 use crate::support::json;
 
 /// A path in the directory that `run.sh` prepares, and removes afterwards.
-fn prepared(path: &str) -> PathBuf {
+pub fn prepared(path: &str) -> PathBuf {
     let directory =
         std::env::var_os("TENURE_NODE_DIR").expect("run these tests with `make test-node`");
     Path::new(&directory).join(path)

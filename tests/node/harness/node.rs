@@ -1,9 +1,10 @@
 //! Booting a node, cutting its power, and running commands against it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
@@ -71,14 +72,23 @@ impl Node {
         self.state.path().join("lib").join(path)
     }
 
-    /// Runs Helm or kubectl as a cluster administrator, with no setting from the user's environment.
-    pub fn run(&self, tool: &str, arguments: &[&str], input: &str) -> Output {
+    /// A program in the node's network, as a cluster administrator, with no setting from the user's environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = in_network_of(self.power.network_pid);
         command
             .env_clear()
             .env("HOME", self.state.path())
-            .env("KUBECONFIG", self.var_lib("pki/admin.conf"));
-        run(command.arg(find_tool(tool).unwrap()).args(arguments), input)
+            .env("KUBECONFIG", self.var_lib("pki/admin.conf"))
+            .arg(program);
+        command
+    }
+
+    /// Runs Helm or kubectl as such a [command](Self::command).
+    pub fn run(&self, tool: &str, arguments: &[&str], input: &str) -> Output {
+        run(
+            self.command(find_tool(tool).unwrap()).args(arguments),
+            input,
+        )
     }
 
     /// The state of the pods, and the end of Tenure's logs, for the message of a test that has failed.
