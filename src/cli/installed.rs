@@ -67,11 +67,9 @@ pub async fn read(api: &Api, lookup: Lookup<'_>) -> anyhow::Result<Installed> {
     })
 }
 
-/// Says so if an install's webhook configurations are gone, as no namespace is safe then.
-///
-/// A scoped install is audited before they are first applied, so for one that is no fault.
+/// Says so if an install's webhook configurations are gone.
 pub async fn missing_webhooks(api: &Api, install: Option<&Install>) -> k8s::Result<Option<String>> {
-    let Some(install) = install.filter(|install| install.scope.is_empty()) else {
+    let Some(install) = install else {
         return Ok(None);
     };
     let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
@@ -97,7 +95,9 @@ async fn from_cluster(
         Search::Forbidden if !shows_signs_of_tenure(api, lookup.namespaces).await? => {
             return stand_in("you may not look for an install of Tenure", "");
         }
-        Search::Forbidden => "Tenure is installed, but you may not look for its config".to_owned(),
+        Search::Forbidden => {
+            "Tenure seems to be installed, but you may not look for its config".to_owned()
+        }
         Search::Found(install) => {
             let text = k8s::permitted(install.config_text(api).await)
                 .with_context(|| format!("can't read the ConfigMap {install}"))?;

@@ -135,7 +135,7 @@ fn two_scoped_installs_run_side_by_side() {
     assert!(switched["metadata"]["annotations"].is_null());
     assert_quiet(&red);
     assert_quiet(&blue);
-    status_and_audit_find_each_install(&plane);
+    status_and_audit_find_each_install(&plane, &blue);
 
     red.stop();
     assert!(!api.create(&pod("red", "p", json!({}))).is_ok());
@@ -145,7 +145,8 @@ fn two_scoped_installs_run_side_by_side() {
     api.create(&pod("blue-dev", "p", json!({}))).ok();
 }
 
-fn status_and_audit_find_each_install(plane: &ControlPlane) {
+fn status_and_audit_find_each_install(plane: &ControlPlane, blue: &Install) {
+    let ca = blue.cert_dir.as_ref().unwrap().join("ca.crt");
     let several = plane.shell("tenure status", "").exits(2).stderr;
     assert_contains(&several, &["several installs", "blue/tenure, red/tenure"]);
     let refused = ["a pod in red is refused", "a pod in red-dev is refused"];
@@ -162,6 +163,29 @@ fn status_and_audit_find_each_install(plane: &ControlPlane) {
     let as_team = as_account(plane, "red", "default", "tenure status");
     let report = status_says(plane, &as_team, 0, &refused);
     assert_contains(&report, &["you may not read the webhook configurations"]);
+
+    plane.shell("kubectl delete validatingwebhookconfiguration,mutatingwebhookconfiguration tenure.blue", "").exits(0);
+    status_says(
+        plane,
+        "tenure status -n blue-dev",
+        1,
+        &["tenure.blue are missing", "webhooksOnly=true"],
+    );
+    let audit = plane.shell("tenure audit -n blue-dev", "").exits(0).stdout;
+    assert_contains(
+        &audit,
+        &["the ConfigMap blue/tenure", "tenure.blue are missing"],
+    );
+    let commands = documented("scoped.md", "An administrator applies the webhooks");
+    plane
+        .shell(
+            &commands
+                .replace("team-a", "blue")
+                .replace("certs/ca.crt", &ca.display().to_string()),
+            "",
+        )
+        .exits(0);
+    status_says(plane, "tenure status -n blue", 0, &[]);
 }
 
 #[test]

@@ -77,6 +77,9 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)>
     let progress = Progress::new();
     let installed = installed::read(&api, arguments.lookup()).await?;
     let missing = installed::missing_webhooks(&api, installed.install.as_ref()).await?;
+    // A scoped install is audited before its webhooks are first applied, so it gets only the note.
+    let lacks_webhooks =
+        missing.is_some() && installed.install.is_some_and(|own| own.scope.is_empty());
     let mut config = installed.config;
     config.strip = arguments.strip.unwrap_or(config.strip);
     let only: BTreeSet<String> = if arguments.namespace.is_empty() {
@@ -121,7 +124,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)>
     scan.add_facts(&api).await;
     let mut namespaces = scan.namespaces(&unlisted);
     for namespace in &mut namespaces {
-        if missing.is_some() && namespace.outlook == Outlook::Safe {
+        if lacks_webhooks && namespace.outlook == Outlook::Safe {
             namespace.outlook = Outlook::Unknown;
         }
     }
@@ -133,7 +136,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)>
         format!("platform {platform}, strip {}", settings.strip),
         installed.note,
     ];
-    notes.extend(missing.clone());
+    notes.extend(missing);
     let mut unlisted: Vec<_> = unlisted
         .iter()
         .map(|one| report::Unlisted {
@@ -150,5 +153,5 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)>
         unlisted,
         ..Report::default()
     };
-    Ok((report, missing.is_some()))
+    Ok((report, lacks_webhooks))
 }
