@@ -50,10 +50,7 @@ impl Fetcher<'_> {
                     self.answers.namespaces.insert(name, namespace);
                 }
                 Question::Grants(namespace) => {
-                    // If the list fails, use the watched Grants. The pod is then refused.
-                    let listed =
-                        tokio::time::timeout_at(self.half_time(), cluster.read_grants(&namespace));
-                    let grants = listed.await.ok().and_then(Result::ok);
+                    let grants = cluster.read_grants(&namespace, self.half_time()).await;
                     self.answers.grants.insert(namespace, grants);
                 }
                 Question::Object(object) => {

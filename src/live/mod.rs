@@ -54,6 +54,7 @@ pub struct Cluster {
     /// Bounds the memory of the requests that are reserving keys.
     claims_in_flight: Semaphore,
     tombstones: tombstones::Tombstones,
+    grant_lists: grants::ListBudget,
 }
 
 impl Cluster {
@@ -66,6 +67,7 @@ impl Cluster {
                 .map(|feed| (feed, Arc::new(Health::counting(lists.clone()))))
                 .collect(),
             tombstones: tombstones::Tombstones::new(3 * settings.ownership.request_limit),
+            grant_lists: grants::ListBudget::default(),
             started: Instant::now(),
             eck_changed: Notify::new(),
             claims_in_flight: Semaphore::new(claims::MAX_CLAIMS_IN_FLIGHT),

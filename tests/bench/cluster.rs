@@ -266,7 +266,7 @@ fn claims(api: &Api, tenure: &mut Install) {
     );
 }
 
-fn in_parallel(count: usize, create: impl Fn(usize) -> Reply + Sync) {
+pub fn in_parallel(count: usize, create: impl Fn(usize) -> Reply + Sync) {
     at_once(16, |client| {
         (client..count)
             .step_by(16)

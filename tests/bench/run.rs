@@ -1,6 +1,6 @@
 //! `make bench`: one table, with each peer measured in the same run.
 //!
-//! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster` and `soak`.
+//! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster`, `grants` and `soak`.
 
 #![expect(
     clippy::wildcard_imports,
@@ -13,6 +13,7 @@ mod support;
 mod canned;
 mod cluster;
 mod files;
+mod grants;
 mod load;
 mod reviews;
 mod soak;
@@ -44,10 +45,11 @@ fn main() {
         "the benchmarks need all their tools"
     );
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 4] = [
+    let parts: [(&str, fn()); 5] = [
         ("reviews", reviews::run),
         ("files", files::run),
         ("cluster", cluster::run),
+        ("grants", grants::run),
         ("soak", soak::run),
     ];
     for (name, run) in parts {

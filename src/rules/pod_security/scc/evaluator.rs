@@ -4,7 +4,7 @@ use super::evaluation::Evaluation;
 use super::{Loss, Outcome, Subject};
 use crate::facts::{Facts, Namespace, UsableScc};
 use crate::model::grant::Grant;
-use crate::model::{Advice, Class, Example, Finding, Input, Ranges, Rule, Scc, Strip, names};
+use crate::model::{Advice, Class, Example, Finding, Input, Mode, Ranges, Rule, Scc, Strip, names};
 use crate::object::annotation_pointer;
 use crate::rules::pod_security::checks;
 use crate::rules::{Access, Ask, Asked, Lookups};
@@ -202,7 +202,8 @@ impl<'a> Evaluator<'a> {
             account: self.pod.spec.account().to_owned(),
         };
         let allowed = lookups.allowed(&others.iter().map(question).collect::<Vec<_>>());
-        let listed = if facts.settings.profile.counts_grant_objects() {
+        let is_at_stake = self.namespace.mode == Mode::Enforce;
+        let listed = if is_at_stake && facts.settings.profile.counts_grant_objects() {
             lookups.grants(namespace)
         } else {
             Ok(None)
