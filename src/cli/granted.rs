@@ -64,13 +64,12 @@ fn maker_of(
     let mut makers = facts
         .granted_by(namespace, &used.account, &used.scc)
         .into_iter();
-    Some(match makers.next()? {
-        GrantedBy::Binding(binding) => (binding.to_string(), Some(binding)),
-        GrantedBy::Scc => (
-            "the SCC's own users or groups".to_owned(),
-            Some(ObjectRef::new(Kind::SCC, "", &used.scc)),
-        ),
-    })
+    let maker = makers.next()?;
+    let object = match &maker {
+        GrantedBy::Binding(binding) => binding.clone(),
+        GrantedBy::Scc => ObjectRef::new(Kind::SCC, "", &used.scc),
+    };
+    Some((maker.to_string(), Some(object)))
 }
 
 /// Refuses the objects that need a grant of any SCC but `required`.

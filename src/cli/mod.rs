@@ -6,6 +6,7 @@ mod baseline;
 mod certs;
 mod check;
 mod coverage;
+mod explain;
 mod fix;
 mod grant;
 mod granted;
@@ -38,6 +39,7 @@ Examples:
   tenure grant -n shop manifests/              Print the Grants that it would need
   tenure audit                                 Which namespaces are ready for enforce?
   tenure status                                Is this cluster protected right now?
+  tenure explain -n shop deployment/web        Which SCC does it get, and why?
   tenure serve --standalone                    Try the webhook without a cluster";
 
 /// Pod security, tenant labels and ownership for shared Kubernetes and OpenShift clusters
@@ -57,6 +59,7 @@ enum Command {
     Audit(audit::Arguments),
     Status(status::Arguments),
     Owners(owners::Arguments),
+    Explain(explain::Arguments),
     Certs(certs::Arguments),
     /// Print a script that completes Tenure's commands in a shell
     #[command(after_help = "Example:\n  source <(tenure completions bash)")]
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
         Command::Audit(arguments) => audit::run(&arguments),
         Command::Status(arguments) => status::run(&arguments),
         Command::Owners(arguments) => owners::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
         Command::Certs(arguments) => certs::run(&arguments),
         Command::Completions { shell } => completions(shell),
     };

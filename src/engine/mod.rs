@@ -3,6 +3,7 @@
 mod admission;
 mod apply;
 mod embedded;
+mod explain;
 mod learn;
 mod offline;
 mod proposals;
@@ -12,6 +13,7 @@ mod survey;
 pub use admission::decide;
 pub use apply::{Applied, Manifest};
 pub use embedded::embedded_pods;
+pub use explain::{Attempt, AttemptResult, Field, NextPod, StoredPod, in_words, next_pods};
 pub use learn::read_fact;
 pub use offline::Offline;
 pub use proposals::Proposals;

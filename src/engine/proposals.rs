@@ -10,6 +10,9 @@ use crate::object::{Invalid, Item};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Proposal, Target};
 
+/// Stands for a label that every pod has, for selectors that name none.
+const ANY_LABEL: (&str, &str) = ("", "");
+
 #[derive(Default)]
 pub struct Proposals {
     /// By the Grant's name.
@@ -56,8 +59,9 @@ impl Proposals {
     pub fn finish(self) -> Vec<Proposal> {
         let mut by_label: HashMap<[&str; 4], Vec<&Target>> = HashMap::new();
         for target in &self.neighbours {
-            for (key, value) in &target.labels {
-                let label = [&target.namespace, &target.account, key, value].map(String::as_str);
+            let labels = target.labels.iter().map(|(key, value)| (&**key, &**value));
+            for (key, value) in labels.chain([ANY_LABEL]) {
+                let label = [&target.namespace, &target.account, key, value];
                 by_label.entry(label).or_default().push(target);
             }
         }
@@ -65,8 +69,11 @@ impl Proposals {
             let Proposal { target, grant, .. } = &mut proposal;
             let selector = grant.spec.pod_selector.iter();
             // A pod that the Grant selects has each of its labels, so the rarest one finds them all.
-            let sharing = selector.flat_map(|own| &own.labels).map(|(key, value)| {
-                let label = [&target.namespace, &target.account, key, value].map(String::as_str);
+            let labels = selector
+                .flat_map(|own| &own.labels)
+                .map(|(key, value)| (&**key, &**value));
+            let sharing = labels.chain([ANY_LABEL]).map(|(key, value)| {
+                let label = [&target.namespace, &target.account, key, value];
                 by_label.get(&label).map_or(&[][..], Vec::as_slice)
             });
             let rarest = sharing.min_by_key(|sharing| sharing.len());

@@ -13,12 +13,13 @@ pub struct Grants {
     by_namespace: HashMap<Box<str>, Vec<(Key, Arc<Grant>)>>,
 }
 
-/// The hash of one thing that every pod of a Grant has: a label, or else a service account.
+/// The hash of one thing that every pod of a Grant has: a label, its workload or its service account.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     AnyPod,
     Account(u32),
     Label(u32),
+    Workload(u32),
 }
 
 /// With so few in a namespace, trying each is quicker than hashing a pod's labels.
@@ -31,33 +32,50 @@ fn hash(value: impl Hash) -> u32 {
 }
 
 impl Key {
-    fn of(spec: &GrantSpec) -> Self {
-        let label = spec.pod_selector.iter().flat_map(|own| &own.labels).next();
-        match (label, &spec.service_account) {
-            (Some((key, value)), _) => Self::Label(hash((key.as_str(), value.as_str()))),
-            (None, Some(account)) => Self::Account(hash(account.as_str())),
-            (None, None) => Self::AnyPod,
-        }
+    /// Those that a Grant can be filed under. There is at least one.
+    fn all_for(spec: &GrantSpec) -> impl Iterator<Item = Self> {
+        let labels = spec.pod_selector.iter().flat_map(|own| &own.labels);
+        let whole_name = spec.workload.as_deref().filter(|name| !name.ends_with('*'));
+        let account = spec.service_account.as_deref();
+        labels
+            .map(|(key, value)| Self::Label(hash((key.as_str(), value.as_str()))))
+            .chain(whole_name.and_then(|name| Some(Self::Workload(hash(name.split_once('/')?)))))
+            .chain([account.map_or(Self::AnyPod, |account| Self::Account(hash(account)))])
     }
 
     fn all_of(pod: PodIdentity) -> impl Iterator<Item = Self> {
-        let labels = pod.meta.label_entries();
         [Self::AnyPod, Self::Account(hash(pod.account))]
             .into_iter()
-            .chain(labels.map(|label| Self::Label(hash(label))))
+            .chain(
+                pod.meta
+                    .label_entries()
+                    .map(|label| Self::Label(hash(label))),
+            )
+            .chain(
+                pod.workloads()
+                    .map(|workload| Self::Workload(hash(workload))),
+            )
     }
+}
+
+fn with_key(list: &[(Key, Arc<Grant>)], key: Key) -> &[(Key, Arc<Grant>)] {
+    let start = list.partition_point(|(other, _)| *other < key);
+    let end = list.partition_point(|(other, _)| *other <= key);
+    list.get(start..end).unwrap_or_default()
 }
 
 impl Grants {
     /// Adds a Grant, or replaces the one of its name.
     pub fn insert(&mut self, grant: Grant) {
         self.remove(&grant.name);
-        let key = Key::of(&grant.spec);
         let grant = Arc::new(grant);
         let list = self
             .by_namespace
             .entry(grant.spec.namespace.as_str().into())
             .or_insert_with(|| Vec::with_capacity(1));
+        // Many Grants may share one label, such as their component's.
+        let rarest = Key::all_for(&grant.spec).min_by_key(|key| with_key(list, *key).len());
+        let key = rarest.unwrap_or(Key::AnyPod);
         let position = list.partition_point(|(other, _)| *other <= key);
         list.insert(position, (key, grant.clone()));
         self.by_name.insert(grant.name.clone(), grant);
@@ -95,16 +113,11 @@ impl Grants {
         let Some(list) = self.by_namespace.get(pod.namespace) else {
             return Vec::new();
         };
-        let with_key = |key: Key| {
-            let start = list.partition_point(|(other, _)| *other < key);
-            let from_start = list.iter().skip(start);
-            from_start.take_while(move |(other, _)| *other == key)
-        };
         let selects = |(_, grant): &&(Key, Arc<Grant>)| grant.spec.selects(pod);
         let mut found: Vec<_> = if list.len() <= MAX_UNINDEXED {
             list.iter().filter(selects).collect()
         } else {
-            let near = Key::all_of(pod).flat_map(with_key);
+            let near = Key::all_of(pod).flat_map(|key| with_key(list, key));
             near.filter(selects).collect()
         };
         found.sort_by_key(|(_, grant)| &grant.name);

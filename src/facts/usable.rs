@@ -22,6 +22,15 @@ pub enum GrantedBy {
     Scc,
 }
 
+impl std::fmt::Display for GrantedBy {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Binding(binding) => binding.fmt(formatter),
+            Self::Scc => formatter.write_str("the SCC's own users or groups"),
+        }
+    }
+}
+
 impl<'a> From<&'a Scc> for UsableScc<'a> {
     fn from(base: &'a Scc) -> Self {
         Self { base, grant: None }
@@ -36,6 +45,11 @@ impl<'a> UsableScc<'a> {
 
     pub fn name(self) -> &'a Arc<str> {
         self.grant.map_or(&self.base.name, |grant| &grant.scc_name)
+    }
+
+    pub fn is(self, other: Self) -> bool {
+        let grant = |scc: Self| scc.grant.map(|grant| &grant.name);
+        self.base.name == other.base.name && grant(self) == grant(other)
     }
 
     pub fn allow(self) -> &'a Allow {

@@ -2,6 +2,7 @@
 
 mod closing;
 mod coverage;
+pub mod explanation;
 mod github;
 mod identity;
 mod json;

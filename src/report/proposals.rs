@@ -64,7 +64,7 @@ fn as_yaml(proposal: &Proposal) -> String {
         comments
             .push("Its pods have no labels, so this is for the whole service account.".to_owned());
     }
-    comments.extend(proposal.caution());
+    comments.extend(proposal.cautions.iter().cloned());
     let comments = comments
         .iter()
         .map(|line| format!("# {}\n", printable(line)));

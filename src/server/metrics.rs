@@ -16,6 +16,7 @@ use crate::facts::Facts;
 use crate::ledger::Statistics;
 use crate::live::probe::Outcome;
 use crate::model::eck;
+use crate::model::grant::Validity;
 use crate::model::{Decision, Mode, Phase, RANGE_RULE};
 use crate::rules::catalog;
 use crate::rules::ownership::rule_id;
@@ -39,6 +40,7 @@ pub struct Metrics {
     duplicates: Family<Label, Gauge>,
     unreadable: Gauge,
     namespaces: Family<Label, Gauge>,
+    grants: Family<Label, Gauge>,
     probes: Family<[(&'static str, &'static str); 2], Gauge>,
     pub ready: Gauge,
     pub refused_callers: Counter,
@@ -86,6 +88,7 @@ impl Metrics {
             duplicates: Family::default(),
             unreadable: Gauge::default(),
             namespaces: Family::default(),
+            grants: Family::default(),
             probes: Family::default(),
             ready: Gauge::default(),
             refused_callers: Counter::default(),
@@ -162,6 +165,11 @@ impl Metrics {
             self.namespaces.clone(),
         );
         registry.register(
+            "grants",
+            "Grants that are valid, expiring within 14 days, or expired",
+            self.grants.clone(),
+        );
+        registry.register(
             "webhook_probe",
             "Whether the last probe of a phase had this result",
             self.probes.clone(),
@@ -217,6 +225,7 @@ impl Metrics {
         if let Some(backend) = backend {
             set_all(&self.watches, "resource", watch_health(backend));
             set_all(&self.namespaces, "mode", backend.with_facts(modes));
+            set_all(&self.grants, "state", backend.with_facts(grant_states));
             set_all(
                 &self.duplicates,
                 "rule",
@@ -251,6 +260,22 @@ fn watch_health(backend: &Backend) -> BTreeMap<String, i64> {
             .or_insert(1) &= i64::from(is_healthy);
     }
     by_resource
+}
+
+fn grant_states(facts: &Facts) -> BTreeMap<String, i64> {
+    let mut by_state = BTreeMap::from([("valid", 0), ("expiring", 0), ("expired", 0)]);
+    for grant in facts.grants.iter() {
+        let state = match grant.validity(facts.clock) {
+            Validity::Valid => "valid",
+            Validity::Expiring(_) => "expiring",
+            Validity::Expired(_) => "expired",
+        };
+        *by_state.entry(state).or_default() += 1;
+    }
+    let owned = by_state.into_iter();
+    owned
+        .map(|(state, count)| (state.to_owned(), count))
+        .collect()
 }
 
 fn modes(facts: &Facts) -> BTreeMap<String, i64> {

@@ -13,7 +13,7 @@ fn a_grant_counts_at_once_is_validated_and_outlives_the_release() {
 
     the_denials_command_admits_the_workload_before_a_watch_tells(&plane, &wire);
     plane.start_controllers();
-    pods_record_their_grant_until_it_expires(&plane);
+    pods_record_their_grant_until_it_expires(&plane, &tenure.replicas[0]);
     the_crd_refuses_a_bad_grant(&plane);
 
     let mine = json!({"metadata": {"name": "mine"}, "runAsUser": {"type": "RunAsAny"}, "seLinuxContext": {"type": "RunAsAny"}});
@@ -65,7 +65,7 @@ fn the_denials_command_admits_the_workload_before_a_watch_tells(
     check(&merged(unlabelled, json!({"metadata": {"name": "other"}}))).exits(1);
 }
 
-fn pods_record_their_grant_until_it_expires(plane: &ControlPlane) {
+fn pods_record_their_grant_until_it_expires(plane: &ControlPlane, replica: &Server) {
     let api = &plane.api;
     api.patch(&agent(), spec(json!({"suspend": true}))).ok();
     // The name that the CronJob's controller would give it.
@@ -113,6 +113,7 @@ fn pods_record_their_grant_until_it_expires(plane: &ControlPlane) {
             .stderr
             .contains("[grant/expiring]")
     });
+    assert_eq!(replica.count(r#"tenure_grants{state="expiring"}"#), 1);
     api.patch(&own, spec(json!({"expires": "2020-01-01T00:00:00Z"})))
         .ok();
     wait_until("the refusal", || {
@@ -137,6 +138,7 @@ fn the_crd_refuses_a_bad_grant(plane: &ControlPlane) {
         json!({"expires": "2027-06-01"}),
         json!({"expires": "2027-02-31T00:00:00Z"}),
         json!({"allow": {"runAsUser": [-1]}}),
+        json!({"allow": {"fsGroup": [2_147_483_648_i64]}}),
         json!({"allow": {"hostPort": [70_000]}}),
         json!({"allow": {"capabilities": ["CHWON"]}}),
         json!({"allow": {"unset": ["privileged"]}}),

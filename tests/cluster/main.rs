@@ -8,6 +8,7 @@ mod certificates;
 mod chart;
 mod commands;
 mod conditions;
+mod explain;
 mod grants;
 mod installed;
 mod ledger;

@@ -21,7 +21,7 @@ fn rules() -> Value {
 }
 
 /// The two replicas' series in good health, each as its metric, its other labels and its values by the minute.
-const HEALTHY: [(&str, &str, &str); 11] = [
+const HEALTHY: [(&str, &str, &str); 12] = [
     ("up", "", "1x60"),
     ("tenure_ready", "", "1x60"),
     ("tenure_webhook_probe", r#"result="unreachable""#, "0x60"),
@@ -41,10 +41,11 @@ const HEALTHY: [(&str, &str, &str); 11] = [
     ("tenure_ledger_failures_total", "", "3x60"),
     ("tenure_unreadable_objects", "", "0x60"),
     ("tenure_duplicate_owners", "", "0x60"),
+    ("tenure_grants", r#"state="expiring""#, "0x60"),
 ];
 
 /// For each series in [`HEALTHY`]: how many replicas have other values, those values, and the alert.
-const FAULTS: [(usize, &str, &str); 11] = [
+const FAULTS: [(usize, &str, &str); 12] = [
     (2, "0x60", "TenureDown"),
     (1, "1x5 stale", "TenureReplicaDown"),
     (1, "1x60", "TenureWebhookUnreachable"),
@@ -56,6 +57,7 @@ const FAULTS: [(usize, &str, &str); 11] = [
     (1, "0+1x60", "TenureLedgerFailing"),
     (1, "1x60", "TenureUnreadableObjects"),
     (1, "1x60", "TenureDuplicateOwners"),
+    (1, "1x60", "TenureGrantExpiring"),
 ];
 
 /// A case for promtool, in which one series is at fault, or none.

@@ -60,6 +60,7 @@ grants:
   workload: StatefulSet/db
   podSelector: {matchLabels: {app: db}, matchExpressions: [{key: a.io/role, operator: In, values: [main]}]}
   reason: It owns its data
+  keepDefaultUser: true
   expires: "2027-06-01T00:00:00Z"
   allow:
     privileged: true

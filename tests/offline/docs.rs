@@ -83,6 +83,7 @@ fn the_command_reference_is_current() {
             "audit",
             "status",
             "owners",
+            "explain",
             "certs",
             "completions",
         ]

@@ -126,6 +126,37 @@ fn a_grant_with_no_selector_is_only_for_pods_that_need_it() {
     );
     let pinned = pod("app", "web", container(json!({"runAsUser": 999})));
     webhook.create(&pinned).silently_admitted();
+
+    // A pod that gets it for the sake of its fsGroup doesn't become root by that.
+    let webhook = Webhook::new(
+        "",
+        &[app_grant(
+            "g",
+            json!({"allow": {"runAsUser": [0], "fsGroup": [999]}}),
+        )],
+    );
+    let admitted = webhook
+        .create(&pod("app", "web", fs_group(999)))
+        .silently_admitted();
+    assert_eq!(
+        of_containers(&admitted, "runAsUser"),
+        json!([1_000_650_000])
+    );
+}
+
+#[test]
+fn all_capabilities_are_not_dropped_again_from_a_container_that_may_add_them() {
+    let pod = containers(&[
+        ("a", json!({"capabilities": {"add": ["ALL"]}})),
+        ("b", json!({})),
+    ]);
+    let admitted = allowing(json!({"capabilities": ["ALL"]}))
+        .create(&pod)
+        .admitted();
+    assert_eq!(
+        of_containers(&admitted, "capabilities"),
+        json!([{"add": ["ALL"]}, {"drop": ["ALL"]}])
+    );
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod config;
 mod config_cases;
 mod conformance;
 mod docs;
+mod explain;
 mod fix;
 mod fuzzed;
 mod grants;

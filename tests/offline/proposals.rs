@@ -243,11 +243,12 @@ fn every_other_rule_has_an_allowance_too() {
 
 #[test]
 fn a_selector_is_narrowed_until_it_has_no_neighbour() {
+    let in_shop = || json!({"key": "app", "operator": "In", "values": ["shop"]});
     let with_labels = |name: &str, own: Value, changes: Value| {
         let template =
             json!({"metadata": {"labels": merged(json!({"app": "shop", "version": name}), own)}});
         let mut object = deployment("app", name, changes);
-        object["spec"]["selector"] = json!({"matchLabels": {"app": "shop"}});
+        object["spec"]["selector"] = json!({"matchExpressions": [in_shop()]});
         object["spec"]["template"]["metadata"] = template["metadata"].clone();
         object
     };
@@ -277,14 +278,14 @@ fn a_selector_is_narrowed_until_it_has_no_neighbour() {
     assert_eq!(
         selector(role("a"), role("b")),
         (
-            json!({"matchLabels": {"app": "shop", "role": "a"}}),
+            json!({"matchLabels": {"role": "a"}, "matchExpressions": [in_shop()]}),
             Value::Null
         )
     );
     let (absent, _) = selector(json!({}), role("b"));
     assert_eq!(
         absent["matchExpressions"],
-        json!([{"key": "role", "operator": "DoesNotExist"}])
+        json!([in_shop(), {"key": "role", "operator": "DoesNotExist"}])
     );
     assert_eq!(selector(json!({}), json!({})).1, "Deployment/a");
 }
@@ -343,16 +344,131 @@ fn a_proposal_keeps_what_the_present_grant_gives() {
         [merged(own, spec(json!({"allow": {"hostIPC": true}})))]
     );
 
-    // One that may be for other pods too is left as it is.
-    let message = Webhook::new("", &[app_grant("shared", terms)])
-        .create(&object)
-        .message;
-    let new = in_denial(&message).remove(0);
+    // One that may be for other pods too is left as it is, and what is temporary stays so.
+    let wide = merged(terms, json!({"allow": {"privileged": true}}));
+    let proposal = |name, terms| {
+        in_denial(
+            &Webhook::new("", &[app_grant(name, terms)])
+                .create(&object)
+                .message,
+        )
+        .remove(0)
+    };
+    let new = proposal("shared", wide.clone());
+    let kept = json!({"hostIPC": true, "runAsUser": [999], "unset": ["fsGroup"]});
     assert_eq!(new["metadata"]["name"], "app.deployment.db");
     assert_eq!(
-        new["spec"]["allow"],
-        json!({"hostIPC": true, "runAsUser": [999], "unset": ["fsGroup"]})
+        (&new["spec"]["allow"], &new["spec"]["expires"]),
+        (&kept, &wide["expires"])
     );
+
+    let renewed = proposal(
+        "app.deployment.db",
+        merged(wide, json!({"expires": "2020-01-01T00:00:00Z"})),
+    );
+    assert_eq!(
+        renewed["spec"],
+        merged(new["spec"].clone(), json!({"expires": null}))
+    );
+}
+
+#[test]
+fn a_printed_uid_is_no_default_for_other_containers_now_or_later() {
+    let plain = deployment("app", "web", json!({}));
+    for (name, uid) in [("init", 0), ("istio-proxy", 1337), ("exporter", 100)] {
+        let extra = json!({"initContainers": [{"name": name, "image": "app", "securityContext": {"runAsUser": uid}}]});
+        let grants = proposed("", &[deployment("app", "web", extra)], 0);
+        let before_injection = merged(
+            pod("app", "p", json!({})),
+            plain["spec"]["template"].clone(),
+        );
+        let admitted = Webhook::new("", &grants)
+            .create(&before_injection)
+            .admitted();
+        assert_eq!(
+            admitted["metadata"]["annotations"]["tenure.dev/grant"],
+            "app.deployment.web"
+        );
+        assert_eq!(
+            admitted["spec"]["containers"][0]["securityContext"]["runAsUser"],
+            1_000_650_000
+        );
+    }
+}
+
+#[test]
+fn a_pods_grant_goes_by_what_the_next_pod_will_have_too() {
+    let selection = |own: Value, kind: &str, name: &str| {
+        let owner =
+            json!({"apiVersion": "v1", "kind": kind, "name": name, "uid": "1", "controller": true});
+        let metadata = json!({"metadata": {"labels": own, "ownerReferences": [owner]}});
+        let message = Webhook::plain()
+            .create(&merged(pod("app", "p", privileged()), metadata))
+            .message;
+        let spec = &in_denial(&message)[0]["spec"];
+        (
+            spec["podSelector"]["matchLabels"].clone(),
+            spec["workload"].clone(),
+        )
+    };
+    let meshed = json!({"app": "web", "version": "v1", "pod-template-hash": "5d", "service.istio.io/canonical-revision": "v1", "security.istio.io/tlsMode": "istio"});
+    assert_eq!(
+        selection(meshed, "ReplicaSet", "web-5d").0,
+        json!({"app": "web"})
+    );
+    let run = json!({"tekton.dev/task": "build", "tekton.dev/taskRun": "build-x7k2p"});
+    assert_eq!(
+        selection(run, "TaskRun", "build-x7k2p").0,
+        json!({"tekton.dev/task": "build"})
+    );
+    assert_eq!(
+        selection(json!({"job-name": "migrate-7"}), "Job", "migrate-7").1,
+        "Job/migrate-7"
+    );
+    assert_eq!(
+        selection(json!({}), "Job", "backup-29000000").1,
+        "CronJob/backup"
+    );
+
+    // Its pods belong to a ReplicaSet whose name says nothing of it.
+    let template =
+        json!({"template": spec(merged(privileged(), json!({"serviceAccountName": "own"})))});
+    let knative = merged(
+        object("serving.knative.dev/v1", "Service", "app", "hello"),
+        spec(template),
+    );
+    assert_eq!(
+        proposed("", &[knative], 0)[0]["spec"]["workload"],
+        Value::Null
+    );
+}
+
+#[test]
+fn on_openshift_a_printed_scc_is_printed_again_when_the_pod_needs_more() {
+    let required = annotations(json!({"openshift.io/required-scc": "tenure.app.pod.web"}));
+    let with = |context| merged(pod("app", "web", container(context)), required.clone());
+    let first = proposed("--stock", &[with(json!({"runAsUser": 999}))], 0);
+    let needs_more = [with(
+        json!({"runAsUser": 999, "capabilities": {"add": ["CHOWN"]}}),
+    )];
+    let second = proposed("--stock", &[&first[..], &needs_more].concat(), 0);
+    tenure("check --stock -", stream(first.iter().chain(&needs_more))).exits(1);
+    tenure("check --stock -", stream(second.iter().chain(&needs_more))).exits(0);
+}
+
+#[test]
+fn a_pod_that_cannot_start_even_so_is_pointed_out() {
+    for fields in [
+        container(json!({"runAsUser": 0, "runAsNonRoot": true})),
+        container(json!({"privileged": true, "allowPrivilegeEscalation": false})),
+        merged(
+            container(json!({"runAsUser": 100_000})),
+            json!({"hostUsers": false}),
+        ),
+    ] {
+        let printed = tenure("grant -", pod("app", "web", fields).to_string()).stdout;
+        assert_contains(&printed, &["# It will never start"]);
+    }
 }
 
 #[test]

@@ -58,4 +58,9 @@
   for: 30m
   severity: info
   summary: A key has two holders. `tenure owners` names them.
+- alert: TenureGrantExpiring
+  expr: max(tenure_grants{ {{- $own -}} , state="expiring"}) > 0
+  for: 10m
+  severity: warning
+  summary: A Grant ends within 14 days. `tenure audit` names it, and the pods that need it.
 {{- end }}

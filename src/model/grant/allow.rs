@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::model::Strippable;
 use crate::model::formats::{AbsolutePath, Line, SeLinuxLevel, SeLinuxName, SysctlOrPrefix};
-use crate::model::scc::schema::{Capability, Id, Port, ProcMount, VolumeField};
+use crate::model::scc::schema::{Capability, PodId, Port, ProcMount, VolumeField};
 use crate::text::matches_prefix_pattern;
 use crate::yaml::emit;
 
@@ -96,13 +96,13 @@ allowances! {
     }
     lists {
         /// UIDs. The first is the default.
-        RunAsUser(i64): run_as_user as "Vec<Id>",
+        RunAsUser(i64): run_as_user as "Vec<PodId>",
         /// The first is the group of containers that are given the first of runAsUser. No SCC refuses a group.
-        RunAsGroup(i64): run_as_group as "Vec<Id>",
+        RunAsGroup(i64): run_as_group as "Vec<PodId>",
         /// Groups that may own the pod's volumes. The first is the default.
-        FsGroup(i64): fs_group as "Vec<Id>",
+        FsGroup(i64): fs_group as "Vec<PodId>",
         /// Groups beyond the SCC's ranges. The first is the default where the SCC has one.
-        SupplementalGroup(i64): supplemental_groups as "Vec<Id>",
+        SupplementalGroup(i64): supplemental_groups as "Vec<PodId>",
         /// Windows accounts that count as root, such as ContainerAdministrator.
         RunAsUserName(Box<str>): run_as_user_name as "Vec<Line>",
         /// Capabilities that containers may add.
@@ -229,6 +229,19 @@ impl Allowance {
             Self::SeLinuxOptions(_) => Some(Strippable::SeLinuxOptions),
             _ => None,
         }
+    }
+
+    /// Whether it bears on what a pod is given, and not only on what a pod may ask for.
+    pub fn shapes_defaults(&self) -> bool {
+        matches!(
+            self,
+            Self::RunAsUser(_)
+                | Self::RunAsGroup(_)
+                | Self::FsGroup(_)
+                | Self::SupplementalGroup(_)
+                | Self::RunAsRoot
+                | Self::Unset(_)
+        )
     }
 
     /// Whether it lets a pod be root, or reach the node.

@@ -59,6 +59,9 @@ pub struct GrantSpec {
     /// What the pods may have beyond that SCC.
     #[serde(default, skip_serializing_if = "Allow::is_empty")]
     pub allow: Allow,
+    /// If true, allow.runAsUser gives no default: a container that names no UID gets the SCC's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keep_default_user: bool,
     /// Why the pods need it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -194,7 +197,8 @@ impl<'a> PodIdentity<'a> {
                 "ReplicaSet" if self.meta.label("pod-template-hash") == Some(suffix) => {
                     Some(("Deployment", stem))
                 }
-                "Job" if is_number => Some(("CronJob", stem)),
+                // The time of the run, in minutes.
+                "Job" if is_number && suffix.len() >= 8 => Some(("CronJob", stem)),
                 "ReplicationController" if is_number => Some(("DeploymentConfig", stem)),
                 _ => None,
             }

@@ -79,6 +79,10 @@ pub enum UserNamespaceLevel {
 #[derive(JsonSchema)]
 pub struct Id(#[schemars(range(max = u32::MAX))] pub u32);
 
+/// A UID or a GID that the API server takes in a pod.
+#[derive(JsonSchema)]
+pub struct PodId(#[schemars(range(max = i32::MAX))] pub u32);
+
 #[derive(JsonSchema)]
 pub struct Range {
     pub min: Id,

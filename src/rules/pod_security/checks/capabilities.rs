@@ -58,7 +58,11 @@ fn fill(evaluation: &mut Evaluation, place: Place, written: Option<&Capabilities
     let add = missing(&evaluation.scc.default_add_capabilities, &|name| {
         adds(name) || drops(name)
     });
-    let drop = missing(&evaluation.scc.required_drop_capabilities, &drops);
+    // Runtimes drop after they add, so `drop: [ALL]` would take back all that a Grant lets it add.
+    let keeps_all = adds("ALL") && evaluation.allow.covers(&Allowance::capability("ALL"));
+    let drop = missing(&evaluation.scc.required_drop_capabilities, &|name| {
+        keeps_all || drops(name)
+    });
 
     let Some(written) = written else {
         let lists = [("add", add), ("drop", drop)]

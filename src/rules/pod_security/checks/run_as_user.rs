@@ -1,6 +1,6 @@
 //! The user that each container runs as.
 
-use super::user_namespace::granted_ids;
+use super::user_namespace::{can_map, granted_ids};
 use super::{Check, Evaluation, Explanation, Place};
 use crate::model::grant::Allowance;
 use crate::model::scc::{Spec, Strategy};
@@ -95,7 +95,7 @@ fn apply(evaluation: &mut Evaluation) {
     // The pod's value is judged once, and only if some container inherits it.
     let mut inherited: Option<Option<i64>> = None;
     let mut has_refused_pod = false;
-    let granted_defaults = granted_defaults(evaluation);
+    let granted_defaults = granted_defaults(evaluation, allowed);
     for &(place, container) in &pod.containers {
         let context = container.security_context.as_deref();
         let mut uid = context
@@ -161,12 +161,22 @@ fn apply(evaluation: &mut Evaluation) {
 
 /// The Grant's UIDs that may be a default. One that this pod has for root, or for a mesh to know its
 /// proxy by, would harm its other containers.
-fn granted_defaults(evaluation: &Evaluation) -> Vec<i64> {
+fn granted_defaults(evaluation: &Evaluation, allowed: Allowed) -> Vec<i64> {
     let pod = evaluation.pod;
-    let is_reserved = |uid: i64| {
-        pod.contexts().any(|(place, context)| {
-            context.run_as_user == Some(uid) && (uid == 0 || mesh::owns_uid_at(pod, place))
-        })
+    let Some(grant) = evaluation.grant else {
+        return Vec::new();
+    };
+    if grant.keep_default_user && allowed.default().is_none_or(|uid| can_map(pod, uid)) {
+        return Vec::new();
+    }
+    let is_named = |uid: i64, test: &dyn Fn(Place) -> bool| {
+        let mut contexts = pod.contexts();
+        contexts.any(|(place, context)| context.run_as_user == Some(uid) && test(place))
+    };
+    let is_reserved = |uid: i64| match uid {
+        // A Grant with no selector may be reached by any pod, for something else that it allows.
+        0 => grant.keep_default_user || !grant.is_targeted() || is_named(0, &|_| true),
+        _ => is_named(uid, &|place| mesh::owns_uid_at(pod, place)),
     };
     let listed = granted_ids(pod, evaluation.allow, Allowance::RunAsUser);
     // The second is for containers that can't take the first, if that is root.

@@ -202,7 +202,8 @@ impl Evaluator<'_> {
         } else {
             None
         };
-        let caution = proposal.caution().map(Advice::text);
+        let caution =
+            (!proposal.cautions.is_empty()).then(|| Advice::text(proposal.cautions.join(" ")));
         Some(
             advice
                 .then(with_strip)

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::copied::OldIds;
 use super::{Evaluator, Place, Quota, Subject, mesh};
 use crate::facts::{Facts, UsableScc};
-use crate::model::grant::{Allow, Allowance, MAX_ALLOWANCES};
+use crate::model::grant::{Allow, Allowance, GrantSpec, MAX_ALLOWANCES};
 use crate::model::scc::Spec;
 use crate::model::{Finding, Ranges, Rule, Strip, Strippable};
 use crate::rules::pod_security::checks;
@@ -22,6 +22,7 @@ pub struct Evaluation<'a> {
     pub scc: &'a Spec,
     /// What a Grant adds to the SCC.
     pub allow: &'a Allow,
+    pub grant: Option<&'a GrantSpec>,
     pub pod: &'a Subject<'a>,
     pub ranges: &'a Ranges,
     pub settings: &'a Settings,
@@ -145,6 +146,7 @@ impl<'a> Evaluation<'a> {
             name: scc.name(),
             scc: &scc.base.spec,
             allow: scc.allow(),
+            grant: scc.grant.map(|grant| &grant.spec),
             pod: evaluator.pod,
             ranges: evaluator.ranges,
             settings: &evaluator.facts.settings,

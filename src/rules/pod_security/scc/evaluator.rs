@@ -113,7 +113,8 @@ impl<'a> Evaluator<'a> {
         self.usable.iter().any(|usable| *usable.name() == scc.name)
     }
 
-    fn is_wanted(&self, scc: &Scc) -> bool {
+    /// Whether the pod requires no other SCC.
+    pub fn is_wanted(&self, scc: &Scc) -> bool {
         self.required().is_none_or(|name| *name == *scc.name)
     }
 

@@ -123,6 +123,20 @@ fn users_of(pod: &Subject) -> UserStrategy {
     }
 }
 
+/// An SCC has one range of UIDs, which may have to hold many more than the pod needs.
+pub(super) fn caution(scc: &Scc, grant: &GrantSpec) -> Option<String> {
+    grant.allow.ids(Allowance::RunAsUser).next()?;
+    let user = &scc.spec.run_as_user;
+    match user.uid_range_min.zip(user.uid_range_max) {
+        Some((min, max)) if min == max => None,
+        Some((min, max)) => Some(format!("The SCC allows every UID from {min} to {max}.")),
+        None => Some(
+            "The SCC allows any UID, and a container that names none runs as its image's user."
+                .to_owned(),
+        ),
+    }
+}
+
 /// An SCC must spell it as the pod does.
 fn allow_capability(spec: &mut Spec, allowance: &Allowance, pod: &Subject) {
     let contexts = pod.container_contexts();

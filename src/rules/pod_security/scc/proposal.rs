@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Evaluator, Outcome, Target, openshift};
+use super::{Evaluator, Outcome, Place, Subject, Target, openshift};
 use crate::facts::UsableScc;
-use crate::model::grant::{Allow, Grant, GrantSpec};
+use crate::model::grant::{Allow, Allowance, Grant, GrantSpec};
 use crate::model::{Finding, Scc, Strip, names};
 use crate::rules::pod_security::{checks, standards};
 use crate::settings::check_grant_spec;
@@ -18,8 +18,8 @@ pub struct Proposal {
     pub scc: Option<Scc>,
     /// What Pod Security Admission would refuse the pod for all the same.
     pub still_refused: Vec<Finding>,
-    /// An ID that the pod names, and with which it can't start, as its user namespace doesn't map it.
-    pub unmappable_id: Option<i64>,
+    /// Why the pod won't start even so, or what else to know before applying it. In words.
+    pub cautions: Vec<String>,
 }
 
 impl Proposal {
@@ -35,15 +35,6 @@ impl Proposal {
     pub fn scc_to_require(&self) -> Option<&str> {
         let scc = self.scc.as_ref()?;
         (*scc.name != *self.grant.spec.scc()).then_some(&scc.name)
-    }
-
-    /// Why the pod won't start even so.
-    pub fn caution(&self) -> Option<String> {
-        Some(format!(
-            "It will never start with the ID {}, as its user namespace maps IDs only up to {}.",
-            self.unmappable_id?,
-            checks::MAX_MAPPED_ID
-        ))
     }
 
     /// Adds to its name, to tell it from another for the same workload.
@@ -62,6 +53,36 @@ fn distinct_name(name: &str, spec: &GrantSpec) -> String {
     format!("{name}.{:08x}", stable_hash(&json!(spec).to_string()))
 }
 
+/// What the kubelet or the API server refuses, whatever is granted.
+fn reasons_not_to_start(pod: &Subject) -> Vec<String> {
+    let unmappable = checks::unmappable_written_id(pod).map(|id| {
+        let most = checks::MAX_MAPPED_ID;
+        format!("It will never start with the ID {id}, as its user namespace maps IDs only up to {most}.")
+    });
+    let contradiction = pod.containers.iter().find_map(|&(place, _)| {
+        let contexts = || {
+            pod.context(place)
+                .into_iter()
+                .chain(pod.context(Place::Pod))
+        };
+        let is_root = contexts().find_map(|own| own.run_as_user) == Some(0);
+        let fields = if is_root && contexts().find_map(|own| own.run_as_non_root) == Some(true) {
+            "runAsUser: 0 and runAsNonRoot: true"
+        } else if pod.context(place).is_some_and(|own| {
+            own.privileged == Some(true) && own.allow_privilege_escalation == Some(false)
+        }) {
+            "privileged: true and allowPrivilegeEscalation: false"
+        } else {
+            return None;
+        };
+        Some(format!(
+            "It will never start, as {} has both {fields}.",
+            pod.describe(place)
+        ))
+    });
+    unmappable.into_iter().chain(contradiction).collect()
+}
+
 impl Evaluator<'_> {
     pub fn target(&self) -> Target {
         Target::of(self.pod, &self.namespace.name, &self.facts.settings.tenancy)
@@ -69,38 +90,19 @@ impl Evaluator<'_> {
 
     /// The smallest Grant that admits the pod once `strip` is applied, and that has all of `seed`.
     /// `None` if no Grant can, as when the pod requires an SCC that doesn't exist.
-    ///
-    /// If a Grant picks out the pod already, this one goes on from it, as that may be what keeps the
-    /// pod's IDs. It has the same name, and so replaces it, only if it was made for this workload.
     pub fn propose(&self, seed: &Allow, strip: Strip) -> Option<Proposal> {
         let target = self.target();
-        let mut name = target.name.clone();
-        let mut spec = target.spec();
-        let base = self.required().unwrap_or(match self.pod.spec.host_users {
-            Some(false) => "restricted-v3",
-            _ => names::DEFAULT_SCC,
-        });
-        spec.scc = (base != names::DEFAULT_SCC).then(|| base.to_owned());
-        if let Some(present) = self.present_grant(&name) {
-            if *present.name == name {
-                spec = present.spec.clone();
-                if present.is_expired(self.facts.clock) {
-                    spec.expires = None;
-                }
-            } else {
-                spec.scc.clone_from(&present.spec.scc);
-                spec.allow = present.spec.allow.clone();
-            }
-        } else if self.facts.grants.get(&name).is_some() {
-            // That one is for other pods, which replacing it would stop.
-            name = distinct_name(&name, &spec);
-        }
+        let (name, mut spec) = self.starting_point(&target);
         seed.iter().for_each(|own| spec.allow.add(own.clone()));
+        let has_default_user = spec.allow.ids(Allowance::RunAsUser).next().is_some();
 
         let base = self.facts.sccs.get(spec.scc())?;
         let start = Grant::new(&name, spec.clone());
         let evaluation = self.evaluation(UsableScc::through(&start, base), strip);
         spec.allow = evaluation.needed_allow()?;
+        if !has_default_user && let Some(first) = spec.allow.ids(Allowance::RunAsUser).next() {
+            spec.keep_default_user = !self.pod.runs_only_as(first) || first == 0;
+        }
         let grant = Grant::new(&name, spec);
         // A value that no Grant can hold, such as a misspelt capability, is for the pod's author to mend.
         check_grant_spec(&json!(grant.spec)).ok()?;
@@ -116,13 +118,61 @@ impl Evaluator<'_> {
         }
         let changes = || self.evaluation(proposed, strip).run();
         let still_refused = self.refused_by_standard(changes);
+        let mut cautions = reasons_not_to_start(self.pod);
+        cautions.extend(
+            scc.iter()
+                .filter_map(|scc| openshift::caution(scc, &grant.spec)),
+        );
         Some(Proposal {
             target,
             grant,
             scc,
             still_refused,
-            unmappable_id: checks::unmappable_written_id(self.pod),
+            cautions,
         })
+    }
+
+    /// The name and spec to go on from. A Grant that picks out the pod already may be what keeps its IDs.
+    fn starting_point(&self, target: &Target) -> (String, GrantSpec) {
+        let name = target.name.clone();
+        let mut spec = target.spec();
+        // On OpenShift, the SCC that Tenure printed before is made anew.
+        let required = self
+            .required()
+            .filter(|scc| **scc != *openshift::scc_name(&name));
+        let base = required.unwrap_or(match self.pod.spec.host_users {
+            Some(false) => "restricted-v3",
+            _ => names::DEFAULT_SCC,
+        });
+        spec.scc = (base != names::DEFAULT_SCC).then(|| base.to_owned());
+
+        let Some(present) = self.present_grant(&name) else {
+            // One of this name is for other pods, which replacing it would stop.
+            let is_taken = self.facts.grants.get(&name).is_some();
+            return (
+                if is_taken {
+                    distinct_name(&name, &spec)
+                } else {
+                    name
+                },
+                spec,
+            );
+        };
+        let is_in_force = !present.is_expired(self.facts.clock);
+        if is_in_force && *present.name == name {
+            return (name, present.spec.clone());
+        }
+        let shaping = present
+            .spec
+            .allow
+            .iter()
+            .filter(|own| own.shapes_defaults());
+        spec.allow = shaping.cloned().collect();
+        spec.keep_default_user = present.spec.keep_default_user;
+        if is_in_force && !spec.allow.is_empty() {
+            spec.expires = present.spec.expires;
+        }
+        (name, spec)
     }
 
     /// What Pod Security Admission says of the pod once it has these changes.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::windows;
+use super::{mesh, windows};
 use crate::model::grant::PodIdentity;
 use crate::object::{Container, Embedding, Item, Metadata, PodSpec, SecurityContext, Template};
 use crate::text::quote;
@@ -249,6 +249,14 @@ impl<'a> Subject<'a> {
     pub fn is_pod_uid_only_for(&self, test: impl Fn(&Container) -> bool) -> bool {
         let mut heirs = self.heirs_of_pod_uid().peekable();
         heirs.peek().is_some() && heirs.all(test)
+    }
+
+    /// Whether every container names this UID, or inherits it, and none is a mesh's.
+    pub fn runs_only_as(&self, uid: i64) -> bool {
+        let written = |place| self.context(place).and_then(|own| own.run_as_user);
+        self.containers.iter().all(|&(place, _)| {
+            written(place).or(written(Place::Pod)) == Some(uid) && !mesh::owns_uid_at(self, place)
+        })
     }
 
     pub fn heirs_of_pod_uid(&self) -> impl Iterator<Item = &'a Container<'a>> {

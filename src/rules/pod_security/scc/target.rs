@@ -9,27 +9,29 @@ use crate::object::Kind;
 use crate::settings::Tenancy;
 use crate::text::stable_hash;
 
-/// Controllers add these to pods, or they change with each version.
-const UNSTABLE_LABELS: [&str; 17] = [
-    "app.kubernetes.io/version",
-    "apps.kubernetes.io/pod-index",
-    "batch.kubernetes.io/controller-uid",
-    "batch.kubernetes.io/job-completion-index",
-    "batch.kubernetes.io/job-name",
+/// Controllers and meshes add such labels to pods, or they change with each version. These are the
+/// last words of their keys, as in `pod-template-hash` and `app.kubernetes.io/version`.
+const UNSTABLE_ENDINGS: [&str; 9] = [
     "chart",
-    "controller-revision-hash",
-    "controller-uid",
-    "helm.sh/chart",
+    "generation",
+    "hash",
+    "index",
     "job-name",
-    "pod-template-generation",
-    "pod-template-hash",
-    "rollouts-pod-template-hash",
-    "statefulset.kubernetes.io/pod-name",
-    "topology.kubernetes.io/region",
-    "topology.kubernetes.io/zone",
+    "pod-name",
+    "revision",
+    "uid",
     "version",
 ];
+const UNSTABLE_PREFIXES: [&str; 5] = [
+    "batch.kubernetes.io/",
+    "linkerd.io/",
+    "security.istio.io/",
+    "service.istio.io/",
+    "topology.",
+];
 
+/// The API groups whose workloads can be told from the names of their pods' controllers.
+const TRACEABLE_GROUPS: [&str; 4] = ["", "apps", "apps.openshift.io", "batch"];
 /// Where the built-in kinds have their one pod.
 const USUAL_PATHS: [&str; 3] = ["", "/spec/template", "/spec/jobTemplate/spec/template"];
 /// Leaves room for a hash, and for the prefix of a ClusterRole's name.
@@ -47,6 +49,8 @@ pub struct Target {
     pub labels: BTreeMap<String, String>,
     /// Whether its pods can be told by their controller's name. An operator may name that as it likes.
     is_known_by_name: bool,
+    /// The name of its controller, if that is a single run, which the next won't share.
+    generated_owner: Option<String>,
     /// The workload's own.
     selector: Option<PodSelector>,
 }
@@ -78,7 +82,8 @@ impl Target {
             labels: labels
                 .map(|(key, value)| (key.to_owned(), value.to_owned()))
                 .collect(),
-            is_known_by_name: !pod.is_embedded() && USUAL_PATHS.contains(&pod.path),
+            is_known_by_name: TRACEABLE_GROUPS.contains(&holder.kind.group) && !pod.is_embedded(),
+            generated_owner: generated_owner(pod),
             selector: own_selector(pod),
         }
     }
@@ -86,7 +91,9 @@ impl Target {
     /// Those that all of its pods have, and are likely to keep.
     fn stable_labels(&self) -> impl Iterator<Item = (&String, &String)> {
         let all = self.labels.iter();
-        all.filter(|(key, _)| !UNSTABLE_LABELS.contains(&key.as_str()))
+        all.filter(|(key, value)| {
+            !is_unstable(key) && Some(*value) != self.generated_owner.as_ref()
+        })
     }
 
     /// A Grant that selects these pods, and allows nothing yet.
@@ -136,6 +143,24 @@ impl Target {
             spec.workload = Some(self.workload.clone());
         }
     }
+}
+
+fn is_unstable(key: &str) -> bool {
+    let ends_in = |ending: &&str| {
+        let rest = key.strip_suffix(*ending);
+        rest.is_some_and(|rest| rest.is_empty() || rest.ends_with(['-', '.', '/', '_']))
+    };
+    UNSTABLE_ENDINGS.iter().any(ends_in)
+        || UNSTABLE_PREFIXES
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
+}
+
+fn generated_owner(pod: &Subject) -> Option<String> {
+    let meta = pod.holder.meta();
+    let kind = meta.controller()?.name;
+    let is_one_run = kind.ends_with("Run") || kind == "Workflow";
+    is_one_run.then(|| meta.controller_name().unwrap_or_default().to_owned())
 }
 
 /// A selector can't be changed, which makes it the best thing to go by. A Job's is made anew each time.
