@@ -43,8 +43,8 @@ impl<'a> Account<'a> {
     }
 
     pub(super) fn is_listed_by(&self, scc: &Scc) -> bool {
-        scc.spec.users.has(&self.user)
-            || self.groups().iter().any(|group| scc.spec.groups.has(group))
+        let is_own = |group: &String| self.groups().contains(&group.as_str());
+        scc.spec.users.has(&self.user) || scc.spec.groups.iter().any(is_own)
     }
 }
 
@@ -171,7 +171,10 @@ impl Rbac {
     /// The bindings that give an account any SCC, each with what it gives.
     pub fn of(&self, account: &Account) -> Vec<&(ObjectRef, Arc<Granted>)> {
         let mut granted = Vec::new();
-        let mut key = String::new();
+        if self.effective.is_empty() {
+            return granted;
+        }
+        let mut key = String::with_capacity(account.namespace.len() + 1 + account.user.len());
         for scope in ["", account.namespace] {
             for subject in account.groups().into_iter().chain([account.user.as_str()]) {
                 key.clear();

@@ -118,6 +118,42 @@ fn rate_row(case: &str, own: Measured, (peer, other): (&str, Measured), target: 
     );
 }
 
+/// `TENURE_BASELINE` may name another build, such as the last release.
+fn beside_baseline(tenure: &Standalone, facts: &[Value]) {
+    let Some(program) = std::env::var_os("TENURE_BASELINE") else {
+        return;
+    };
+    let baseline = Standalone::start_with(pinned(program), "", facts);
+    let cases = [
+        (
+            "`/validate`, small review",
+            "/validate",
+            admissible("small"),
+        ),
+        (
+            "`/validate`, median review",
+            "/validate",
+            admissible("median"),
+        ),
+        (
+            "`/validate`, large review",
+            "/validate",
+            admissible("large"),
+        ),
+        ("`/mutate`", "/mutate", changed(needs_everything)),
+        (
+            "A Deployment's update",
+            "/validate",
+            changed(as_deployment_update),
+        ),
+    ];
+    for (case, path, body) in cases {
+        let servers = [tenure, &baseline].map(|server| (&server.https, path, ALLOWED));
+        let [own, other] = side_by_side(servers, &body, false);
+        rate_row(case, own, ("baseline", other), "1x");
+    }
+}
+
 pub fn run() {
     let facts = [
         merged(app_namespace(), labels(json!({"tenure.dev/tenant": null}))),
@@ -144,6 +180,7 @@ pub fn run() {
         (&echo, "/validate", ALLOWED),
     ];
 
+    beside_baseline(&tenure, &facts);
     for size in ["small", "median", "large"] {
         let body = admissible(size);
         let [own, opa, echo] = side_by_side(all, &body, false);

@@ -103,7 +103,11 @@ fn explain_says_what_the_next_pod_really_gets() {
         &["used the installed config"],
     );
 
-    // Without the Grants, a tenant can't be told for sure.
+    a_tenant_who_may_not_list_grants_gets_no_sure_answer(plane);
+}
+
+fn a_tenant_who_may_not_list_grants_gets_no_sure_answer(plane: &ControlPlane) {
+    let api = &plane.api;
     let reader = format!("{HOME}-reader");
     api.create(&cluster_role(
         &reader,
