@@ -8,6 +8,7 @@ pub mod duration;
 pub mod eck;
 pub mod formats;
 pub mod grant;
+pub mod image;
 mod key_template;
 pub mod names;
 mod ranges;
