@@ -69,6 +69,15 @@ networkPolicy:
   # Who may read the metrics. Empty means anyone.
   metricsFrom: []
 
+# A CronJob that puts the audit's findings in Events and PolicyReports. See docs/audit.md.
+audit:
+  # Unset, it is on in a cluster-wide install, and off in a scoped one.
+  # enabled: true
+  # Events last an hour, so it must run at least every 20 minutes for them to stay.
+  schedule: "*/10 * * * *"
+  # Empty means requests of 50m and 64Mi, and a limit of 512Mi.
+  resources: {}
+
 serviceMonitor:
   enabled: false
   labels: {}

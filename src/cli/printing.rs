@@ -69,6 +69,14 @@ impl Arguments {
         if self.format != Format::Text {
             output::print_aside(&report::closing(report));
         }
-        Ok(report.status(self.deny_warnings))
+        Ok(self.status(report))
+    }
+
+    pub fn status(&self, report: &Report) -> Status {
+        report.status(self.deny_warnings)
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.format == Format::Text
     }
 }

@@ -4,6 +4,7 @@ mod admission;
 mod apply;
 mod embedded;
 mod explain;
+pub mod grants;
 mod learn;
 mod offline;
 mod proposals;

@@ -10,7 +10,7 @@ use crate::facts::{Facts, Namespace};
 use crate::model::{Advice, Finding, Mode, Violation};
 use crate::object::{Doubt, Invalid, Item, Kind, Metadata, ObjectRef, Text, view};
 use crate::rules::pod_security::scc::Subject;
-use crate::rules::pod_security::{STRIP, VOLUME_OWNER, predict};
+use crate::rules::pod_security::{EXPIRED, EXPIRING, STRIP, VOLUME_OWNER, predict};
 use crate::rules::{catalog, tenancy};
 use crate::text::list;
 
@@ -237,7 +237,8 @@ impl Revision {
 
 /// That a field would be stripped stops nothing.
 fn matters(finding: &Finding) -> bool {
-    finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
+    let is_about_expiry = finding.rule == EXPIRING || finding.rule == EXPIRED;
+    is_about_expiry || finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
 }
 
 impl Assessment {

@@ -16,7 +16,7 @@ pub use fact::Fact;
 pub use grants::Grants;
 pub use namespace::{Expected, Namespace, mode_of};
 pub use owners::Owners;
-pub use rbac::{Account, Binding, Role};
+pub use rbac::{Account, Binding, Role, SccBinding};
 pub use usable::{GrantedBy, UsableScc};
 
 use crate::model::eck;

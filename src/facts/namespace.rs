@@ -117,6 +117,11 @@ impl Namespace {
         }
     }
 
+    /// `None` if it has none, or if its sources disagree.
+    pub fn tenant(&self) -> Option<&str> {
+        self.labels.as_ref().ok()?.first()?.as_deref()
+    }
+
     /// If not, this copy may be out of date.
     pub fn has(&self, expected: Expected) -> bool {
         !(expected.range && self.awaits_range) && expected.mode.is_none_or(|mode| mode == self.mode)

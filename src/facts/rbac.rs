@@ -15,7 +15,7 @@ pub struct Account<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
     pub user: String,
-    namespace_group: String,
+    pub namespace_group: String,
 }
 
 impl<'a> Account<'a> {
@@ -36,6 +36,16 @@ impl<'a> Account<'a> {
             Some(account) => account.split(':').next(),
             None => subject.strip_prefix(ALL_ACCOUNTS)?.strip_prefix(':'),
         }
+    }
+
+    /// The name in a service account's user name.
+    pub fn name_of(subject: &str) -> Option<&str> {
+        Some(subject.strip_prefix(USER_PREFIX)?.split_once(':')?.1)
+    }
+
+    /// Whether a user or a group can stand for a service account.
+    pub fn may_be(subject: &str) -> bool {
+        Self::namespace_of(subject).is_some() || [ALL_ACCOUNTS, AUTHENTICATED].contains(&subject)
     }
 
     pub fn groups(&self) -> [&str; 3] {
@@ -72,6 +82,16 @@ pub struct Binding {
     role: ObjectRef,
     /// Only those that can be a service account, each prefixed by the binding's namespace.
     subjects: Box<[Box<str>]>,
+}
+
+/// A binding that gives service accounts an SCC, or did until its role was deleted.
+pub struct SccBinding<'a> {
+    pub name: &'a ObjectRef,
+    /// `None` for every SCC.
+    pub sccs: Option<Vec<String>>,
+    pub subjects: Vec<String>,
+    /// Its role, if that wasn't seen to give anything.
+    pub missing_role: Option<&'a ObjectRef>,
 }
 
 #[derive(Clone)]
@@ -185,6 +205,30 @@ impl Rbac {
         granted
     }
 
+    pub fn scc_bindings(&self) -> impl Iterator<Item = SccBinding<'_>> {
+        self.bindings.iter().filter_map(|(name, binding)| {
+            let sccs = match self.roles.get(&binding.role).map(|granted| &**granted) {
+                Some(Granted::All) => None,
+                Some(Granted::Named(sccs)) => Some(sccs.clone()),
+                None => Some(vec![scc_of_standard_role(&binding.role)?.to_owned()]),
+            };
+            let subjects = binding.subjects.iter();
+            let subjects = subjects.filter_map(|own| Some(own.split_once('/')?.1.to_owned()));
+            Some(SccBinding {
+                name,
+                sccs,
+                subjects: subjects.collect(),
+                missing_role: Some(&binding.role).filter(|role| !self.roles.contains_key(*role)),
+            })
+        })
+    }
+
+    pub fn binds_every_scc(&self, binding: &ObjectRef) -> bool {
+        let binding = self.bindings.get(binding);
+        let granted = binding.and_then(|binding| self.roles.get(&binding.role));
+        granted.is_some_and(|granted| **granted == Granted::All)
+    }
+
     /// Whether a ClusterRoleBinding of one of those roles names this namespace or one of its accounts.
     pub fn empowers(&self, namespace: &str) -> bool {
         let mut cluster_wide = self
@@ -237,10 +281,7 @@ impl Rbac {
         if name == "cluster-admin" {
             return Some(Granted::All);
         }
-        let scc = name
-            .strip_prefix("system:openshift:scc:")
-            .or(name.strip_prefix("tenure:scc:"))?;
-        Some(Granted::Named(vec![scc.to_owned()]))
+        Some(Granted::Named(vec![scc_of_standard_role(role)?.to_owned()]))
     }
 
     pub fn apply_binding(&mut self, name: ObjectRef, mut binding: Binding) {
@@ -293,6 +334,16 @@ impl Rbac {
         }
         Some(binding)
     }
+}
+
+/// OpenShift and the chart each make a ClusterRole for every SCC.
+fn scc_of_standard_role(role: &ObjectRef) -> Option<&str> {
+    if role.kind() != Kind::CLUSTER_ROLE {
+        return None;
+    }
+    let name = role.name();
+    name.strip_prefix("system:openshift:scc:")
+        .or(name.strip_prefix("tenure:scc:"))
 }
 
 fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> {

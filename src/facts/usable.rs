@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Account, Facts};
+use super::{Account, Facts, SccBinding};
 use crate::model::grant::{Allow, Grant};
 use crate::model::{Scc, names};
 use crate::object::ObjectRef;
@@ -122,6 +122,15 @@ impl Facts {
             .map(|(binding, _)| GrantedBy::Binding(binding.clone()));
         let listing = self.sccs.get(scc).filter(|scc| account.is_listed_by(scc));
         bindings.chain(listing.map(|_| GrantedBy::Scc)).collect()
+    }
+
+    pub fn scc_bindings(&self) -> impl Iterator<Item = SccBinding<'_>> {
+        self.rbac.scc_bindings()
+    }
+
+    /// Whether a binding's role covers every SCC, as cluster-admin does.
+    pub fn binds_every_scc(&self, binding: &ObjectRef) -> bool {
+        self.rbac.binds_every_scc(binding)
     }
 
     fn is_under_ceiling(&self, scc: &str) -> bool {

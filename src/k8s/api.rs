@@ -291,7 +291,8 @@ fn choose_proxy_as_kubectl(config: &mut kube::Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn segment(name: &str) -> String {
+/// A name as one step of a URL's path.
+pub fn segment(name: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(name, RESERVED).to_string()
 }

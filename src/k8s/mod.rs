@@ -11,7 +11,7 @@ mod selection;
 pub mod watch;
 mod webhooks;
 
-pub use api::{Api, Listed, Unreadable, with_item};
+pub use api::{Api, Listed, Unreadable, segment, with_item};
 pub use clock::now;
 pub use discovery::SIGNS_OF_OPENSHIFT;
 pub use error::{Error, Result, permitted};

@@ -1,5 +1,6 @@
 //! Names some of a resource's objects, to list or to watch.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::settings::Resource;
@@ -31,6 +32,15 @@ impl Selection {
             namespace: Some(namespace.to_owned()).filter(|name| !name.is_empty()),
             ..self
         }
+    }
+
+    /// One for each of these namespaces. With none, it is the whole cluster's.
+    pub fn in_each(&self, namespaces: &BTreeSet<String>) -> Vec<Self> {
+        if namespaces.is_empty() {
+            return vec![self.clone()];
+        }
+        let within = |namespace: &String| self.clone().within(namespace);
+        namespaces.iter().map(within).collect()
     }
 
     #[must_use]

@@ -21,7 +21,7 @@ pub struct Unlisted {
 
 impl Unlisted {
     /// Gives the error back if every other call would meet it too.
-    pub(super) fn new(selection: &Selection, error: k8s::Error) -> k8s::Result<Self> {
+    pub fn new(selection: &Selection, error: k8s::Error) -> k8s::Result<Self> {
         if matches!(error, k8s::Error::Failed(_)) || error.status() == Some(401) {
             return Err(error);
         }
@@ -34,10 +34,14 @@ impl Unlisted {
         })
     }
 
+    /// False for what only holds keys.
+    pub fn bears_on_pods(&self) -> bool {
+        self.feeds.is_empty() || self.feeds.iter().any(|feed| !feed.is_ownership())
+    }
+
     /// Whether it may hold objects of this namespace, or facts that its pods are judged by.
     pub fn affects(&self, namespace: &str) -> bool {
-        let is_only_keys = !self.feeds.is_empty() && self.feeds.iter().all(|f| f.is_ownership());
-        !is_only_keys
+        self.bears_on_pods()
             && self.namespace.as_deref().is_none_or(|own| own == namespace)
             && !self.seen_in.iter().any(|seen| seen == namespace)
     }

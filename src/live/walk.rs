@@ -39,10 +39,6 @@ pub async fn walk(
         let is_only_labelled = |row: &&KindRow| row.is_labelled && !row.describes_pods();
         rows.extend(kinds.rows().filter(is_only_labelled));
     }
-    let mut scopes: Vec<&str> = extent.namespaces.iter().map(String::as_str).collect();
-    if scopes.is_empty() {
-        scopes.push("");
-    }
 
     let mut unlisted = Vec::new();
     for KindRow { resource, .. } in rows {
@@ -56,8 +52,7 @@ pub async fn walk(
             }
         };
         let mut read = 0_usize;
-        for scope in &scopes {
-            let selection = whole.clone().within(scope);
+        for selection in whole.in_each(extent.namespaces) {
             let visit = |listed: Listed| {
                 if read.is_multiple_of(PROGRESS_STEP) {
                     progress(&format!("reading {resource}: {read}"));

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use json_patch::PatchOperation;
 use serde::{Serialize, Serializer, ser};
 
+use super::ListedGrant;
+use super::tenants::Tenant;
 use super::{
     Grant, NotJudged, Readiness, Reason, Report, Reported, Streamed, Summary, Unlisted, Verdict,
 };
@@ -18,6 +20,10 @@ struct Document<'a, Results> {
     errors: Vec<Unreadable<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespaces: Option<&'a [Readiness]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenants: Option<Vec<Tenant<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    grants: Option<&'a [ListedGrant]>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     unlisted: &'a [Unlisted],
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -96,6 +102,8 @@ pub fn render(report: &Report, out: &mut impl Write) -> io::Result<()> {
         results,
         errors: errors.collect(),
         namespaces: report.namespaces.as_deref(),
+        tenants: report.tenants(),
+        grants: report.grants.as_deref(),
         unlisted: &report.unlisted,
         not_judged: report
             .coverage

@@ -4,6 +4,7 @@ mod closing;
 mod coverage;
 pub mod explanation;
 mod github;
+mod grants;
 mod identity;
 mod json;
 mod junit;
@@ -12,6 +13,7 @@ pub mod proposals;
 mod sarif;
 mod short;
 pub mod status;
+mod tenants;
 mod text;
 
 use std::borrow::Cow;
@@ -24,6 +26,7 @@ use serde::{Serialize, Serializer};
 pub use closing::render as closing;
 pub use coverage::{Coverage, Gap, NotJudged, Reason};
 pub use github::render as github;
+pub use grants::ListedGrant;
 pub use identity::Identity;
 pub use json::render as json;
 pub use junit::render as junit;
@@ -60,6 +63,8 @@ pub struct Report<'a> {
     pub namespaces: Option<Vec<Readiness>>,
     /// In an audit only.
     pub unlisted: Vec<Unlisted>,
+    /// In an audit only.
+    pub grants: Option<Vec<ListedGrant>>,
 }
 
 /// A resource that couldn't be listed, or a part of one.
@@ -132,6 +137,7 @@ pub struct Reported<'a> {
 #[derive(Serialize)]
 pub struct Readiness {
     pub name: String,
+    pub tenant: Option<String>,
     pub mode: Mode,
     #[serde(rename = "enforce")]
     pub outlook: Outlook,
@@ -146,6 +152,8 @@ pub struct Readiness {
 pub enum Outlook {
     Exempt,
     Safe,
+    /// It would be safe, and has the mode `enforce`, but the API server doesn't call Tenure.
+    NotEnforced,
     /// Something that bears on it couldn't be listed.
     Unknown,
     ChangesUids,
@@ -201,6 +209,11 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Streamed<F> {
 }
 
 impl Report<'_> {
+    fn tenants(&self) -> Option<Vec<tenants::Tenant<'_>>> {
+        let grants = self.grants.as_deref().unwrap_or_default();
+        Some(tenants::summarise(self.namespaces.as_ref()?, grants))
+    }
+
     fn summary(&self) -> Summary<'_> {
         let mut rules = BTreeMap::new();
         let mut warnings = 0;

@@ -48,6 +48,10 @@ pub fn render(report: &Report, has_colour: bool, out: &mut impl Write) -> io::Re
     if let Some(namespaces) = &report.namespaces {
         out.write_all(readiness(namespaces, &report.results).as_bytes())?;
     }
+    let grants = report.grants.as_deref().unwrap_or_default();
+    out.write_all(super::grants::text(grants).as_bytes())?;
+    let tenants = report.tenants().unwrap_or_default();
+    out.write_all(super::tenants::text(&tenants).as_bytes())?;
     out.write_all(super::closing(report).as_bytes())
 }
 
@@ -152,6 +156,10 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
         let outlook = match namespace.outlook {
             Outlook::Exempt => "exempt".to_owned(),
             Outlook::Safe => "enforce is safe".to_owned(),
+            Outlook::NotEnforced => {
+                "its pods would pass, but it is not enforced, as Tenure's webhooks are not registered"
+                    .to_owned()
+            }
             Outlook::Unknown if namespace.blocked.is_empty() => {
                 "can't tell what enforce would do".to_owned()
             }

@@ -11,6 +11,7 @@ use crate::{canned, median, ms, row, time};
 
 const OWNED: usize = 10_000;
 const NAMESPACES: usize = 10_000;
+const VIOLATING_PODS: usize = 10_000;
 const BINDINGS: usize = 50_000;
 
 pub fn run() {
@@ -107,6 +108,47 @@ pub fn run() {
         "64 MiB",
     );
     row("`audit` at that size", &ms(audit(&plane)), "", None, "");
+}
+
+/// The worst case: each pod takes an Event of its own, and all of them are in one report.
+pub fn publishing() {
+    let plane = ControlPlane::start();
+    let api = &plane.api;
+    api.define(&report_crd("wgpolicyk8s.io"));
+    api.create(&namespace("app")).ok();
+    in_parallel(VIOLATING_PODS, |index| {
+        let name = format!("agent-{index}");
+        let own = labels(json!({"app": name}));
+        api.create(&merged(pod("app", &name, privileged()), own))
+    });
+    let _tenure = Install::chart(&plane, json!({}));
+    let token = plane.token("tenure", "tenure-audit");
+    let kubeconfig = plane.write_kubeconfig(&plane.url(), &token, "tenure");
+    let line = format!(
+        "KUBECONFIG={} env time --format='%M %U %S' tenure audit --publish --exit-zero",
+        kubeconfig.display()
+    );
+    for (case, expected) in [
+        ("10,000 violating bare pods", "events: 10000 written"),
+        ("the same again", "events: 0 written, 0 cleared, 10000"),
+    ] {
+        let started = Instant::now();
+        let output = plane.shell(&line, "").exits(0);
+        let seconds = started.elapsed().as_secs_f64();
+        assert_contains(&output.stdout, &[expected]);
+        let figures = output.stderr.split_whitespace();
+        let figures: Vec<f64> = figures.map(|word| word.parse().unwrap()).collect();
+        let (mebibytes, cpu) = (figures[0] / 1024.0, figures[1] + figures[2]);
+        row(
+            &format!("`audit --publish`, {case}"),
+            &format!("{seconds:.1} s ({cpu:.1} s of CPU), {mebibytes:.0} MiB"),
+            "",
+            None,
+            "60 s, 128 MiB",
+        );
+    }
+    let reports = api.list("/apis/wgpolicyk8s.io/v1alpha2/namespaces/app/policyreports");
+    assert!(reports[0]["summary"]["fail"].as_u64() >= Some(10_000));
 }
 
 fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {

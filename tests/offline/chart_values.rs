@@ -34,6 +34,7 @@ struct Values {
     host_network: bool,
     flow_control: Switch,
     network_policy: NetworkPolicy,
+    audit: Audit,
     service_monitor: LabelledObject,
     prometheus_rule: PrometheusRule,
     dashboard: LabelledObject,
@@ -110,6 +111,13 @@ struct PrometheusRule {
     enabled: bool,
     labels: Labels,
     runbook_url: String,
+}
+
+#[derive(JsonSchema)]
+struct Audit {
+    enabled: bool,
+    schedule: String,
+    resources: Mapping,
 }
 
 #[derive(JsonSchema)]

@@ -18,6 +18,7 @@ mod docs;
 mod explain;
 mod fix;
 mod fuzzed;
+mod grant_usage;
 mod grants;
 mod kinds;
 mod layers;

@@ -188,6 +188,42 @@ pub fn crd(group: &str, kind: &str, scope: &str, versions: &[&str]) -> Value {
     )
 }
 
+/// A stand-in for the CRD of `wgpolicyk8s.io` or `openreports.io`. Like theirs, it drops an unknown field,
+/// and refuses a wrong type or word, and a result with no policy.
+pub fn report_crd(group: &str) -> Value {
+    let (kind, version) = match group {
+        "wgpolicyk8s.io" => ("PolicyReport", "v1alpha2"),
+        _ => ("Report", "v1alpha1"),
+    };
+    let all_of = |names: &str, r#type: &str| {
+        let field = |name| (name, json!({"type": r#type}));
+        json!({"type": "object", "properties": names.split(' ').map(field).collect::<Value>()})
+    };
+    let one_of =
+        |words: &str| json!({"type": "string", "enum": words.split(' ').collect::<Value>()});
+    let reference = all_of("apiVersion kind namespace name uid", "string");
+    let result = merged(
+        all_of("category message policy rule source", "string"),
+        json!({"required": ["policy"], "properties": {
+            "properties": {"type": "object", "additionalProperties": {"type": "string"}},
+            "resources": {"type": "array", "items": reference},
+            "result": one_of("pass fail warn error skip"),
+            "scored": {"type": "boolean"},
+            "severity": one_of("critical high medium low info"),
+        }}),
+    );
+    let mut crd = crd(group, kind, "Namespaced", &[version]);
+    let schema = json!({"type": "object", "properties": {
+        "results": {"type": "array", "items": result},
+        "scope": reference,
+        "summary": all_of("pass fail warn error skip", "integer"),
+    }});
+    crd["spec"]["versions"] = json!([
+        {"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}
+    ]);
+    crd
+}
+
 pub fn claim_crd() -> Value {
     crd("hive.openshift.io", "ClusterClaim", "Namespaced", &["v1"])
 }

@@ -21,10 +21,11 @@
 {{- end }}
 {{- end }}
 
-{{/* A role and its binding to Tenure. Takes root, name, rules, and a namespace unless it is cluster-wide. */}}
+{{/* A role and its binding to Tenure. Takes root, name, rules, and a namespace unless it is cluster-wide.
+With account and labels, it is for another of the release's accounts. */}}
 {{- define "tenure.role" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
-{{- $metadata := dict "name" .name "labels" (include "tenure.labels" .root | fromYaml) }}
+{{- $metadata := dict "name" .name "labels" (.labels | default (include "tenure.labels" .root | fromYaml)) }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -37,7 +38,7 @@ kind: {{ $kind }}Binding
 metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote .name }}}
 subjects:
-- {kind: ServiceAccount, name: {{ include "tenure.name" .root }}, namespace: {{ quote .root.Release.Namespace }}}
+- {kind: ServiceAccount, name: {{ .account | default (include "tenure.name" .root) }}, namespace: {{ quote .root.Release.Namespace }}}
 {{- end }}
 
 {{- define "tenure.rules.own" -}}
@@ -86,4 +87,48 @@ subjects:
 - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote (last .) }}], verbs: [get]}
 - {apiGroups: [authorization.k8s.io], resources: [localsubjectaccessreviews], verbs: [create]}
 {{- include "tenure.rules.namespaced" (first .) }}
+{{- end }}
+
+{{/* What the audit reads and writes inside the namespaces that it covers. Takes the model. */}}
+{{- define "tenure.rules.audit.namespaced" }}
+- {apiGroups: [""], resources: [pods], verbs: [list]}
+{{- range $kinds := list .workloads .sources }}{{ range $kinds }}
+- {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [list]}
+{{- end }}{{ end }}
+{{- range $group, $resources := .operators.resources }}
+- {apiGroups: [{{ quote $group }}], resources: {{ toJson $resources }}, verbs: [list]}
+{{- end }}
+{{- if .isOpenShift }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list]}
+{{- end }}
+- {apiGroups: [""], resources: [events], verbs: [list, create, update, delete]}
+{{- range $group, $resource := dict "wgpolicyk8s.io" "policyreports" "openreports.io" "reports" }}
+- {apiGroups: [{{ $group }}], resources: [{{ $resource }}], verbs: [create]}
+- {apiGroups: [{{ $group }}], resources: [{{ $resource }}], resourceNames: [tenure-{{ ternary "cluster" "scoped" (empty $.scope) }}], verbs: [list, update, delete]}
+{{- end }}
+{{- end }}
+
+{{- define "tenure.rules.audit.own" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [{{ include "tenure.name" . }}], verbs: [get]}
+{{- end }}
+
+{{/* Takes the model. */}}
+{{- define "tenure.rules.audit.cluster" }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list]}
+{{- if .isOpenShift }}
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list]}
+{{- else }}
+- {apiGroups: [tenure.dev], resources: [grants], verbs: [list]}
+{{- end }}
+{{- include "tenure.rules.audit.namespaced" . }}
+{{- end }}
+
+{{/* Takes (model, namespace). */}}
+{{- define "tenure.rules.audit.scoped" }}
+- {apiGroups: [""], resources: [namespaces], resourceNames: [{{ quote (last .) }}], verbs: [get]}
+# To find the install that serves the namespace.
+- {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [list]}
+{{- include "tenure.rules.audit.namespaced" (first .) }}
 {{- end }}

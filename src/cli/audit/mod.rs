@@ -1,6 +1,8 @@
 //! `tenure audit`.
 
+mod publish;
 mod scan;
+mod sight;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,27 +10,33 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::Status;
-use super::installed;
-use super::output::Progress;
+use super::installed::{self, Installed};
+use super::output::{self, Progress};
 use crate::engine::Offline;
-use crate::k8s::Api;
-use crate::live::{self, Extent, snapshot};
-use crate::model::Strip;
-use crate::report::{self, Outlook, Report};
+use crate::engine::grants::Usage;
+use crate::facts::Facts;
+use crate::k8s::{self, Api, Listed, WebhookConfiguration};
+use crate::live::install::Install;
+use crate::live::{self, Extent, Unlisted, snapshot};
+use crate::model::{Action, Mode, Strip};
+use crate::report::{self, ListedGrant, Outlook, Readiness, Report};
 use crate::rules::catalog;
 use crate::settings::{Origin, Settings};
+use publish::{Audited, Subjects};
 use scan::Scan;
+use sight::Seen;
 
-/// Read a live cluster, and say what enforce would do in each namespace
+/// Read a live cluster, and say what enforce would do in each namespace, and who needs each grant
 #[derive(clap::Args)]
 #[command(after_help = "\
-It only reads. Exits with 0 if nothing would be blocked, no key has two owners and no webhook
-configuration is missing, 1 otherwise, and 2 if it could not list some resource or read some object.
+Without --publish, it only reads. Exits with 0 if nothing would be blocked, no key has two owners and
+no webhook configuration is missing, 1 otherwise, and 2 if it could not list some resource, read some
+object or publish some finding.
 
 Examples:
   tenure audit
   tenure audit -n shop --strip fsGroup,runAsUser
-  tenure audit --format json | jq '.namespaces[] | select(.enforce != \"safe\")'")]
+  tenure audit --format json | jq '.grants[] | select(.marks != [])'")]
 #[group(id = "audit")]
 pub struct Arguments {
     /// Only this namespace; can be repeated
@@ -43,6 +51,12 @@ pub struct Arguments {
     /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
     #[arg(long, value_name = "LIST")]
     strip: Option<Strip>,
+    /// Write the findings to Events and PolicyReports, and list no grants
+    #[arg(long, conflicts_with = "strip")]
+    publish: bool,
+    /// Exit with 0 in place of 1
+    #[arg(long)]
+    exit_zero: bool,
     #[command(flatten)]
     report: super::printing::Arguments,
 }
@@ -58,100 +72,167 @@ impl Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
-    let (report, lacks_webhooks) = super::runtime()?.block_on(audit(arguments))?;
-    let status = arguments.report.print(&report)?;
-    let mut findings = report.results.iter().flat_map(|result| &result.findings);
-    let is_partial = findings.any(|reported| reported.finding.rule == catalog::INVALID);
-    Ok(if is_partial {
-        Status::CouldNotCheck
-    } else if lacks_webhooks {
-        status.max(Status::Denied)
+    let (report, at_best) = super::runtime()?.block_on(audit(arguments))?;
+    // A job's log would repeat every finding on each run.
+    let status = if arguments.publish && arguments.report.is_text() {
+        output::print(report::closing(&report).as_bytes())?;
+        arguments.report.status(&report)
     } else {
-        status
+        arguments.report.print(&report)?
+    };
+    Ok(match status.max(at_best) {
+        Status::Denied if arguments.exit_zero => Status::Admitted,
+        status => status,
     })
 }
 
-/// Also tells whether the install's webhook configurations are missing.
-async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, bool)> {
+/// Also gives the best status that the run can have, whatever its findings.
+async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status)> {
     let api = Api::connect(arguments.context.as_deref()).await?;
     let progress = Progress::new();
-    let installed = installed::read(&api, arguments.lookup()).await?;
-    let missing = installed::missing_webhooks(&api, installed.install.as_ref()).await?;
-    // A scoped install is audited before its webhooks are first applied, so it gets only the note.
-    let lacks_webhooks =
-        missing.is_some() && installed.install.is_some_and(|own| own.scope.is_empty());
-    let mut config = installed.config;
+    let Installed {
+        mut config,
+        install,
+        note,
+    } = installed::read(&api, arguments.lookup()).await?;
+    let missing = installed::missing_webhooks(&api, install.as_ref()).await?;
+    let is_unregistered = missing.is_some() || (install.is_none() && has_no_webhooks(&api).await?);
+    // A scoped install is audited before its webhooks are first applied, so for it that is no fault.
+    let were_lost = missing.is_some() && install.is_some_and(|own| own.scope.is_empty());
     config.strip = arguments.strip.unwrap_or(config.strip);
-    let only: BTreeSet<String> = if arguments.namespace.is_empty() {
-        &config.namespaces
-    } else {
-        &arguments.namespace
+    if arguments.publish {
+        // Finding ECK's keys takes the right to read any ConfigMap, and they belong to no one object.
+        config.ownership.eck = Action::Off;
     }
-    .iter()
-    .cloned()
-    .collect();
+    let mut only: BTreeSet<String> = arguments.namespace.iter().cloned().collect();
+    if only.is_empty() {
+        only.extend(config.namespaces.iter().cloned());
+    }
     let settings = Settings::resolve(config, Origin::Cluster);
     let mut offline = Offline::new(settings.clone(), jiff::Timestamp::now);
-    let mut unlisted = snapshot::load_readable(&api, &mut offline, &only, |what| {
-        progress.show(&format!("reading {what}"))
-    })
-    .await?;
-    if let Some(missing) = only
-        .iter()
-        .find(|name| offline.facts.namespace(name).is_none())
-    {
-        anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
-    }
+    let mut unlisted = read_facts(&api, &mut offline, &only, &progress).await?;
+    let facts = &offline.facts;
 
-    anyhow::ensure!(
-        offline.facts.namespaces().next().is_some(),
-        "you may not list namespaces; name yours with -n"
-    );
-
-    let mut scan = Scan::new(&offline.facts, &only);
+    let mut scan = Scan::new(facts, &only);
+    let mut usage = Usage::default();
+    let mut subjects = Subjects::default();
     let extent = Extent {
         kinds: &settings.kinds,
         namespaces: &only,
-        with_labelled: true,
+        // The config may label Secrets, which the publisher has no business reading.
+        with_labelled: !arguments.publish,
     };
-    let walked = live::walk(
-        &api,
-        extent,
-        |line| progress.show(line),
-        |listed, api_version| scan.visit(listed, api_version),
-    );
-    unlisted.extend(walked.await.context("can't reach the cluster")?);
+    let each = |listed: Listed, api_version: &str| {
+        match &listed {
+            Ok(item) if arguments.publish => subjects.add(*item, api_version),
+            Ok(item) => usage.add(*item, facts),
+            Err(failed) => usage.doubt(failed.object.namespace()),
+        }
+        scan.visit(listed, api_version);
+    };
+    let walked = live::walk(&api, extent, |line| progress.show(line), each).await;
+    unlisted.extend(walked.context("can't reach the cluster")?);
     scan.add_facts(&api).await;
     let mut namespaces = scan.namespaces(&unlisted);
-    for namespace in &mut namespaces {
-        if lacks_webhooks && namespace.outlook == Outlook::Safe {
-            namespace.outlook = Outlook::Unknown;
-        }
-    }
-    let mut results = scan.results;
-    results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
+    withhold_safe(&mut namespaces, is_unregistered, were_lost);
 
     let platform = settings.profile.platform().as_str();
-    let mut notes = vec![
-        format!("platform {platform}, strip {}", settings.strip),
-        installed.note,
-    ];
-    notes.extend(missing);
-    let mut unlisted: Vec<_> = unlisted
-        .iter()
-        .map(|one| report::Unlisted {
-            resource: one.subject(),
-            reason: one.reason(),
-        })
-        .collect();
-    unlisted.sort();
-    unlisted.dedup();
-    let report = Report {
-        results,
-        notes,
+    let assumed = format!("platform {platform}, strip {}", settings.strip);
+    let mut report = Report {
+        results: scan.into_results(),
+        notes: [assumed, note].into_iter().chain(missing).collect(),
         namespaces: Some(namespaces),
-        unlisted,
         ..Report::default()
     };
-    Ok((report, lacks_webhooks))
+    let mut findings = report.results.iter().flat_map(|result| &result.findings);
+    let mut is_whole = !findings.any(|reported| reported.finding.rule == catalog::INVALID);
+    if arguments.publish {
+        let audited = Audited {
+            report: &report,
+            subjects: &subjects,
+            unlisted: &unlisted,
+            only: &only,
+            settings: &settings,
+        };
+        let published = publish::publish(&api, &audited, |line| progress.show(line)).await;
+        is_whole &= published.is_whole;
+        report.notes.extend(published.notes);
+    } else {
+        report.grants = Some(list_grants(&api, usage, facts, &only, &mut unlisted).await?);
+    }
+    report.unlisted = for_report(&unlisted);
+    let at_best = match (is_whole, were_lost) {
+        (false, _) => Status::CouldNotCheck,
+        (true, true) => Status::Denied,
+        (true, false) => Status::Admitted,
+    };
+    Ok((report, at_best))
+}
+
+async fn read_facts(
+    api: &Api,
+    offline: &mut Offline,
+    only: &BTreeSet<String>,
+    progress: &Progress,
+) -> anyhow::Result<Vec<Unlisted>> {
+    let show = |what: &str| progress.show(&format!("reading {what}"));
+    let unlisted = snapshot::load_readable(api, offline, only, show).await?;
+    let facts = &offline.facts;
+    if let Some(missing) = only.iter().find(|name| facts.namespace(name).is_none()) {
+        anyhow::bail!("the namespace {missing} doesn't exist, or you may not read it");
+    }
+    anyhow::ensure!(
+        facts.namespaces().next().is_some(),
+        "you may not list namespaces; name yours with -n"
+    );
+    Ok(unlisted)
+}
+
+/// False if the user may not look.
+async fn has_no_webhooks(api: &Api) -> k8s::Result<bool> {
+    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
+    Ok(configurations.is_some_and(|all| all.iter().all(|own| Install::called_by(own).is_none())))
+}
+
+/// With no webhooks, the label `enforce` keeps nothing out. If they were lost, no switch can be trusted.
+fn withhold_safe(namespaces: &mut [Readiness], is_unregistered: bool, were_lost: bool) {
+    for namespace in namespaces {
+        namespace.outlook = match namespace.outlook {
+            Outlook::Safe if is_unregistered && namespace.mode == Mode::Enforce => {
+                Outlook::NotEnforced
+            }
+            Outlook::Safe if were_lost => Outlook::Unknown,
+            outlook => outlook,
+        };
+    }
+}
+
+async fn list_grants(
+    api: &Api,
+    usage: Usage,
+    facts: &Facts,
+    only: &BTreeSet<String>,
+    unlisted: &mut Vec<Unlisted>,
+) -> anyhow::Result<Vec<ListedGrant>> {
+    let mut seen = Seen::new(only, unlisted, facts);
+    let reviews = Usage::every_grant(facts, &seen);
+    if !reviews.is_empty() {
+        let read = seen.read_accounts(api).await;
+        read.context("can't list the service accounts")?;
+    }
+    let reviews = usage.review(reviews, facts, &seen);
+    let listed = |review| ListedGrant::new(review, &facts.settings.profile);
+    let grants = reviews.into_iter().map(listed).collect();
+    let unlisted_accounts = seen.unlisted_accounts;
+    unlisted.extend(unlisted_accounts);
+    Ok(grants)
+}
+
+fn for_report(unlisted: &[Unlisted]) -> Vec<report::Unlisted> {
+    let in_words = |one: &Unlisted| report::Unlisted {
+        resource: one.subject(),
+        reason: one.reason(),
+    };
+    let distinct: BTreeSet<_> = unlisted.iter().map(in_words).collect();
+    distinct.into_iter().collect()
 }

@@ -18,7 +18,7 @@ pub struct Scan<'a> {
     facts: &'a Facts,
     /// Empty means every namespace.
     only: &'a BTreeSet<String>,
-    pub results: Vec<Verdict<'static>>,
+    results: Vec<Verdict<'static>>,
     survey: Survey,
     /// By namespace.
     outlooks: BTreeMap<String, Prospects>,
@@ -78,6 +78,13 @@ impl<'a> Scan<'a> {
             self.unreadable(object, &self.api_version(api, object).await, problem);
         }
         self.duplicates(api).await;
+    }
+
+    /// By namespace.
+    pub fn into_results(mut self) -> Vec<Verdict<'static>> {
+        let results = &mut self.results;
+        results.sort_by(|one, other| one.namespace.cmp(&other.namespace));
+        self.results
     }
 
     fn covers(&self, namespace: &str) -> bool {
@@ -232,6 +239,7 @@ impl<'a> Scan<'a> {
             let grants = prospects.grants.into_iter().collect();
             namespaces.push(Readiness {
                 name,
+                tenant: namespace.tenant().map(str::to_owned),
                 mode: namespace.mode,
                 outlook,
                 blocked: prospects.blocked,

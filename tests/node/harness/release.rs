@@ -42,7 +42,8 @@ impl Node {
 
     /// Tenure's pods, with those that are starting or ending.
     pub fn replicas(&self) -> Vec<Value> {
-        self.api.list("/api/v1/namespaces/tenure/pods")
+        self.api
+            .list("/api/v1/namespaces/tenure/pods?labelSelector=app.kubernetes.io/name=tenure")
     }
 
     /// Waits until the API server gets answers from both the mutating and the validating webhook.
