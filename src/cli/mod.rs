@@ -1,5 +1,6 @@
 //! The subcommands.
 
+mod adopt;
 mod assumptions;
 mod audit;
 mod baseline;
@@ -14,9 +15,11 @@ mod groups;
 mod installed;
 mod output;
 mod owners;
+mod pin;
 mod printing;
 mod serve;
 mod status;
+mod stored;
 mod variables;
 mod verdicts;
 
@@ -38,6 +41,7 @@ Examples:
   tenure fix --diff manifests/                 Show the edits that would help
   tenure grant -n shop manifests/              Print the Grants that it would need
   tenure audit                                 Which namespaces are ready for enforce?
+  tenure adopt -n shop                         Move one to enforce, and break nothing
   tenure status                                Is this cluster protected right now?
   tenure explain -n shop deployment/web        Which SCC does it get, and why?
   tenure serve --standalone                    Try the webhook without a cluster";
@@ -57,6 +61,8 @@ enum Command {
     Fix(fix::Arguments),
     Grant(grant::Arguments),
     Audit(audit::Arguments),
+    Adopt(adopt::Arguments),
+    Pin(pin::Arguments),
     Status(status::Arguments),
     Owners(owners::Arguments),
     Explain(explain::Arguments),
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Fix(arguments) => fix::run(&arguments),
         Command::Grant(arguments) => grant::run(&arguments),
         Command::Audit(arguments) => audit::run(&arguments),
+        Command::Adopt(arguments) => adopt::run(&arguments),
+        Command::Pin(arguments) => pin::run(&arguments),
         Command::Status(arguments) => status::run(&arguments),
         Command::Owners(arguments) => owners::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),

@@ -63,6 +63,15 @@ impl Progress {
             print_aside(&format!("\r\x1b[K{}", crate::text::shorten(line, 72)));
         }
     }
+
+    /// The same, but without a terminal it is written as a line of its own.
+    pub fn log(&self, line: &str) {
+        if self.is_shown {
+            self.show(line);
+        } else {
+            tell(line);
+        }
+    }
 }
 
 impl Drop for Progress {

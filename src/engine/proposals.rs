@@ -51,6 +51,10 @@ impl Proposals {
         Ok(is_covered)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.proposed.is_empty()
+    }
+
     pub fn add_neighbour(&mut self, target: Target) {
         self.neighbours.push(target);
     }

@@ -1,16 +1,19 @@
-//! What `enforce` would do to the workloads and pods that exist already, for `audit` and for the switch.
+//! What `enforce` would do to the workloads and pods that exist already, for `audit`, `adopt` and the switch.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::admission::{keep_within_limit, templates_of};
 use super::embedded::{drop_repeats, embedded_pods, not_judged, soften};
+use super::keeping::Keeping;
 use super::repair::pods_of;
+use super::workloads::{Judged, Workloads};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Advice, Finding, Mode, Violation};
-use crate::object::{Doubt, Invalid, Item, Kind, Metadata, ObjectRef, Text, view};
+use crate::object::{Doubt, Invalid, Item, Kind, List, Metadata, ObjectRef, PodStatus, Text, view};
+use crate::rules::pod_security::ids::Effect;
 use crate::rules::pod_security::scc::Subject;
-use crate::rules::pod_security::{EXPIRED, EXPIRING, STRIP, VOLUME_OWNER, predict};
+use crate::rules::pod_security::{EXPIRED, EXPIRING, STRIP, evaluator_for, predict};
 use crate::rules::{catalog, tenancy};
 use crate::text::list;
 
@@ -18,7 +21,7 @@ use crate::text::list;
 pub struct Assessment {
     /// The SCC that would admit it.
     pub scc: Option<Arc<str>>,
-    /// Errors if it would not restart, and a warning if the IDs on its volumes would change.
+    /// Errors if it would not restart.
     pub findings: Vec<Finding>,
     pub advice: Option<Advice>,
 }
@@ -27,6 +30,11 @@ pub struct Assessment {
 #[derive(Default)]
 pub struct Survey {
     owners: HashMap<ObjectRef, Owner>,
+    /// By namespace.
+    workloads: HashMap<Arc<str>, Workloads>,
+    keeps_samples: bool,
+    /// The namespace has the mode `enforce` only in the request that is being judged.
+    is_for_switch: bool,
 }
 
 /// What a workload's templates have, to hold its pods against.
@@ -54,12 +62,82 @@ view! {
     }
 }
 
+view! {
+    struct JobStatus<'a> {
+        conditions: List<Condition<'a>>,
+    }
+}
+
+view! {
+    struct Condition<'a> {
+        r#type: Text<'a>,
+        status: Text<'a>,
+    }
+}
+
 #[derive(Default, serde::Deserialize)]
 struct Scale {
     replicas: Option<i64>,
 }
 
 impl Survey {
+    /// One that can also [make Grants](Self::keep). It holds a copy of each sort of template and pod.
+    pub fn for_grants() -> Self {
+        Self {
+            keeps_samples: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn for_switch() -> Self {
+        Self {
+            is_for_switch: true,
+            ..Self::default()
+        }
+    }
+
+    /// Once all is assessed: a warning for each workload whose IDs would change or aren't known.
+    pub fn id_changes(&self, namespace: &Namespace) -> Vec<(ObjectRef, Finding)> {
+        let workloads = self.workloads.get(&namespace.name);
+        workloads.map_or_else(Vec::new, |own| own.id_changes(namespace))
+    }
+
+    /// Once all is assessed: the Grants that keep each workload as it is, which are added to `facts` too.
+    /// In an enforced namespace, `with_settled` also admits what Tenure refuses already.
+    pub fn keep(&self, namespace: &Namespace, facts: &mut Facts, with_settled: bool) -> Keeping {
+        let workloads = self.workloads.get(&namespace.name);
+        workloads.map_or_else(Keeping::default, |own| {
+            own.keep(namespace, facts, with_settled)
+        })
+    }
+
+    /// Whether a controller that has been assessed is sure to keep an object whose managed labels change.
+    /// `None` if its controller is unknown.
+    pub fn may_relabel(&self, item: Item) -> Option<bool> {
+        let meta = item.meta();
+        let controller = meta.controller().zip(meta.controller_name());
+        let Some((kind, name)) =
+            controller.filter(|_| item.kind == Kind::POD || item.is_managed_replica_set())
+        else {
+            return Some(true);
+        };
+        let owner = self
+            .owners
+            .get(&ObjectRef::new(kind, item.namespace, name))?;
+        Some(
+            owner
+                .violations
+                .iter()
+                .all(|own| own.rule != tenancy::SELECTOR),
+        )
+    }
+
+    fn workloads_of(&mut self, namespace: &Namespace) -> &mut Workloads {
+        let is_enforced = namespace.mode == Mode::Enforce && !self.is_for_switch;
+        let workloads = self.workloads.entry(namespace.name.clone());
+        workloads.or_insert_with(|| Workloads::new(is_enforced, self.keeps_samples))
+    }
+
     pub fn assess(
         &mut self,
         item: Item,
@@ -84,8 +162,9 @@ impl Survey {
         }
         let mut containers = BTreeSet::new();
         let mut is_refused = false;
-        for pod in pods_of(item, &templates) {
-            let pod = pod.restarted();
+        let pods: Vec<Subject> = pods_of(item, &templates).map(Subject::restarted).collect();
+        let mut judged = Vec::new();
+        for pod in &pods {
             if workload.is_some() {
                 containers.extend(
                     pod.containers
@@ -94,12 +173,13 @@ impl Survey {
                 );
             }
             // This is what admission says in a `warn` namespace. With no lookups, it asks nothing.
-            let verdict = predict(&pod, namespace, Mode::Warn, facts, None)
+            let verdict = predict(pod, namespace, Mode::Warn, facts, None)
                 .map_err(|_| Invalid::new("", "this takes a cluster"))?;
             is_refused |= verdict.findings.iter().any(Finding::is_error);
             assessment
                 .findings
                 .extend(verdict.findings.into_iter().filter(matters));
+            judged.extend(judge(pod, namespace, facts, &mut assessment.findings));
             keep_within_limit(&mut assessment.findings);
             assessment.scc = if is_refused {
                 None
@@ -123,29 +203,29 @@ impl Survey {
                 },
             );
         }
-        assessment.add_embedded_pods(item, namespace, facts)?;
-        self.leave_to_owner(item, facts, &mut assessment)?;
+        let status = PodStatus::of(item.object)?;
+        let is_done = status.is_finished() || makes_no_more_pods(item)?;
+        let workloads = self.workloads_of(namespace);
+        if workload.is_some() || item.kind == Kind::POD {
+            workloads.add(item, judged, &status, is_done, facts)?;
+        }
+        assessment.add_embedded_pods(item, namespace, facts, workloads)?;
+        self.leave_to_owner(item, facts, &mut assessment);
+        if is_done {
+            assessment.findings.clear();
+            assessment.advice = None;
+        }
         Ok(assessment)
     }
 
-    fn leave_to_owner(
-        &self,
-        item: Item,
-        facts: &Facts,
-        assessment: &mut Assessment,
-    ) -> Result<(), Invalid> {
+    fn leave_to_owner(&self, item: Item, facts: &Facts, assessment: &mut Assessment) {
         let meta = item.meta();
         let Some(kind) = meta
             .controller()
             .filter(|kind| facts.settings.kinds.workload(*kind).is_some())
         else {
-            // Under a controller that we don't know, a ReplicaSet answers for its pods, unless it is an old one.
-            if item.is_managed_replica_set()
-                && item.object.field::<Scale>("spec")?.replicas == Some(0)
-            {
-                *assessment = Assessment::default();
-            }
-            return Ok(());
+            // Under a controller that we don't know, a ReplicaSet answers for its pods.
+            return;
         };
         if item.kind != Kind::POD {
             // Its workload answers for it, and may have been mended since.
@@ -158,7 +238,7 @@ impl Survey {
                 scc,
                 ..Assessment::default()
             };
-            return Ok(());
+            return;
         }
         let name = ObjectRef::new(
             kind,
@@ -167,7 +247,7 @@ impl Survey {
         );
         // With its owner unseen, nothing shows that the pod's next start will go better.
         let Some(owner) = self.owners.get(&name) else {
-            return Ok(());
+            return;
         };
         assessment
             .findings
@@ -187,8 +267,47 @@ impl Survey {
         if !assessment.is_blocked() {
             assessment.advice = None;
         }
-        Ok(())
     }
+}
+
+/// An old ReplicaSet, or a Job that has ended.
+pub(super) fn makes_no_more_pods(item: Item) -> Result<bool, Invalid> {
+    if item.is_managed_replica_set() {
+        return Ok(item.object.field::<Scale>("spec")?.replicas == Some(0));
+    }
+    if item.kind != Kind::JOB {
+        return Ok(false);
+    }
+    let status: JobStatus = item.object.field("status")?;
+    let has_ended = |own: &Condition| {
+        own.status == "True" && matches!(own.r#type.as_str(), "Complete" | "Failed")
+    };
+    Ok(status.conditions.iter().any(has_ended))
+}
+
+/// Finds what its SCC would do to a pod's IDs. Adds to `findings` what Pod Security Admission would refuse then.
+fn judge<'a>(
+    pod: &'a Subject<'a>,
+    namespace: &'a Namespace,
+    facts: &'a Facts,
+    findings: &mut Vec<Finding>,
+) -> Option<Judged<'a>> {
+    let evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new())?;
+    let mut effects = None;
+    if let Some(admission) = evaluator.admit(evaluator.strip) {
+        // OpenShift gives a pod the same IDs in every mode.
+        effects = Some(if facts.settings.profile.admits_pods() {
+            Effect::all(pod, &admission.outcome)
+        } else {
+            Vec::new()
+        });
+        for finding in evaluator.refused_by_standard(|| admission.outcome) {
+            // This lets a pod's finding be told from its template's.
+            let message = finding.message.clone();
+            findings.push(finding.about(None, "", &message));
+        }
+    }
+    Some(Judged { evaluator, effects })
 }
 
 impl Owner {
@@ -238,7 +357,7 @@ impl Revision {
 /// That a field would be stripped stops nothing.
 fn matters(finding: &Finding) -> bool {
     let is_about_expiry = finding.rule == EXPIRING || finding.rule == EXPIRED;
-    is_about_expiry || finding.is_error() || finding.rule == VOLUME_OWNER || finding.rule == STRIP
+    is_about_expiry || finding.is_error() || finding.rule == STRIP
 }
 
 impl Assessment {
@@ -248,8 +367,13 @@ impl Assessment {
         item: Item,
         namespace: &Namespace,
         facts: &Facts,
+        workloads: &mut Workloads,
     ) -> Result<(), Invalid> {
         let pods = embedded_pods(item, &facts.settings);
+        let row = facts.settings.kinds.get(item.kind);
+        if row.is_some_and(|row| row.embedded.is_some()) {
+            workloads.add_described(item, None);
+        }
         self.findings.extend(pods.unread.iter().map(not_judged));
         for template in &pods.found {
             let doubt = template.embedding.doubt;
@@ -262,6 +386,8 @@ impl Assessment {
             let mut verdict = predict(&pod, namespace, Mode::Warn, facts, None)
                 .map_err(|_| Invalid::new("", "this takes a cluster"))?;
             verdict.findings.retain(matters);
+            // The operator may write what Pod Security Admission asks for, so that is left to the pods.
+            workloads.add_described(item, judge(&pod, namespace, facts, &mut Vec::new()));
             if let Some(doubt) = doubt {
                 for finding in &mut verdict.findings {
                     soften(finding, doubt);
@@ -288,22 +414,11 @@ impl Assessment {
         self.findings.iter().any(Finding::is_error)
     }
 
-    pub fn volume_owner_change(&self) -> Option<&Finding> {
-        self.findings
-            .iter()
-            .find(|finding| finding.rule == VOLUME_OWNER)
-    }
-
     /// The short form, for whoever switches the namespace to `enforce`.
     pub fn warning(&self, item: Item) -> Option<Finding> {
         let name = format!("{} {}", item.kind.name, item.meta().name.as_str());
         if !self.is_blocked() {
-            let change = self.volume_owner_change()?;
-            return Some(Finding::warning(
-                VOLUME_OWNER,
-                "",
-                format!("{name}: {}", change.message),
-            ));
+            return None;
         }
         let errors = || self.findings.iter().filter(|finding| finding.is_error());
         let mut rules: Vec<&str> = errors().map(|finding| &*finding.rule).collect();

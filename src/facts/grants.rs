@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::model::grant::{Grant, GrantSpec, PodIdentity};
+use crate::text::stable_hash;
 
 #[derive(Clone, Default)]
 pub struct Grants {
@@ -92,6 +93,14 @@ impl Grants {
                 self.by_namespace.remove(namespace);
             }
         }
+    }
+
+    /// Is the same, in every process, for the same Grant objects in any order.
+    pub fn digest<'a>(grants: impl Iterator<Item = &'a Grant>) -> u32 {
+        let objects = grants.filter(|grant| !grant.is_from_config());
+        objects.fold(0, |sum, grant| {
+            sum.wrapping_add(stable_hash(&grant.to_object().to_string()))
+        })
     }
 
     pub fn get(&self, name: &str) -> Option<&Grant> {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Facts, tenant};
+use super::{Facts, Grants, tenant};
+use crate::model::grant::Clock;
 use crate::model::{Mode, Ranges, Standard, names};
 use crate::object::Metadata;
 use crate::settings::Profile;
@@ -18,7 +19,10 @@ const RUN_LEVEL_NAMESPACES: [&str; 5] = [
     "openshift-node",
 ];
 
-#[derive(Debug)]
+/// For this long around a namespace's adoption, a watch may lack its Grants. The time is from another clock.
+const ADOPTION_WINDOW: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "these are independent facts")]
 pub struct Namespace {
     pub name: Arc<str>,
@@ -35,6 +39,8 @@ pub struct Namespace {
     /// The value of each managed label, or how the tenant's sources disagree.
     pub labels: Result<Vec<Option<Box<str>>>, String>,
     pub created: Option<Timestamp>,
+    pub adopted: Option<Timestamp>,
+    pub adopted_grants: Option<u32>,
     /// OpenShift writes the range a moment after it creates the namespace.
     pub awaits_range: bool,
     /// HNC or Capsule may be about to label it.
@@ -98,6 +104,12 @@ impl Namespace {
             strip: meta.annotation(names::STRIP).map(Box::from),
             labels,
             created: meta.creation_timestamp.parse().ok(),
+            adopted: meta
+                .annotation(names::ADOPTED)
+                .and_then(|time| time.parse().ok()),
+            adopted_grants: meta
+                .annotation(names::ADOPTED_GRANTS)
+                .and_then(|digest| digest.parse().ok()),
             awaits_range,
             may_get_tenant: !has_tenant && (has_hnc || settings.tenancy.capsule),
             awaits_tree: has_hnc
@@ -120,6 +132,19 @@ impl Namespace {
     /// `None` if it has none, or if its sources disagree.
     pub fn tenant(&self) -> Option<&str> {
         self.labels.as_ref().ok()?.first()?.as_deref()
+    }
+
+    pub fn is_newly_adopted(&self, clock: Clock) -> bool {
+        self.adopted
+            .is_some_and(|time| clock().duration_since(time).abs() < ADOPTION_WINDOW)
+    }
+
+    /// Whether these facts may lack a Grant that `adopt` made for it a moment ago.
+    pub fn awaits_grants(&self, facts: &Facts) -> bool {
+        self.adopted_grants.is_some_and(|digest| {
+            self.is_newly_adopted(facts.clock)
+                && digest != Grants::digest(facts.grants.in_namespace(&self.name))
+        })
     }
 
     /// If not, this copy may be out of date.

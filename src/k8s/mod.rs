@@ -10,6 +10,7 @@ mod pages;
 mod selection;
 pub mod watch;
 mod webhooks;
+mod write;
 
 pub use api::{Api, Listed, Unreadable, segment, with_item};
 pub use clock::now;
@@ -19,6 +20,7 @@ pub use health::Health;
 pub use matching::{Labels, selects};
 pub use selection::Selection;
 pub use webhooks::{Webhook, WebhookConfiguration};
+pub use write::Impersonation;
 
 /// Work that runs for ever, with its name. The server supervises it.
 pub type Task = (String, futures_util::future::BoxFuture<'static, ()>);

@@ -15,7 +15,7 @@ impl Cluster {
     pub(super) async fn survey(&self, namespace: &Namespace, deadline: Instant) -> Vec<Finding> {
         let mut warnings = Vec::new();
         let mut unshown = 0_usize;
-        let mut survey = Survey::default();
+        let mut survey = Survey::for_switch();
         let mut each = |listed: Listed| {
             let assessed =
                 listed.and_then(
@@ -62,6 +62,19 @@ impl Cluster {
             tokio::time::timeout_at(deadline, list_all).await,
             Ok(Ok(()))
         );
+        for (object, change) in survey.id_changes(namespace) {
+            if warnings.len() < MAX_WARNINGS {
+                let message = format!(
+                    "{} {}: {}",
+                    object.kind().name,
+                    object.name(),
+                    change.message
+                );
+                warnings.push(Finding { message, ..change });
+            } else {
+                unshown += 1;
+            }
+        }
         if unshown > 0 || !is_whole {
             let lack = if is_whole {
                 format!("{unshown} more are affected")

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::k8s::{self, Selection};
+use crate::object::Kind;
 use crate::settings::Feed;
 use crate::text::{list, shorten};
 
@@ -13,6 +14,7 @@ pub struct Unlisted {
     pub error: k8s::Error,
     /// The facts that it would have fed. Empty for the objects that are surveyed.
     pub feeds: Vec<Feed>,
+    pub is_of_pods: bool,
     /// `None` for all of them.
     pub(super) namespace: Option<String>,
     /// The namespaces in which it could be listed after all.
@@ -29,6 +31,7 @@ impl Unlisted {
             what: selection.to_string(),
             error,
             feeds: Vec::new(),
+            is_of_pods: selection.resource.kind() == Kind::POD,
             namespace: selection.namespace.clone(),
             seen_in: Vec::new(),
         })

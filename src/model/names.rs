@@ -1,6 +1,10 @@
 //! The labels, annotations and groups that Tenure reads or writes.
 
 pub const MODE: &str = "tenure.dev/mode";
+/// When `tenure adopt` last switched a namespace, or wrote Grants for it.
+pub const ADOPTED: &str = "tenure.dev/adopted";
+/// The digest of the namespace's Grants at that time, if it wrote any.
+pub const ADOPTED_GRANTS: &str = "tenure.dev/adopted-grants";
 pub const STAMPED_MODE: &str = "tenure.dev/stamped-mode";
 pub const TENANT: &str = "tenure.dev/tenant";
 pub const GRANT: &str = "tenure.dev/grant";

@@ -37,6 +37,7 @@ mod patch;
 mod pod;
 mod pointer;
 mod reference;
+mod status;
 mod template;
 mod values;
 
@@ -50,6 +51,7 @@ pub use patch::Patch;
 pub use pod::*;
 pub use pointer::{annotation_pointer, field_name, label_pointer};
 pub use reference::ObjectRef;
+pub use status::{LinuxUser, PodStatus};
 pub use template::{Template, find_containers};
 pub(crate) use values::MappingOnly;
 pub use values::{Fields, List, MAX_LIST_LENGTH, StringMap, Text};

@@ -1,5 +1,6 @@
 //! What `check`, `fix` and `audit` found, and the formats to tell it in.
 
+pub mod adoption;
 mod closing;
 mod coverage;
 pub mod explanation;
@@ -9,6 +10,7 @@ mod identity;
 mod json;
 mod junit;
 pub mod owners;
+pub mod pins;
 pub mod proposals;
 mod sarif;
 mod short;
@@ -142,7 +144,7 @@ pub struct Readiness {
     #[serde(rename = "enforce")]
     pub outlook: Outlook,
     pub blocked: Vec<String>,
-    /// YAML that would grant what the blocked workloads need.
+    /// The Grants that keep its workloads as they are, as YAML.
     pub grants: String,
 }
 

@@ -167,7 +167,9 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
                 "can't tell what enforce would do; unless an unseen grant admits it, it would block {}",
                 list(&namespace.blocked)
             ),
-            Outlook::ChangesUids => "enforce would change UIDs on volumes".to_owned(),
+            Outlook::ChangesUids => {
+                "enforce would change IDs; `tenure adopt` keeps them".to_owned()
+            }
             Outlook::Blocks => format!("enforce would block {}", list(&namespace.blocked)),
         };
         let mode = if namespace.outlook == Outlook::Exempt {

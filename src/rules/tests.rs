@@ -94,8 +94,15 @@ fn create(cluster: &Offline, mut object: Value, user: &str) -> Vec<Finding> {
 
 fn audit(cluster: &Offline, pod: &Value) -> Vec<Finding> {
     with_item(pod, |item| {
-        let assessment = Survey::default().assess(item, &cluster.namespace("app"), &cluster.facts);
-        assessment.unwrap().warning(item).into_iter().collect()
+        let namespace = cluster.namespace("app");
+        let mut survey = Survey::default();
+        let assessment = survey.assess(item, &namespace, &cluster.facts).unwrap();
+        let changes = survey.id_changes(&namespace).into_iter().map(|own| own.1);
+        assessment
+            .warning(item)
+            .into_iter()
+            .chain(changes)
+            .collect()
     })
 }
 

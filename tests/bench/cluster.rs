@@ -151,6 +151,40 @@ pub fn publishing() {
     assert!(reports[0]["summary"]["fail"].as_u64() >= Some(10_000));
 }
 
+/// Each namespace has a tenant and one running workload, and so needs a Grant, a range and two labels.
+pub fn adopt() {
+    let plane = ControlPlane::start();
+    let api = &plane.api;
+    in_parallel(1_000, |index| {
+        let home = format!("team-{index}");
+        api.create(&merged(namespace(&home), tenant(&home))).ok();
+        let set = api
+            .create(&workload("StatefulSet", &home, "db", fs_group(999)))
+            .ok();
+        let own = merged(
+            pod(&home, "db-0", fs_group(999)),
+            labels(json!({"app": "db"})),
+        );
+        api.create(&owned_by(&set, own.clone())).ok();
+        api.patch_at(
+            &own,
+            "/status",
+            json!({"status": running_as(own.clone(), &[(999, 999)])["status"]}),
+        )
+    });
+    let _tenure = Install::running(&plane, json!({}), 2);
+    let adopt = || time(|| plane.shell("tenure adopt", "").exits(0));
+    row("`adopt`, 1,000 namespaces", &ms(adopt()), "", None, "120 s");
+    assert_eq!(api.list("/apis/tenure.dev/v1alpha1/grants").len(), 1_000);
+    row(
+        "The same again, with nothing to do",
+        &ms(adopt()),
+        "",
+        None,
+        "",
+    );
+}
+
 fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
     let (api, directory) = (&plane.api, plane.scratch());
     let written = merged(

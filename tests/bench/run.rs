@@ -1,6 +1,6 @@
 //! `make bench`: one table, with each peer measured in the same run.
 //!
-//! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster`, `grants`, `publish` and `soak`.
+//! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster`, `grants`, `publish`, `adopt` and `soak`.
 
 #![expect(
     clippy::wildcard_imports,
@@ -45,12 +45,13 @@ fn main() {
         "the benchmarks need all their tools"
     );
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 7] = [
         ("reviews", reviews::run),
         ("files", files::run),
         ("cluster", cluster::run),
         ("grants", grants::run),
         ("publish", cluster::publishing),
+        ("adopt", cluster::adopt),
         ("soak", soak::run),
     ];
     for (name, run) in parts {

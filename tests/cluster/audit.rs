@@ -10,17 +10,6 @@ const REPORTS: [&str; 2] = [
     "/apis/openreports.io/v1alpha1/reports",
 ];
 
-fn owned_by(owner: &Value, object: Value) -> Value {
-    let reference = json!({
-        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
-        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
-    });
-    merged(
-        object,
-        json!({"metadata": {"ownerReferences": [reference]}}),
-    )
-}
-
 /// What the CronJob of the release in `home` runs, under its account.
 fn publisher(plane: &ControlPlane, home: &str) -> String {
     let job = object("batch/v1", "CronJob", home, "tenure-audit");
@@ -118,7 +107,9 @@ fn findings_are_published_where_a_tenant_sees_them_and_cleared_once_mended() {
         old,
     )
     .ok();
-    api.replace(&deployment("app", "agent", json!({}))).ok();
+    let uid = tenure::model::Block::for_name("app").uids().min;
+    let mended = container(json!({"runAsUser": uid}));
+    api.replace(&deployment("app", "agent", mended)).ok();
     publish(&["events: 1 written, 1 cleared, 1 unchanged"]);
     assert!(!describe("agent").contains("scc/privileged"));
     assert_contains(&describe("web"), &["x2 over"]);
@@ -155,7 +146,8 @@ fn a_scoped_install_publishes_beside_it(plane: &ControlPlane) {
     let scoped = plane.shell(&publisher(plane, "team"), "").exits(0);
     assert_contains(&scoped.stdout, &["events: 1 written, 0 cleared"]);
     let whole = plane.shell(&publisher(plane, "tenure"), "").exits(0);
-    assert_contains(&whole.stdout, &["events: 0 written, 0 cleared"]);
+    // The two are for the team's new Deployment and CronJob, whose IDs aren't known.
+    assert_contains(&whole.stdout, &["events: 2 written, 0 cleared"]);
     assert_contains(
         &plane.shell("tenure audit -n team", "").exits(1).stdout,
         &["would block Pod bare"],

@@ -4,23 +4,6 @@ use crate::control_plane;
 use crate::support::steady::{quick_rotation, under_load};
 use crate::support::*;
 
-/// The shell block that follows a heading in the docs.
-pub fn documented(page: &str, heading: &str) -> String {
-    let page = std::fs::read_to_string(repository(&format!("docs/{page}"))).unwrap();
-    let section = page
-        .split_once(&format!("# {heading}\n"))
-        .unwrap_or_else(|| panic!("no heading {heading}"))
-        .1;
-    section
-        .split_once("```sh\n")
-        .unwrap()
-        .1
-        .split_once("```")
-        .unwrap()
-        .0
-        .to_owned()
-}
-
 #[test]
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn helm_upgrades_rolls_back_and_uninstalls_while_the_reconciler_works() {

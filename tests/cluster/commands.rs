@@ -79,7 +79,11 @@ fn check_reads_the_cluster_with_one_namespaces_rights_and_audit_reads_it_all() {
         namespace("many"),
     ];
     objects.extend([
-        pod("app", "unlabelled", json!({})),
+        pod(
+            "app",
+            "unlabelled",
+            container(json!({"runAsUser": 1_000_650_001})),
+        ),
         claim("app", "mine", "c1"),
         claim("data", "theirs", "c2"),
         deployment("blocked", "agent", privileged()),

@@ -268,13 +268,14 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
     let plane = control_plane!();
     let api = &plane.api;
     let old = api.create(&namespace("old")).ok();
+    let first_uid = tenure::model::Block::for_name("old").uids().min;
     let with_volume = merged(
         fs_group(999),
         json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
     );
     for object in [
         deployment("old", "agent", privileged()),
-        deployment("old", "fine", json!({})),
+        deployment("old", "fine", container(json!({"runAsUser": first_uid}))),
         pod("old", "database", with_volume),
     ] {
         api.create(&object).ok();
@@ -304,8 +305,8 @@ fn switching_to_enforce_warns_of_what_would_stop_or_change() {
         "mislabelled would not restart: it breaks tenancy/selector",
         "Deployment agent would not restart: it breaks scc/privileged",
         "Pod database",
-        "fsGroup from 999 to 1",
-        "the image's UID",
+        "its fsGroup is 999 today, and would be 1",
+        "its image's user, which isn't known",
     ];
     let dry_run = api.dry().patch(&old, mode("enforce"));
     assert!(!dry_run.warnings.contains("fine"));

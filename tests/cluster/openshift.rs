@@ -1,7 +1,6 @@
 //! OpenShift as far as a plain API server can play it: its CRDs and SCCs, with the test writing the
 //! namespaces' annotations. OpenShift's own admission plugin is not here.
 
-use crate::chart::documented;
 use crate::control_plane;
 use crate::ownership::real_crd;
 use crate::support::*;
@@ -137,6 +136,18 @@ fn live_objects_decide(plane: &ControlPlane, while_watching: impl FnOnce(&Api)) 
     a_custom_scc_counts_while_it_is_granted(api);
     while_watching(api);
     grants_and_ranges_count_before_a_watch_tells(plane, &wire);
+
+    let old = [mode("warn"), range()]
+        .into_iter()
+        .fold(namespace("old"), merged);
+    api.create(&old).ok();
+    api.create(&deployment("old", "web", json!({}))).ok();
+    let adopted = plane.shell("tenure adopt -n old", "").exits(0);
+    assert_contains(&adopted.stderr, &["under SCCs already"]);
+    assert_eq!(
+        adopted.stdout,
+        "namespace old (warn): switched to enforce\n"
+    );
 
     api.create(&namespace("openshift-thing")).ok();
     tenure.stop();

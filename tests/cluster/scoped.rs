@@ -1,6 +1,5 @@
 //! Installs that serve a few namespaces, on Roles alone.
 
-use crate::chart::documented;
 use crate::control_plane;
 use crate::status::{as_account, status_says};
 use crate::support::proxy::RoundRobin;
@@ -129,6 +128,11 @@ fn two_scoped_installs_run_side_by_side() {
         api.create(&deployment("red-dev", "agent", privileged()))
             .is_ok()
     });
+    let adopted = plane.shell("tenure adopt -n red-dev", "").exits(1).stdout;
+    assert_contains(
+        &adopted,
+        &["not adopted", "# For Tenure's config", "privileged: true"],
+    );
     let switched = api
         .patch(&namespace("red-dev"), mode("enforce"))
         .warned(&["Deployment agent would not restart"]);

@@ -3,14 +3,6 @@
 use crate::control_plane;
 use crate::support::*;
 
-fn owned_by(owner: &Value, object: Value) -> Value {
-    let reference = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "uid": "1", "controller": true});
-    merged(
-        object,
-        json!({"metadata": {"ownerReferences": [reference]}}),
-    )
-}
-
 #[test]
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {

@@ -1,6 +1,5 @@
 //! HNC and Capsule, played by the test in the order in which their controllers write.
 
-use crate::chart::documented;
 use crate::control_plane;
 use crate::support::*;
 

@@ -8,6 +8,7 @@ mod support;
 
 mod harness;
 
+mod adoption;
 mod alerts;
 mod install;
 mod network;

@@ -24,6 +24,7 @@ command -v apt-get >/dev/null || fail "The node tests need Debian, whose package
 unset KUBEBUILDER_ASSETS
 CI=true tests/tools.sh etcd helm kubectl kube-{apiserver,controller-manager,proxy,scheduler} kubelet
 "$scripts/tools.sh" "$tools"
+"$scripts/applications.sh" "$cache/applications"
 "$scripts/prometheus.sh" "$cache/prometheus"
 "$scripts/previous.sh" "$previous_commit" "$previous"
 
@@ -48,7 +49,7 @@ trap 'flock "$scratch" rm -rf "$scratch"' EXIT
 ln --symbolic "$tools" "$scratch/tools"
 ln --symbolic "$cache/prometheus/usr/bin" "$scratch/prometheus"
 ln --symbolic "$previous" "$scratch/previous"
-"$scripts/images.sh" "$tools" "$binary" "$previous/bin/tenure" "$scratch/images"
+"$scripts/images.sh" "$tools" "$cache/applications/root" "$binary" "$previous/bin/tenure" "$scratch/images"
 
 # Most of a test's work is its node's, so more threads would only starve each other.
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-2} TENURE_NODE_DIR=$scratch cargo test --locked --test node -- "$@"

@@ -81,6 +81,8 @@ fn the_command_reference_is_current() {
             "fix",
             "grant",
             "audit",
+            "adopt",
+            "pin",
             "status",
             "owners",
             "explain",

@@ -39,5 +39,6 @@ mod rotation;
 mod rules;
 mod server;
 mod snapshots;
+mod survey;
 mod tenancy;
 mod webhook;

@@ -45,6 +45,23 @@ pub fn find_shared(path: &str) -> Option<PathBuf> {
     Some(repository("../shared").join(path)).filter(|path| path.exists())
 }
 
+/// The shell block that follows a heading in the docs.
+pub fn documented(page: &str, heading: &str) -> String {
+    let page = std::fs::read_to_string(repository(&format!("docs/{page}"))).unwrap();
+    let section = page
+        .split_once(&format!("# {heading}\n"))
+        .unwrap_or_else(|| panic!("no heading {heading}"))
+        .1;
+    section
+        .split_once("```sh\n")
+        .unwrap()
+        .1
+        .split_once("```")
+        .unwrap()
+        .0
+        .to_owned()
+}
+
 pub fn json_lines(path: &Path) -> Vec<Value> {
     std::fs::read_to_string(path)
         .unwrap()

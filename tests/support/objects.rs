@@ -114,6 +114,34 @@ pub fn controlled_by(kind: &str) -> Value {
     json!({"metadata": {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "owner", "uid": "1", "controller": true}]}})
 }
 
+pub fn owned_by(owner: &Value, object: Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": true,
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"].as_str().unwrap_or("1"),
+    });
+    merged(
+        object,
+        json!({"metadata": {"ownerReferences": [reference]}}),
+    )
+}
+
+/// A pod with the status that a kubelet gives it, in which each container has this UID and group.
+pub fn running_as(pod: Value, users: &[(i64, i64)]) -> Value {
+    let status = |(container, (uid, gid)): (&Value, &(i64, i64))| {
+        let user = json!({"linux": {"uid": uid, "gid": gid, "supplementalGroups": [gid]}});
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "",
+            "ready": true, "restartCount": 0, "state": {"running": {}}, "user": user,
+        })
+    };
+    let containers = super::items(&pod["spec"]["containers"]).iter();
+    let statuses: Value = containers.zip(users).map(status).collect();
+    merged(
+        pod,
+        json!({"status": {"phase": "Running", "containerStatuses": statuses}}),
+    )
+}
+
 pub fn account(namespace: &str) -> String {
     format!("system:serviceaccount:{namespace}:default")
 }

@@ -132,7 +132,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     };
     let walked = live::walk(&api, extent, |line| progress.show(line), each).await;
     unlisted.extend(walked.context("can't reach the cluster")?);
-    scan.add_facts(&api).await;
+    scan.add_facts(&api, &unlisted).await;
     let mut namespaces = scan.namespaces(&unlisted);
     withhold_safe(&mut namespaces, is_unregistered, were_lost);
 

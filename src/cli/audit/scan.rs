@@ -9,7 +9,7 @@ use crate::k8s::{Api, Listed};
 use crate::live::Unlisted;
 use crate::model::{Action, Conflict, Finding, Mode, NewClaim};
 use crate::object::{Item, Kind, ObjectRef};
-use crate::report::{Outlook, Readiness, Reported, Verdict};
+use crate::report::{Outlook, Readiness, Reported, Verdict, proposals};
 use crate::rules::ownership::conflict_findings;
 use crate::rules::{catalog, tenancy};
 use crate::settings::Resource;
@@ -30,7 +30,6 @@ pub struct Scan<'a> {
 struct Prospects {
     blocked: Vec<String>,
     changes_uids: bool,
-    grants: BTreeSet<String>,
 }
 
 fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Verdict<'static> {
@@ -57,7 +56,7 @@ impl<'a> Scan<'a> {
             facts,
             only,
             results: Vec::new(),
-            survey: Survey::default(),
+            survey: Survey::for_grants(),
             outlooks: BTreeMap::new(),
             unreadable: BTreeSet::new(),
         }
@@ -72,12 +71,47 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Adds the facts that can't be read, and the keys that have two owners.
-    pub async fn add_facts(&mut self, api: &Api) {
+    /// Adds the facts that can't be read, the keys that have two owners, and the IDs that would change.
+    pub async fn add_facts(&mut self, api: &Api, unlisted: &[Unlisted]) {
         for (object, problem) in self.facts.unreadable() {
             self.unreadable(object, &self.api_version(api, object).await, problem);
         }
         self.duplicates(api).await;
+        self.id_changes(api, unlisted).await;
+    }
+
+    async fn id_changes(&mut self, api: &Api, unlisted: &[Unlisted]) {
+        // With its pods unseen, every workload's user would seem to be unknown.
+        let is_seen = |name: &str| {
+            !unlisted
+                .iter()
+                .any(|gap| gap.is_of_pods && gap.affects(name))
+        };
+        let namespaces = self.facts.namespaces().filter(|own| is_seen(&own.name));
+        let mut changes: BTreeMap<ObjectRef, Finding> = namespaces
+            .flat_map(|namespace| self.survey.id_changes(namespace))
+            .collect();
+        for object in changes.keys() {
+            let prospects = self.outlooks.entry(object.namespace().to_owned());
+            prospects.or_default().changes_uids = true;
+        }
+        for result in &mut self.results {
+            let kind = Kind::of(&result.api_version, &result.kind);
+            if let Some(finding) =
+                changes.remove(&ObjectRef::new(kind, &result.namespace, &result.name))
+            {
+                result.findings.push(Reported {
+                    finding,
+                    file: None,
+                    span: 0..0,
+                });
+            }
+        }
+        for (object, finding) in changes {
+            let api_version = self.api_version(api, &object).await;
+            self.results
+                .push(verdict(&object, &api_version, vec![finding]));
+        }
     }
 
     /// By namespace.
@@ -140,13 +174,6 @@ impl<'a> Scan<'a> {
         if assessment.is_blocked() {
             self.block(&item.reference());
         }
-        let grant: Option<String> = None;
-        let changes_uids = assessment.volume_owner_change().is_some();
-        if changes_uids || grant.is_some() {
-            let prospects = self.outlooks.entry(item.namespace.to_owned()).or_default();
-            prospects.changes_uids |= changes_uids;
-            prospects.grants.extend(grant);
-        }
         let mut findings = assessment.findings;
         if namespace.mode == Mode::Off {
             findings = findings
@@ -205,6 +232,7 @@ impl<'a> Scan<'a> {
             object.home().is_empty() && feeds.iter().any(|feed| !feed.is_ownership())
         });
         let mut namespaces = Vec::new();
+        let mut with_grants = self.facts.clone();
         for namespace in self.facts.namespaces() {
             let name = namespace.name.to_string();
             if !self.covers(&name) {
@@ -236,7 +264,12 @@ impl<'a> Scan<'a> {
                 } => Outlook::ChangesUids,
                 _ => Outlook::Safe,
             };
-            let grants = prospects.grants.into_iter().collect();
+            let mut grants = String::new();
+            if matches!(outlook, Outlook::Blocks | Outlook::ChangesUids) {
+                let keeping = self.survey.keep(namespace, &mut with_grants, true);
+                let profile = &self.facts.settings.profile;
+                grants = proposals::write(&keeping.proposals, proposals::Format::Yaml, profile);
+            }
             namespaces.push(Readiness {
                 name,
                 tenant: namespace.tenant().map(str::to_owned),

@@ -110,7 +110,11 @@ fn warn_of_enforcing(review: &Review, decision: &mut Decision) -> Asked<()> {
     let was_enforced = review
         .old
         .is_none_or(|old| Namespace::new(old.meta(), review.facts).mode == Mode::Enforce);
-    if namespace.mode == Mode::Enforce && !was_enforced && decision.is_allowed() {
+    // `tenure adopt` has just made a survey of its own.
+    let is_adopted = review.old.is_some_and(|old| {
+        old.meta().annotation(names::ADOPTED) != review.new.meta().annotation(names::ADOPTED)
+    }) && namespace.is_newly_adopted(review.facts.clock);
+    if namespace.mode == Mode::Enforce && !was_enforced && !is_adopted && decision.is_allowed() {
         decision
             .findings
             .extend(review.lookups.survey(&Arc::new(namespace))?);

@@ -44,12 +44,16 @@ pub const ENFORCE: &Rule = &Rule {
     what: "What a switch to `enforce` would stop or change (warning)",
     why: "Running pods are left alone, so the refusal would come only with the next rollout or \
           drain.",
-    fix: "Run `tenure audit -n NAMESPACE`, and mend each workload that it names or grant it an \
-          SCC.",
+    fix: "Switch with `tenure adopt -n NAMESPACE`, or mend each workload that `tenure audit` \
+          names.",
     example: Example {
         input: Input::Audit,
         config: &[],
-        diff: &["- spec: {hostPID: true}"],
+        diff: &[
+            "  spec:",
+            "-   hostPID: true",
+            "    securityContext: {runAsUser: 1000650000}",
+        ],
     },
     upstream: None,
 };

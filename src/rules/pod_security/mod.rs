@@ -4,6 +4,7 @@ mod annotations;
 mod built_in;
 pub mod checks;
 mod expiry;
+pub mod ids;
 mod mutate;
 mod reapply;
 pub mod scc;
@@ -13,6 +14,8 @@ mod warnings;
 
 pub use annotations::is_security_annotation;
 pub use expiry::{EXPIRED, EXPIRING};
+pub use ids::ID_CHANGE;
+pub use standards::ENFORCED_STANDARD;
 pub use validate::{Verdict, predict};
 pub use warnings::VOLUME_OWNER;
 use warnings::volume_owner_change;
@@ -30,6 +33,7 @@ pub(super) const RULES: &[&Rule] = &[
     SCC_RANGE,
     STRIP,
     VOLUME_OWNER,
+    ID_CHANGE,
     annotations::POD_ANNOTATION,
     expiry::EXPIRED,
     expiry::EXPIRING,

@@ -13,7 +13,7 @@ pub const ENFORCED_STANDARD: &Rule = &Rule {
     class: Class::PodSecurity,
     what: "A pod that breaks the Pod Security Standard that its namespace enforces",
     why: "Kubernetes refuses the pod itself, whatever SCC it is granted and whatever Tenure's mode. \
-          Only `tenure check` and `tenure fix` report this, and they judge the pod with the \
+          Tenure's commands report this, and they judge the pod with the \
           defaults that it would be given.",
     fix: "Change the field, or have an administrator lower the namespace's \
           `pod-security.kubernetes.io/enforce`.",

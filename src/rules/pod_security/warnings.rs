@@ -11,8 +11,8 @@ pub const VOLUME_OWNER: &Rule = &Rule {
     what: "A pod with a persistent volume whose UID or `fsGroup` would change (warning)",
     why: "The files keep their owner, so after a switch to `enforce` the pod may not be able to \
           use its own data.",
-    fix: "Before the switch, give the namespace a range that holds today's IDs and set them in \
-          the pod, or change the files' owner.",
+    fix: "Switch with `tenure adopt -n NAMESPACE`, which makes a Grant that keeps the IDs. Or give \
+          the namespace a range that holds them and set them in the pod.",
     example: Example {
         input: Input::Audit,
         config: &[],
@@ -160,7 +160,7 @@ pub fn volume_owner_change(pod: &Subject, outcome: &Outcome) -> Option<Finding> 
         "it has a persistent volume, and enforce mode would change {}{kept}",
         changes.join(" and ")
     );
-    let help = "give the namespace a range that holds today's IDs, or change the files' owner";
+    let help = "switch with `tenure adopt`, which keeps today's IDs, or change the files' owner";
     Some(Finding::warning(VOLUME_OWNER, pod.pointer(Place::Pod, "volumes"), message).help(help))
 }
 

@@ -2,6 +2,8 @@
 
 mod selector;
 
+pub use selector::SELECTOR;
+
 use super::{Review, Templates};
 use crate::facts::Namespace;
 use crate::model::{Class, Decision, Example, Finding, Input, Mode, Phase, Rule, names};
@@ -10,7 +12,7 @@ use crate::settings::Settings;
 use crate::text::quote;
 
 /// The rules of this module.
-pub(super) const RULES: &[&Rule] = &[LABEL, SOURCES, selector::SELECTOR];
+pub(super) const RULES: &[&Rule] = &[LABEL, SOURCES, SELECTOR];
 
 pub const LABEL: &Rule = &Rule {
     id: "tenancy/label",
@@ -230,15 +232,24 @@ pub fn contradictions(
         .collect()
 }
 
-/// The managed labels of a stored object that differ from its namespace's.
+/// The managed labels of a stored object that differ from its namespace's, with the namespace's values.
+pub fn due_labels<'a>(
+    item: Item<'a>,
+    namespace: &'a Namespace,
+    settings: &'a Settings,
+) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+    managed(settings, namespace.labels.as_deref().unwrap_or_default())
+        .filter(move |label| item.meta().label(label.key) != label.value)
+        .map(|label| (label.key, label.value))
+}
+
+/// The same as warnings.
 pub fn drift(item: Item, namespace: &Namespace, settings: &Settings) -> Vec<Finding> {
-    let labels = managed(settings, namespace.labels.as_deref().unwrap_or_default());
-    let differing = labels.filter(|label| item.meta().label(label.key) != label.value);
-    let help = "recreate the object, or set the label to the namespace's";
-    differing
-        .map(|label| {
-            label
-                .mismatch(item.meta().label(label.key))
+    let help = "run `tenure adopt`, or set the label to the namespace's";
+    due_labels(item, namespace, settings)
+        .map(|(key, value)| {
+            Managed { key, value }
+                .mismatch(item.meta().label(key))
                 .error_if(false)
                 .help(help)
         })

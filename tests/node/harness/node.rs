@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::relay::{Relay, in_network_of};
 use super::{eventually, prepared, require};
 use crate::support::http::Endpoint;
-use crate::support::process::{command, find_tool};
+use crate::support::process::{TENURE, command, find_tool};
 use crate::support::{Api, Output, items, repository, run};
 
 /// The fields are dropped in this order, so the node is down before its state is removed.
@@ -88,6 +88,23 @@ impl Node {
         run(
             self.command(find_tool(tool).unwrap()).args(arguments),
             input,
+        )
+    }
+
+    /// The same for a command line, which may also run `tenure`.
+    pub fn shell(&self, line: &str) -> Output {
+        let programs = [
+            TENURE.into(),
+            find_tool("kubectl").unwrap(),
+            find_tool("helm").unwrap(),
+        ];
+        let directories = programs.iter().map(|program| program.parent().unwrap());
+        let path = std::env::join_paths(directories.chain([Path::new("/usr/bin")])).unwrap();
+        run(
+            self.command("/bin/sh")
+                .env("PATH", path)
+                .args(["-ec", line]),
+            "",
         )
     }
 

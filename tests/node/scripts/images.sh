@@ -1,22 +1,24 @@
 #!/usr/bin/env bash
-# Usage: images.sh TOOLS BINARY PREVIOUS_BINARY DIRECTORY
+# Usage: images.sh TOOLS APPLICATIONS BINARY PREVIOUS_BINARY DIRECTORY
 # Builds the images that a node has, as archives in DIRECTORY. A node can't pull any others.
 #
-# To add one, name its packages in tools.sh, and add a block at the end of this file. Don't use the
+# To add one, name its packages in applications.sh, and add a block at the end of this file. Don't use the
 # tag `latest`, which the kubelet always tries to pull.
 set -euo pipefail
 
-declare -r tools=$1 binary=$2 previous_binary=$3 images=$4
+declare -r tools=$1 applications=$2 binary=$3 previous_binary=$4 images=$5
 declare -ra buildah=(buildah --storage-driver vfs --root "$images/build/storage" --runroot "$images/build/run")
 # The files of the image that is being built.
 declare -r files=$images/build/files
 mkdir -p "$files"
+declare libraries
+libraries=usr/lib/$(uname -m)-linux-gnu
 
 # Adds the shared libraries that a program needs. A static one needs none.
 add_libraries() {
   local library
-  for library in $(LD_LIBRARY_PATH="$tools/root/usr/lib/$(uname -m)-linux-gnu" ldd "$1" 2>/dev/null | grep -o '/[^ ]*'); do
-    install -D "$library" "$files${library#"$tools/root"}"
+  for library in $(LD_LIBRARY_PATH="$applications/$libraries" ldd "$1" 2>/dev/null | grep -o '/[^ ]*'); do
+    install -D "$library" "$files${library#"$applications"}"
   done
 }
 
@@ -63,5 +65,47 @@ finish busybox:1 scratch --env PATH=/usr/bin:/bin --cmd '["sleep", "infinity"]'
 add_program "$(command -v curl)"
 add_program "$(command -v bash)"
 finish client:1 localhost/busybox:1
+
+# Usage: finish_with_home NAME DIRECTORY UID [OPTION...]
+# The same on top of the image `users`, with a directory that only this user may write.
+finish_with_home() {
+  local container
+  container=$("${buildah[@]}" from --pull-never localhost/users:1)
+  mkdir -p "$images/build/home/owned"
+  "${buildah[@]}" copy --quiet --chown "$3:$3" "$container" "$images/build/home" "$2"
+  finish "$1" "$("${buildah[@]}" commit --quiet --rm "$container")" "${@:4}"
+}
+
+# The servers have the users and owners that their usual images have.
+install -d "$files/etc" "$files/run"
+install -d --mode 1777 "$files/tmp"
+printf '%s:x:%s:%s::/:/bin/sh\n' root 0 0 nginx 101 101 postgres 999 999 app 1000 1000 >"$files/etc/passwd"
+printf '%s:x:%s:\n' root 0 nginx 101 postgres 999 app 1000 >"$files/etc/group"
+finish users:1 localhost/busybox:1
+
+finish_with_home named:1 /home/app 1000 --user app
+
+add_program "$applications/usr/sbin/nginx"
+install -D --mode 644 tests/node/etc/nginx.conf "$files/etc/nginx/nginx.conf"
+install -d "$files/var/lib/nginx"
+finish nginx:1 localhost/users:1 --cmd '["nginx", "-e", "stderr"]'
+
+add_program "$applications/usr/bin/redis-server"
+add_program "$applications/usr/bin/redis-cli"
+finish_with_home redis:1 /data 999 --user 999 --workingdir /data --cmd '["redis-server"]'
+
+declare postgres part
+postgres=$(cd "$applications" && echo usr/lib/postgresql/*)
+for part in bin/{initdb,postgres,psql} lib/{dict_snowball,plpgsql}.so; do
+  install -D "$applications/$postgres/$part" "$files/$postgres/$part"
+  add_libraries "$applications/$postgres/$part"
+done
+install -D "$applications/$libraries/libnss_wrapper.so" "$files/usr/lib/libnss_wrapper.so"
+install -d "$files/usr/share/zoneinfo"
+cp --recursive "$applications/usr/share/postgresql" "$files/usr/share/"
+add_program "$applications/usr/sbin/gosu"
+add_program tests/node/etc/start-postgres
+finish postgres:1 localhost/users:1 --env "PATH=/$postgres/bin:/usr/bin:/bin" --env PGHOST=/tmp --env PGUSER=postgres \
+  --stop-signal SIGINT --cmd '["start-postgres"]'
 
 rm -rf "$images/build"

@@ -169,10 +169,11 @@ impl<'a> Evaluator<'a> {
         lookups: Option<&'a dyn Lookups>,
         before_stripping: bool,
     ) -> Asked<Option<Admission<'a>>> {
-        let admission = self.admit(self.strip);
         let Some(lookups) = lookups else {
-            return Ok(admission);
+            return Ok(self.admit(self.strip));
         };
+        self.read_adopted_grants(lookups)?;
+        let admission = self.admit(self.strip);
         let strip = match &admission {
             None => self.strip,
             Some(found) if before_stripping && !found.outcome.removals.is_empty() => Strip::NONE,
@@ -183,6 +184,21 @@ impl<'a> Evaluator<'a> {
         } else {
             admission
         })
+    }
+
+    /// Without the Grant that `adopt` made for it a moment ago, a pod would be admitted with other IDs.
+    fn read_adopted_grants(&mut self, lookups: &'a dyn Lookups) -> Asked<()> {
+        let facts = self.facts;
+        let namespace = &*self.namespace.name;
+        if self.namespace.awaits_grants(facts)
+            && facts.settings.profile.counts_grant_objects()
+            && let Some(listed) = lookups.grants(namespace)?
+        {
+            self.grants = listed.selecting(self.pod.identity(namespace));
+            let bound = facts.bound_sccs(namespace, self.pod.spec.account());
+            self.usable = facts.usable_sccs(&bound, &self.grants);
+        }
+        Ok(())
     }
 
     /// Asks for the namespace's Grants, and about each other SCC that would admit the pod, as a grant

@@ -1,0 +1,333 @@
+//! The patches that write the IDs which Tenure gives pods into their templates.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde_json::{Value, json};
+
+use super::survey::makes_no_more_pods;
+use crate::facts::{Facts, Namespace};
+use crate::model::{Mode, Strippable, names};
+use crate::object::{
+    Invalid, Item, Kind, LinuxUser, Object, ObjectRef, Patch, PodStatus, Template, json,
+};
+use crate::rules::pod_security::ids::{Effect, written_gid, written_uid};
+use crate::rules::pod_security::scc::{FieldDefault, Outcome, Place, Subject};
+use crate::rules::pod_security::{VOLUME_OWNER, evaluator_for};
+use crate::text::{list, quote};
+
+const ID_FIELDS: [&str; 4] = ["runAsUser", "runAsGroup", "fsGroup", "supplementalGroups"];
+
+/// Takes every workload, and then the pods.
+#[derive(Default)]
+pub struct Pins {
+    top_owners: HashMap<ObjectRef, ObjectRef>,
+    /// By the topmost owner, which may be of a kind that isn't known.
+    workloads: BTreeMap<ObjectRef, Workload>,
+}
+
+#[derive(Default)]
+struct Workload {
+    /// The object, if it has a template with a persistent volume.
+    json: Option<String>,
+    /// Of its pods with persistent volumes, those that Tenure admitted.
+    admitted: BTreeSet<PodIds>,
+    /// The UIDs of the others, by container.
+    other_uids: BTreeSet<(String, i64)>,
+    has_pods: bool,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PodIds {
+    fs_group: Option<i64>,
+    supplemental_groups: Vec<i64>,
+    /// The UID that its spec has, and the group, by container.
+    users: BTreeMap<String, (i64, Option<i64>)>,
+}
+
+/// One workload whose template lacks its IDs.
+pub struct Pin {
+    pub object: ObjectRef,
+    /// The IDs to write, in words.
+    pub ids: Vec<String>,
+    /// A JSON patch. `None` if it can't be pinned.
+    pub patch: Option<Value>,
+    pub problem: Option<String>,
+    /// It has no pod, so the IDs are those that its next one would get.
+    pub is_predicted: bool,
+}
+
+impl Pins {
+    pub fn add(&mut self, item: Item, facts: &Facts) -> Result<(), Invalid> {
+        let meta = item.meta();
+        let controller = meta.controller().zip(meta.controller_name());
+        let top = match controller {
+            Some((kind, name)) => {
+                let controller = ObjectRef::new(kind, item.namespace, name);
+                self.top_owners
+                    .get(&controller)
+                    .cloned()
+                    .unwrap_or(controller)
+            }
+            // A bare pod holds its IDs itself.
+            None if item.kind == Kind::POD => return Ok(()),
+            None => item.reference(),
+        };
+        if let Some(spec) = item.object.pod_spec.as_deref() {
+            let pod = Subject::pod(item, spec).restarted();
+            let status = PodStatus::of(item.object)?;
+            if !status.is_finished() && top.kind().name != "Node" {
+                self.workloads
+                    .entry(top)
+                    .or_default()
+                    .add_pod(&pod, &status);
+            }
+        } else if let Some(row) = facts.settings.kinds.workload(item.kind) {
+            let templates = Template::find_all(item.object, &row.pod_paths)?;
+            let mut pods = templates
+                .iter()
+                .filter_map(|own| Subject::template(item, own));
+            if controller.is_none()
+                && pods.any(|pod| pod.has_persistent_volume())
+                && !makes_no_more_pods(item)?
+            {
+                self.workloads.entry(top.clone()).or_default().json = Some(item.object.to_json());
+            }
+            self.top_owners.insert(item.reference(), top);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self, facts: &Facts) -> Vec<Pin> {
+        let pin = |(object, workload): (ObjectRef, Workload)| {
+            let namespace = facts.namespace(object.namespace())?;
+            let unpinned = |problem| Pin {
+                object: object.clone(),
+                ids: Vec::new(),
+                patch: None,
+                problem: Some(problem),
+                is_predicted: false,
+            };
+            let pinned = match &workload.json {
+                Some(json) => workload.pin(&object, json, namespace, facts),
+                None if workload.admitted.is_empty() => Ok(None),
+                None if facts.settings.kinds.workload(object.kind()).is_some() => {
+                    Err("its pods have persistent volumes that its template lacks".to_owned())
+                }
+                None => Err(format!(
+                    "its operator makes the pods, so set their IDs in it: {}",
+                    list(workload.admitted.iter().map(PodIds::describe))
+                )),
+            };
+            pinned.unwrap_or_else(|problem| Some(unpinned(problem)))
+        };
+        self.workloads.into_iter().filter_map(pin).collect()
+    }
+}
+
+impl Workload {
+    fn add_pod(&mut self, pod: &Subject, status: &PodStatus) {
+        self.has_pods = true;
+        if !pod.has_persistent_volume() {
+            return;
+        }
+        let reported: BTreeMap<&str, LinuxUser> = status.users().collect();
+        if pod.meta.annotation(names::SCC).is_none() {
+            let uids = reported
+                .iter()
+                .map(|(name, user)| ((*name).to_owned(), user.uid));
+            return self.other_uids.extend(uids);
+        }
+        let context = pod.context(Place::Pod);
+        let users = pod.containers.iter().filter_map(|&(place, container)| {
+            let name = container.name.as_str();
+            let gid = written_gid(pod, place).or(reported.get(name).map(|user| user.gid));
+            Some((name.to_owned(), (written_uid(pod, place)?, gid)))
+        });
+        self.admitted.insert(PodIds {
+            fs_group: context.and_then(|own| own.fs_group),
+            supplemental_groups: context
+                .map_or_else(Vec::new, |own| own.supplemental_groups.to_vec()),
+            users: users.collect(),
+        });
+    }
+
+    fn pin(
+        &self,
+        reference: &ObjectRef,
+        json: &str,
+        namespace: &Namespace,
+        facts: &Facts,
+    ) -> Result<Option<Pin>, String> {
+        let unreadable = |invalid: Invalid| format!("it can't be read: {invalid}");
+        let object = Object::parse(reference.kind(), json).map_err(unreadable)?;
+        let item = Item::new(reference.kind(), &object);
+        let mut patch = Patch::to(&object);
+        let mut operations = Vec::new();
+        let mut ids = Vec::new();
+        let templates = templates_of(item, facts).map_err(unreadable)?;
+        for template in &templates {
+            let pod = Subject::template(item, template);
+            let Some(pod) = pod.filter(Subject::has_persistent_volume) else {
+                continue;
+            };
+            let changes = if self.has_pods {
+                self.changes_by_pods(&pod)?
+            } else {
+                predicted_changes(&pod, namespace, facts)
+            };
+            for default in &changes.defaults {
+                let place = pod.describe(default.place);
+                ids.push(format!("{}: {} on {place}", default.field, default.value));
+            }
+            changes.write_to(&mut patch, &pod);
+            // A list's indexes are right only for the template that was read.
+            let read = json::tree(template.json, &template.path).map_err(unreadable)?;
+            operations.push(json!({"op": "test", "path": template.path, "value": read}));
+        }
+        patch.ensure_whole().map_err(unreadable)?;
+        if patch.operations().is_empty() {
+            return Ok(None);
+        }
+        if item.kind == Kind::JOB {
+            return Err(format!(
+                "a Job's template is fixed, so let it end first, or create it again with {}",
+                list(ids)
+            ));
+        }
+        operations.extend(patch.operations().iter().map(|operation| json!(operation)));
+        let is_admitted =
+            is_admitted_once_patched(item, &patch, namespace, facts).map_err(unreadable)?;
+        Ok(Some(Pin {
+            object: reference.clone(),
+            ids,
+            patch: Some(operations.into()),
+            is_predicted: !self.has_pods,
+            problem: (!is_admitted).then(|| {
+                "under enforce, it now needs a Grant to keep these IDs; `tenure audit` prints it".to_owned()
+            }),
+        }))
+    }
+
+    /// What the pods that Tenure admitted have, and their template lacks.
+    fn changes_by_pods(&self, template: &Subject) -> Result<Outcome, String> {
+        let mut changes = Outcome::default();
+        let mut set = |place, field, value: Value| {
+            changes.defaults.push(FieldDefault {
+                rule: VOLUME_OWNER,
+                place,
+                field,
+                value,
+                replaces: None,
+            });
+        };
+        let context = template.context(Place::Pod);
+        let fs_group = only(
+            "fsGroup",
+            self.admitted.iter().filter_map(|own| own.fs_group),
+        )?;
+        if fs_group.is_some() && fs_group != context.and_then(|own| own.fs_group) {
+            set(Place::Pod, "fsGroup", json!(fs_group));
+        }
+        let written: &[i64] = context.map_or(&[], |own| &own.supplemental_groups);
+        let groups = self
+            .admitted
+            .iter()
+            .flat_map(|own| &own.supplemental_groups);
+        let added: BTreeSet<&i64> = groups.filter(|group| !written.contains(group)).collect();
+        if !added.is_empty() {
+            let all: Value = written.iter().chain(added).copied().collect();
+            set(Place::Pod, "supplementalGroups", all);
+        }
+        for &(place, container) in &template.containers {
+            let name = container.name.as_str();
+            let users = || self.admitted.iter().filter_map(|own| own.users.get(name));
+            if users().next().is_none() {
+                continue;
+            }
+            let others = self.other_uids.iter().filter(|(own, _)| own == name);
+            let uids = users()
+                .map(|user| user.0)
+                .chain(others.map(|other| other.1));
+            let uid = only(&format!("the UID of container {}", quote(name)), uids)?;
+            if uid == written_uid(template, place) {
+                continue;
+            }
+            set(place, "runAsUser", json!(uid));
+            if written_gid(template, place).is_none()
+                && let Some(gid) = only("their group", users().filter_map(|user| user.1))?
+            {
+                set(place, "runAsGroup", gid.into());
+            }
+        }
+        Ok(changes)
+    }
+}
+
+impl PodIds {
+    fn describe(&self) -> String {
+        let uids: BTreeSet<i64> = self.users.values().map(|user| user.0).collect();
+        format!(
+            "runAsUser {} and fsGroup {}",
+            list(uids),
+            list(self.fs_group)
+        )
+    }
+}
+
+fn only(what: &str, ids: impl Iterator<Item = i64>) -> Result<Option<i64>, String> {
+    let ids: BTreeSet<i64> = ids.collect();
+    if ids.len() > 1 {
+        return Err(format!("its pods differ in {what}: {}", list(ids)));
+    }
+    Ok(ids.first().copied())
+}
+
+/// For a workload with no pod: the IDs that its next one would get.
+fn predicted_changes(pod: &Subject, namespace: &Namespace, facts: &Facts) -> Outcome {
+    let evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new());
+    let admission = evaluator.and_then(|evaluator| evaluator.admit(evaluator.strip));
+    let (Some(admission), Mode::Enforce) = (admission, namespace.mode) else {
+        return Outcome::default();
+    };
+    let mut changes = admission.outcome;
+    changes
+        .defaults
+        .retain(|default| ID_FIELDS.contains(&default.field));
+    changes
+        .removals
+        .retain(|removal| removal.field != Strippable::SeLinuxOptions);
+    changes
+}
+
+fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, Invalid> {
+    let row = facts.settings.kinds.workload(item.kind);
+    Template::find_all(item.object, row.map_or(&[], |row| &row.pod_paths))
+}
+
+/// Whether `enforce` would admit its pods, and leave them the IDs that are written.
+fn is_admitted_once_patched(
+    item: Item,
+    patch: &Patch,
+    namespace: &Namespace,
+    facts: &Facts,
+) -> Result<bool, Invalid> {
+    let mut tree = json::tree(&item.object.to_json(), "")?;
+    json_patch::patch(&mut tree, patch.operations())
+        .map_err(|error| Invalid::new("", error.to_string()))?;
+    let json = tree.to_string();
+    let object = Object::parse(item.kind, &json)?;
+    let item = Item::new(item.kind, &object);
+    let templates = templates_of(item, facts)?;
+    let mut pods = templates
+        .iter()
+        .filter_map(|own| Subject::template(item, own));
+    Ok(pods.all(|pod| {
+        let evaluator = evaluator_for(namespace, &pod, facts, &mut Vec::new());
+        let admission = evaluator.and_then(|evaluator| evaluator.admit(evaluator.strip));
+        admission.is_some_and(|own| {
+            !Effect::all(&pod, &own.outcome)
+                .iter()
+                .any(Effect::overwrites)
+        })
+    }))
+}
