@@ -252,3 +252,31 @@ fn every_grant_is_listed_with_its_pods_and_its_marks() {
         &["app (enforce): its pods would pass, but it is not enforced"],
     );
 }
+
+#[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn a_crd_whose_conversion_is_broken_hides_nothing_else() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    let mut definition = crd("tekton.dev", "Task", "Namespaced", &["v1beta1", "v1"]);
+    api.define(&definition);
+    api.create(&namespace("app")).ok();
+    api.create(&object("tekton.dev/v1beta1", "Task", "app", "old"))
+        .ok();
+    api.create(&deployment("app", "agent", privileged())).ok();
+    let service = json!({"service": {"namespace": "app", "name": "absent"}});
+    let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": service});
+    definition["spec"]["conversion"] = json!({"strategy": "Webhook", "webhook": webhook});
+    api.patch(&definition, definition.clone()).ok();
+    wait_until("the conversion to fail", || {
+        !api.read("/apis/tekton.dev/v1/tasks").is_ok()
+    });
+    assert_contains(
+        &plane.shell("tenure audit", "").exits(2).stdout,
+        &[
+            "would block Deployment agent",
+            "default (warn): can't tell",
+            "couldn't list tasks.tekton.dev: conversion webhook",
+        ],
+    );
+}

@@ -27,8 +27,12 @@ impl Sight for Everything {
 }
 
 /// The marks of each grant that has any, and the grants that are left once all the advice is followed.
-fn advise(grants: &[Value], objects: &[Value]) -> (BTreeMap<String, &'static str>, Vec<Value>) {
-    let facts = &Webhook::new("", grants).0.facts;
+fn advise(
+    config: &str,
+    grants: &[Value],
+    objects: &[Value],
+) -> (BTreeMap<String, &'static str>, Vec<Value>) {
+    let facts = &Webhook::new(config, grants).0.facts;
     let mut usage = Usage::default();
     for stored in objects {
         let kind = Kind::of(text(&stored["apiVersion"]), text(&stored["kind"]));
@@ -130,8 +134,48 @@ fn a_grant_is_unused_only_if_no_pod_would_notice_its_loss() {
         ),
     ];
     for (grants, workload, expected) in cases {
-        assert_eq!(json!(advise(grants, &[workload]).0), expected, "{grants:?}");
+        assert_eq!(
+            json!(advise("", grants, &[workload]).0),
+            expected,
+            "{grants:?}"
+        );
     }
+}
+
+#[test]
+fn on_openshift_role_bindings_and_an_sccs_own_users_are_reviewed() {
+    let listing = |name, user: &str| {
+        let any = json!({"type": "RunAsAny"});
+        let fields =
+            json!({"runAsUser": any, "seLinuxContext": any, "volumes": ["*"], "users": [user]});
+        merged(
+            object(
+                "security.openshift.io/v1",
+                "SecurityContextConstraints",
+                "",
+                name,
+            ),
+            fields,
+        )
+    };
+    let facts = [
+        bound("privileged", &account("app")).remove(0),
+        binding("use-privileged", &account("app"), Some("app")),
+        // This one gives nothing, as its account is in another namespace.
+        binding("use-privileged", &account("other"), Some("app")),
+        listing("custom", "system:serviceaccount:app:idle"),
+        listing("of-the-system", &account("openshift-infra")),
+        listing("of-a-person", "ann"),
+    ];
+    let marks = |workloads: &[Value]| json!(advise("platform: openshift", &facts, workloads).0);
+    assert_eq!(
+        marks(&[deployment("app", "agent", privileged())]),
+        json!({"custom": "unused"})
+    );
+    assert_eq!(
+        marks(&[]),
+        json!({"custom": "unused", "use-privileged:system:serviceaccount:app:default": "unused"})
+    );
 }
 
 #[test]
@@ -198,7 +242,7 @@ fn following_all_the_advice_at_once_changes_no_pod() {
             grants.extend(bound(sccs[below(4)], &account("app")));
         }
 
-        let (marks, left) = advise(&grants, &pods);
+        let (marks, left) = advise("", &grants, &pods);
         let left: Vec<Value> = left.iter().map(with_plain_name).collect();
         let is_exact = !marks.values().any(|word| *word == "replaceable");
         let (before, after) = (Webhook::new("", &grants), Webhook::new("", &left));
