@@ -133,6 +133,13 @@ fn a_grant_is_unused_only_if_no_pod_would_notice_its_loss() {
             json!({"use-anyuid:system:serviceaccount:app:default": "replaceable"}),
         ),
     ];
+    let wide = app_grant(
+        "a",
+        json!({"scc": "privileged", "allow": {"hostPID": true}}),
+    );
+    let agent = deployment("app", "agent", privileged());
+    // With an empty `allow`, it would be tried sooner.
+    assert_eq!(json!(advise("", &[wide], &[agent]).0), json!({}));
     for (grants, workload, expected) in cases {
         assert_eq!(
             json!(advise("", grants, &[workload]).0),
@@ -209,7 +216,7 @@ fn following_all_the_advice_at_once_changes_no_pod() {
     ];
     let sccs = ["anyuid", "nonroot-v2", "hostnetwork-v2", "privileged"];
     let mut seen = BTreeMap::new();
-    for seed in 0..rounds(150, 5000) {
+    for seed in 0..rounds(100, 10_000) {
         let mut draws = 0;
         let mut below = |bound: usize| {
             draws += 1;
@@ -242,10 +249,11 @@ fn following_all_the_advice_at_once_changes_no_pod() {
             grants.extend(bound(sccs[below(4)], &account("app")));
         }
 
-        let (marks, left) = advise("", &grants, &pods);
+        let config = ["", "strip: []", "strip: [fsGroup, runAsUser]"][below(3)];
+        let (marks, left) = advise(config, &grants, &pods);
         let left: Vec<Value> = left.iter().map(with_plain_name).collect();
         let is_exact = !marks.values().any(|word| *word == "replaceable");
-        let (before, after) = (Webhook::new("", &grants), Webhook::new("", &left));
+        let (before, after) = (Webhook::new(config, &grants), Webhook::new(config, &left));
         for pod in &pods {
             let [old, new] = [&before, &after].map(|webhook| {
                 let answer = webhook.create(pod);

@@ -174,9 +174,13 @@ impl Trial<'_> {
         if !self.would_do(&allow) {
             return None;
         }
+        let whole = allow.clone();
         for spare in seed.iter() {
-            let rest: Allow = allow.iter().filter(|own| *own != spare).cloned().collect();
-            if !runs_with(self.evaluator.pod, spare) && self.would_do(&rest) {
+            let without = |all: &Allow| all.iter().filter(|own| *own != spare).cloned().collect();
+            let rest = without(&allow);
+            // The others may stay for another pod's sake, so it must be spare beside all of them too.
+            let is_spare = self.would_do(&rest) && self.would_do(&without(&whole));
+            if is_spare && !runs_with(self.evaluator.pod, spare) {
                 allow = rest;
             }
         }

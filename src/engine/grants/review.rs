@@ -249,7 +249,8 @@ impl<'a> Review<'a> {
     }
 
     fn spare(&self, used: &Use) -> Option<Mark> {
-        let allow = &self.grant?.spec.allow;
+        let spec = &self.grant?.spec;
+        let allow = &spec.allow;
         let shares = || used.used.iter().flat_map(Allow::iter);
         let (mut enough, spare): (Vec<_>, Vec<_>) = allow
             .iter()
@@ -261,7 +262,9 @@ impl<'a> Review<'a> {
                 enough.push(share.clone());
             }
         }
-        (!spare.is_empty()).then(|| Mark::Spare {
+        // With no `allow` left, a Grant for all pods would be tried sooner, and take pods from others.
+        let keeps_its_turn = spec.is_targeted() || !enough.is_empty();
+        (keeps_its_turn && !spare.is_empty()).then(|| Mark::Spare {
             spare: spare.into_iter().collect(),
             enough: enough.into_iter().collect(),
         })

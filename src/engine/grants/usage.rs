@@ -8,8 +8,8 @@ use crate::engine::admission::templates_of;
 use crate::engine::embedded::embedded_pods;
 use crate::engine::repair::pods_of;
 use crate::facts::{Facts, GrantedBy, Namespace, UsableScc};
-use crate::model::grant::{Allow, Grant, GrantSpec};
-use crate::model::{Scc, names};
+use crate::model::grant::{Allow, Allowance, Grant, GrantSpec, Unset};
+use crate::model::{Scc, Strippable, names};
 use crate::object::{Doubt, Invalid, Item, Kind};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Admission, Evaluator};
@@ -124,6 +124,21 @@ impl Usage {
             None => self.add_refused(evaluator),
         }
         self.add_expired(evaluator, chain.first());
+        self.add_unstripped(evaluator);
+    }
+
+    /// A Grant that leaves `runAsUser` unset strips no UID. Without that, it might take a pod that it now refuses.
+    fn add_unstripped(&mut self, evaluator: &Evaluator) {
+        let unset = Allowance::Unset(Unset::RunAsUser);
+        let is_held_back = |scc: &UsableScc| {
+            evaluator.strip.contains(Strippable::RunAsUser)
+                && scc.allow().covers(&unset)
+                && !evaluator.passes(*scc, evaluator.strip)
+        };
+        let held_back = evaluator.candidates().filter(is_held_back);
+        for grant in held_back.filter_map(|scc| scc.grant) {
+            self.keep(grant, Allow::from_iter([unset.clone()]));
+        }
     }
 
     fn add_admitted(&mut self, evaluator: &Evaluator, present: &Admission, chain: &[Admission]) {
@@ -243,7 +258,10 @@ impl Usage {
     fn note_share(&mut self, evaluator: &Evaluator, scc: UsableScc, admission: Option<&Admission>) {
         let Some(grant) = scc.grant else { return };
         let share = admission.and_then(|admission| narrower::share(evaluator, admission));
-        let share = share.unwrap_or_else(|| grant.spec.allow.clone());
+        self.keep(grant, share.unwrap_or_else(|| grant.spec.allow.clone()));
+    }
+
+    fn keep(&mut self, grant: &Grant, share: Allow) {
         let source = Source::Grant(grant.name.clone());
         let used = &mut self.uses.entry(source).or_default().used;
         if !used.contains(&share) {
