@@ -88,7 +88,7 @@ pub fn matches_prefix_pattern(pattern: &str, name: &str) -> bool {
 
 /// A hash that is the same in every process and release, as stored data depends on it.
 pub fn stable_hash(text: &str) -> u32 {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     digest
         .as_ref()
         .first_chunk()
@@ -98,7 +98,7 @@ pub fn stable_hash(text: &str) -> u32 {
 
 /// SHA-256, in hexadecimal.
 pub fn stable_digest(text: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     digest
         .as_ref()
         .iter()

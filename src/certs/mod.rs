@@ -21,17 +21,14 @@ pub fn service_names(service: &str, namespace: &str) -> Vec<String> {
     ]
 }
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but the API client and rcgen share it"
-)]
+/// The cryptography for serving. Its first choice of key exchange is post-quantum.
 pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    use rustls::crypto::ring::kx_group::{SECP256R1, X25519};
+    use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, X25519, X25519MLKEM768};
     // Given P-384, rustls always picks it, which is slow and costs most clients a second round trip.
-    let kx_groups = vec![X25519, SECP256R1];
+    let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1];
     rustls::crypto::CryptoProvider {
         kx_groups,
-        ..rustls::crypto::ring::default_provider()
+        ..rustls::crypto::aws_lc_rs::default_provider()
     }
     .into()
 }

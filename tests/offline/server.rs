@@ -516,7 +516,7 @@ fn on_sigterm_it_fails_readiness_serves_on_and_then_drains() {
 }
 
 #[test]
-fn a_handshake_takes_one_round_trip() {
+fn a_handshake_is_post_quantum_and_takes_one_round_trip() {
     let tenure = Standalone::start("", &[]);
     let (config, name) = tenure.https.tls.clone().unwrap();
     let mut session = rustls::ClientConnection::new(config, name.try_into().unwrap()).unwrap();
@@ -526,6 +526,6 @@ fn a_handshake_takes_one_round_trip() {
     assert_eq!(session.handshake_kind(), Some(rustls::HandshakeKind::Full));
     assert_eq!(
         session.negotiated_key_exchange_group().unwrap().name(),
-        rustls::NamedGroup::X25519
+        rustls::NamedGroup::X25519MLKEM768
     );
 }
