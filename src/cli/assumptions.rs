@@ -257,7 +257,7 @@ impl Context<'_> {
 
 /// Looks in the working directory and those above it, up to the top of its Git repository.
 pub fn find_config() -> Option<PathBuf> {
-    let here = std::env::current_dir().ok()?;
+    let here = crate::sources::paths::here().ok()?;
     // Outside a repository, a folder further up may be anyone's, as /tmp is.
     let steps = here.ancestors().position(walk::is_repository).unwrap_or(0);
     let folders = here.ancestors().take(steps + 1);

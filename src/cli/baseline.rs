@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Class, Finding};
 use crate::report::{Identity, Report, Verdict};
+use crate::sources::paths;
 use crate::text::count;
 
 const FORMAT: u32 = 1;
@@ -105,7 +106,7 @@ impl Baseline {
 
     fn empty(path: &Path) -> anyhow::Result<Self> {
         let absolute = std::path::absolute(path)?;
-        let folder = absolute.parent().unwrap_or(&absolute).canonicalize();
+        let folder = paths::canonical(absolute.parent().unwrap_or(&absolute));
         Ok(Self {
             accepted: BTreeMap::new(),
             folder: folder.with_context(|| format!("can't find {}", path.display()))?,
@@ -119,10 +120,10 @@ impl Baseline {
         }
         let mut identity = Identity::of(verdict, finding);
         if let Some(root) = verdict.origin.and_then(|origin| origin.root)
-            && let Ok(path) = Path::new(&root.name).canonicalize()
+            && let Ok(path) = paths::canonical(Path::new(&root.name))
             && let Some(relative) = pathdiff::diff_paths(path, &self.folder)
         {
-            identity.root = Some(relative.to_string_lossy().into_owned());
+            identity.root = Some(paths::name(&relative));
         }
         Some(identity)
     }

@@ -84,6 +84,21 @@ fn descriptor(id: &str, repository: &str) -> Value {
         .collect()
 }
 
+/// A `file:` URI for an absolute path, and else a relative reference.
+fn uri(file: &str, is_on_windows: bool) -> String {
+    let encode = |path| utf8_percent_encode(path, NOT_IN_A_PATH);
+    if is_on_windows && let Some((drive, path)) = file.split_once(":/") {
+        let drive = drive.trim_start_matches("//?/");
+        format!("file:///{drive}:/{}", encode(path))
+    } else if is_on_windows && file.starts_with("//") {
+        format!("file:{}", encode(file))
+    } else if file.starts_with('/') {
+        format!("file://{}", encode(file))
+    } else {
+        encode(file.trim_start_matches("./")).to_string()
+    }
+}
+
 fn message(markdown: &str) -> Value {
     json!({"text": markdown.replace('`', ""), "markdown": markdown})
 }
@@ -106,8 +121,7 @@ fn results<'a>(report: &'a Report) -> impl Iterator<Item = Value> + 'a {
 fn result(annotation: Annotation, fingerprint: &str) -> Value {
     let text = annotation.text();
     let physical = annotation.place.map(|(file, line, column)| {
-        let scheme = if file.starts_with('/') { "file://" } else { "" };
-        let uri = format!("{scheme}{}", utf8_percent_encode(file.trim_start_matches("./"), NOT_IN_A_PATH));
+        let uri = uri(file, cfg!(windows));
         (
             "physicalLocation",
             json!({"artifactLocation": {"uri": uri}, "region": {"startLine": line, "startColumn": column}}),
@@ -153,6 +167,21 @@ mod tests {
         ] {
             let text = rule.pointer(pointer).unwrap().as_str().unwrap();
             assert!(text.contains(part), "{pointer}: {text}");
+        }
+    }
+
+    #[test]
+    fn a_path_becomes_a_uri_on_unix_and_on_windows() {
+        for (file, is_on_windows, expected) in [
+            ("./my app/pod.yaml", false, "my%20app/pod.yaml"),
+            ("/src/pod.yaml", false, "file:///src/pod.yaml"),
+            ("C:/pod.yaml", false, "C%3A/pod.yaml"),
+            ("./app/pod.yaml", true, "app/pod.yaml"),
+            ("C:/my app/pod.yaml", true, "file:///C:/my%20app/pod.yaml"),
+            ("//?/C:/pod.yaml", true, "file:///C:/pod.yaml"),
+            ("//host/share/pod.yaml", true, "file://host/share/pod.yaml"),
+        ] {
+            assert_eq!(uri(file, is_on_windows), expected);
         }
     }
 

@@ -10,6 +10,7 @@ mod metrics;
 mod peers;
 mod probe;
 pub mod reply;
+mod signals;
 pub mod tasks;
 
 use std::path::PathBuf;
@@ -20,7 +21,6 @@ use std::time::Duration;
 use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 pub use body::MAX_BODY_BYTES;
 pub use connections::{ADMIN_LIMITS, WEBHOOK_LIMITS};
@@ -92,8 +92,8 @@ pub async fn serve(options: Options) -> anyhow::Result<()> {
             offline.facts.settings.shutdown_delay,
         ),
     };
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signals::terminate()?;
+    let mut interrupt = signals::interrupt()?;
     let state = Arc::new(State {
         backend: OnceLock::new(),
         discovery: Mutex::new("asking the API server".to_owned()),

@@ -7,6 +7,7 @@ use flate2::read::GzDecoder;
 
 use super::file::MAX_FILE_BYTES;
 use super::kustomize::syntax::read_documents;
+use super::paths;
 use crate::yaml::SourceFile;
 
 pub const CHART_FILE: &str = "Chart.yaml";
@@ -44,7 +45,7 @@ pub fn files(chart: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Vec<ChartFile> {
     if chart.is_dir() {
         reader.folder(chart);
     } else if let Ok(archive) = std::fs::File::open(chart) {
-        reader.archive(archive, &chart.to_string_lossy(), "", 0);
+        reader.archive(archive, &paths::name(chart), "", 0);
     }
     reader.found
 }
@@ -65,7 +66,7 @@ impl Reader<'_> {
         for entry in walk.flatten().filter(|entry| entry.path().is_file()) {
             let path = entry.path();
             if let (Ok(inner), Ok(file)) = (path.strip_prefix(chart), std::fs::File::open(path)) {
-                self.file(file, &path.to_string_lossy(), &inner.to_string_lossy(), 0);
+                self.file(file, &paths::name(path), &paths::name(inner), 0);
             }
         }
     }
@@ -111,7 +112,7 @@ impl Reader<'_> {
                 source: SourceFile::decode(name, &bytes),
             });
         } else if depth < MAX_DEPTH {
-            self.archive(bytes.as_slice(), name, &parent.to_string_lossy(), depth);
+            self.archive(bytes.as_slice(), name, &paths::name(parent), depth);
         }
     }
 }

@@ -12,7 +12,7 @@ pub(super) const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Reads a file, or standard input for `-`.
 pub fn read_file(path: &Path) -> anyhow::Result<SourceFile> {
-    let name = path.to_string_lossy();
+    let name = super::paths::name(path);
     let read = || -> anyhow::Result<Vec<u8>> {
         let too_large = || format!("it is past the limit of {} MiB", MAX_FILE_BYTES >> 20);
         let mut bytes = Vec::new();

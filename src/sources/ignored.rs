@@ -1,7 +1,5 @@
 //! The files that a `.gitignore` matches, but that are part of the repository all the same.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -22,6 +20,6 @@ pub fn but_tracked(folder: &Path) -> Vec<PathBuf> {
     names
         .split(|byte| *byte == 0)
         .filter(|name| !name.is_empty())
-        .map(|name| folder.join(OsStr::from_bytes(name)))
+        .map(|name| folder.join(super::paths::from_bytes(name)))
         .collect()
 }

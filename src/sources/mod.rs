@@ -9,6 +9,7 @@ pub mod inputs;
 pub mod kustomize;
 mod objects;
 mod outline;
+pub mod paths;
 pub mod render;
 pub mod repository;
 pub mod trace;

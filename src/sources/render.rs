@@ -100,9 +100,10 @@ pub fn chart(path: &Path, release: &Release) -> Result<SourceFile, Error> {
 }
 
 fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Error> {
+    let no_plugins = tempfile::tempdir()?;
     // Helm would take a relative path for a flag, a repository's chart or a URL if it could.
     let mut helm = Command::new("helm");
-    helm.env("HELM_PLUGINS", "/dev/null")
+    helm.env("HELM_PLUGINS", no_plugins.path())
         .arg("template")
         .arg(std::path::absolute(path)?)
         .arg("--include-crds")
@@ -175,7 +176,7 @@ fn output_of(tool: &'static str, command: &mut Command, root: &Path) -> Result<S
         return Err(Error::TooLarge);
     }
     if status.success() {
-        return Ok(SourceFile::decode(&root.to_string_lossy(), &rendered));
+        return Ok(SourceFile::decode(&super::paths::name(root), &rendered));
     }
     let mut message = Vec::new();
     std::io::Seek::rewind(&mut complaints)?;

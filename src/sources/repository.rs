@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::chart::{self, CHART_FILE, ChartFile};
 use super::inputs::{self, File};
 use super::kustomize::Graph;
+use super::paths::{self, canonical};
 use super::render::{self, Release};
 use super::walk::{self, Found, Walk, folder_of};
 use crate::yaml::SourceFile;
@@ -64,7 +65,7 @@ impl Repository {
         let used: HashSet<&PathBuf> = graph.all_files().collect();
         let mut unbuilt = Vec::new();
         if !used.is_empty() {
-            found.retain(|file| match file.path.canonicalize() {
+            found.retain(|file| match canonical(&file.path) {
                 Ok(path) if !file.is_named && used.contains(&path) => {
                     if !built.contains(&path) {
                         unbuilt.push(read_or_empty(&file.path));
@@ -226,7 +227,7 @@ fn take_kustomizations(found: Vec<Found>) -> (BTreeMap<PathBuf, PathBuf>, Vec<Fo
     let mut rest = Vec::new();
     for file in found {
         if walk::is_kustomization_file(&file.path)
-            && let Ok(folder) = folder_of(&file.path).canonicalize()
+            && let Ok(folder) = canonical(folder_of(&file.path))
         {
             kustomizations.insert(folder, file.path);
         } else {
@@ -244,5 +245,5 @@ fn read_or_empty(path: &Path) -> SourceFile {
 }
 
 fn empty(path: &Path) -> SourceFile {
-    SourceFile::new(&path.to_string_lossy(), String::new())
+    SourceFile::new(&paths::name(path), String::new())
 }

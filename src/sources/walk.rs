@@ -9,6 +9,7 @@ use globset::GlobSet;
 use ignore::WalkBuilder;
 use parking_lot::Mutex;
 
+use super::paths::{canonical, here};
 use crate::yaml::{Node, SourceFile};
 
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -62,7 +63,7 @@ impl Walk {
         while self.follows_links
             && let Some((root, link)) = links.pop_front()
         {
-            if !visited.lock().contains(&link.canonicalize()?) {
+            if !visited.lock().contains(&canonical(&link)?) {
                 let entries = self.entries(root, &link, &visited, self.honours_gitignore)?;
                 links.extend(sort_out(entries, &mut found).map(|link| (root, link)));
             }
@@ -78,7 +79,7 @@ impl Walk {
         visited: &Visited,
         honours_gitignore: bool,
     ) -> anyhow::Result<Vec<PathBuf>> {
-        let real_top = top.canonicalize()?;
+        let real_top = canonical(top)?;
         let is_in_repository = real_top.ancestors().any(is_repository);
         visited.lock().insert(real_top);
         let is_excluded = self.exclusion(root);
@@ -89,7 +90,7 @@ impl Walk {
                 return false;
             }
             let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-            match is_folder.then(|| entry.path().canonicalize()) {
+            match is_folder.then(|| canonical(entry.path())) {
                 Some(Ok(real)) => folders.lock().insert(real) || !is_link,
                 _ => true,
             }
@@ -203,7 +204,7 @@ pub fn folder_of(file: &Path) -> &Path {
 
 /// A canonical path, relative to the working directory if it lies below that.
 pub fn from_here(path: &Path) -> PathBuf {
-    let here = std::env::current_dir().unwrap_or_default();
+    let here = here().unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).to_owned()
 }
 

@@ -1,11 +1,13 @@
 //! Writes a file so that a reader, or a crash, finds either all of the old or all of the new.
 
-use std::fs::{Metadata, Permissions};
+use std::fs::Metadata;
 use std::io::Write;
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 /// A file that exists keeps its owner and permissions, and a new one gets the folders above it.
+/// On Windows, both take their folder's access rights.
 /// `path` must not be a symbolic link, which would itself be replaced.
 pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let old = path.metadata().ok();
@@ -16,14 +18,21 @@ pub fn write(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let folder = path.parent().unwrap_or(path);
     std::fs::create_dir_all(folder)?;
     // The umask narrows these. Nobody else may open the copy of what could be a private file.
-    let mode = if old.is_some() { 0o600 } else { 0o666 };
+    #[cfg(unix)]
     let mut temporary = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(mode))
+        .permissions(PermissionsExt::from_mode(if old.is_some() {
+            0o600
+        } else {
+            0o666
+        }))
         .tempfile_in(folder)?;
+    #[cfg(windows)]
+    let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
     temporary.write_all(bytes)?;
     let file = temporary.as_file();
     if let Some(old) = old {
         // Only root may give a file away, and only root would otherwise take it.
+        #[cfg(unix)]
         let _ = std::os::unix::fs::fchown(file, Some(old.uid()), Some(old.gid()));
         file.set_permissions(old.permissions())?;
     }

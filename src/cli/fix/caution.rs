@@ -13,6 +13,7 @@ use crate::report::Reported;
 use crate::rules::catalog;
 use crate::sources::inputs::{File, Read};
 use crate::sources::kustomize::{Kustomizations, Role};
+use crate::sources::paths;
 use crate::text::shell_word;
 use crate::yaml::SourceFile;
 
@@ -144,12 +145,12 @@ impl<'a> Surroundings<'a> {
         let mut canonical_paths = HashMap::new();
         let mut places = Vec::new();
         for file in files.iter().filter(|file| file.source.name != "-") {
-            let Ok(path) = file.path.canonicalize() else {
+            let Ok(path) = paths::canonical(&file.path) else {
                 continue;
             };
             // A symbolic link may be a patch where it lies, or where it leads.
             let absolute = std::path::absolute(&file.path).ok();
-            places.extend(absolute.and_then(|link| link.parent()?.canonicalize().ok()));
+            places.extend(absolute.and_then(|link| paths::canonical(link.parent()?).ok()));
             places.extend(path.parent().map(Path::to_owned));
             canonical_paths.insert(file.source.name.as_str(), path);
         }
@@ -162,9 +163,9 @@ impl<'a> Surroundings<'a> {
 
 /// A folder as one word of a command, relative to the working directory if it lies below that.
 fn as_argument(folder: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
+    let here = paths::here().unwrap_or_default();
     let path = folder
         .strip_prefix(here)
         .map_or_else(|_| folder.to_owned(), |below| Path::new(".").join(below));
-    shell_word(&path.to_string_lossy()).into_owned()
+    shell_word(&paths::name(&path)).into_owned()
 }

@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 use std::ops::{Index, Range};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::plan::Edited;
-use crate::sources::walk;
+use crate::sources::{paths, walk};
 use crate::text::is_invisible;
 use crate::yaml::SourceFile;
 use crate::yaml::secrets::HIDDEN;
@@ -20,8 +19,10 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// The folder that the diff is applied in: the working directory if it holds all the files, and
 /// else the top of their Git repository.
 pub fn top_folder<'a>(files: impl Iterator<Item = &'a Path>) -> Option<PathBuf> {
-    let files: Vec<PathBuf> = files.filter_map(|file| file.canonicalize().ok()).collect();
-    let here = std::env::current_dir().ok()?;
+    let files: Vec<PathBuf> = files
+        .filter_map(|file| paths::canonical(file).ok())
+        .collect();
+    let here = paths::here().ok()?;
     let above = files.first()?.ancestors();
     let top = std::iter::once(here.as_path())
         .chain(above.filter(|folder| walk::is_repository(folder)))
@@ -33,18 +34,19 @@ pub fn top_folder<'a>(files: impl Iterator<Item = &'a Path>) -> Option<PathBuf> 
 /// follows a link.
 pub fn header_name(file: &Path, top: Option<&Path>) -> String {
     let below_top =
-        || Some(Path::new(".").join(file.canonicalize().ok()?.strip_prefix(top?).ok()?));
+        || Some(Path::new(".").join(paths::canonical(file).ok()?.strip_prefix(top?).ok()?));
     let path = below_top().unwrap_or_else(|| file.to_owned());
-    match path.to_str() {
+    let bytes = paths::name_bytes(&path);
+    match str::from_utf8(&bytes) {
         // A tab ends a name that has spaces.
-        Some(name) if !name.contains(is_invisible) && name.contains(' ') => format!("{name}\t"),
-        Some(name) if !name.contains(is_invisible) => name.to_owned(),
+        Ok(name) if !name.contains(is_invisible) && name.contains(' ') => format!("{name}\t"),
+        Ok(name) if !name.contains(is_invisible) => name.to_owned(),
         _ => {
             let escape = |byte: &u8| match byte {
                 b' '..=b'~' if !b"\"\\".contains(byte) => char::from(*byte).to_string(),
                 _ => format!("\\{byte:03o}"),
             };
-            let name: String = path.as_os_str().as_bytes().iter().map(escape).collect();
+            let name: String = bytes.iter().map(escape).collect();
             format!("\"{name}\"")
         }
     }

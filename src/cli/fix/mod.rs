@@ -24,6 +24,7 @@ use crate::model::Strip;
 use crate::report::{self, Report};
 use crate::settings::Settings;
 use crate::sources::inputs::{self, File};
+use crate::sources::paths;
 use crate::sources::repository::Repository;
 use crate::text::{count, list, shell_word};
 use crate::yaml::SourceFile;
@@ -104,9 +105,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 fn ensure_no_chart(arguments: &Arguments, context: &assumptions::Context) -> anyhow::Result<()> {
-    let mut paths = arguments.assumptions.paths.iter();
-    if let Some(chart) = paths.find_map(|path| values::chart_at(path)) {
-        let chart = chart.to_string_lossy();
+    let mut named = arguments.assumptions.paths.iter();
+    if let Some(chart) = named.find_map(|path| values::chart_at(path)) {
+        let chart = paths::name(&chart);
         anyhow::bail!(
             "a chart is fixed through its values: tenure fix {} --values-out FILE",
             shell_word(&chart)
@@ -277,7 +278,7 @@ fn save(file: &File, text: Option<&str>) -> anyhow::Result<()> {
         ))?);
     }
     match text {
-        Some(text) => atomic::write(&file.path.canonicalize()?, &file.source.encode(text)),
+        Some(text) => atomic::write(&paths::canonical(&file.path)?, &file.source.encode(text)),
         None => Ok(()),
     }
 }

@@ -95,7 +95,7 @@ pub fn resolve(path: &Path) -> anyhow::Result<PathBuf> {
             resolved.pop();
         } else {
             resolved.push(part);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
+            resolved = crate::sources::paths::canonical(&resolved).unwrap_or(resolved);
         }
     }
     Ok(resolved)

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::sources::paths::canonical;
 use crate::yaml::{Content, Node, split};
 
 /// Kustomize matches its own keys in any case.
@@ -29,7 +30,7 @@ pub fn text<'n>(node: &'n Node) -> Option<&'n str> {
 
 /// `None` for what is not on this disk, such as a URL or an inline patch.
 pub fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
-    folder.join(path).canonicalize().ok()
+    canonical(&folder.join(path)).ok()
 }
 
 /// Says whether all of the file could be read.

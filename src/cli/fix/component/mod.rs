@@ -15,7 +15,7 @@ use super::root::{self, Outcome, Root};
 use crate::cli::Status;
 use crate::cli::assumptions::Context;
 use crate::object::json::text as text_at;
-use crate::sources::{read_file, walk};
+use crate::sources::{paths, read_file, walk};
 use crate::text::count;
 use crate::yaml::emit::word;
 use crate::yaml::{self, SourceFile};
@@ -41,9 +41,7 @@ struct Overlay<'a> {
 pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Result<Status> {
     let file = arguments.only_path().and_then(kustomization_at);
     let file = file.context("--component-out takes one folder with a kustomization.yaml")?;
-    let folder = std::path::absolute(&file)?
-        .with_file_name("")
-        .canonicalize()?;
+    let folder = paths::canonical(&std::path::absolute(&file)?.with_file_name(""))?;
     let destination = root::resolve(out)?;
     ensure!(
         !folder.starts_with(&destination),
@@ -120,7 +118,7 @@ impl Overlay<'_> {
         let usage = format!(
             "add {} as the last of the components in {}",
             word(&trial::relative(destination, &self.folder)?),
-            self.file.display()
+            paths::name(self.file)
         );
         let text = text::write(&self.original.objects, &renaming, style, &usage);
         let render = trial::inside(&self.folder, &kustomization, &text)?;
@@ -133,7 +131,7 @@ impl Overlay<'_> {
         let beside = self.folder.with_file_name("\0");
         let usage = format!(
             "deploy a new folder beside {} with this kustomization.yaml, as the component doesn't work from inside the overlay: {{resources: [{}], components: [{}]}}",
-            walk::from_here(&self.folder).display(),
+            paths::name(&walk::from_here(&self.folder)),
             word(&trial::relative(&self.folder, &beside)?),
             word(&trial::relative(destination, &beside)?),
         );
@@ -149,7 +147,7 @@ impl Overlay<'_> {
         mut render: SourceFile,
     ) -> anyhow::Result<Component> {
         // The report names a render's root, which must not be the temporary folder.
-        render.name = walk::folder_of(self.file).display().to_string();
+        render.name = paths::name(walk::folder_of(self.file));
         let objects = self.reader.read(&render)?;
         let remaining = self.original.compare(&objects)?;
         ensure!(remaining.is_empty(), "a refused field would remain");

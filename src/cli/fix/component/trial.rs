@@ -1,12 +1,12 @@
 //! Builds an overlay with a component in a temporary folder, so that the user's files stay as they are.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::FILE_NAME;
-use crate::sources::{render, walk};
+use crate::sources::{paths, render, walk};
 use crate::yaml::SourceFile;
 use crate::yaml::emit;
 
@@ -33,7 +33,7 @@ pub fn inside(
 /// As if a new kustomization listed the overlay and the component.
 pub fn above(overlay: &Path, component: &str) -> anyhow::Result<SourceFile> {
     let scratch = tempfile::tempdir()?;
-    let top = scratch.path().canonicalize()?;
+    let top = paths::canonical(scratch.path())?;
     write(&top.join("component"), component)?;
     let both = json!({"resources": [relative(overlay, &top)?], "components": ["component"]});
     Ok(render::kustomization(&write(&top, &emit::json(&both))?)?)
@@ -42,7 +42,7 @@ pub fn above(overlay: &Path, component: &str) -> anyhow::Result<SourceFile> {
 /// Kustomize takes no absolute path for a folder.
 pub fn relative(folder: &Path, from: &Path) -> anyhow::Result<String> {
     let path = pathdiff::diff_paths(folder, from).context("no relative path leads to it")?;
-    Ok(path.to_string_lossy().into_owned())
+    Ok(paths::name(&path))
 }
 
 /// Never through a link, which would lead to the user's own file.
@@ -56,14 +56,18 @@ fn write(folder: &Path, kustomization: &str) -> anyhow::Result<PathBuf> {
 /// Makes the folders that lead to `overlay` again under `top`, with links to all else that they
 /// hold, so that every relative path finds what it did. Gives the overlay's new folder.
 fn mirror(overlay: &Path, top: &Path) -> anyhow::Result<PathBuf> {
-    let copy_of = |path: &Path| top.join(path.strip_prefix("/").unwrap_or(path));
+    // Joining a path that still had its root or its drive would give that path itself.
+    let copy_of = |path: &Path| {
+        let is_name = |part: &Component| matches!(part, Component::Normal(_));
+        top.join(path.components().filter(is_name).collect::<PathBuf>())
+    };
     std::fs::create_dir_all(copy_of(overlay))?;
     for folder in overlay.ancestors() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let path = entry.path();
             let is_replaced = folder == overlay && walk::is_kustomization_file(&path);
             if !is_replaced && !overlay.starts_with(&path) {
-                std::os::unix::fs::symlink(&path, copy_of(&path))?;
+                paths::link(&path, &copy_of(&path))?;
             }
         }
     }
