@@ -7,3 +7,11 @@
   args: [.]
   pass_filenames: false
   files: \.(ya?ml|json)$
+- id: tenure-check-system
+  name: tenure check
+  description: The same with the `tenure` on your path, so that nothing is compiled
+  language: system
+  entry: tenure check
+  args: [.]
+  pass_filenames: false
+  files: \.(ya?ml|json)$

@@ -2,6 +2,7 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl helm
 IMAGE ?= tenure:$(shell sed -n 's/^appVersion: //p' charts/tenure/Chart.yaml)
 BUILDER ?= $(firstword $(foreach tool,buildah podman docker,$(shell command -v $(tool))) buildah)
 TARGET ?= $(shell rustc --print host-tuple)
+WITH_TOOLS := PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH"
 # Some tests hold over a thousand connections.
 MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
 # Cluster tests wait about as much as they work, so more of them run at once than there are cores.
@@ -45,14 +46,21 @@ soak:
 fuzz:
 	tests/fuzz/run.sh
 
-lint:
+.PHONY: lint-scripts
+lint: lint-scripts
 	@tests/tools.sh helm
 	cargo fmt --check
 	@# cargo fmt misses the modules that a macro declares.
 	rustfmt --check --edition 2024 src/rules/pod_security/checks/*.rs
 	cargo clippy --locked --all-targets --test demo --test node -- --deny warnings
 	cargo check --locked
-	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH" helm lint --strict charts/tenure
+	$(WITH_TOOLS) helm lint --strict charts/tenure
+
+# actionlint also runs shellcheck on the workflows' steps, and holds their use of action.yml against that file.
+lint-scripts:
+	@tests/tools.sh actionlint shellcheck
+	$(WITH_TOOLS) actionlint
+	$(WITH_TOOLS) shellcheck --external-sources --source-path=SCRIPTDIR .ci/run action/*.sh release/*.sh tests/package.sh tests/release/*.sh
 
 # Rewrite the parts of the docs that are generated from the code.
 docs:

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: build.sh PLATFORM
+# Builds the release's binary on a machine of that platform, and prints its path.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+cd "$root"
+
+declare -r platform=$1
+declare target
+case $platform in
+  linux-amd64) target=x86_64-unknown-linux-gnu ;;
+  linux-arm64) target=aarch64-unknown-linux-gnu ;;
+  darwin-amd64) target=x86_64-apple-darwin ;;
+  darwin-arm64) target=aarch64-apple-darwin ;;
+  windows-amd64) target=x86_64-pc-windows-msvc ;;
+  *) fail "there is no platform $platform" ;;
+esac
+
+case $platform in
+  linux-*) make static TARGET="$target" ;;
+  darwin-*) MACOSX_DEPLOYMENT_TARGET=11.0 cargo build --locked --release --target "$target" ;;
+  # It needs no Visual C++ runtime. Its main thread gets the 8 MiB of stack that it has on Unix, in place of 1.
+  windows-*)
+    RUSTFLAGS='-C target-feature=+crt-static -C link-arg=-STACK:8388608' cargo build --locked --release --target "$target"
+    ;;
+esac >&2
+echo "target/$target/release/$(binary_name "$platform")"

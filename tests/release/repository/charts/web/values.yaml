@@ -1,0 +1,2 @@
+securityContext:
+  runAsUser: 999
