@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the three ways that Tenure leaves this checkout: as a crate, by Git, and as an image.
+# Checks the ways that Tenure leaves this checkout: as a crate, by Git, as an image, and as a release.
 set -euo pipefail
 
 declare root scratch container=""
@@ -14,8 +14,14 @@ finish() {
 }
 trap finish EXIT
 
-# Sharing the build directory saves compiling the dependencies twice more.
-export CARGO_TARGET_DIR="$root/target/package-check"
+# Cargo finds the tests' compiled dependencies in the build directory. The binaries go to the target
+# directory, and so don't replace target/debug/tenure.
+export CARGO_BUILD_BUILD_DIR="$root/target" CARGO_TARGET_DIR="$scratch/target"
+# Cargo tells builds of one package apart by their settings, not by their folders. Without a setting of
+# its own, it would take the checkout's build for the copy's, or the other way round.
+install_copy() {
+  cargo install --quiet --debug --locked --config profile.dev.package.tenure.codegen-units=255 "$@"
+}
 denies_a_root_pod() {
   local -i status=0
   (cd "$scratch" && "$1" check - <"$root/docs/examples/pod.yaml" >report) || status=$?
@@ -24,14 +30,15 @@ denies_a_root_pod() {
 
 cd "$root"
 cargo package --quiet --allow-dirty --no-verify
-tar -xzf "$CARGO_TARGET_DIR"/package/tenure-*.crate -C "$scratch"
-cargo install --quiet --debug --locked --root "$scratch/crate" --path "$scratch"/tenure-*/
+# With the crate's own old dates, Cargo could take an earlier run's build for current.
+tar --touch -xzf "$CARGO_TARGET_DIR"/package/tenure-*.crate -C "$scratch"
+install_copy --root "$scratch/crate" --path "$scratch"/tenure-*/
 denies_a_root_pod "$scratch/crate/bin/tenure"
-cargo install --quiet --debug --locked --root "$scratch/git" --git "file://$root"
+install_copy --root "$scratch/git" --git "file://$root"
 denies_a_root_pod "$scratch/git/bin/tenure"
 echo "installed from the crate and from Git"
 
-unset CARGO_TARGET_DIR
+unset CARGO_BUILD_BUILD_DIR CARGO_TARGET_DIR
 make --silent image BUILDER="${buildah[*]}" IMAGE=localhost/tenure:check >/dev/null
 container=$("${buildah[@]}" from localhost/tenure:check)
 "$scratch/git/bin/tenure" certs --cert-dir "$scratch/certs" 2>/dev/null
@@ -46,3 +53,5 @@ done
 curl --silent --fail --noproxy '*' --cacert "$scratch/certs/ca.crt" --data-binary @docs/examples/review.json \
   "https://$(grep -oP '"https":"\K[^"]+' "$scratch/log")/validate" | grep -q scc/runAsUser
 echo "the image serves; its size is $("${buildah[@]}" images --format '{{.Size}}' localhost/tenure:check)"
+
+tests/release/run.sh target/image/tenure

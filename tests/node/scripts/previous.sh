@@ -12,7 +12,9 @@ fi
 mkdir -p "$release"
 git archive "$commit" charts/tenure | tar --extract --directory "$release"
 
-# tests/package.sh builds the same dependencies in this directory. In target/ itself, the build would
-# replace target/debug/tenure.
-[[ -x "$release/bin/tenure" ]] || CARGO_TARGET_DIR="$PWD/target/package-check" \
-  cargo install --quiet --debug --locked --root "$release" --git "file://$PWD" --rev "$(git rev-parse "$commit")"
+# It shares the dependencies that haven't changed with the tests. Its binary goes to another directory,
+# and so doesn't replace target/debug/tenure. Its own codegen-units keep Cargo from taking another
+# commit's build for this one; tests/package.sh has 255.
+[[ -x "$release/bin/tenure" ]] || CARGO_BUILD_BUILD_DIR="$PWD/target" CARGO_TARGET_DIR="$PWD/target/previous" \
+  cargo install --quiet --debug --locked --config profile.dev.package.tenure.codegen-units=254 \
+  --root "$release" --git "file://$PWD" --rev "$(git rev-parse "$commit")"
