@@ -18,7 +18,7 @@ run:
 
 # The unit tests, and the tests that need no cluster.
 quick:
-	@tests/tools.sh helm kubectl
+	@tests/tools.sh helm kubectl docker-registry
 	$(MORE_FILES); cargo test --locked --lib --test offline -- --test-threads=$(QUICK_TESTS_AT_ONCE)
 
 # GOGC has the control plane and its clients spend memory to save CPU.
@@ -35,7 +35,7 @@ demo:
 	@cargo test --locked --quiet --test demo
 
 bench:
-	@tests/tools.sh $(CONTROL_PLANE) opa conftest
+	@tests/tools.sh $(CONTROL_PLANE) opa conftest docker-registry
 	@$(MORE_FILES); cargo bench --locked --quiet --bench bench -- $(PARTS)
 
 # The races, rotations and random cases at full length. `make test` runs a short round of each.

@@ -37,6 +37,7 @@ fn main() {
         .into_iter()
         .any(lacks_tool),
     );
+    set_cfg("no_registry", lacks_tool("docker-registry"));
     set_cfg(
         "no_shared",
         lacks_shared || env::var_os("TENURE_WITHOUT_SHARED").is_some(),

@@ -13,6 +13,7 @@ pub mod certs;
 pub mod cli;
 pub mod engine;
 pub mod facts;
+pub mod images;
 pub mod k8s;
 pub mod ledger;
 mod live;

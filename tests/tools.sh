@@ -1,9 +1,36 @@
 #!/usr/bin/env bash
 # Installs the named tools from conda-forge, unless they are in KUBEBUILDER_ASSETS or installed already.
+# docker-registry comes from Debian.
 set -euo pipefail
 
 declare -r prefix="${XDG_CACHE_HOME:-$HOME/.cache}/tenure-tools"
+declare -r debian="${XDG_CACHE_HOME:-$HOME/.cache}/tenure-debian"
 declare -a packages=()
+
+# build.rs decides which tests are ignored, and must look again after an install.
+look_again() {
+  touch "$(dirname "$0")/../build.rs"
+}
+
+# Unpacks the package, as installing it would start a service. apt keeps its lists in our directory.
+unpack_registry() {
+  local -ra apt=(apt-get -qq -o "Dir::State::lists=$debian/apt/lists" -o "Dir::Cache=$debian/apt"
+    -o Debug::NoLocking=1 -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$debian/apt/lists/partial" &&
+    (cd "$debian/apt" && "${apt[@]}" update && "${apt[@]}" download docker-registry) &&
+    dpkg --extract "$debian"/apt/docker-registry_*.deb "$debian" &&
+    rm -rf "$debian/apt"
+}
+
+install_registry() {
+  [[ -x "$debian/usr/bin/docker-registry" ]] || command -v docker-registry >/dev/null && return
+  if command -v apt-get >/dev/null && unpack_registry; then
+    look_again
+  else
+    echo "*** COULD NOT INSTALL docker-registry. The tests that need it are IGNORED until it is on your PATH." >&2
+    [[ "${CI:-}" != true ]]
+  fi
+}
 
 for tool in "$@"; do
   [[ -x "${KUBEBUILDER_ASSETS:-$prefix/bin}/$tool" || -x "$prefix/bin/$tool" ]] && continue
@@ -11,6 +38,7 @@ for tool in "$@"; do
     kube-apiserver | kube-controller-manager | kube-scheduler) packages+=("kubernetes-server=1.34") ;;
     kubelet | kube-proxy) packages+=("kubernetes-node=1.34") ;;
     kubectl) packages+=("kubernetes-client=1.34") ;;
+    docker-registry) install_registry ;;
     helm) packages+=("kubernetes-helm>=4") ;;
     *) packages+=("$tool") ;;
   esac
@@ -21,8 +49,7 @@ declare installer verb=create
 [[ -d "$prefix/conda-meta" ]] && verb=install
 if installer=$(command -v micromamba || command -v mamba || command -v conda) &&
   "$installer" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"; then
-  # It decides which tests are ignored, and must look again.
-  touch "$(dirname "$0")/../build.rs"
+  look_again
   exit 0
 fi
 

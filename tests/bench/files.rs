@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use crate::support::*;
 use crate::{median, ms, row, time};
 
-fn timed(command: &mut Command, runs: usize) -> f64 {
+pub fn timed(command: &mut Command, runs: usize) -> f64 {
     command.stdout(Stdio::null()).stderr(Stdio::null());
     median((0..runs).map(|_| {
         time(|| {
@@ -181,24 +181,26 @@ fn denied_pod(index: usize) -> Value {
     })
 }
 
-/// One run's milliseconds, and its peak memory in MiB as GNU time reports it.
-fn time_and_memory(words: &str, input: &Path) -> (f64, f64) {
-    let measured = input.with_extension("peak");
-    let mut command = process::command("time");
+/// One run of Tenure: its milliseconds, and its peak memory in MiB as GNU time reports it.
+pub fn timed_with_memory(prepare: impl FnOnce(&mut Command) -> &mut Command) -> (f64, f64) {
+    let measured = tempfile::NamedTempFile::new().unwrap();
+    let mut command = process::tool("time");
     command
         .args(["--quiet", "--format=%M", "--output"])
-        .arg(&measured)
-        .arg(process::TENURE)
-        .args(words.split(' '))
-        .arg("-")
-        .stdin(std::fs::File::open(input).unwrap());
-    let milliseconds = timed(&mut command, 1);
+        .arg(measured.path())
+        .arg(process::TENURE);
+    let milliseconds = timed(prepare(&mut command), 1);
     let kibibytes: f64 = std::fs::read_to_string(measured)
         .unwrap()
         .trim()
         .parse()
         .unwrap();
     (milliseconds, kibibytes / 1024.0)
+}
+
+fn time_and_memory(words: &str, input: &Path) -> (f64, f64) {
+    let input = std::fs::File::open(input).unwrap();
+    timed_with_memory(|command| command.args(words.split(' ')).arg("-").stdin(input))
 }
 
 fn large_inputs(scratch: &Path) {

@@ -1,6 +1,6 @@
 //! `make bench`: one table, with each peer measured in the same run.
 //!
-//! `cargo bench -- PART...` runs some of `reviews`, `files`, `cluster`, `grants`, `publish`, `adopt` and `soak`.
+//! `cargo bench -- PART...` runs some of `reviews`, `files`, `images`, `cluster`, `grants`, `publish`, `adopt` and `soak`.
 
 #![expect(
     clippy::wildcard_imports,
@@ -14,6 +14,7 @@ mod canned;
 mod cluster;
 mod files;
 mod grants;
+mod images;
 mod load;
 mod reviews;
 mod soak;
@@ -37,6 +38,7 @@ fn main() {
         "helm",
         "opa",
         "conftest",
+        "docker-registry",
         "taskset",
         "time",
     ];
@@ -45,9 +47,10 @@ fn main() {
         "the benchmarks need all their tools"
     );
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 7] = [
+    let parts: [(&str, fn()); 8] = [
         ("reviews", reviews::run),
         ("files", files::run),
+        ("images", images::run),
         ("cluster", cluster::run),
         ("grants", grants::run),
         ("publish", cluster::publishing),

@@ -8,7 +8,7 @@ use crate::support::*;
 const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["report", "server"],
-    &["sources", "live", "certs"],
+    &["sources", "images", "live", "certs"],
     &["ledger"],
     &["k8s"],
     &["engine"],
@@ -118,7 +118,7 @@ fn the_check_sees_each_way_of_breaking_them() {
         ("facts/grants.rs", "use crate::{model, rules};"),
         ("yaml/node.rs", "use crate::object::Kind;"),
         ("engine/survey.rs", "use std::fs::File;"),
-        ("images/mod.rs", ""),
+        ("plugins/mod.rs", ""),
     ] {
         assert_eq!(faults(Path::new(path), source).len(), 1, "{path}: {source}");
     }

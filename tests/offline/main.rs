@@ -20,6 +20,7 @@ mod fix;
 mod fuzzed;
 mod grant_usage;
 mod grants;
+mod images;
 mod kinds;
 mod layers;
 mod ledger_simulation;

@@ -13,7 +13,7 @@ use crate::webhook::Webhook;
 
 /// Runs `test` on `cases` values, and panics with the smallest one that fails.
 #[track_caller]
-fn for_any<S: Strategy>(cases: usize, strategy: &S, test: impl Fn(S::Value)) {
+pub fn for_any<S: Strategy>(cases: usize, strategy: &S, test: impl Fn(S::Value)) {
     let mut runner = TestRunner::new(ProptestConfig {
         cases: cases.try_into().unwrap(),
         rng_seed: RngSeed::Fixed(1),

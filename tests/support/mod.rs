@@ -8,9 +8,12 @@ pub mod install;
 pub mod objects;
 pub mod process;
 pub mod proxy;
+pub mod registry;
 pub mod server;
 pub mod shared_cluster;
 pub mod steady;
+pub mod stub;
+pub mod tarball;
 mod tools;
 
 use std::path::{Path, PathBuf};

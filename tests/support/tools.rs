@@ -7,9 +7,10 @@ pub fn find_tool(name: &str) -> Option<PathBuf> {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
     let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let directories = variable("KUBEBUILDER_ASSETS")
+    let installed = cache
         .into_iter()
-        .chain(cache.map(|cache| cache.join("tenure-tools/bin")));
+        .flat_map(|cache| ["tenure-tools/bin", "tenure-debian/usr/bin"].map(|bin| cache.join(bin)));
+    let directories = variable("KUBEBUILDER_ASSETS").into_iter().chain(installed);
     directories
         .chain(std::env::split_paths(&path))
         .map(|directory| directory.join(name))

@@ -53,10 +53,17 @@ impl Builder {
             .content(path, Content::File(None))
     }
 
-    /// A compiled program.
+    /// A compiled, static program.
     pub fn program(self, path: &str, uid: u32, gid: u32, mode: u16) -> Self {
-        self.file(path, uid, gid, mode)
-            .facts(path, |facts| facts.format = Some(Format::Elf))
+        self.file(path, uid, gid, mode).facts(path, |facts| {
+            facts.format = Some(Format::Elf { loader: None })
+        })
+    }
+
+    /// Makes a program that is there already a dynamically linked one.
+    pub fn loader(self, path: &str, loader: &str) -> Self {
+        let loader = Some(loader.to_owned());
+        self.facts(path, |facts| facts.format = Some(Format::Elf { loader }))
     }
 
     pub fn script(self, path: &str, uid: u32, gid: u32, mode: u16, text: &str) -> Self {

@@ -1,6 +1,6 @@
 //! The index of an image's files, and how a path is looked up in it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -16,12 +16,14 @@ pub struct Entry {
     pub gid: u32,
     /// The permission bits, with setuid, setgid and sticky.
     pub mode: u16,
+    /// The last layer that wrote it, or something in it, from 1.
+    pub layer: u16,
     pub content: Content,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
-    Directory(BTreeMap<Box<str>, Entry>),
+    Directory(#[serde(with = "as_pairs")] BTreeMap<Box<str>, Entry>),
     /// Most files have no facts.
     File(Option<Arc<FileFacts>>),
     Symlink(Box<str>),
@@ -29,10 +31,25 @@ pub enum Content {
     Special,
 }
 
+/// A map that is built at once is full and quick to make. serde's own inserts one entry at a time.
+mod as_pairs {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    type Entries = super::BTreeMap<Box<str>, super::Entry>;
+
+    pub fn serialize<S: Serializer>(entries: &Entries, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(entries)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Entries, D::Error> {
+        Vec::deserialize(deserializer).map(Entries::from_iter)
+    }
+}
+
 /// The little that is kept of a file, in place of its content.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileFacts {
-    /// Known for executable files, and for those that end in `.sh`.
+    /// Known for executable files, and for those that end in `.sh` or start with `#!`.
     pub format: Option<Format>,
     pub capabilities: Option<FileCapabilities>,
     pub accounts: Option<Accounts>,
@@ -42,7 +59,11 @@ pub struct FileFacts {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
-    Elf,
+    Elf {
+        /// The dynamic loader that it names, without which Linux won't run it. `None` for a static
+        /// program, or one that doesn't name it near its start.
+        loader: Option<String>,
+    },
     /// Any text, with or without a `#!` line. An empty file counts.
     Script(Script),
     Other,
@@ -88,6 +109,7 @@ impl Entry {
             uid: 0,
             gid: 0,
             mode: 0o755,
+            layer: 0,
             content: Content::Directory(BTreeMap::new()),
         }
     }
@@ -149,6 +171,13 @@ impl Entry {
         }
     }
 
+    pub fn loader(&self) -> Option<&str> {
+        match self.format()? {
+            Format::Elf { loader } => loader.as_deref(),
+            _ => None,
+        }
+    }
+
     pub fn capabilities(&self) -> Option<FileCapabilities> {
         self.facts()?.capabilities
     }
@@ -176,6 +205,7 @@ impl Entry {
         let mut current = root.clone();
         let mut parents = Vec::new();
         let mut pending: Vec<&str> = path.rsplit('/').collect();
+        let mut seen = BTreeSet::new();
         let mut links = 0;
         while let Some(name) = pending.pop() {
             if !current.entry.is_directory() {
@@ -184,7 +214,7 @@ impl Entry {
             if name.is_empty() {
                 continue;
             }
-            if !(passed.iter()).any(|folder| std::ptr::eq(folder.entry, current.entry)) {
+            if seen.insert(std::ptr::from_ref(current.entry)) {
                 passed.push(current.clone());
             }
             if name == "." {
@@ -218,6 +248,8 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
+    #![allow(clippy::unwrap_used)]
+
     use super::super::Image;
     use super::*;
 

@@ -37,7 +37,7 @@ pub struct Config {
     pub user: String,
     pub entrypoint: Vec<String>,
     pub cmd: Vec<String>,
-    /// Each is `NAME=value`. A value may be a secret, so it doesn't belong in a report.
+    /// Each is `NAME=value`. Only `PATH` and absolute paths are kept, as the rest may be secrets.
     pub env: Vec<String>,
     pub working_dir: String,
     pub volumes: Vec<String>,
