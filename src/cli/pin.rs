@@ -93,7 +93,15 @@ async fn pin(arguments: &Arguments) -> anyhow::Result<Status> {
             "note: OpenShift gives pods their IDs with or without Tenure, so there is nothing to pin",
         );
     } else if found.is_empty() && errors.is_empty() {
-        output::tell("note: no template with a persistent volume lacks its IDs");
+        // With no -n it reads one namespace, and must not seem to speak for the cluster.
+        let place = if namespaces.is_empty() {
+            "any namespace".to_owned()
+        } else {
+            format!("namespace {}", namespaces.join(" or "))
+        };
+        output::tell(&format!(
+            "note: no template with a persistent volume lacks its IDs in {place}"
+        ));
     } else if writer.is_tenure_down && found.iter().any(|pin| pin.patch.is_some()) {
         output::tell(
             "note: Tenure is down, and the rollouts that this started can create no pod under enforce; break the glass now",

@@ -73,7 +73,7 @@ async fn infer_config() -> anyhow::Result<kube::Config> {
     kube::Config::infer().await.map_err(|error| {
         let cause = std::error::Error::source(&error)
             .map_or_else(|| error.to_string(), ToString::to_string);
-        anyhow::anyhow!("this is not a pod, and there is no usable kubeconfig: {cause}")
+        anyhow::anyhow!("this needs a cluster, and there is no usable kubeconfig: {cause}")
     })
 }
 

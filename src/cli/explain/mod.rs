@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             // A pod's annotation has the name of the Grant after that of the SCC.
             let base = name.split('+').next().unwrap_or(name);
             let scc = sccs.iter().find(|scc| *scc.name == *base).with_context(|| {
-                format!("there is no rule or SCC {}; see `tenure explain rules` and `tenure explain sccs`", quote(what))
+                format!("there is no rule or SCC {}; see `tenure explain rules` and `tenure explain sccs`, or name a workload as KIND/NAME", quote(what))
             })?;
             format.print(&SccObject(scc.to_object()))?;
         }

@@ -163,8 +163,9 @@ impl Evaluator<'_> {
         Advice::new(format!("{text}, or the whole namespace:"), Some(command))
     }
 
+    /// Where an annotation goes. A controller's pod that is refused never exists to be annotated.
     fn holder(&self) -> &'static str {
-        if self.pod.path.is_empty() {
+        if self.pod.path.is_empty() && self.pod.meta.controller().is_none() {
             "pod"
         } else {
             "pod template"
