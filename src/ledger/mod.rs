@@ -2,7 +2,7 @@
 //!
 //! Before a write is admitted, each key that it adds is recorded by compare-and-swap. An entry
 //! gives way only once a consistent read shows that its object lacks the key, and its write can
-//! no longer land. `docs/ownership.md` explains the protocol.
+//! no longer land. `docs/ledger.md` explains the protocol.
 //!
 //! A request goes through `reserve`, `attempt`, `batch` and `shard`, in that order. `verify` reads
 //! the objects behind entries, and `sweep` tidies up in the background.

@@ -196,7 +196,7 @@ fn pages() -> impl Iterator<Item = PathBuf> {
         .map(|entry| entry.unwrap().path());
     entries
         .filter(|path| path.is_file())
-        .chain([repository("README.md")])
+        .chain(["README.md", "CONTRIBUTING.md"].map(repository))
 }
 
 #[test]
@@ -263,7 +263,7 @@ fn the_configs_in_the_docs_are_valid_and_the_links_lead_somewhere() {
                 heading
                     .trim_start_matches(['#', ' '])
                     .to_lowercase()
-                    .replace([':', '`', '/'], "")
+                    .replace([':', '`', '/', '\'', ','], "")
                     .replace(' ', "-")
             };
             let has_anchor = || {

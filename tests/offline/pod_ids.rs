@@ -471,6 +471,17 @@ fn a_windows_administrator_counts_as_root() {
 }
 
 #[test]
+fn the_advice_for_a_controllers_pod_is_to_annotate_its_template() {
+    let pod = app_pod(with_uids(&[("app", Some(1000))]));
+
+    let message = Webhook::plain()
+        .create(&merged(pod, controlled_by("ReplicaSet")))
+        .denied(&["scc/runAsUser"]);
+
+    assert_contains(&message, &["Annotate the pod template with"]);
+}
+
+#[test]
 fn a_meshs_uids_are_never_stripped_and_the_advice_admits_the_pod() {
     let linkerd = fault("mesh-sidecar.yaml").remove(0);
     let istio = app_pod(with_uids(&[
@@ -548,7 +559,7 @@ fn a_meshs_uids_are_never_stripped_and_the_advice_admits_the_pod() {
 
 #[test]
 fn the_documented_sidecars_admit_istio_and_linkerd() {
-    let page = std::fs::read_to_string(repository("docs/pod-security.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/recipes.md")).unwrap();
     let config = page
         .split("```yaml\n")
         .find(|block| block.starts_with("sidecars:"))
