@@ -1,12 +1,13 @@
 //! Stacks layers into one index, as containerd does on overlayfs.
 //!
-//! There each layer is unpacked into a folder of its own. So a path follows only its own layer's
-//! symlinks, and a parent that it implies hides a lower layer's file or symlink of that name.
+//! There each layer is unpacked into a folder of its own. So it can't follow a lower layer's
+//! symlink or link to its file, and a parent that it implies hides a lower layer's file or
+//! symlink of that name.
 //!
 //! <https://github.com/opencontainers/image-spec/blob/main/layer.md#applying-changesets>
 //! <https://github.com/containerd/containerd/blob/main/pkg/archive/tar.go>
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
@@ -30,6 +31,7 @@ pub fn apply(layers: impl IntoIterator<Item = Layer>, limits: &Limits) -> anyhow
     let mut tree = Tree {
         root: Entry::directory(),
         layer: 0,
+        opaque: BTreeSet::new(),
         usage: Usage::default(),
         steps: Steps(FREE_STEPS),
         limits,
@@ -41,6 +43,7 @@ pub fn apply(layers: impl IntoIterator<Item = Layer>, limits: &Limits) -> anyhow
             let (path, number) = (change.path, tree.layer);
             (tree.apply(change)).with_context(|| format!("layer {number}: {}", quote(path)))
         })?;
+        tree.clear_opaque_folders()?;
     }
     Ok(tree.root)
 }
@@ -48,6 +51,8 @@ pub fn apply(layers: impl IntoIterator<Item = Layer>, limits: &Limits) -> anyhow
 struct Tree<'a> {
     root: Entry,
     layer: u16,
+    /// The folders that this layer has marked so far.
+    opaque: BTreeSet<String>,
     usage: Usage,
     steps: Steps,
     limits: &'a Limits,
@@ -73,8 +78,11 @@ impl Tree<'_> {
         };
         let layer = self.layer;
         if name == OPAQUE {
-            let visited = keep_only(layer, self.folder(&parent)?);
-            return self.steps.take(visited);
+            self.folder(&parent)?;
+            // The path is kept, and a symlink can make it far longer than the entry's own.
+            self.count_bytes(parent.len())?;
+            self.opaque.insert(parent);
+            return Ok(());
         }
         if let Some(hidden) = name.strip_prefix(WHITEOUT) {
             ensure!(!matches!(hidden, "" | "." | ".."), "it hides no name");
@@ -108,6 +116,20 @@ impl Tree<'_> {
         Ok(())
     }
 
+    /// This waits for the layer's end, as a parent that the layer implies takes its owner and mode
+    /// from below even in an opaque folder. overlayfs ignores a marker in the root.
+    fn clear_opaque_folders(&mut self) -> anyhow::Result<()> {
+        for path in std::mem::take(&mut self.opaque) {
+            let folder = find(&mut self.root, path.split_terminator('/'));
+            if let Some(entries) = folder.and_then(Entry::entries_mut)
+                && !path.is_empty()
+            {
+                self.steps.take(keep_only(self.layer, entries))?;
+            }
+        }
+        Ok(())
+    }
+
     /// A whiteout hides only what lower layers put there.
     fn hide(&mut self, parent: &str, name: &str) -> anyhow::Result<()> {
         let layer = self.layer;
@@ -130,14 +152,16 @@ impl Tree<'_> {
         target: &str,
         capabilities: Option<FileCapabilities>,
     ) -> anyhow::Result<()> {
-        let missing = || format!("it links to {}, which is not a file", quote(target));
+        let missing = || {
+            format!(
+                "it links to {}, which is not a file of that layer",
+                quote(target)
+            )
+        };
         let names: Vec<&str> = target.split('/').collect();
         let (parent, name) = self.locate(&names)?.with_context(missing)?;
-        let original = (parent.split_terminator('/').chain([name]))
-            .try_fold(&mut self.root, |folder, name| {
-                folder.entries_mut()?.get_mut(name)
-            })
-            .filter(|original| !original.is_directory())
+        let original = find(&mut self.root, parent.split_terminator('/').chain([name]))
+            .filter(|original| original.layer == self.layer && !original.is_directory())
             .with_context(missing)?;
         (original.uid, original.gid) = (entry.uid, entry.gid);
         if original.link_target().is_none() {
@@ -150,9 +174,12 @@ impl Tree<'_> {
         }
         entry.content = original.content.clone();
         // The copy counts, or a few links to one long list of accounts would fill the cache.
-        let index_bytes = postcard::to_allocvec(&entry.content)?.len() as u64;
+        self.count_bytes(postcard::to_allocvec(&entry.content)?.len())
+    }
+
+    fn count_bytes(&mut self, bytes: usize) -> anyhow::Result<()> {
         let usage = Usage {
-            index_bytes,
+            index_bytes: bytes as u64,
             ..Usage::default()
         };
         self.usage.add(usage, self.limits)
@@ -233,8 +260,15 @@ fn clean(path: &str) -> Vec<&str> {
     names
 }
 
-/// Removes what lower layers put here, at any depth, and counts what stays. The marker may come
-/// after its own layer's entries.
+/// Follows no symlink.
+fn find<'t, 'n>(
+    root: &'t mut Entry,
+    mut names: impl Iterator<Item = &'n str>,
+) -> Option<&'t mut Entry> {
+    names.try_fold(root, |folder, name| folder.entries_mut()?.get_mut(name))
+}
+
+/// Removes what lower layers put here, at any depth, and counts what stays.
 fn keep_only(layer: u16, entries: &mut Entries) -> usize {
     entries.retain(|_, entry| entry.layer == layer);
     let folders = entries.values_mut().filter_map(Entry::entries_mut);

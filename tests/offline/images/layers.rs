@@ -41,6 +41,29 @@ fn an_opaque_folder_hides_lower_layers_wherever_its_marker_stands() {
 }
 
 #[test]
+fn markers_keep_the_owners_of_implied_parents_and_do_nothing_in_the_root() {
+    let upper = (Tarball::new().file(".wh..wh..opq", 0, ""))
+        .file("a/.wh..wh..opq", 0, "")
+        .file("a/b/new", 0o644, "");
+    assert_eq!(
+        listing(&stack([lower().file("top", 0o644, ""), upper])),
+        [
+            "/a/ 7:8 770",
+            "/a/b/ 7:8 700",
+            "/a/b/new 0:0 644",
+            "/top 7:8 644"
+        ]
+    );
+}
+
+#[test]
+fn a_hard_link_cannot_reach_a_lower_layer() {
+    let layers = [lower(), Tarball::new().hard_link("link", 0o600, "a/other")];
+    let reason = try_stack(layers.map(Tarball::finish), &Limits::default()).unwrap_err();
+    assert_contains(&reason, &["layer 2", "not a file of that layer"]);
+}
+
+#[test]
 fn a_folder_over_a_folder_keeps_its_entries_and_anything_else_replaces() {
     let upper = (Tarball::new().owner(1, 0).directory("./a/", 0o2775))
         .file("a/b", 0o4755, "")

@@ -31,15 +31,10 @@ fn any_layer() -> impl Strategy<Value = Changes> {
     let path = vec(select(&["a", "b", "c"][..]), 1..4);
     let kind = select(&[Folder, Folder, File, File, Symlink, Opaque, Whiteout][..]);
     let changes = btree_map(path, (kind, 1..100_u32), 0..10).prop_map(|all| {
-        let kind = |path: &[&'static str]| all.get(path).map(|(kind, _)| *kind);
-        // A parent may be implied, but not under a marker, where runtimes give it different owners.
-        let is_possible = |path: &Path| {
-            let parents: Vec<_> = (1..path.len()).map(|end| kind(&path[..end])).collect();
-            parents
-                .iter()
-                .all(|kind| matches!(kind, None | Some(Folder | Opaque)))
-                && !(parents.contains(&Some(Opaque)) && parents.contains(&None))
-        };
+        let kind = |path: Path| all.get(&path).map(|(kind, _)| *kind);
+        let may_be_parent = |path| matches!(kind(path), None | Some(Folder | Opaque));
+        let is_possible =
+            |path: &Path| (1..path.len()).all(|end| may_be_parent(path[..end].to_vec()));
         all.clone()
             .into_iter()
             .filter(|(path, _)| is_possible(path))
@@ -72,6 +67,7 @@ fn expected(layers: &[Changes]) -> Vec<String> {
     let mut all: BTreeMap<Path, (Kind, u32)> = BTreeMap::new();
     let is_folder = |kind| matches!(kind, Kind::Folder | Kind::Opaque);
     for changes in layers {
+        let below = all.clone();
         for (path, _) in changes
             .iter()
             .filter(|(_, (kind, _))| *kind != Kind::Folder)
@@ -82,9 +78,8 @@ fn expected(layers: &[Changes]) -> Vec<String> {
             .iter()
             .flat_map(|(path, _)| (1..path.len()).map(|end| &path[..end]))
         {
-            if !all.get(parent).is_some_and(|(kind, _)| is_folder(*kind)) {
-                all.insert(parent.to_vec(), (Kind::Folder, 0));
-            }
+            let folder = below.get(parent).filter(|(kind, _)| is_folder(*kind));
+            all.insert(parent.to_vec(), *folder.unwrap_or(&(Kind::Folder, 0)));
         }
         all.extend(
             changes
