@@ -38,4 +38,9 @@ build server Containerfile >/dev/null
 build ci Containerfile.ci --pull-always ${CI_BASE:+--build-arg "BASE=$CI_BASE"} >/dev/null
 
 container=$(buildah from --pull-never "localhost/tenure:ci-$(buildah info --format '{{.host.arch}}')")
-buildah run --volume "$root:/src:ro" "$container" -- /src/release/smoke.sh /usr/local/bin/tenure
+# The test gets a copy of its files, as the image's user may not be allowed to read the checkout.
+declare part
+for part in Cargo.toml release tests/release/repository; do
+  buildah copy --quiet --chown 65532:65532 "$container" "$root/$part" "/src/$part"
+done
+buildah run "$container" -- /src/release/smoke.sh /usr/local/bin/tenure

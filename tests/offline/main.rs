@@ -33,6 +33,7 @@ mod pod_ids;
 mod pod_limits;
 mod pod_security;
 mod pod_updates;
+mod portability;
 mod properties;
 mod proposals;
 mod repositories;

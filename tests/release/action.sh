@@ -1,23 +1,32 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# Part of run.sh: the Action's two scripts, with the variables that a runner sets.
+# Part of run.sh: the Action's two steps, with the variables that a runner sets.
 
 if grep -E '^ *run:.*(\$\{\{|[|>][-+]?$)' "$root/action.yml"; then
   fail "each run in action.yml must be one line with no expression, so that no input can become code"
 fi
 
+declare -a steps
+mapfile -t steps < <(sed -n 's/^ *run: //p' "$root/action.yml")
+
+declare input
+grep -ohP '\bINPUT_\K[A-Z0-9_]+' "$root"/action/*.sh | while read -r input; do
+  grep -qF "INPUT_$input: \${{ inputs.$(tr A-Z_ a-z- <<<"$input") }}" "$root/action.yml" ||
+    fail "action.yml doesn't pass INPUT_$input"
+done
+
 # Usage: action [VARIABLE=VALUE...]
 action() (
   export RUNNER_OS=Linux RUNNER_ARCH=X64 RUNNER_TEMP="$scratch/runner temp"
   export GITHUB_SERVER_URL=$site GITHUB_REPOSITORY=someone/shop ACTION_REPOSITORY=owner/tenure
-  export GITHUB_PATH=$scratch/path GITHUB_OUTPUT=$scratch/outputs INPUT_PATHS=.
+  export GITHUB_ACTION_PATH=$root GITHUB_PATH=$scratch/path GITHUB_OUTPUT=$scratch/outputs INPUT_PATHS=.
   local assignment
   for assignment; do export "${assignment?}"; done
   rm -rf "$RUNNER_TEMP" "$GITHUB_PATH" "$GITHUB_OUTPUT"
   mkdir "$RUNNER_TEMP"
   cd "$scratch/workspace" || exit
-  "$root/action/install.sh" || exit
+  bash -c "${steps[0]}" || exit
   [[ $RUNNER_OS-$RUNNER_ARCH == Linux-X64 ]] || exit 0
-  PATH=$(<"$GITHUB_PATH"):$PATH "$root/action/check.sh"
+  PATH=$(<"$GITHUB_PATH"):$PATH bash -c "${steps[1]}"
 )
 
 # Usage: installs_nothing TEXT [VARIABLE=VALUE...]
@@ -50,6 +59,7 @@ for platform in Linux:ARM64:linux-arm64 macOS:X64:darwin-amd64 macOS:ARM64:darwi
   exits 0 "installed" action RUNNER_OS="$system" RUNNER_ARCH="$architecture"
   grep -qx "tenure for $platform" "$(<path)/$(binary_name "$platform")"
 done
+exits 0 "installed" action RUNNER_OS=Windows GITHUB_ACTION_PATH="${root//\//\\}"
 installs_nothing "no binary for Linux on X86" RUNNER_ARCH=X86
 installs_nothing "must be a release's number" INPUT_VERSION=../latest
 installs_nothing "can't download $site/owner/tenure/releases/download/v0.0.1/" INPUT_VERSION=v0.0.1
