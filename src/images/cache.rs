@@ -20,6 +20,7 @@ const FORMAT: u64 = fingerprint(&[
     include_bytes!("../model/image/files.rs"),
     include_bytes!("../model/image/mod.rs"),
     include_bytes!("../model/image/script.rs"),
+    include_bytes!("../model/image/shell.rs"),
     include_bytes!("apply.rs"),
     include_bytes!("archive.rs"),
     include_bytes!("elf.rs"),

@@ -6,6 +6,7 @@ mod accounts;
 mod builder;
 mod files;
 mod script;
+mod shell;
 
 use std::sync::Arc;
 
