@@ -88,7 +88,7 @@ impl Baseline {
                     Some(left) if *left > 0 => {
                         *left -= 1;
                         total += 1;
-                        verdict.has_accepted_error |= reported.finding.is_error();
+                        verdict.has_accepted_error |= reported.is_refusal();
                     }
                     _ => verdict.findings.push(reported),
                 }

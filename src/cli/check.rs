@@ -6,7 +6,7 @@ use anyhow::ensure;
 
 use super::assumptions::{self, Context};
 use super::baseline::Baseline;
-use super::{Status, groups};
+use super::{Status, groups, start};
 use crate::model::Strip;
 use crate::report::{Report, Verdict};
 use crate::sources::inputs::Input;
@@ -15,11 +15,12 @@ use crate::text::{count, quote};
 /// Say whether manifests, charts and Kustomizations would be admitted, with no cluster
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 0 if all is admitted, 1 if something is denied, and 2 if it could not check.
+Exits with 0 if all is admitted, 1 if something is denied or can't start, and 2 if it could not check.
 
 Examples:
   tenure check .
   tenure check --stock --require-scc restricted-v2 ./chart --values prod.yaml
+  tenure check --stock --images deploy/
   tenure check --baseline baseline.json --format sarif deploy/ > tenure.sarif")]
 #[group(id = "check")]
 pub struct Arguments {
@@ -37,6 +38,8 @@ pub struct Arguments {
     /// Save the findings to this file, and accept them
     #[arg(long, value_name = "FILE")]
     write_baseline: Option<PathBuf>,
+    #[command(flatten)]
+    start: start::Arguments,
     #[command(flatten)]
     report: super::printing::Arguments,
 }
@@ -57,7 +60,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     let required_scc = arguments.require_scc.as_deref();
     let (existing, notes) = context.existing(&inputs)?;
-    let mut report = groups::judge(&repository, &groups, &existing, notes, required_scc);
+    let images = arguments.start.read_images(&inputs, &existing);
+    let extras = groups::Extras {
+        required_scc,
+        predicts_start: true,
+        images: images.as_ref(),
+    };
+    let mut report = groups::judge(&repository, &groups, &existing, notes, extras);
     if let Some(name) = required_scc {
         ensure_known(name, &context, &report)?;
     }

@@ -8,24 +8,27 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::assumptions;
-use super::{Status, check, groups, output, verdicts};
+use super::{Status, check, groups, output, start, verdicts};
 use crate::engine::{Offline, Proposals};
 use crate::model::{Class, Strip, duration};
 use crate::report::Verdict;
 use crate::report::proposals::{Format, write};
 use crate::rules::catalog;
+use crate::rules::start::{Images, UNREAD_IMAGE};
 use crate::sources::inputs::{Input, Read};
 use crate::text::{count, printable};
 
 /// Print the smallest Grants that admit what is refused
 #[derive(clap::Args)]
 #[command(after_help = "\
-On OpenShift it prints an SCC and its binding instead. Exits with 0 if the Grants admit all that is
-refused, 1 if something stays refused, and 2 if it could not check.
+With --images, a Grant also keeps the user that an image needs. On OpenShift it prints an SCC and
+its binding instead. Exits with 0 if the Grants admit all that is refused, 1 if something stays
+refused or can't start, and 2 if it could not check.
 
 Examples:
   tenure grant -n shop postgres.yaml --reason 'The image owns its data as 999' > grants.yaml
-  tenure grant -n shop ./chart --values prod.yaml --expires 90d")]
+  tenure grant -n shop ./chart --values prod.yaml --expires 90d
+  tenure grant -n shop --images redis.yaml")]
 #[group(id = "grant")]
 pub struct Arguments {
     #[command(flatten)]
@@ -33,6 +36,8 @@ pub struct Arguments {
     /// The fields that Tenure strips: any of fsGroup,runAsUser,seLinuxOptions, or none
     #[arg(long, value_name = "LIST", conflicts_with = "stock")]
     strip: Option<Strip>,
+    #[command(flatten)]
+    start: start::Arguments,
     #[command(flatten)]
     terms: Terms,
     /// How to print the objects
@@ -71,6 +76,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
     let mut gathered = Gathered {
         unseen: gaps.len(),
+        images: arguments.start.read_images(&inputs, &existing),
         ..Gathered::default()
     };
     for input in &inputs {
@@ -89,7 +95,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     output::print(write(&proposals, arguments.format, profile).as_bytes())?;
 
-    for note in notes {
+    for note in notes.iter().chain(&gathered.doubts) {
         output::tell(&format!("note: {note}"));
     }
     if gathered.unseen > 0 {
@@ -119,6 +125,9 @@ struct Gathered {
     /// What no Grant lifts, in words.
     refused: BTreeSet<String>,
     unreadable: Vec<String>,
+    images: Option<Images>,
+    /// What will probably fail whatever is granted, in words.
+    doubts: BTreeSet<String>,
     pods: usize,
     /// How many places hide pods.
     unseen: usize,
@@ -137,6 +146,32 @@ impl Gathered {
             self.pods += verdict.pods;
             self.unseen += usize::from(verdict.gap.is_some());
             self.add_object(read, &verdict, &offline);
+            self.add_for_images(read, &verdict, &offline);
+        }
+    }
+
+    fn add_for_images(&mut self, read: &Read, verdict: &Verdict, offline: &Offline) {
+        let (Some(images), 1..) = (&self.images, verdict.pods) else {
+            return;
+        };
+        let namespace = offline.namespace(&read.namespace);
+        let left = verdicts::view(read, offline, |item| {
+            self.proposals
+                .add_for_images(item, &namespace, &offline.facts, images)
+        });
+        // An object that is invalid is reported already.
+        let left = left.unwrap_or_default();
+        let title = verdict.full_title();
+        for finding in left {
+            let problem = format!("{title}: {}", finding.message);
+            let pointed = format!("{problem}; see `tenure check --images`");
+            if finding.rule == UNREAD_IMAGE {
+                self.unreadable.push(problem);
+            } else if finding.is_error() {
+                self.refused.insert(pointed);
+            } else {
+                self.doubts.insert(pointed);
+            }
         }
     }
 

@@ -6,9 +6,10 @@ use std::path::Path;
 use rayon::prelude::*;
 
 use super::assumptions::Context;
-use super::{coverage, granted, verdicts};
+use super::{coverage, granted, start, verdicts};
 use crate::engine::Offline;
 use crate::report::{Coverage, Gap, NotJudged, Report, Verdict};
+use crate::rules::start::Images;
 use crate::sources::inputs::{self, Broken, Input, Read};
 use crate::sources::repository::{Repository, Root};
 use crate::sources::trace::{Place, Tracer};
@@ -27,6 +28,26 @@ struct Judged<'a> {
     results: Vec<Verdict<'a>>,
     coverage: Coverage<'a>,
     exempt_namespaces: BTreeSet<&'a str>,
+}
+
+/// What a check is asked beyond whether each object is admitted.
+#[derive(Clone, Copy)]
+pub struct Extras<'a> {
+    pub required_scc: Option<&'a str>,
+    /// Whether to say if the admitted pods will start.
+    pub predicts_start: bool,
+    pub images: Option<&'a Images>,
+}
+
+impl<'a> Extras<'a> {
+    /// `fix` says whether pods will start only if it has their images.
+    pub fn after_fix(images: Option<&'a Images>) -> Self {
+        Self {
+            required_scc: None,
+            predicts_start: images.is_some(),
+            images,
+        }
+    }
 }
 
 /// Parses all groups. Also gives what was seen on the way that can't be judged.
@@ -80,10 +101,10 @@ pub fn judge<'a>(
     groups: &'a [Group<'a>],
     existing: &Offline,
     notes: Vec<String>,
-    required_scc: Option<&str>,
+    extras: Extras,
 ) -> Report<'a> {
     let tracer = Tracer::new(repository);
-    let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, required_scc);
+    let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, extras);
     let mut report = Report {
         notes,
         ..Report::default()
@@ -127,17 +148,17 @@ impl<'a> Group<'a> {
         Self { root: None, input }
     }
 
-    fn judge(
-        &'a self,
-        mut offline: Offline,
-        tracer: &Tracer<'a>,
-        required_scc: Option<&str>,
-    ) -> Judged<'a> {
+    fn judge(&'a self, mut offline: Offline, tracer: &Tracer<'a>, extras: Extras) -> Judged<'a> {
         let objects = &self.input.objects;
         let mut results = verdicts::judge(objects, &mut offline);
         let needed = granted::needed(objects, &results, &mut offline);
-        if let Some(required) = required_scc {
+        if let Some(required) = extras.required_scc {
             granted::require(required, objects, &mut results, &mut offline);
+        }
+        if extras.predicts_start {
+            let predict = |(read, verdict)| start::predict(read, verdict, &offline, extras.images);
+            let pairs = objects.par_iter().zip(&mut results);
+            pairs.for_each(predict);
         }
         let finish = |(read, verdict): (&'a Read<'a>, &mut Verdict<'a>)| {
             verdict.hide_secrets();

@@ -18,6 +18,7 @@ mod owners;
 mod pin;
 mod printing;
 mod serve;
+mod start;
 mod status;
 mod stored;
 mod variables;

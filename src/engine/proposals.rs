@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::repair::{pods_of, templates_of};
+use super::start::with_evaluators;
 use crate::facts::{Facts, Namespace};
+use crate::model::Finding;
 use crate::model::grant::Allow;
 use crate::object::{Invalid, Item};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Proposal, Target};
+use crate::rules::start::{Images, Remedy, remedy};
 
 /// Stands for a label that every pod has, for selectors that name none.
 const ANY_LABEL: (&str, &str) = ("", "");
@@ -53,6 +56,32 @@ impl Proposals {
 
     pub fn is_empty(&self) -> bool {
         self.proposed.is_empty()
+    }
+
+    /// Proposes a Grant for each pod of an object whose image needs its own user. It takes the
+    /// place of one that only admits the pod. Gives what no Grant mends.
+    pub fn add_for_images(
+        &mut self,
+        item: Item,
+        namespace: &Namespace,
+        facts: &Facts,
+        images: &Images,
+    ) -> Result<Vec<Finding>, Invalid> {
+        let mut left = Vec::new();
+        with_evaluators(item, namespace, facts, |evaluator| {
+            match remedy(evaluator, images) {
+                Remedy::None => {}
+                Remedy::Grant(proposal) => {
+                    if let Some(plain) = evaluator.propose(Allow::NOTHING, evaluator.strip) {
+                        self.proposed
+                            .retain(|_, other| other.grant.spec != plain.grant.spec);
+                    }
+                    self.extend([*proposal]);
+                }
+                Remedy::Unmended(findings) => left.extend(findings),
+            }
+        })?;
+        Ok(left)
     }
 
     pub fn add_neighbour(&mut self, target: Target) {

@@ -49,6 +49,8 @@ pub enum Input {
     Audit,
     /// The standard input of `tenure` with these arguments.
     Command(&'static str),
+    /// The Containerfile of a new pod's image, which `tests/offline/rules.rs` must build.
+    Image,
     /// A situation in words, which `tests/offline/rules.rs` must bring about.
     Situation,
 }
@@ -118,6 +120,7 @@ impl fmt::Display for Example {
             Input::ObjectFromTenant => "Created by alice, who is no administrator",
             Input::Audit => "In a running pod",
             Input::Command(arguments) => return part(&format!("tenure {arguments}"), self.diff),
+            Input::Image => "In the image's Containerfile",
             Input::Situation => "At the webhook",
         };
         part("In Tenure's config", self.config)?;
@@ -133,6 +136,8 @@ impl fmt::Display for Example {
 pub enum Class {
     /// A wider `strip` or a grant may answer it.
     PodSecurity,
+    /// The pod is admitted, and won't start. No webhook reports it.
+    Start,
     Tenancy,
     Ownership,
     /// The input can't be read as it is.

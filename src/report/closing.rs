@@ -23,6 +23,9 @@ pub fn render(report: &Report) -> String {
         format!("{} denied", summary.denied),
         count(summary.warnings, "warning"),
     ];
+    if let Some(objects) = summary.unable_to_start {
+        counts.insert(1, format!("{objects} unable to start"));
+    }
     if let Some(baselined) = report.baselined {
         counts.push(format!("{} in the baseline", count(baselined, "finding")));
     }

@@ -45,6 +45,8 @@ pub enum Reason {
     ExemptNamespace,
     NoManifest,
     DanglingLink,
+    UnreadImage,
+    UnknownStart,
 }
 
 impl Reason {
@@ -61,6 +63,10 @@ impl Reason {
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
             Self::DanglingLink => "a link that leads nowhere",
+            Self::UnreadImage => "an image that can't be read",
+            Self::UnknownStart => {
+                "the start of a pod that no SCC admits, that an operator completes, or that is for Windows"
+            }
         }
     }
 
@@ -77,6 +83,13 @@ impl Coverage<'_> {
     /// Whether the input makes pods, and not one was judged. Passing it would say nothing.
     pub fn is_blind(&self) -> bool {
         self.pods == 0 && self.not_judged.iter().any(|one| one.reason.hides_pods())
+    }
+
+    /// Whether an image that was asked for couldn't be read.
+    pub fn lacks_images(&self) -> bool {
+        self.not_judged
+            .iter()
+            .any(|one| one.reason == Reason::UnreadImage)
     }
 
     pub(super) fn by_reason(&self) -> BTreeMap<Reason, Vec<&NotJudged<'_>>> {
@@ -105,6 +118,8 @@ impl Coverage<'_> {
         }
         if self.is_blind() {
             lines.push("error: the input makes pods, but none could be judged".to_owned());
+        } else if self.lacks_images() {
+            lines.push("error: not every image could be read".to_owned());
         }
         lines
     }

@@ -106,7 +106,9 @@ impl<W: Write> Junit<W> {
         errors: usize,
     ) -> BytesStart<'static> {
         let fails = |verdict: &&Verdict| {
-            !verdict.is_allowed() || (self.denies_warnings && !verdict.findings.is_empty())
+            !verdict.is_allowed()
+                || verdict.cannot_start()
+                || (self.denies_warnings && !verdict.findings.is_empty())
         };
         let failures = results.iter().filter(fails).count();
         let attributes = [

@@ -20,6 +20,7 @@ mod text;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -136,6 +137,13 @@ pub struct Reported<'a> {
     pub span: Range<usize>,
 }
 
+impl Reported<'_> {
+    /// Whether the cluster refuses its object. It admits one that won't start.
+    pub fn is_refusal(&self) -> bool {
+        self.finding.is_error() && self.finding.rule.class() != Class::Start
+    }
+}
+
 #[derive(Serialize)]
 pub struct Readiness {
     pub name: String,
@@ -167,6 +175,8 @@ pub enum Outlook {
 struct Summary<'a> {
     objects: usize,
     denied: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unable_to_start: Option<NonZero<usize>>,
     warnings: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<usize>,
@@ -230,6 +240,9 @@ impl Report<'_> {
         Summary {
             objects: self.results.len(),
             denied: self.results.iter().filter(|one| !one.is_allowed()).count(),
+            unable_to_start: NonZero::new(
+                self.results.iter().filter(|one| one.cannot_start()).count(),
+            ),
             warnings,
             pods: self.coverage.as_ref().map(|coverage| coverage.pods),
             not_judged: self.coverage.as_ref().map(counts),
@@ -243,13 +256,17 @@ impl Report<'_> {
         self.broken.is_empty()
             && self.unlisted.is_empty()
             && !self.coverage.as_ref().is_some_and(Coverage::is_blind)
+            && !self.coverage.as_ref().is_some_and(Coverage::lacks_images)
     }
 
     pub fn status(&self, denies_warnings: bool) -> Status {
         let summary = self.summary();
         if !self.is_whole() {
             Status::CouldNotCheck
-        } else if summary.denied > 0 || (denies_warnings && summary.warnings > 0) {
+        } else if summary.denied > 0
+            || summary.unable_to_start.is_some()
+            || (denies_warnings && summary.warnings > 0)
+        {
             Status::Denied
         } else {
             Status::Admitted
@@ -286,10 +303,12 @@ impl Report<'_> {
 
 impl<'a> Verdict<'a> {
     pub fn is_allowed(&self) -> bool {
-        !self
-            .findings
-            .iter()
-            .any(|reported| reported.finding.is_error())
+        !self.findings.iter().any(Reported::is_refusal)
+    }
+
+    /// Whether it is admitted, and has an error all the same.
+    fn cannot_start(&self) -> bool {
+        self.is_allowed() && self.findings.iter().any(|own| own.finding.is_error())
     }
 
     /// Takes a Secret's keys and values out of the findings about text that can't be read as it is.

@@ -2,7 +2,7 @@
 
 use super::ownership::data_rules;
 use super::pod_security::checks;
-use super::{input, namespaces, ownership, pod_security, request, tenancy};
+use super::{input, namespaces, ownership, pod_security, request, start, tenancy};
 use crate::model::Rule;
 
 // What the layers above the rules report.
@@ -15,6 +15,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
     let checks = checks::SCC.iter().chain(checks::BASELINE);
     let others = [
         pod_security::RULES,
+        start::RULES,
         tenancy::RULES,
         namespaces::RULES,
         ownership::RULES,

@@ -7,6 +7,7 @@ pub mod namespaces;
 pub mod ownership;
 pub mod pod_security;
 mod request;
+pub mod start;
 pub mod tenancy;
 
 pub use lookups::{Access, Ask, Asked, Lookups, Question};

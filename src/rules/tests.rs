@@ -151,7 +151,12 @@ pub(super) fn assert_example(rule: &Rule, example: &Example) {
 fn every_example_breaks_its_rule_until_it_is_fixed() {
     // `tests/offline/rules.rs` runs the others.
     let faults: Vec<String> = catalog::documented()
-        .filter(|rule| !matches!(rule.example.input, Input::Command(_) | Input::Situation))
+        .filter(|rule| {
+            !matches!(
+                rule.example.input,
+                Input::Command(_) | Input::Image | Input::Situation
+            )
+        })
         .filter_map(|rule| fault(rule, &rule.example))
         .collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));

@@ -119,7 +119,7 @@ fn status(decision: &Decision) -> Status {
         Class::Unavailable => (503, "ServiceUnavailable"),
         // What the API server itself would say. It is for creations only, and no client deletes on it.
         Class::AlreadyExists => (409, "AlreadyExists"),
-        Class::PodSecurity | Class::Tenancy | Class::Ownership => (403, "Forbidden"),
+        Class::PodSecurity | Class::Start | Class::Tenancy | Class::Ownership => (403, "Forbidden"),
     };
     let (code, reason) = decision
         .errors()

@@ -41,6 +41,7 @@ mod rotation;
 mod rules;
 mod server;
 mod snapshots;
+mod start;
 mod survey;
 mod tenancy;
 mod webhook;

@@ -16,7 +16,9 @@ fn every_example_breaks_its_rule_until_it_is_fixed() {
     for rule in catalog::documented() {
         match (rule.example.input, rule.id) {
             (Input::Command(arguments), _) => run_command(rule, arguments),
+            (Input::Image, _) => build_image(rule),
             (Input::Situation, "scc/none-usable") => use_no_scc(rule),
+            (Input::Situation, "start/unread-image") => crate::start::log_in_late(),
             (Input::Situation, "tenure/unavailable") => break_off_a_review(rule),
             (Input::Situation, id) => panic!("nothing brings about the example of {id}"),
             _ => {}
@@ -60,6 +62,17 @@ fn run_command(rule: &Rule, arguments: &str) {
     let expected = format!("{severity}[{}]", rule.id);
     assert!(failing.contains(&expected), "{expected}: {failing:?}");
     assert_eq!(headings(rule.example.passing()), [""; 0], "{}", rule.id);
+}
+
+fn build_image(rule: &Rule) {
+    let findings = |(config, containerfile): (String, String)| {
+        crate::start::findings(&config, &containerfile, json!({}))
+    };
+    let is_warning = rule.what.ends_with("(warning)");
+    let severity = if is_warning { "warning" } else { "error" };
+    let failing = findings(rule.example.failing());
+    assert_eq!(failing, [format!("{severity} {}", rule.id)]);
+    assert_eq!(findings(rule.example.passing()), [""; 0], "{}", rule.id);
 }
 
 fn use_no_scc(rule: &Rule) {

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each of those uses a part")]
 
 pub mod api;
+pub mod containerfile;
 pub mod control_plane;
 pub mod http;
 pub mod install;

@@ -3,28 +3,31 @@
 mod publish;
 mod scan;
 mod sight;
+mod starts;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Context;
 
-use super::Status;
 use super::installed::{self, Installed};
 use super::output::{self, Progress};
+use super::{Status, start};
 use crate::engine::Offline;
 use crate::engine::grants::Usage;
 use crate::facts::Facts;
 use crate::k8s::{self, Api, Listed, WebhookConfiguration};
 use crate::live::install::Install;
 use crate::live::{self, Extent, Unlisted, snapshot};
-use crate::model::{Action, Mode, Strip};
+use crate::model::{Action, Finding, Mode, Strip};
 use crate::report::{self, ListedGrant, Outlook, Readiness, Report};
 use crate::rules::catalog;
+use crate::rules::start::UNREAD_IMAGE;
 use crate::settings::{Origin, Settings};
 use publish::{Audited, Subjects};
 use scan::Scan;
 use sight::Seen;
+use starts::Starts;
 
 /// Read a live cluster, and say what enforce would do in each namespace, and who needs each grant
 #[derive(clap::Args)]
@@ -36,6 +39,7 @@ object or publish some finding.
 Examples:
   tenure audit
   tenure audit -n shop --strip fsGroup,runAsUser
+  tenure audit -n shop --images
   tenure audit --format json | jq '.grants[] | select(.marks != [])'")]
 #[group(id = "audit")]
 pub struct Arguments {
@@ -52,8 +56,10 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST")]
     strip: Option<Strip>,
     /// Write the findings to Events and PolicyReports, and list no grants
-    #[arg(long, conflicts_with = "strip")]
+    #[arg(long, conflicts_with_all = ["strip", "images"])]
     publish: bool,
+    #[command(flatten)]
+    start: start::Arguments,
     /// Exit with 0 in place of 1
     #[arg(long)]
     exit_zero: bool,
@@ -116,6 +122,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     let mut scan = Scan::new(facts, &only);
     let mut usage = Usage::default();
     let mut subjects = Subjects::default();
+    let mut starts = Starts::default();
     let extent = Extent {
         kinds: &settings.kinds,
         namespaces: &only,
@@ -128,10 +135,16 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
             Ok(item) => usage.add(*item, facts),
             Err(failed) => usage.doubt(failed.object.namespace()),
         }
+        if let (Ok(item), true) = (&listed, arguments.start.images) {
+            starts.add(*item, api_version, facts);
+        }
         scan.visit(listed, api_version);
     };
     let walked = live::walk(&api, extent, |line| progress.show(line), each).await;
     unlisted.extend(walked.context("can't reach the cluster")?);
+    if arguments.start.images {
+        starts.judge(&arguments.start, facts, &mut scan);
+    }
     scan.add_facts(&api, &unlisted).await;
     let mut namespaces = scan.namespaces(&unlisted);
     withhold_safe(&mut namespaces, is_unregistered, were_lost);
@@ -145,7 +158,9 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
         ..Report::default()
     };
     let mut findings = report.results.iter().flat_map(|result| &result.findings);
-    let mut is_whole = !findings.any(|reported| reported.finding.rule == catalog::INVALID);
+    let is_unread =
+        |finding: &Finding| finding.rule == catalog::INVALID || finding.rule == UNREAD_IMAGE;
+    let mut is_whole = !findings.any(|reported| is_unread(&reported.finding));
     if arguments.publish {
         let audited = Audited {
             report: &report,

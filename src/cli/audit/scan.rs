@@ -8,9 +8,10 @@ use crate::facts::Facts;
 use crate::k8s::{Api, Listed};
 use crate::live::Unlisted;
 use crate::model::{Action, Conflict, Finding, Mode, NewClaim};
-use crate::object::{Item, Kind, ObjectRef};
+use crate::object::{Invalid, Item, Kind, ObjectRef};
 use crate::report::{Outlook, Readiness, Reported, Verdict, proposals};
 use crate::rules::ownership::conflict_findings;
+use crate::rules::start::UNREAD_IMAGE;
 use crate::rules::{catalog, tenancy};
 use crate::settings::Resource;
 
@@ -23,6 +24,8 @@ pub struct Scan<'a> {
     /// By namespace.
     outlooks: BTreeMap<String, Prospects>,
     unreadable: BTreeSet<ObjectRef>,
+    /// What is found once every object has its verdict.
+    late: BTreeMap<ObjectRef, Vec<Finding>>,
 }
 
 /// What stands in the way of `enforce` in one namespace.
@@ -30,6 +33,7 @@ pub struct Scan<'a> {
 struct Prospects {
     blocked: Vec<String>,
     changes_uids: bool,
+    lacks_images: bool,
 }
 
 fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Verdict<'static> {
@@ -38,15 +42,16 @@ fn verdict(object: &ObjectRef, api_version: &str, findings: Vec<Finding>) -> Ver
         kind: object.kind().name.to_owned().into(),
         namespace: object.namespace().to_owned().into(),
         name: object.name().to_owned().into(),
-        findings: findings
-            .into_iter()
-            .map(|finding| Reported {
-                finding,
-                file: None,
-                span: 0..0,
-            })
-            .collect(),
+        findings: findings.into_iter().map(reported).collect(),
         ..Verdict::default()
+    }
+}
+
+fn reported(finding: Finding) -> Reported<'static> {
+    Reported {
+        finding,
+        file: None,
+        span: 0..0,
     }
 }
 
@@ -59,6 +64,7 @@ impl<'a> Scan<'a> {
             survey: Survey::for_grants(),
             outlooks: BTreeMap::new(),
             unreadable: BTreeSet::new(),
+            late: BTreeMap::new(),
         }
     }
 
@@ -77,10 +83,41 @@ impl<'a> Scan<'a> {
             self.unreadable(object, &self.api_version(api, object).await, problem);
         }
         self.duplicates(api).await;
-        self.id_changes(api, unlisted).await;
+        self.id_changes(unlisted);
+        self.add_late_findings(api).await;
     }
 
-    async fn id_changes(&mut self, api: &Api, unlisted: &[Unlisted]) {
+    /// Adds what the images say of an object's pods. One that can't start counts as blocked.
+    pub fn add_start(
+        &mut self,
+        object: &ObjectRef,
+        api_version: &str,
+        start: Result<Vec<Finding>, Invalid>,
+    ) {
+        let mut findings = match start {
+            Ok(findings) if findings.is_empty() => return,
+            Ok(findings) => findings,
+            Err(invalid) => return self.unreadable(object, api_version, &invalid.to_string()),
+        };
+        if findings.iter().any(Finding::is_error) {
+            self.block(object);
+        }
+        let prospects = self.outlooks.entry(object.namespace().to_owned());
+        prospects.or_default().lacks_images |= findings.iter().any(|own| own.rule == UNREAD_IMAGE);
+        let namespace = self.facts.namespace(object.namespace());
+        if namespace.is_some_and(|own| own.mode == Mode::Off) {
+            findings = findings
+                .into_iter()
+                .map(|own| own.in_mode(Mode::Off))
+                .collect();
+        }
+        self.late
+            .entry(object.clone())
+            .or_default()
+            .extend(findings);
+    }
+
+    fn id_changes(&mut self, unlisted: &[Unlisted]) {
         // With its pods unseen, every workload's user would seem to be unknown.
         let is_seen = |name: &str| {
             !unlisted
@@ -88,29 +125,28 @@ impl<'a> Scan<'a> {
                 .any(|gap| gap.is_of_pods && gap.affects(name))
         };
         let namespaces = self.facts.namespaces().filter(|own| is_seen(&own.name));
-        let mut changes: BTreeMap<ObjectRef, Finding> = namespaces
+        let changes: BTreeMap<ObjectRef, Finding> = namespaces
             .flat_map(|namespace| self.survey.id_changes(namespace))
             .collect();
-        for object in changes.keys() {
+        for (object, finding) in changes {
             let prospects = self.outlooks.entry(object.namespace().to_owned());
             prospects.or_default().changes_uids = true;
+            self.late.entry(object).or_default().push(finding);
         }
+    }
+
+    async fn add_late_findings(&mut self, api: &Api) {
+        let mut late = std::mem::take(&mut self.late);
         for result in &mut self.results {
             let kind = Kind::of(&result.api_version, &result.kind);
-            if let Some(finding) =
-                changes.remove(&ObjectRef::new(kind, &result.namespace, &result.name))
-            {
-                result.findings.push(Reported {
-                    finding,
-                    file: None,
-                    span: 0..0,
-                });
-            }
+            let own = late.remove(&ObjectRef::new(kind, &result.namespace, &result.name));
+            result
+                .findings
+                .extend(own.into_iter().flatten().map(reported));
         }
-        for (object, finding) in changes {
+        for (object, findings) in late {
             let api_version = self.api_version(api, &object).await;
-            self.results
-                .push(verdict(&object, &api_version, vec![finding]));
+            self.results.push(verdict(&object, &api_version, findings));
         }
     }
 
@@ -258,7 +294,7 @@ impl<'a> Scan<'a> {
                     Outlook::Unknown
                 }
                 Prospects { blocked, .. } if !blocked.is_empty() => Outlook::Blocks,
-                _ if gaps.next().is_some() => Outlook::Unknown,
+                _ if gaps.next().is_some() || prospects.lacks_images => Outlook::Unknown,
                 Prospects {
                     changes_uids: true, ..
                 } => Outlook::ChangesUids,

@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use crate::engine::Repair;
-use crate::model::Finding;
+use crate::engine::{self, Offline, Repair};
+use crate::model::{Finding, Strip};
 use crate::object::field_name;
 use crate::report::Reported;
 use crate::rules::catalog;
+use crate::rules::start::Images;
 use crate::sources::inputs::{File, Read};
 use crate::sources::kustomize::{Kustomizations, Role};
 use crate::sources::paths;
@@ -18,6 +19,7 @@ use crate::text::shell_word;
 use crate::yaml::SourceFile;
 
 /// Why an object keeps a field that its SCC refuses, and what to do about it.
+#[derive(Clone)]
 pub struct Left {
     pub pointer: String,
     pub reason: Cow<'static, str>,
@@ -69,9 +71,34 @@ impl KnownNamespaces<'_> {
     }
 }
 
+/// With `--images`, a UID stays if its image needs it, or can't be read.
+pub fn for_image(
+    read: &Read,
+    offline: &Offline,
+    strip: Strip,
+    images: Option<&Images>,
+) -> Option<Left> {
+    let (images, namespace) = (images?, offline.namespace(&read.namespace));
+    let needed = read.view(&read.json, |item| {
+        engine::needed_uid(item, &namespace, &offline.facts, strip, images)
+    });
+    let needed = needed.ok()??;
+    let help = if needed.is_certain {
+        "keep it with the Grant that `tenure grant --images` prints, or mend the image as `tenure check --images` says"
+    } else {
+        "make the image readable, or leave out --images"
+    };
+    Some(Left {
+        pointer: needed.pointer,
+        reason: needed.reason.into(),
+        help: help.to_owned(),
+    })
+}
+
 pub struct Caution<'a> {
     known_namespaces: KnownNamespaces<'a>,
     files: &'a [File],
+    pub images: Option<&'a Images>,
     /// Only a run that has something to edit pays for the search.
     surroundings: OnceLock<Surroundings<'a>>,
 }
@@ -83,10 +110,15 @@ struct Surroundings<'a> {
 }
 
 impl<'a> Caution<'a> {
-    pub fn new(files: &'a [File], known_namespaces: KnownNamespaces<'a>) -> Self {
+    pub fn new(
+        files: &'a [File],
+        known_namespaces: KnownNamespaces<'a>,
+        images: Option<&'a Images>,
+    ) -> Self {
         Self {
             known_namespaces,
             files,
+            images,
             surroundings: OnceLock::new(),
         }
     }

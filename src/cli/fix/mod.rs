@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::groups::{self, Group};
-use super::{Status, assumptions, check, output, verdicts};
+use super::groups::{self, Extras, Group};
+use super::{Status, assumptions, check, output, start, verdicts};
 use crate::engine::Offline;
 use crate::model::Strip;
 use crate::report::{self, Report};
@@ -52,6 +52,8 @@ pub struct Arguments {
     /// The fields that may be removed
     #[arg(long, value_name = "LIST", default_value_t = Strip::ALL)]
     strip: Strip,
+    #[command(flatten)]
+    start: start::Arguments,
     /// Print the edits as a unified diff, and change nothing
     #[arg(long)]
     diff: bool,
@@ -124,14 +126,15 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
     let namespace = arguments.assumptions.default_namespace();
     let mut files =
         inputs::read_files(&arguments.assumptions.paths, &arguments.assumptions.walk()?)?;
-    let (plans, is_whole, existing, notes) = {
+    let (plans, is_whole, existing, notes, images) = {
         let input = inputs::parse(&files, &context.settings, namespace);
         if arguments.allow_empty && input.objects.is_empty() && input.broken.is_empty() {
             return pass_nothing_through(&files, arguments);
         }
         check::ensure_something([&input])?;
-        let caution = Caution::new(&files, arguments.known_namespaces());
         let (existing, notes) = context.existing(&[&input])?;
+        let images = arguments.start.read_images(&[&input], &existing);
+        let caution = Caution::new(&files, arguments.known_namespaces(), images.as_ref());
         let plans = plan(
             &files,
             &input,
@@ -139,7 +142,7 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
             arguments.strip,
             &caution,
         );
-        (plans, input.broken.is_empty(), existing, notes)
+        (plans, input.broken.is_empty(), existing, notes, images)
     };
     if arguments.diff {
         print_diff(&files, &plans)?;
@@ -169,9 +172,15 @@ fn edit_files(arguments: &Arguments, context: &assumptions::Context) -> anyhow::
         namespace,
     ))];
     let nothing_rendered = Repository::default();
-    let mut report = groups::judge(&nothing_rendered, &edited, &existing, notes, None);
+    let mut report = groups::judge(
+        &nothing_rendered,
+        &edited,
+        &existing,
+        notes,
+        Extras::after_fix(images.as_ref()),
+    );
     // To say what was covered is for `check`. A post-renderer must let a HelmRelease through.
-    report.coverage = None;
+    report.coverage.take_if(|coverage| !coverage.lacks_images());
     let [Group { input, .. }] = &edited;
     for (index, left) in left {
         if let (Some(read), Some(verdict)) =
@@ -261,7 +270,7 @@ pub fn check_and_fix(source: SourceFile, settings: Arc<Settings>) -> Option<Stri
         &mut std::io::sink(),
     )
     .ok()?;
-    let caution = Caution::new(&files, KnownNamespaces::All);
+    let caution = Caution::new(&files, KnownNamespaces::All, None);
     let edited = plan(&files, &input, &mut offline, Strip::ALL, &caution)
         .pop()?
         .edited?;

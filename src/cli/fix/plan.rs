@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::caution::{Caution, Left};
+use super::caution::{self, Caution, Left};
 use crate::cli::verdicts;
 use crate::engine::{self, Offline, Repair};
 use crate::model::Strip;
@@ -62,7 +62,13 @@ pub fn plan(
     caution: &Caution,
 ) -> Vec<Plan> {
     verdicts::learn(&input.objects, offline);
-    let target = |(index, read): (usize, _)| Target::new(index, read, offline, strip);
+    let target = |(index, read): (usize, _)| {
+        let mut target = Target::new(index, read, offline, strip);
+        if target.repair.is_some() {
+            target.needed_uid = caution::for_image(read, offline, strip, caution.images);
+        }
+        target
+    };
     let targets: Vec<Target> = input.objects.par_iter().enumerate().map(target).collect();
     let broken: HashSet<&str> = input
         .broken
@@ -104,6 +110,8 @@ struct Target<'a> {
     repair: Option<Repair>,
     /// The pointer to a pod's UID that none of the containers in this manifest inherits.
     unused_uid: Option<String>,
+    /// A UID that the repair would remove, and that an image needs.
+    needed_uid: Option<Left>,
 }
 
 impl<'a> Target<'a> {
@@ -113,6 +121,7 @@ impl<'a> Target<'a> {
             read,
             repair: None,
             unused_uid: None,
+            needed_uid: None,
         };
         let facts = &offline.facts;
         let kind = read.manifest.kind();
@@ -197,7 +206,10 @@ impl<'a> DocumentPlan<'a> {
         let mut accepted: Vec<Option<&Repair>> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
             let prepare = |repair: &'a Repair| {
-                if let Some(objection) = caution.objection(target.read, repair) {
+                let needed_uid = target.needed_uid.clone();
+                if let Some(objection) =
+                    needed_uid.or_else(|| caution.objection(target.read, repair))
+                {
                     return Err(objection);
                 }
                 edit::remove(

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use anyhow::{Context as _, bail};
 use serde_json::Value;
 
-use super::caution::{KnownNamespaces, Left};
+use super::Arguments;
+use super::caution::{self, KnownNamespaces, Left};
 use super::plan;
 use crate::cli::assumptions::Context;
 use crate::cli::{check, coverage, verdicts};
 use crate::engine::{Offline, Repair};
 use crate::model::{Finding, Strip};
 use crate::report::Verdict;
+use crate::rules::start::Images;
 use crate::settings::Settings;
 use crate::sources::inputs::{self, File, Input, Read};
 use crate::yaml::SourceFile;
@@ -58,14 +60,14 @@ pub struct Reader<'a> {
     pub notes: Vec<String>,
     strip: Strip,
     known_namespaces: KnownNamespaces<'a>,
+    pub images: Option<Images>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(
         first_render: &File,
         context: &'a Context,
-        strip: Strip,
-        known_namespaces: KnownNamespaces<'a>,
+        arguments: &'a Arguments,
     ) -> anyhow::Result<Self> {
         let files = std::slice::from_ref(first_render);
         let input = inputs::parse(files, &context.settings, context.namespace());
@@ -74,10 +76,11 @@ impl<'a> Reader<'a> {
         Ok(Self {
             settings: context.settings.clone(),
             namespace: context.namespace(),
+            images: arguments.start.read_images(&[&input], &existing),
             existing,
             notes,
-            strip,
-            known_namespaces,
+            strip: arguments.strip,
+            known_namespaces: arguments.known_namespaces(),
         })
     }
 
@@ -105,9 +108,10 @@ impl<'a> Reader<'a> {
     fn object(&self, read: &Read, offline: &Offline, verdict: Verdict) -> anyhow::Result<Object> {
         let node = read.node().ok().context("can't read what it renders")?;
         let repair = plan::repair_of(read, offline, self.strip);
-        let left = repair
-            .as_ref()
-            .and_then(|repair| self.known_namespaces.objection(read, repair));
+        let left = repair.as_ref().and_then(|repair| {
+            caution::for_image(read, offline, self.strip, self.images.as_ref())
+                .or_else(|| self.known_namespaces.objection(read, repair))
+        });
         let findings = verdict.findings.into_iter().map(|found| found.finding);
         Ok(Object {
             value: serde_json::to_value(node)?,

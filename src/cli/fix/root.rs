@@ -43,8 +43,7 @@ impl<'a> Root<'a> {
         let root = root.context("a library chart or a component can't be rendered alone")?;
         let first = root.rendered.as_ref();
         let first = first.map_err(|error| anyhow!("{}: {error}", root.path.display()))?;
-        let known_namespaces = arguments.known_namespaces();
-        let reader = Reader::new(first, context, arguments.strip, known_namespaces)?;
+        let reader = Reader::new(first, context, arguments)?;
         let objects = reader.read(&first.source)?;
         let root = Self {
             context,
@@ -61,9 +60,18 @@ impl<'a> Root<'a> {
         }
         let (groups, mut gaps) = groups::parse(&self.repository, self.context);
         let Reader {
-            existing, notes, ..
+            existing,
+            notes,
+            images,
+            ..
         } = self.reader;
-        let mut report = groups::judge(&self.repository, &groups, &existing, notes, None);
+        let mut report = groups::judge(
+            &self.repository,
+            &groups,
+            &existing,
+            notes,
+            groups::Extras::after_fix(images.as_ref()),
+        );
         if let Some(coverage) = &mut report.coverage {
             gaps.retain(|gap| gap.reason.hides_pods());
             coverage.not_judged.extend(gaps);

@@ -1,11 +1,11 @@
 //! What the cluster itself refuses, whatever Tenure's mode. Only manifests are judged by this: in a
 //! cluster, those admission plugins speak for themselves.
 
-use super::scc::{Admission, Outcome, Place, Subject};
+use super::scc::{Admission, Outcome, Subject};
 use super::{evaluator_for, standards, validate, warnings};
 use crate::facts::Namespace;
 use crate::model::{Decision, Finding, Mode, Standard, Strip};
-use crate::object::{Invalid, Item, Object, Patch, Template, json};
+use crate::object::{Invalid, Item, Object, Template, json};
 use crate::rules::{Review, Templates};
 
 /// OpenShift's verdict on a pod that Tenure doesn't strip.
@@ -68,7 +68,7 @@ pub(super) fn check_standard(
         decision.findings.extend(findings);
         return Ok(());
     }
-    let json = with_changes(review.new.object, pod, changes)?;
+    let json = changes.applied_to(review.new.object, pod)?.to_string();
     let object = Object::parse(review.new.kind, &json)?;
     let template = templates
         .new
@@ -107,22 +107,4 @@ fn of_written_values(
         findings.retain(|finding| tree.pointer(&finding.path).is_some());
     }
     findings
-}
-
-/// The object's JSON once one of its pods has been stripped and defaulted.
-fn with_changes(object: &Object, pod: &Subject, mut changes: Outcome) -> Result<String, Invalid> {
-    // A container that an operator adds has no place in the object.
-    changes
-        .defaults
-        .retain(|default| default.place == Place::Pod || pod.container(default.place).is_some());
-    let mut patch = Patch::to(object);
-    changes.write_to(&mut patch, pod);
-    patch.ensure_whole()?;
-    let written = object
-        .pod_json
-        .map_or_else(|| object.to_json(), str::to_owned);
-    let mut tree = json::tree(&written, "")?;
-    json_patch::patch(&mut tree, patch.operations())
-        .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
-    Ok(tree.to_string())
 }

@@ -152,7 +152,7 @@ fn content(home: &str, namespace: &InNamespace, publication: &Publication) -> (V
 fn result(noted: &Noted, resource: &Value, namespace: &InNamespace) -> Value {
     let finding = noted.finding;
     let (policy, category) = match finding.rule.class() {
-        Class::PodSecurity => ("pod-security", "Pod security"),
+        Class::PodSecurity | Class::Start => ("pod-security", "Pod security"),
         Class::Tenancy => ("tenancy", "Tenancy"),
         Class::Ownership => ("ownership", "Ownership"),
         Class::Input | Class::AlreadyExists | Class::Unavailable => ("audit", "Audit"),

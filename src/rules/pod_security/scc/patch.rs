@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{FieldDefault, Place, Removal, Subject};
 use crate::model::Ranges;
-use crate::object::Patch;
+use crate::object::{Invalid, Object, Patch, json};
 
 impl Removal {
     pub fn pointer(&self, pod: &Subject) -> String {
@@ -33,6 +33,24 @@ impl FieldDefault {
 }
 
 impl super::Outcome {
+    /// The object once one of its pods has been stripped and defaulted.
+    pub fn applied_to(mut self, object: &Object, pod: &Subject) -> Result<Value, Invalid> {
+        // A container that an operator adds has no place in the object.
+        self.defaults.retain(|default| {
+            default.place == Place::Pod || pod.container(default.place).is_some()
+        });
+        let mut patch = Patch::to(object);
+        self.write_to(&mut patch, pod);
+        patch.ensure_whole()?;
+        let written = object
+            .pod_json
+            .map_or_else(|| object.to_json(), str::to_owned);
+        let mut tree = json::tree(&written, "")?;
+        json_patch::patch(&mut tree, patch.operations())
+            .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
+        Ok(tree)
+    }
+
     pub fn write_to(mut self, patch: &mut Patch, pod: &Subject) {
         for removal in self.removals {
             patch.remove(removal.pointer(pod));

@@ -1,0 +1,107 @@
+//! `--images`, and the part of a check that says whether admitted pods will start.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+
+use super::output::Progress;
+use super::verdicts;
+use crate::engine::{self, Offline};
+use crate::images::{self, Options, Platform};
+use crate::model::Mode;
+use crate::report::{Gap, Reason, Reported, Verdict};
+use crate::rules::start::{Images, UNREAD_IMAGE, may_have_low_port};
+use crate::settings::KindRow;
+use crate::sources::inputs::{Input, Read};
+
+#[derive(clap::Args)]
+#[group(id = "start")]
+pub struct Arguments {
+    /// Also read each image from its registry, and hold it against the IDs that its pod will get
+    #[arg(long)]
+    pub images: bool,
+    /// Which image to take from an index [default: linux/amd64]
+    #[arg(long, value_name = "OS/ARCH", requires = "images")]
+    image_platform: Option<Platform>,
+}
+
+impl Arguments {
+    /// With `--images`, reads the image of every pod that may be judged.
+    pub fn read_images(&self, inputs: &[&Input], existing: &Offline) -> Option<Images> {
+        let facts = &existing.facts;
+        let names_in = |read: &Read| {
+            let row = facts.settings.kinds.get(read.manifest.kind());
+            if !row.is_some_and(KindRow::describes_pods) || existing.passes_over(&read.namespace) {
+                return BTreeSet::new();
+            }
+            // The report tells of an object that is invalid.
+            verdicts::view(read, existing, |item| engine::image_names(item, facts))
+                .unwrap_or_default()
+        };
+        let objects = inputs.par_iter().flat_map(|input| &input.objects);
+        self.images
+            .then(|| self.fetch(&objects.flat_map(names_in).collect()))
+    }
+
+    pub fn fetch(&self, names: &BTreeSet<String>) -> Images {
+        let options = Options {
+            platform: self.image_platform.clone().unwrap_or_default(),
+            ..Options::default()
+        };
+        let progress = Progress::new();
+        images::read(names, &options, |line| progress.show(line))
+    }
+}
+
+/// Adds to an object's verdict whether its pods will start.
+pub fn predict<'a>(
+    read: &'a Read<'a>,
+    verdict: &mut Verdict<'a>,
+    offline: &Offline,
+    images: Option<&Images>,
+) {
+    if verdict.pods == 0 {
+        return;
+    }
+    let json = &read.json;
+    let is_on_openshift = !offline.facts.settings.profile.admits_pods();
+    let may_show_something = || {
+        let changes_owners = || json.contains("chown") || json.contains("chgrp");
+        (json.contains("initContainers") && changes_owners())
+            || (is_on_openshift && may_have_low_port(json))
+    };
+    if images.is_none() && !may_show_something() {
+        return;
+    }
+    let namespace = offline.namespace(&read.namespace);
+    let start = verdicts::view(read, offline, |item| {
+        engine::predict_start(item, &namespace, &offline.facts, images)
+    });
+    let start = start.unwrap_or_default();
+
+    let gap = |reason, pointer| Some(Box::new(Gap { reason, pointer }));
+    if let Some(unread) = start.first_unread() {
+        verdict.gap = gap(Reason::UnreadImage, unread.path.clone());
+        verdict.pods = verdict.pods.min(start.pods);
+    } else if images.is_some() && verdict.is_allowed() && start.pods < verdict.pods {
+        let other = verdict.gap.take();
+        verdict.gap = other.or_else(|| gap(Reason::UnknownStart, String::new()));
+        verdict.pods = start.pods;
+    }
+
+    // Elsewhere, Kubernetes runs the pod as it is written.
+    let is_enforced = namespace.mode == Mode::Enforce || is_on_openshift;
+    let locate = read.locator();
+    for mut finding in start.findings {
+        if !is_enforced && finding.rule != UNREAD_IMAGE {
+            finding.message.insert_str(0, "in enforce mode, ");
+            finding = finding.error_if(false);
+        }
+        verdict.findings.push(Reported {
+            file: None,
+            span: locate(&finding.path),
+            finding,
+        });
+    }
+    verdict.findings.sort_by_key(|reported| reported.span.start);
+}

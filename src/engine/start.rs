@@ -1,0 +1,112 @@
+//! Asks of each pod in an object whether it will start.
+
+use std::collections::BTreeSet;
+
+use super::repair::{pods_of, templates_of};
+use super::survey::makes_no_more_pods;
+use crate::facts::{Facts, Namespace};
+use crate::model::{Finding, Strip};
+use crate::object::{Invalid, Item, PodStatus};
+use crate::rules::pod_security::evaluator_for;
+use crate::rules::pod_security::scc::{Evaluator, Subject};
+use crate::rules::start::{self, Images, NeededUid};
+
+/// What is known of the start of an object's pods.
+#[derive(Default)]
+pub struct Start {
+    pub findings: Vec<Finding>,
+    /// How many pods or templates were judged whole.
+    pub pods: usize,
+}
+
+impl Start {
+    /// The finding about the first image that couldn't be read.
+    pub fn first_unread(&self) -> Option<&Finding> {
+        (self.findings.iter()).find(|finding| finding.rule == start::UNREAD_IMAGE)
+    }
+}
+
+/// What `enforce` would lead to. With no `images`, only what the object itself shows.
+pub fn predict_start(
+    item: Item,
+    namespace: &Namespace,
+    facts: &Facts,
+    images: Option<&Images>,
+) -> Result<Start, Invalid> {
+    let mut start = Start::default();
+    with_evaluators(item, namespace, facts, |evaluator| {
+        let unread = images.map_or_else(Vec::new, |images| start::unread(evaluator.pod, images));
+        let predicted = start::predict(evaluator, images);
+        start.pods += usize::from(predicted.is_some() && unread.is_empty());
+        start.findings.extend(unread);
+        start.findings.extend(predicted.into_iter().flatten());
+    })?;
+    Ok(start)
+}
+
+/// The first UID that `strip` would take from a container whose image needs it.
+pub fn needed_uid(
+    item: Item,
+    namespace: &Namespace,
+    facts: &Facts,
+    strip: Strip,
+    images: &Images,
+) -> Result<Option<NeededUid>, Invalid> {
+    let mut found = None;
+    with_evaluators(item, namespace, facts, |evaluator| {
+        found = (found.take()).or_else(|| start::needed_uid(evaluator, strip, images));
+    })?;
+    Ok(found)
+}
+
+/// The images that those two ask about.
+pub fn image_names(item: Item, facts: &Facts) -> Result<BTreeSet<String>, Invalid> {
+    let mut names = BTreeSet::new();
+    with_whole_pods(item, facts, |pod| {
+        let images = pod.containers.iter().map(|(_, own)| own.image.as_str());
+        names.extend(images.filter(|name| !name.is_empty()).map(str::to_owned));
+    })?;
+    Ok(names)
+}
+
+/// Whether a stored object will start containers again, and no workload answers for them.
+pub fn answers_for_start(item: Item, facts: &Facts) -> Result<bool, Invalid> {
+    let is_done = PodStatus::of(item.object)?.is_finished() || makes_no_more_pods(item)?;
+    Ok(!is_done && !has_known_controller(item, facts))
+}
+
+fn has_known_controller(item: Item, facts: &Facts) -> bool {
+    let controller = item.meta().controller();
+    controller.is_some_and(|kind| facts.settings.kinds.workload(kind).is_some())
+}
+
+pub(super) fn with_evaluators(
+    item: Item,
+    namespace: &Namespace,
+    facts: &Facts,
+    mut visit: impl FnMut(&Evaluator),
+) -> Result<(), Invalid> {
+    with_whole_pods(item, facts, |pod| {
+        if let Some(evaluator) = evaluator_for(namespace, pod, facts, &mut Vec::new()) {
+            visit(&evaluator);
+        }
+    })
+}
+
+/// Leaves out Windows pods, and those to which an operator may add commands, mounts or users.
+fn with_whole_pods(
+    item: Item,
+    facts: &Facts,
+    mut visit: impl FnMut(&Subject),
+) -> Result<(), Invalid> {
+    // Under a controller that we don't know, a ReplicaSet answers for its pods.
+    if item.is_managed_replica_set() && has_known_controller(item, facts) {
+        return Ok(());
+    }
+    let mut templates = templates_of(item, facts)?;
+    templates.retain(|template| !template.is_embedded() && template.implied_container.is_none());
+    for pod in pods_of(item, &templates).filter(|pod| !pod.is_windows) {
+        visit(&pod.not_yet_created().restarted());
+    }
+    Ok(())
+}

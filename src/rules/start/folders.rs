@@ -1,0 +1,303 @@
+//! The folders that an image means to keep data in, as far as its config and its owners show.
+
+use std::collections::BTreeSet;
+
+use super::command::{Launch, unwrapped};
+use super::files::{is_within, real_path};
+use super::owners::later_users;
+use super::pod::Word;
+use super::process::{Process, accounts};
+use super::scripts::{Source, behind_shell, is_shell};
+use crate::model::image::{Entry, Image};
+
+/// How far below `/` a data folder is looked for.
+const MAX_DEPTH: usize = 5;
+/// Where a server keeps a folder of its own name. Its config may well move the first two.
+const STORES: [&str; 2] = ["/var/lib", "/var/log"];
+const SCRATCH: [&str; 2] = ["/var/cache", "/run"];
+/// What a data folder is called, or a part of the name of the variable or the option that points to one.
+const DATA_NAMES: &str =
+    "cache data db log logs run sessions spool state storage temp tmp uploads work";
+/// Parts of the name of a folder that is there to be filled from outside, and read.
+const INPUT_NAMES: &str = "cert conf extension init module plugin provisioning secret ssl tls";
+/// MongoDB's image declares this volume, and only a sharded cluster's config servers use it.
+const IDLE_VOLUME: &str = "/data/configdb";
+
+/// Paths without symlinks. None are given if the pod doesn't run the image's program.
+pub(super) fn for_data(launch: &Launch, own: &Process, sources: &[Source]) -> BTreeSet<String> {
+    let image = launch.image;
+    let mut folders = declared(launch, own);
+    let declares_store = (folders.iter()).any(|path| image.get(path).is_none_or(holds_no_files));
+    if own.uid != 0 {
+        folders.extend(given_to(launch, &[own.uid]));
+    } else if !declares_store {
+        let mut users = later_users(sources, image);
+        users.extend(launch.container.written_uid().filter(|uid| *uid != 0));
+        folders.extend(given_to(launch, &users));
+    }
+    if !launch.has_own_config() {
+        let stores = STORES.into_iter().filter(|_| !declares_store);
+        folders.extend(named_after_program(launch, stores.chain(SCRATCH)));
+    }
+    let moved = moved(launch);
+    folders.retain(|folder| !moved.iter().any(|old| is_within(old, folder)));
+    if !launch.runs_own_program() || launch.is_told_to_use_mount() {
+        let spec = launch.container.spec;
+        let is_named = |folder: &String| {
+            spec.command.iter().chain(&spec.args).any(|word| {
+                word.rsplit('=')
+                    .next()
+                    .is_some_and(|path| is_within(path, folder))
+            })
+        };
+        folders.retain(is_named);
+    }
+    folders
+}
+
+/// Its volumes, and the empty folders that a variable or an option calls data.
+fn declared(launch: &Launch, own: &Process) -> BTreeSet<String> {
+    let image = launch.image;
+    // Root can write anywhere, so that shows nothing of a volume for config files.
+    let is_for_input = |path: &str| {
+        let is_roots = own.uid == 0 && image.get(path).is_none_or(|folder| folder.uid == 0);
+        path == IDLE_VOLUME || (is_roots && path != "/config" && is_input(path))
+    };
+    let volumes = image.config.volumes.iter().map(String::as_str);
+    let variables = image
+        .config
+        .env
+        .iter()
+        .filter_map(|pair| pair.split_once('='));
+    let words = launch.words.iter().map(|word| &*word.text);
+    let joined = words.clone().filter_map(|word| word.split_once('='));
+    let apart = words
+        .clone()
+        .zip(words.skip(1))
+        .filter(|(option, _)| option.starts_with("--"));
+    let settings = variables.chain(joined).chain(apart);
+    let named = settings.filter(|(name, path)| {
+        names_data(name) && path.starts_with('/') && image.get(path).is_some_and(holds_no_files)
+    });
+    let usual = ["/data"]
+        .into_iter()
+        .filter(|path| image.get(path).is_some_and(holds_no_files));
+    let all = volumes
+        .filter(|path| !is_for_input(path))
+        .chain(named.map(|(_, path)| path))
+        .chain(usual);
+    let mut folders: BTreeSet<String> = all.map(|path| real_path(image, path)).collect();
+    let working_dir = real_path(image, launch.files.working_dir);
+    for (name, entry) in image
+        .get(&working_dir)
+        .into_iter()
+        .flat_map(Entry::children)
+    {
+        if working_dir != "/" && is_data_name(name) && holds_no_files(entry) {
+            folders.insert(format!("{working_dir}/{name}"));
+        }
+    }
+    folders
+}
+
+/// The folders that the image gives to one of these users, for no other reason that can be seen.
+fn given_to(launch: &Launch, users: &[i64]) -> Vec<String> {
+    let image = launch.image;
+    let is_theirs = |entry: &Entry| users.contains(&entry.uid.into());
+    let mut folders = Vec::new();
+    let mut pending = vec![(String::new(), &image.root, 1)];
+    while let Some((parent, folder, depth)) = pending.pop().filter(|_| !users.is_empty()) {
+        for (name, entry) in folder.children() {
+            if !entry.is_directory() || name.starts_with('.') || name == "node_modules" {
+                continue;
+            }
+            let path = format!("{parent}/{name}");
+            let is_for_services = STORES.iter().chain(&SCRATCH).any(|own| *own == parent);
+            let is_meant_for_data = match (is_theirs(entry), is_theirs(folder)) {
+                (false, _) => false,
+                // `COPY --chown` gives away whole trees, so there the owner says little.
+                (true, true) => is_data_name(name) && holds_no_files(entry),
+                (true, false) if is_data_name(name) => true,
+                (true, false) if is_home(image, &path) => is_for_services && holds_no_files(entry),
+                (true, false) => is_for_services || (holds_no_files(entry) && !is_input(&path)),
+            };
+            if is_meant_for_data {
+                folders.push(path);
+            } else if depth < MAX_DEPTH {
+                pending.push((path, entry, depth + 1));
+            }
+        }
+    }
+    folders
+}
+
+fn named_after_program<'a>(launch: &Launch, parents: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let programs = launch.own_programs();
+    let mut folders = Vec::new();
+    for parent in parents {
+        for (name, entry) in launch
+            .image
+            .get(parent)
+            .into_iter()
+            .flat_map(Entry::children)
+        {
+            if programs.iter().any(|program| is_named_after(name, program)) && holds_no_files(entry)
+            {
+                folders.push(real_path(launch.image, &format!("{parent}/{name}")));
+            }
+        }
+    }
+    folders
+}
+
+/// The image's paths whose variables the pod points elsewhere.
+fn moved(launch: &Launch) -> Vec<String> {
+    let variables = launch
+        .image
+        .config
+        .env
+        .iter()
+        .filter_map(|pair| pair.split_once('='));
+    let changed = variables.filter(|(name, path)| {
+        let value = launch.container.variable(name).filter(|_| *name != "PATH");
+        value.is_some_and(|value| !value.is_known || !is_within(&value.text, path))
+    });
+    changed
+        .map(|(_, path)| real_path(launch.image, path))
+        .collect()
+}
+
+impl Launch<'_> {
+    /// What the image runs by default, without the folders, and its own name.
+    fn own_programs(&self) -> Vec<String> {
+        let first = |words: &[String]| {
+            let words: Vec<Word> = words.iter().map(|word| Word::known(word)).collect();
+            let words = behind_shell(&words).unwrap_or(words);
+            Some(unwrapped(&words).first()?.name().to_owned())
+        };
+        let repository = self.container.image().rsplit('/').next();
+        let name = repository.and_then(|last| last.split([':', '@']).next());
+        let config = &self.image.config;
+        let names = [
+            first(&config.entrypoint),
+            first(&config.cmd),
+            name.map(str::to_owned),
+        ];
+        let is_program =
+            |name: &String| !name.is_empty() && !name.starts_with('-') && !is_shell(name);
+        names.into_iter().flatten().filter(is_program).collect()
+    }
+
+    /// A pod may use a server's image only for its client or its shell, which need none of its folders.
+    pub fn runs_own_program(&self) -> bool {
+        let spec = self.container.spec;
+        let mut words = unwrapped(self.words);
+        // An entry script that is given a program runs that one.
+        if let [first, rest @ ..] = words
+            && self
+                .program(first)
+                .is_some_and(|file| file.entry.script().is_some())
+            && rest
+                .first()
+                .is_some_and(|next| self.program(next).is_some())
+        {
+            words = rest;
+        }
+        let has_only_options = spec.args.is_empty() || words.len() > spec.args.len();
+        if spec.command.is_empty() && has_only_options {
+            return true;
+        }
+        let own = self.own_programs();
+        let is_own = |path: &str| {
+            let name = path.rsplit('/').next().unwrap_or_default();
+            let stem = name.strip_suffix("-server").or(name.strip_suffix('d'));
+            own.iter().any(|own| own == name || Some(&**own) == stem)
+        };
+        match words {
+            [shell, arguments @ ..] if is_shell(shell.name()) => {
+                let commands = arguments
+                    .iter()
+                    .flat_map(|word| word.text.split([';', '&', '|', '\n']));
+                let mut programs = commands
+                    .filter_map(|text| text.split_whitespace().find(|word| *word != "exec"));
+                programs.any(is_own)
+            }
+            _ => words.first().is_some_and(|first| is_own(&first.text)),
+        }
+    }
+
+    /// As with `--storage.path=/data`, where the pod mounts a volume.
+    fn is_told_to_use_mount(&self) -> bool {
+        let spec = self.container.spec;
+        let words = spec.command.iter().chain(&spec.args).map(String::as_str);
+        let joined = words.clone().filter_map(|word| word.split_once('='));
+        let apart = words.clone().zip(words.skip(1));
+        let added = spec
+            .env
+            .iter()
+            .filter(|own| self.image.config.variable(&own.name).is_none());
+        let variables = added.map(|own| (&*own.name, &*own.value));
+        joined.chain(apart).chain(variables).any(|(name, path)| {
+            let name = name.to_ascii_lowercase();
+            let names_store = name == "--dir"
+                || ["data", "db", "storage"]
+                    .iter()
+                    .any(|part| name.contains(part));
+            names_store && path.starts_with('/') && self.files.is_in_writable_mount(path)
+        })
+    }
+
+    /// Whether the pod replaces the server's main config, which may move any of its folders.
+    fn has_own_config(&self) -> bool {
+        let programs = self.own_programs();
+        let usual = programs
+            .iter()
+            .map(|name| format!("/etc/{name}/{name}.conf"));
+        let named = self
+            .words
+            .iter()
+            .skip(1)
+            .filter_map(|word| word.text.rsplit('=').next());
+        let named = named.filter(|path| path.starts_with('/') && path.contains('.'));
+        (usual.chain(named.map(str::to_owned))).any(|path| self.files.mount_over(&path).is_some())
+    }
+}
+
+fn is_home(image: &Image, path: &str) -> bool {
+    is_within(path, "/home") || accounts(Some(image)).any(|account| account.home == path)
+}
+
+fn is_data_name(name: &str) -> bool {
+    DATA_NAMES.split(' ').any(|own| own == name)
+}
+
+/// Such as `PGDATA`, `LOG_DIR` or `--storage.path`.
+fn names_data(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.contains("data") || name == "--dir" || name.split(['_', '-', '.']).any(is_data_name)
+}
+
+fn is_input(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    is_within(path, "/etc") || INPUT_NAMES.split(' ').any(|part| name.contains(part))
+}
+
+/// As `redis` is after `redis-server`, `mysql` after `mysqld`, and `postgresql` after `postgres`.
+fn is_named_after(folder: &str, program: &str) -> bool {
+    let stem = program.split(['-', '.']).next().unwrap_or_default();
+    stem.len() > 3 && folder.starts_with(stem.strip_suffix('d').unwrap_or(stem))
+}
+
+/// Whether it is a folder with nothing but folders, dot files and logs, as far down as data folders are looked for.
+pub(super) fn holds_no_files(folder: &Entry) -> bool {
+    fn is_unused(entry: &Entry, depth: usize) -> bool {
+        let is_ignored = |name: &str, child: &Entry| {
+            name.starts_with('.') || (name.rsplit('.').next() == Some("log") && child.is_file())
+        };
+        let mut children = entry.children();
+        entry.is_directory()
+            && depth < MAX_DEPTH
+            && children.all(|(name, child)| is_ignored(name, child) || is_unused(child, depth + 1))
+    }
+    is_unused(folder, 0)
+}

@@ -1,0 +1,65 @@
+//! Ports that only a capable process may open.
+
+use super::pod::AdmittedContainer;
+use super::process::Bounding;
+use crate::model::{Class, Example, Finding, Input, Rule};
+
+const FIRST_OPEN_PORT: i64 = 1024;
+const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
+
+pub const LOW_PORT: &Rule = &Rule {
+    id: "start/low-port",
+    class: Class::Start,
+    what: "On OpenShift, a port below 1024 in a container that can't open one (warning)",
+    why: "CRI-O keeps those ports for processes with `NET_BIND_SERVICE`. containerd 2 opens them \
+          to all, so the same pod works elsewhere.",
+    fix: "Listen on a higher port, and have the Service map the low one to it. Or set the pod's \
+          sysctl `net.ipv4.ip_unprivileged_port_start`.",
+    example: Example {
+        input: Input::Command("check --stock -"),
+        config: &[],
+        diff: &[
+            "  apiVersion: v1",
+            "  kind: Pod",
+            "  metadata: {name: web}",
+            "  spec:",
+            "-   containers: [{name: app, image: app, ports: [{containerPort: 80}]}]",
+            "+   containers: [{name: app, image: app, ports: [{containerPort: 8080}]}]",
+        ],
+    },
+    upstream: None,
+};
+
+/// A quick look at an object's compact JSON, so that most objects need no second evaluation.
+pub fn may_have_low_port(json: &str) -> bool {
+    json.split("\"containerPort\":").skip(1).any(|rest| {
+        let digits = rest.split(|c: char| !c.is_ascii_digit()).next();
+        digits.is_some_and(|digits| digits.parse().is_ok_and(|port: i64| port < FIRST_OPEN_PORT))
+    })
+}
+
+pub(super) fn check(container: AdmittedContainer) -> Option<Finding> {
+    // With the capability in reach, root has it, and so has a program with that file capability.
+    if !container.pod.is_on_openshift || Bounding::of(container).has("NET_BIND_SERVICE") {
+        return None;
+    }
+    let mut sysctls = container.pod.context().sysctls.iter();
+    let first_open = sysctls
+        .find(|sysctl| sysctl.name.replace('/', ".") == SYSCTL)
+        .and_then(|sysctl| sysctl.value.parse().ok())
+        .unwrap_or(FIRST_OPEN_PORT);
+    let ports = container.spec.ports.iter().map(|port| port.container_port);
+    let (index, port) = ports
+        .enumerate()
+        .find(|(_, port)| (1..first_open).contains(port))?;
+    let message = format!(
+        "{} has the port {port}, but without NET_BIND_SERVICE it can't listen below {first_open} \
+         on OpenShift",
+        container.title()
+    );
+    let help = format!(
+        "listen on a port from {first_open} up, or set the pod's sysctl {SYSCTL} to \"{port}\""
+    );
+    let pointer = container.pointer(&format!("ports/{index}/containerPort"));
+    Some(Finding::warning(LOW_PORT, pointer, message).help(help))
+}
