@@ -1,18 +1,12 @@
 # shellcheck shell=bash disable=SC2154
 # Part of run.sh: the images and the chart go to a real registry, and come back.
 
-# It is unpacked and not installed, as its package would start a service on the machine.
-declare -r unpacked=$cache/tenure-registry
-if [[ ! -x $unpacked/usr/bin/docker-registry ]]; then
-  apt-get download -qq -o APT::Sandbox::User=root docker-registry
-  dpkg --extract docker-registry_*.deb "$unpacked"
-fi
 cat >registry.yaml <<END
 version: 0.1
 storage: {filesystem: {rootdirectory: $scratch/registry}}
 http: {addr: "127.0.0.1:0", tls: {certificate: certs/tls.crt, key: certs/tls.key}}
 END
-start registry "$unpacked/usr/bin/docker-registry" serve registry.yaml
+start registry docker-registry serve registry.yaml
 declare -r registry=$address image=$address/owner/tenure
 
 printf '[storage]\ndriver = "vfs"\ngraphroot = "%s"\nrunroot = "%s"\n' "$scratch/storage" "$scratch/run" >storage.conf

@@ -14,8 +14,8 @@ declare -r cache=${XDG_CACHE_HOME:-$HOME/.cache} dist=$scratch/www/owner/tenure/
 declare -a servers=()
 trap '((${#servers[@]} == 0)) || kill "${servers[@]}" || true; rm -rf "$scratch"' EXIT
 
-CI=true "$root/tests/tools.sh" helm kubectl
-PATH=$cache/tenure-tools/bin:${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH
+CI=true "$root/tests/tools.sh" docker-registry helm kubectl
+PATH=$cache/tenure-tools/bin:$cache/tenure-debian/usr/bin:${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH
 
 # Usage: exits STATUS TEXT COMMAND...
 exits() {
