@@ -7,14 +7,14 @@
 //! <https://github.com/opencontainers/image-spec/blob/main/layer.md#applying-changesets>
 //! <https://github.com/containerd/containerd/blob/main/pkg/archive/tar.go>
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 
 use super::layer::{Change, Kind, Layer};
 use super::limits::{Limits, MAX_DEPTH, Usage};
-use crate::model::image::{Content, Entry, FileCapabilities, MAX_LINKS};
+use crate::model::image::{Content, Entries, Entry, FileCapabilities, FileFacts, MAX_LINKS};
 use crate::text::quote;
 
 const WHITEOUT: &str = ".wh.";
@@ -23,8 +23,6 @@ const OPAQUE: &str = ".wh..wh..opq";
 /// so an image gets this many for each entry, and a few more for a start.
 const STEPS_PER_ENTRY: u64 = 200;
 const FREE_STEPS: u64 = 1_000_000;
-
-type Entries = BTreeMap<Box<str>, Entry>;
 
 /// The root folder that the layers make, the lowest first.
 pub fn apply(layers: impl IntoIterator<Item = Layer>, limits: &Limits) -> anyhow::Result<Entry> {
@@ -97,7 +95,7 @@ impl Tree<'_> {
         };
         match change.kind {
             Kind::Directory => {}
-            Kind::File(facts) => entry.content = Content::File(facts.map(Arc::new)),
+            Kind::File(facts) => entry.content = Content::File(facts.map(FileFacts::shared)),
             Kind::Symlink(target) => entry.content = Content::Symlink(target.into()),
             Kind::HardLink(target, capabilities) => self.link(&mut entry, target, capabilities)?,
             Kind::Special => entry.content = Content::Special,
@@ -111,7 +109,7 @@ impl Tree<'_> {
             Some(old) if old.is_directory() && entry.is_directory() => {
                 (old.uid, old.gid, old.mode, old.layer) = (entry.uid, entry.gid, entry.mode, layer)
             }
-            _ => drop(folder.insert(name.into(), entry)),
+            _ => folder.insert(name, entry),
         }
         Ok(())
     }
@@ -192,7 +190,7 @@ impl Tree<'_> {
             return Ok(None);
         };
         let mut pending: Vec<&str> = parents.iter().rev().copied().collect();
-        let mut passed: Vec<(&str, Option<&Entry>)> = Vec::new();
+        let mut passed: Vec<(&str, Option<&Entry>)> = Vec::with_capacity(parents.len());
         let mut links = 0;
         while let Some(name) = pending.pop() {
             self.steps.take(1)?;
@@ -220,7 +218,8 @@ impl Tree<'_> {
             passed.len() < MAX_DEPTH,
             "it lies deeper than the limit of {MAX_DEPTH} folders"
         );
-        let parent = passed.iter().flat_map(|(name, _)| [name, "/"]).collect();
+        let mut parent = String::with_capacity(passed.iter().map(|(name, _)| name.len() + 1).sum());
+        parent.extend(passed.iter().flat_map(|(name, _)| [name, "/"]));
         Ok(Some((parent, last)))
     }
 
@@ -237,7 +236,7 @@ impl Tree<'_> {
                     index_bytes: name.len() as u64,
                 };
                 self.usage.add(usage, self.limits)?;
-                entries.insert(name.into(), Entry::directory());
+                entries.insert(name, Entry::directory());
             }
             let folder = entries.get_mut(name).context(not_a_folder)?;
             folder.layer = self.layer;
@@ -249,7 +248,7 @@ impl Tree<'_> {
 
 /// The names of a path, without `.` and `..`.
 fn clean(path: &str) -> Vec<&str> {
-    let mut names = Vec::new();
+    let mut names = Vec::with_capacity(16);
     for name in path.split('/') {
         match name {
             "" | "." => {}
@@ -270,8 +269,13 @@ fn find<'t, 'n>(
 
 /// Removes what lower layers put here, at any depth, and counts what stays.
 fn keep_only(layer: u16, entries: &mut Entries) -> usize {
-    entries.retain(|_, entry| entry.layer == layer);
-    let folders = entries.values_mut().filter_map(Entry::entries_mut);
-    let within: usize = folders.map(|folder| keep_only(layer, folder)).sum();
-    entries.len() + within
+    let mut kept = 0;
+    entries.retain(|entry| {
+        let stays = entry.layer == layer;
+        if stays {
+            kept += 1 + (entry.entries_mut()).map_or(0, |within| keep_only(layer, within));
+        }
+        stays
+    });
+    kept
 }

@@ -17,6 +17,7 @@ const PREFIX: &str = "index-";
 /// Changes with the code that decides what an index holds, so that no build reads another's.
 const FORMAT: u64 = fingerprint(&[
     include_bytes!("../model/image/accounts.rs"),
+    include_bytes!("../model/image/entries.rs"),
     include_bytes!("../model/image/files.rs"),
     include_bytes!("../model/image/mod.rs"),
     include_bytes!("../model/image/script.rs"),

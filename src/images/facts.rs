@@ -48,10 +48,11 @@ fn read_content(
     }
 
     let is_text = has_shebang || !bytes.contains(&0);
-    let first_line = bytes.split(|&byte| byte == b'\n').next().unwrap_or(&[]);
-    let first_line = String::from_utf8_lossy(first_line).into_owned();
+    let first_line = bytes.split(|&byte| byte == b'\n').next();
+    let shebang = first_line.filter(|_| has_shebang).unwrap_or(&[]);
+    let shebang = String::from_utf8_lossy(shebang).into_owned();
     let is_shell = if has_shebang {
-        first_line.contains("sh") || first_line.contains("execline")
+        shebang.contains("sh") || shebang.contains("execline")
     } else {
         may_be_run && (is_named_as_shell || extension.is_none())
     };
@@ -67,7 +68,7 @@ fn read_content(
         } else if is_shell {
             Format::Script(Script::read(&String::from_utf8_lossy(&bytes)))
         } else {
-            Format::Script(Script::read(&first_line))
+            Format::Script(Script::read(&shebang))
         });
     }
     Ok(())

@@ -99,8 +99,11 @@ impl Builder {
     fn entry(&mut self, path: &str) -> Option<&mut Entry> {
         let mut names = path.split('/').filter(|name| !name.is_empty());
         names.try_fold(&mut self.0.root, |folder, name| {
-            let entry = folder.entries_mut()?.entry(name.into());
-            Some(entry.or_insert_with(Entry::directory))
+            let entries = folder.entries_mut()?;
+            if entries.get(name).is_none() {
+                entries.insert(name, Entry::directory());
+            }
+            entries.get_mut(name)
         })
     }
 

@@ -1,11 +1,11 @@
 //! The index of an image's files, and how a path is looked up in it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Accounts, Script};
+use super::{Accounts, Entries, Script};
 
 /// The most symlinks that Linux follows for one path.
 pub const MAX_LINKS: usize = 40;
@@ -23,27 +23,12 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
-    Directory(#[serde(with = "as_pairs")] BTreeMap<Box<str>, Entry>),
+    Directory(Entries),
     /// Most files have no facts.
-    File(Option<Arc<FileFacts>>),
+    File(#[serde(deserialize_with = "shared_facts")] Option<Arc<FileFacts>>),
     Symlink(Box<str>),
     /// A device or a pipe.
     Special,
-}
-
-/// A map that is built at once is full and quick to make. serde's own inserts one entry at a time.
-mod as_pairs {
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    type Entries = super::BTreeMap<Box<str>, super::Entry>;
-
-    pub fn serialize<S: Serializer>(entries: &Entries, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(entries)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Entries, D::Error> {
-        Vec::deserialize(deserializer).map(Entries::from_iter)
-    }
 }
 
 /// The little that is kept of a file, in place of its content.
@@ -102,6 +87,26 @@ pub struct Resolution<'a> {
     pub target: Result<Located<'a>, Unresolved>,
 }
 
+impl FileFacts {
+    /// After `chmod -R +x`, nearly every file has one of two values, so all share those.
+    pub fn shared(self) -> Arc<Self> {
+        static USUAL: LazyLock<[Arc<FileFacts>; 2]> = LazyLock::new(|| {
+            [Format::Script(Script::default()), Format::Other].map(|format| {
+                Arc::new(FileFacts {
+                    format: Some(format),
+                    ..FileFacts::default()
+                })
+            })
+        });
+        let usual = USUAL.iter().find(|usual| ***usual == self);
+        usual.cloned().unwrap_or_else(|| Arc::new(self))
+    }
+}
+
+fn shared_facts<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Arc<FileFacts>>, D::Error> {
+    Ok(Option::deserialize(from)?.map(FileFacts::shared))
+}
+
 impl Entry {
     /// An empty folder as a runtime makes one: root's, with the mode 755.
     pub fn directory() -> Self {
@@ -110,7 +115,7 @@ impl Entry {
             gid: 0,
             mode: 0o755,
             layer: 0,
-            content: Content::Directory(BTreeMap::new()),
+            content: Content::Directory(Entries::default()),
         }
     }
 
@@ -135,18 +140,17 @@ impl Entry {
 
     /// A folder's entries, by name. Anything else has none.
     pub fn children(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        let entries = self.entries().into_iter().flatten();
-        entries.map(|(name, entry)| (&**name, entry))
+        self.entries().into_iter().flat_map(Entries::iter)
     }
 
-    fn entries(&self) -> Option<&BTreeMap<Box<str>, Entry>> {
+    fn entries(&self) -> Option<&Entries> {
         match &self.content {
             Content::Directory(entries) => Some(entries),
             _ => None,
         }
     }
 
-    pub fn entries_mut(&mut self) -> Option<&mut BTreeMap<Box<str>, Entry>> {
+    pub fn entries_mut(&mut self) -> Option<&mut Entries> {
         match &mut self.content {
             Content::Directory(entries) => Some(entries),
             _ => None,

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod builder;
+mod entries;
 mod files;
 mod script;
 mod shell;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use accounts::{Account, Accounts, Group};
 pub use builder::Builder;
+pub use entries::Entries;
 pub use files::{
     Content, Entry, FileCapabilities, FileFacts, Format, Located, MAX_LINKS, Resolution, Unresolved,
 };
