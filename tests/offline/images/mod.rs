@@ -2,6 +2,8 @@
 
 mod access;
 mod cache;
+#[cfg(unix)]
+mod environment;
 mod faults;
 mod files;
 mod layers;
