@@ -11,6 +11,7 @@ mod harness;
 mod adoption;
 mod alerts;
 mod install;
+mod manual;
 mod network;
 mod pods;
 mod upgrade;
