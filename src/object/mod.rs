@@ -36,6 +36,7 @@ mod metadata;
 mod patch;
 mod pod;
 mod pointer;
+mod reader;
 mod reference;
 mod status;
 mod template;

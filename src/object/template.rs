@@ -7,13 +7,17 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::any::check_container_count;
+use super::reader::Reader;
+use super::values::past_the_list_limit;
 use super::{
-    Container, Embedding, Fields, Invalid, List, MAX_LIST_LENGTH, Metadata, Object, Pod, budget,
+    Container, Embedding, Fields, Invalid, MAX_LIST_LENGTH, Metadata, Object, Pod, Text, budget,
     json, parse,
 };
 
 /// The most places in one object that its kind's paths may lead to.
 pub(super) const MAX_TEMPLATES: usize = 256;
+/// In a path, it stands for every item of a list or mapping.
+const ANY: &str = "*";
 /// A mapping with one of these and no `spec` is a PodSpec, or some loose fields of one.
 const POD_SPEC_FIELDS: [&str; 7] = [
     "containers",
@@ -42,17 +46,16 @@ pub struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    /// All that the paths lead to. In a path, `*` stands for every item of a list or mapping.
+    /// All that the paths lead to.
     pub fn find_all(object: &Object<'a>, paths: &[PointerBuf]) -> Result<Vec<Self>, Invalid> {
         let mut search = Search {
             found: Vec::new(),
             containers: 0,
         };
-        let fields = Rc::new(object.fields.clone());
         budget::within_limit(|| {
             paths
                 .iter()
-                .try_for_each(|path| search.in_mapping(&fields, "", path))
+                .try_for_each(|path| search.in_object(object, path))
         })?;
         Ok(search.found)
     }
@@ -71,15 +74,21 @@ impl<'a> Template<'a> {
         path: String,
         siblings: &Rc<Fields<'a>>,
     ) -> Result<Self, Invalid> {
-        let pod: Pod = parse(json, &path)?;
-        let spec_path = format!("{path}/spec");
+        let mut template = Self::of(parse(json, &path)?, json, path)?;
+        template.set_siblings(siblings);
+        Ok(template)
+    }
+
+    /// `pod` is `json`, parsed.
+    fn of(pod: Pod<'a>, json: &'a str, path: String) -> Result<Self, Invalid> {
+        let spec_path = [&path, "/spec"].concat();
         let mut template = Self {
             path,
             spec_path,
             json,
             pod,
             implied_container: None,
-            siblings: siblings.clone(),
+            siblings: Rc::default(),
             embedding: Embedding::default(),
         };
         if template.pod.spec.is_none() {
@@ -95,10 +104,15 @@ impl<'a> Template<'a> {
                 template.spec_path.clone_from(&template.path);
                 template.implied_container =
                     (!fields.contains_key("containers")).then(Container::default);
-                template.siblings = Rc::default();
             }
         }
         Ok(template)
+    }
+
+    fn set_siblings(&mut self, siblings: &Rc<Fields<'a>>) {
+        if self.spec_path != self.path {
+            self.siblings = siblings.clone();
+        }
     }
 
     /// Whether it is in an operator's kind, or was found by its shape.
@@ -130,82 +144,113 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn in_mapping(
-        &mut self,
-        fields: &Rc<Fields<'a>>,
-        here: &str,
-        rest: &Pointer,
-    ) -> Result<(), Invalid> {
-        let Some((step, rest)) = rest.split_front() else {
+    fn in_object(&mut self, object: &Object<'a>, path: &Pointer) -> Result<(), Invalid> {
+        let Some((step, rest)) = path.split_front() else {
             return Ok(());
         };
-        if step.encoded() != "*" {
-            let Some(value) = fields.get(&*step.decoded()) else {
-                return Ok(());
-            };
-            return self.at_value(
-                value.get(),
-                format!("{here}/{}", step.encoded()),
-                rest,
-                fields,
-            );
+        let first = self.found.len();
+        for (key, value) in object.fields.iter() {
+            let mut reader = Reader::new(value);
+            let is_spared = step.encoded() == ANY && matches!(key.as_str(), "metadata" | "status");
+            if leads_to(&step, key, &reader) && !is_spared {
+                self.at_value(&mut reader, below("", key), rest)?;
+            }
         }
-        // Beside its roles or replica types, a mapping may have a count or a name.
-        for (key, value) in fields
-            .iter()
-            .filter(|(_, value)| value.get().starts_with(['{', '[']))
-            .filter(|(key, _)| !here.is_empty() || !matches!(key.as_str(), "metadata" | "status"))
-        {
-            self.at_value(
-                value.get(),
-                format!("{here}/{}", Token::new(key.as_str()).encoded()),
-                rest,
-                fields,
-            )?;
+        if rest.is_root() {
+            self.set_siblings(first, object.fields.clone());
         }
         Ok(())
     }
 
     fn at_value(
         &mut self,
-        json: &'a str,
+        reader: &mut Reader<'a>,
         here: String,
         rest: &Pointer,
-        siblings: &Rc<Fields<'a>>,
     ) -> Result<(), Invalid> {
-        if json == "null" {
-            return Ok(());
+        if reader.is_at_null() {
+            return reader.skip().map(drop);
         }
-        let Some((step, after_step)) = rest.split_front() else {
-            return self.add(json, here, siblings);
+        let Some((step, rest)) = rest.split_front() else {
+            return self.add(reader, here);
         };
         let wanted = step.encoded().parse::<usize>().ok();
-        if !json.starts_with('[') || (wanted.is_none() && step.encoded() != "*") {
-            return self.in_mapping(&Rc::new(parse(json, &here)?), &here, rest);
+        if reader.is_at_list() && (wanted.is_some() || step.encoded() == ANY) {
+            self.in_list(reader, &here, wanted, rest)
+        } else if reader.is_at_mapping() {
+            self.in_mapping(reader, &here, &step, rest)
+        } else {
+            Err(reader.fault::<Fields>(&here))
         }
-        for (index, item) in parse::<List<&RawValue>>(json, &here)?.iter().enumerate() {
-            if wanted.is_none_or(|wanted| wanted == index) {
-                self.at_value(
-                    item.get(),
-                    format!("{here}/{index}"),
-                    after_step,
-                    &Rc::default(),
-                )?;
+    }
+
+    fn in_list(
+        &mut self,
+        reader: &mut Reader<'a>,
+        here: &str,
+        wanted: Option<usize>,
+        rest: &Pointer,
+    ) -> Result<(), Invalid> {
+        reader.enter();
+        for index in 0..=MAX_LIST_LENGTH {
+            if reader.leave() {
+                return Ok(());
             }
+            if wanted.is_none_or(|wanted| wanted == index) {
+                self.at_value(reader, format!("{here}/{index}"), rest)?;
+            } else {
+                reader.skip()?;
+            }
+        }
+        Err(Invalid::new(here, past_the_list_limit()))
+    }
+
+    fn in_mapping(
+        &mut self,
+        reader: &mut Reader<'a>,
+        here: &str,
+        step: &Token,
+        rest: &Pointer,
+    ) -> Result<(), Invalid> {
+        let first = self.found.len();
+        let mut siblings = Fields::default();
+        reader.enter();
+        while !reader.leave() {
+            let (key, _): (Text, _) = reader.next(here)?;
+            let leads_on = leads_to(step, &key, reader);
+            let value = if leads_on {
+                self.at_value(reader, below(here, &key), rest)?;
+                RawValue::NULL
+            } else {
+                reader.skip()?
+            };
+            let is_new = siblings.insert::<serde_json::Error>(key, value);
+            let is_new = is_new.map_err(|error| Invalid::new(here, error.to_string()))?;
+            // Only one of the two would be judged.
+            if leads_on && !is_new {
+                return Err(Invalid::new(here, "it has the same key twice"));
+            }
+        }
+        if rest.is_root() {
+            self.set_siblings(first, siblings);
         }
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        json: &'a str,
-        path: String,
-        siblings: &Rc<Fields<'a>>,
-    ) -> Result<(), Invalid> {
-        if self.found.iter().any(|other| other.path == path) {
-            return Ok(());
+    /// Gives the templates from `first` on the fields that stand beside them.
+    fn set_siblings(&mut self, first: usize, siblings: Fields<'a>) {
+        let siblings = Rc::new(siblings);
+        for template in self.found.iter_mut().skip(first) {
+            template.set_siblings(&siblings);
         }
-        let template = Template::read(json, path, siblings)?;
+    }
+
+    fn add(&mut self, reader: &mut Reader<'a>, path: String) -> Result<(), Invalid> {
+        if self.found.iter().any(|other| other.path == path) {
+            return reader.skip().map(drop);
+        }
+        let (pod, json) = reader.next(&path)?;
+        let template = Template::of(pod, json, path)?;
         self.containers += check_container_count(&template.pod, &template.path)?;
         if self.found.len() == MAX_TEMPLATES || self.containers > MAX_LIST_LENGTH {
             let problem = format!(
@@ -216,6 +261,20 @@ impl<'a> Search<'a> {
         self.found.push(template);
         Ok(())
     }
+}
+
+/// Whether a step of a path leads to the value of `key`, at which the reader stands.
+fn leads_to(step: &Token, key: &str, reader: &Reader) -> bool {
+    if step.encoded() == ANY {
+        // Beside its roles or replica types, a mapping may have a count or a name.
+        reader.is_at_mapping() || reader.is_at_list()
+    } else {
+        step.decoded() == key
+    }
+}
+
+fn below(here: &str, key: &str) -> String {
+    [here, "/", Token::new(key).encoded()].concat()
 }
 
 /// A pointer to the first mapping with a list of `containers`, wherever that stands outside the metadata and status.

@@ -152,14 +152,17 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
         let mut items = Vec::new();
         while let Some(item) = sequence.next_element()? {
             if items.len() == MAX_LIST_LENGTH {
-                let message = format_args!("the list is past the limit of {MAX_LIST_LENGTH} items");
-                return Err(A::Error::custom(message));
+                return Err(A::Error::custom(past_the_list_limit()));
             }
             charge(size_of::<T>())?;
             items.push(item);
         }
         Ok(List(items))
     }
+}
+
+pub(super) fn past_the_list_limit() -> String {
+    format!("the list is past the limit of {MAX_LIST_LENGTH} items")
 }
 
 /// A mapping with string keys, whose entries count against the budget.
@@ -172,7 +175,15 @@ impl<V> Default for Map<'_, V> {
     }
 }
 
-impl<V> Map<'_, V> {
+impl<'a, V> Map<'a, V> {
+    /// Says whether the key is new.
+    pub(super) fn insert<E: Error>(&mut self, key: Text<'a>, value: V) -> Result<bool, E> {
+        // A node has room for eleven entries, and later ones stay about half full.
+        let slots = if self.0.is_empty() { 11 } else { 2 };
+        charge(slots * size_of::<(Text, V)>())?;
+        Ok(self.0.insert(key, value).is_none())
+    }
+
     /// Adds the entries of `defaults` whose keys it lacks.
     pub(super) fn fill_from(&mut self, defaults: Self) {
         for (key, value) in defaults.0 {
@@ -205,14 +216,11 @@ impl<'de, V: Deserialize<'de>> Visitor<'de> for MapVisitor<V> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut entries = BTreeMap::new();
+        let mut entries = Map::default();
         while let Some((key, value)) = map.next_entry()? {
-            // A node has room for eleven entries, and later ones stay about half full.
-            let slots = if entries.is_empty() { 11 } else { 2 };
-            charge(slots * size_of::<(Text, V)>())?;
-            entries.insert(key, value);
+            entries.insert(key, value)?;
         }
-        Ok(Map(entries))
+        Ok(entries)
     }
 }
 
