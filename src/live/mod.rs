@@ -2,6 +2,7 @@
 
 mod access;
 mod answers;
+pub mod awaited;
 pub mod callers;
 mod claims;
 mod eck;

@@ -259,6 +259,8 @@ fn deadlocks_are_found_and_their_command_ends_them(plane: &ControlPlane) {
     {
         plane.shell(command, "").exits(0);
     }
+    let adopt = plane.shell("tenure adopt -n kyverno -n behind", "");
+    assert_contains(&adopt.exits(1).stdout, &["none could start"]);
     says(plane, 0, &["no other webhook and Tenure wait"]);
     for other in &others {
         api.delete(other).ok();

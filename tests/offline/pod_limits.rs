@@ -33,10 +33,11 @@ fn a_huge_pod_takes_little_memory_and_is_told_of_every_broken_rule() {
             None,
         )
         .to_string();
+        let idle = tenure.server.process.memory("VmRSS");
         let response = tenure.https.post(path, body.as_bytes()).unwrap().json()["response"].take();
-        // The whole process, with the review, its views and the encoded answer.
-        let peak = tenure.server.process.memory("VmHWM");
-        assert!(peak < 88.0, "{path} took {peak} MiB");
+        // The review, its views and the encoded answer.
+        let taken = tenure.server.process.memory("VmHWM") - idle;
+        assert!(taken < 76.0, "{path} took {taken} MiB");
         assert_eq!(response["allowed"], path == "/mutate");
         if *context == all_wrong {
             assert_contains(&response["auditAnnotations"].to_string(), &[rules]);

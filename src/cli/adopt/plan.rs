@@ -8,8 +8,10 @@ use crate::cli::output::Progress;
 use crate::cli::stored::Stored;
 use crate::engine::Survey;
 use crate::facts::{Facts, Namespace};
-use crate::k8s::{Api, Listed};
+use crate::k8s::{self, Api, Listed, WebhookConfiguration};
 use crate::live::Unlisted;
+use crate::live::awaited::{self, Awaited};
+use crate::live::install::{self, Search};
 use crate::model::{Block, Finding, Mode};
 use crate::object::{Invalid, Kind, ObjectRef};
 use crate::report::adoption::{Adoption, Outcome};
@@ -57,6 +59,13 @@ pub async fn all(
     }
     let has_grant_kind = api.served(&Resource::builtin(Kind::GRANT)).await?.is_some();
 
+    for step in awaited_pods(api, arguments).await? {
+        let adoption = planner.adoptions.get_mut(&step.namespace);
+        if let Some(adoption) = adoption.filter(|own| own.outcome == Outcome::Switched) {
+            avoid_deadlock(adoption, &step, is_named);
+        }
+    }
+
     let mut with_grants = facts.clone();
     let mut adoptions: Vec<_> = std::mem::take(&mut planner.adoptions)
         .into_values()
@@ -88,6 +97,35 @@ pub async fn all(
         }
     }
     Ok(adoptions)
+}
+
+/// Empty if there is no install, or the user may not look. `status` tells of both.
+async fn awaited_pods(api: &Api, arguments: &Arguments) -> anyhow::Result<Vec<Awaited>> {
+    let Search::Found(install) = install::find(api, &arguments.namespace).await? else {
+        return Ok(Vec::new());
+    };
+    let search = async {
+        let all = WebhookConfiguration::list(api).await?;
+        awaited::search(api, &install, &all).await
+    };
+    Ok(k8s::permitted(search.await)?.unwrap_or_default())
+}
+
+/// Under `enforce`, the pods that Tenure's wait for would wait for Tenure's in turn.
+fn avoid_deadlock(adoption: &mut Adoption, step: &Awaited, is_named: bool) {
+    let danger = format!(
+        "{step}, whose pods are here: under enforce, if all of them were lost, none could start"
+    );
+    let way_out = "leave Tenure's namespace out of the first webhook, in its own settings";
+    match (step.is_conditional, is_named) {
+        (false, _) => adoption.block(format!("{danger}; {way_out}")),
+        (true, false) => adoption.block(format!(
+            "{danger}; {way_out}, or if its matchConditions do that already, name this namespace with -n"
+        )),
+        (true, true) => adoption
+            .notes
+            .push(format!("{danger}, unless its matchConditions leave them out")),
+    }
 }
 
 /// What its mode alone says of a namespace.
