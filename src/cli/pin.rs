@@ -151,12 +151,7 @@ async fn find(
             .chain(grants.clone())
             .map(ToString::to_string),
     );
-    let mut found = pins.finish(facts);
-    // A Grant that wasn't seen may give other IDs than were predicted.
-    if grants.count() > 0 {
-        found.retain(|pin| !pin.is_predicted);
-    }
-    Ok((found, errors))
+    Ok((pins.finish(facts, grants.count() == 0), errors))
 }
 
 struct Writer<'a> {

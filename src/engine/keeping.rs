@@ -10,7 +10,7 @@ use super::repair::pods_of;
 use super::workloads::{Workload, Workloads};
 use crate::facts::{Facts, Namespace, UsableScc};
 use crate::model::grant::{Allow, Allowance, Grant, Unset};
-use crate::model::{Strip, formats};
+use crate::model::{Strip, formats, names};
 use crate::object::{Invalid, Item, Kind, Object, ObjectRef, Template};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::ids::{self, Effect, Users};
@@ -224,7 +224,11 @@ impl Keeper<'_> {
         }
         let grant = first.propose(&allow, Strip::NONE)?.grant;
         let base = first.facts.sccs.get(grant.spec.scc())?;
-        for pod in pods {
+        // What Tenure gave the pods already must not be undone for the sake of their template.
+        let is_admitted = |own: &&Evaluator| own.pod.meta.annotation(names::SCC).is_some();
+        let is_pod = |own: &&Evaluator| own.pod.holder.kind == Kind::POD;
+        let has_admitted = pods.iter().any(|own| is_pod(own) && is_admitted(own));
+        for pod in pods.iter().filter(|own| !has_admitted || is_pod(own)) {
             let evaluation = pod.evaluation(UsableScc::through(&grant, base), Strip::NONE);
             for allowance in evaluation.run().defaults.iter().filter_map(undoing) {
                 allow.add(allowance);
@@ -240,15 +244,17 @@ impl Keeper<'_> {
     }
 }
 
-/// An unknown controller may relabel its pods, as when a database fails over. Its name lasts.
+/// An unknown controller may relabel its pods, as when a database fails over. Its name lasts,
+/// as does the start of a generated name, where the labels may be those of one run.
 fn propose_for(pod: &Evaluator, seed: &Allow, strip: Strip) -> Option<Proposal> {
     let mut proposal = pod.propose(seed, strip)?;
     let holder = pod.pod.holder;
     let kinds = &pod.facts.settings.kinds;
     let is_unknown = |kind: Kind| kind.name != "Node" && kinds.workload(kind).is_none();
     let workload = &proposal.target.workload;
+    let is_generated = !holder.meta().generate_name.is_empty();
     if holder.kind == Kind::POD
-        && holder.meta().controller().is_some_and(is_unknown)
+        && holder.meta().controller().map_or(is_generated, is_unknown)
         && formats::check("WorkloadName", workload).is_ok()
         && pod.facts.grants.get(&proposal.grant.name).is_none()
     {
@@ -279,7 +285,7 @@ fn seed(pods: &[&Evaluator], users: &Users, may_name_user: bool) -> Allow {
             uids.extend(own);
             if ids::written_gid(pod, place).is_none() {
                 let own = users.gids(container);
-                is_known &= !own.is_empty();
+                is_known &= !own.is_empty() || users.has_given_uid(container);
                 gids.extend(own);
             }
         }

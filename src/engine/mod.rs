@@ -11,6 +11,7 @@ mod offline;
 mod pin;
 mod proposals;
 mod repair;
+mod revisions;
 mod start;
 mod survey;
 mod workloads;

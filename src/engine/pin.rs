@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde_json::{Value, json};
 
-use super::survey::makes_no_more_pods;
+use super::revisions::{HeldBack, makes_no_more_pods};
 use crate::facts::{Facts, Namespace};
 use crate::model::{Mode, Strippable, names};
 use crate::object::{
     Invalid, Item, Kind, LinuxUser, Object, ObjectRef, Patch, PodStatus, Template, json,
 };
-use crate::rules::pod_security::ids::{Effect, written_gid, written_uid};
+use crate::rules::pod_security::ids::{Effect, ID_FIELDS, written_gid, written_uid};
 use crate::rules::pod_security::scc::{FieldDefault, Outcome, Place, Subject};
 use crate::rules::pod_security::{VOLUME_OWNER, evaluator_for};
 use crate::text::{list, quote};
-
-const ID_FIELDS: [&str; 4] = ["runAsUser", "runAsGroup", "fsGroup", "supplementalGroups"];
 
 /// Takes every workload, and then the pods.
 #[derive(Default)]
@@ -27,12 +25,13 @@ pub struct Pins {
 
 #[derive(Default)]
 struct Workload {
-    /// The object, if it has a template with a persistent volume.
-    json: Option<String>,
+    /// It and its ReplicaSets or Jobs, as JSON, if they can still make pods with persistent volumes.
+    makers: Vec<(ObjectRef, String)>,
     /// Of its pods with persistent volumes, those that Tenure admitted.
     admitted: BTreeSet<PodIds>,
     /// The UIDs of the others, by container.
     other_uids: BTreeSet<(String, i64)>,
+    /// With persistent volumes.
     has_pods: bool,
 }
 
@@ -42,6 +41,7 @@ struct PodIds {
     supplemental_groups: Vec<i64>,
     /// The UID that its spec has, and the group, by container.
     users: BTreeMap<String, (i64, Option<i64>)>,
+    containers: BTreeSet<String>,
 }
 
 /// One workload whose template lacks its IDs.
@@ -52,8 +52,6 @@ pub struct Pin {
     /// A JSON patch. `None` if it can't be pinned.
     pub patch: Option<Value>,
     pub problem: Option<String>,
-    /// It has no pod, so the IDs are those that its next one would get.
-    pub is_predicted: bool,
 }
 
 impl Pins {
@@ -86,50 +84,69 @@ impl Pins {
             let mut pods = templates
                 .iter()
                 .filter_map(|own| Subject::template(item, own));
-            if controller.is_none()
+            // An operator would undo a change to what it owns.
+            if facts.settings.kinds.workload(top.kind()).is_some()
                 && pods.any(|pod| pod.has_persistent_volume())
                 && !makes_no_more_pods(item)?
             {
-                self.workloads.entry(top.clone()).or_default().json = Some(item.object.to_json());
+                let workload = self.workloads.entry(top.clone()).or_default();
+                workload
+                    .makers
+                    .push((item.reference(), item.object.to_json()));
             }
             self.top_owners.insert(item.reference(), top);
         }
         Ok(())
     }
 
-    pub fn finish(self, facts: &Facts) -> Vec<Pin> {
-        let pin = |(object, workload): (ObjectRef, Workload)| {
-            let namespace = facts.namespace(object.namespace())?;
-            let unpinned = |problem| Pin {
-                object: object.clone(),
-                ids: Vec::new(),
-                patch: None,
-                problem: Some(problem),
-                is_predicted: false,
+    /// Owners come first. Without `sees_grants`, it writes only what pods have.
+    pub fn finish(self, facts: &Facts, sees_grants: bool) -> Vec<Pin> {
+        let mut pins = Vec::new();
+        for (top, workload) in &self.workloads {
+            let Some(namespace) = facts.namespace(top.namespace()) else {
+                continue;
             };
-            let pinned = match &workload.json {
-                Some(json) => workload.pin(&object, json, namespace, facts),
-                None if workload.admitted.is_empty() => Ok(None),
-                None if facts.settings.kinds.workload(object.kind()).is_some() => {
-                    Err("its pods have persistent volumes that its template lacks".to_owned())
-                }
-                None => Err(format!(
-                    "its operator makes the pods, so set their IDs in it: {}",
-                    list(workload.admitted.iter().map(PodIds::describe))
-                )),
+            let pinner = Pinner {
+                workload,
+                namespace,
+                facts,
+                sees_grants,
             };
-            pinned.unwrap_or_else(|problem| Some(unpinned(problem)))
-        };
-        self.workloads.into_iter().filter_map(pin).collect()
+            for (object, json) in &workload.makers {
+                let pinned = pinner.pin(object, json);
+                pins.extend(pinned.unwrap_or_else(|problem| Some(Pin::failed(object, problem))));
+            }
+            if workload.makers.is_empty() && !workload.admitted.is_empty() {
+                let problem = if facts.settings.kinds.workload(top.kind()).is_some() {
+                    "its pods have persistent volumes that its template lacks".to_owned()
+                } else {
+                    let ids = list(workload.admitted.iter().map(PodIds::describe));
+                    format!("its operator makes the pods, so set their IDs in it: {ids}")
+                };
+                pins.push(Pin::failed(top, problem));
+            }
+        }
+        pins
+    }
+}
+
+impl Pin {
+    fn failed(object: &ObjectRef, problem: String) -> Self {
+        Self {
+            object: object.clone(),
+            ids: Vec::new(),
+            patch: None,
+            problem: Some(problem),
+        }
     }
 }
 
 impl Workload {
     fn add_pod(&mut self, pod: &Subject, status: &PodStatus) {
-        self.has_pods = true;
         if !pod.has_persistent_volume() {
             return;
         }
+        self.has_pods = true;
         let reported: BTreeMap<&str, LinuxUser> = status.users().collect();
         if pod.meta.annotation(names::SCC).is_none() {
             let uids = reported
@@ -148,16 +165,23 @@ impl Workload {
             supplemental_groups: context
                 .map_or_else(Vec::new, |own| own.supplemental_groups.to_vec()),
             users: users.collect(),
+            containers: (pod.containers.iter().map(|(_, own)| own.name.to_string())).collect(),
         });
     }
+}
 
-    fn pin(
-        &self,
-        reference: &ObjectRef,
-        json: &str,
-        namespace: &Namespace,
-        facts: &Facts,
-    ) -> Result<Option<Pin>, String> {
+struct Pinner<'a> {
+    workload: &'a Workload,
+    namespace: &'a Namespace,
+    facts: &'a Facts,
+    sees_grants: bool,
+}
+
+impl Pinner<'_> {
+    fn pin(&self, reference: &ObjectRef, json: &str) -> Result<Option<Pin>, String> {
+        let Self {
+            namespace, facts, ..
+        } = *self;
         let unreadable = |invalid: Invalid| format!("it can't be read: {invalid}");
         let object = Object::parse(reference.kind(), json).map_err(unreadable)?;
         let item = Item::new(reference.kind(), &object);
@@ -170,11 +194,7 @@ impl Workload {
             let Some(pod) = pod.filter(Subject::has_persistent_volume) else {
                 continue;
             };
-            let changes = if self.has_pods {
-                self.changes_by_pods(&pod)?
-            } else {
-                predicted_changes(&pod, namespace, facts)
-            };
+            let changes = self.changes(&pod)?;
             for default in &changes.defaults {
                 let place = pod.describe(default.place);
                 ids.push(format!("{}: {} on {place}", default.field, default.value));
@@ -185,8 +205,21 @@ impl Workload {
             operations.push(json!({"op": "test", "path": template.path, "value": read}));
         }
         patch.ensure_whole().map_err(unreadable)?;
+        let held_back = HeldBack::of(item).map_err(unreadable)?;
+        let partition = held_back.partition;
+        let partitioned = (partition > 0).then(|| {
+            format!("its first {partition} pods are made from its old template; set spec.updateStrategy.rollingUpdate.partition to 0")
+        });
         if patch.operations().is_empty() {
-            return Ok(None);
+            let is_at_risk = held_back.has_old_revision && !self.workload.admitted.is_empty();
+            return partitioned.filter(|_| is_at_risk).map_or(Ok(None), Err);
+        }
+        let is_enforced = namespace.mode == Mode::Enforce;
+        if !self.workload.has_pods && !is_enforced {
+            return Err(format!(
+                "it has no pod, and its namespace is no longer enforced; if it last ran under enforce, set {}",
+                list(ids)
+            ));
         }
         if item.kind == Kind::JOB {
             return Err(format!(
@@ -195,21 +228,64 @@ impl Workload {
             ));
         }
         operations.extend(patch.operations().iter().map(|operation| json!(operation)));
-        let is_admitted =
-            is_admitted_once_patched(item, &patch, namespace, facts).map_err(unreadable)?;
+        if held_back.lacks_partition {
+            // This is the default, and without it a lost pod comes back from the old template.
+            let path = "/spec/updateStrategy/rollingUpdate";
+            operations.push(json!({"op": "add", "path": path, "value": {"partition": 0}}));
+        }
+        let needs_grant = self.sees_grants
+            && !is_admitted_once_patched(item, &patch, namespace, facts).map_err(unreadable)?;
+        let lacks_grant = needs_grant.then(|| {
+            "under enforce, it now needs a Grant to keep these IDs; `tenure audit` prints it"
+                .to_owned()
+        });
         Ok(Some(Pin {
             object: reference.clone(),
             ids,
             patch: Some(operations.into()),
-            is_predicted: !self.has_pods,
-            problem: (!is_admitted).then(|| {
-                "under enforce, it now needs a Grant to keep these IDs; `tenure audit` prints it".to_owned()
-            }),
+            problem: partitioned.or(lacks_grant),
         }))
     }
 
-    /// What the pods that Tenure admitted have, and their template lacks.
-    fn changes_by_pods(&self, template: &Subject) -> Result<Outcome, String> {
+    /// The IDs that a template's pods have, and where there is no pod to go by, those that they would get.
+    fn changes(&self, template: &Subject) -> Result<Outcome, String> {
+        let Workload {
+            admitted, has_pods, ..
+        } = self.workload;
+        let predicted = predicted_changes(template, self.namespace, self.facts);
+        // A Grant that wasn't seen may give other IDs, and a namespace with no range has never given any.
+        let may_predict = self.sees_grants && self.namespace.has_range;
+        if admitted.is_empty() {
+            // Pods from before `enforce` run as they would without Tenure.
+            let is_wanted = may_predict && !has_pods;
+            return Ok(if is_wanted {
+                predicted
+            } else {
+                Outcome::default()
+            });
+        }
+        let mut changes = self.workload.changes_by_pods(template, &predicted)?;
+        let is_new = |place| {
+            let container = template.container(place);
+            container.is_some_and(|own| {
+                let name = own.name.as_str();
+                admitted.iter().all(|pod| !pod.containers.contains(name))
+            })
+        };
+        let for_new = predicted.defaults.into_iter();
+        (changes.defaults).extend(for_new.filter(|own| may_predict && is_new(own.place)));
+        Ok(changes)
+    }
+}
+
+impl Workload {
+    /// What the pods that Tenure admitted have, and their template lacks. An ID that the template has
+    /// written stays, unless admission would strip it.
+    fn changes_by_pods(&self, template: &Subject, predicted: &Outcome) -> Result<Outcome, String> {
+        let is_stripped = |field, places: &[Place]| {
+            let mut removals = predicted.removals.iter();
+            removals.any(|own| own.field == field && places.contains(&own.place))
+        };
         let mut changes = Outcome::default();
         let mut set = |place, field, value: Value| {
             changes.defaults.push(FieldDefault {
@@ -225,7 +301,11 @@ impl Workload {
             "fsGroup",
             self.admitted.iter().filter_map(|own| own.fs_group),
         )?;
-        if fs_group.is_some() && fs_group != context.and_then(|own| own.fs_group) {
+        let written = context.and_then(|own| own.fs_group);
+        if fs_group.is_some()
+            && fs_group != written
+            && (written.is_none() || is_stripped(Strippable::FsGroup, &[Place::Pod]))
+        {
             set(Place::Pod, "fsGroup", json!(fs_group));
         }
         let written: &[i64] = context.map_or(&[], |own| &own.supplemental_groups);
@@ -241,7 +321,9 @@ impl Workload {
         for &(place, container) in &template.containers {
             let name = container.name.as_str();
             let users = || self.admitted.iter().filter_map(|own| own.users.get(name));
-            if users().next().is_none() {
+            let is_chosen = written_uid(template, place).is_some()
+                && !is_stripped(Strippable::RunAsUser, &[place, Place::Pod]);
+            if is_chosen || users().next().is_none() {
                 continue;
             }
             let others = self.other_uids.iter().filter(|(own, _)| own == name);
@@ -282,11 +364,11 @@ fn only(what: &str, ids: impl Iterator<Item = i64>) -> Result<Option<i64>, Strin
     Ok(ids.first().copied())
 }
 
-/// For a workload with no pod: the IDs that its next one would get.
+/// The IDs that a template's next pod would get under `enforce`.
 fn predicted_changes(pod: &Subject, namespace: &Namespace, facts: &Facts) -> Outcome {
     let evaluator = evaluator_for(namespace, pod, facts, &mut Vec::new());
     let admission = evaluator.and_then(|evaluator| evaluator.admit(evaluator.strip));
-    let (Some(admission), Mode::Enforce) = (admission, namespace.mode) else {
+    let Some(admission) = admission else {
         return Outcome::default();
     };
     let mut changes = admission.outcome;

@@ -7,11 +7,12 @@ use super::admission::{keep_within_limit, templates_of};
 use super::embedded::{drop_repeats, embedded_pods, not_judged, soften};
 use super::keeping::Keeping;
 use super::repair::pods_of;
+use super::revisions::{HeldBack, Revision, makes_no_more_pods};
 use super::workloads::{Judged, Workloads};
 use crate::facts::{Facts, Namespace};
-use crate::model::{Advice, Finding, Mode, Violation};
-use crate::object::{Doubt, Invalid, Item, Kind, List, Metadata, ObjectRef, PodStatus, Text, view};
-use crate::rules::pod_security::ids::Effect;
+use crate::model::{Advice, Finding, Mode, Violation, names};
+use crate::object::{Doubt, Invalid, Item, Kind, ObjectRef, PodStatus};
+use crate::rules::pod_security::ids::{Effect, ID_FIELDS};
 use crate::rules::pod_security::scc::Subject;
 use crate::rules::pod_security::{EXPIRED, EXPIRING, STRIP, evaluator_for, predict};
 use crate::rules::{catalog, tenancy};
@@ -43,41 +44,7 @@ struct Owner {
     containers: BTreeSet<Box<str>>,
     violations: BTreeSet<Violation>,
     revision: Revision,
-}
-
-/// Tells whether a pod was made from its owner's present template.
-#[derive(Default)]
-enum Revision {
-    /// The template is never changed.
-    Only,
-    /// The label and value of the pods that were.
-    Labelled(&'static str, String),
-    #[default]
-    Unknown,
-}
-
-view! {
-    struct StatefulSetStatus<'a> {
-        update_revision: Text<'a>,
-    }
-}
-
-view! {
-    struct JobStatus<'a> {
-        conditions: List<Condition<'a>>,
-    }
-}
-
-view! {
-    struct Condition<'a> {
-        r#type: Text<'a>,
-        status: Text<'a>,
-    }
-}
-
-#[derive(Default, serde::Deserialize)]
-struct Scale {
-    replicas: Option<i64>,
+    held_back: HeldBack,
 }
 
 impl Survey {
@@ -200,6 +167,7 @@ impl Survey {
                     containers,
                     violations,
                     revision: Revision::of(item)?,
+                    held_back: HeldBack::of(item)?,
                 },
             );
         }
@@ -227,62 +195,31 @@ impl Survey {
             // Under a controller that we don't know, a ReplicaSet answers for its pods.
             return;
         };
+        let name = meta.controller_name().unwrap_or_default();
         if item.kind != Kind::POD {
-            // Its workload answers for it, and may have been mended since.
-            let scc = if item.is_managed_replica_set() {
-                None
-            } else {
-                assessment.scc.take()
-            };
-            *assessment = Assessment {
-                scc,
-                ..Assessment::default()
-            };
-            return;
+            assessment.findings.retain(Finding::is_error);
         }
-        let name = ObjectRef::new(
-            kind,
-            item.namespace,
-            meta.controller_name().unwrap_or_default(),
-        );
-        // With its owner unseen, nothing shows that the pod's next start will go better.
-        let Some(owner) = self.owners.get(&name) else {
-            return;
-        };
-        assessment
-            .findings
-            .retain(|finding| !finding.is_error() || owner.is_added_to_pod(finding, meta));
-        for finding in assessment
-            .findings
-            .iter_mut()
-            .filter(|finding| finding.is_error())
-        {
-            finding.message = format!(
-                "{}; {} {}'s template lacks that, so something adds it to each pod",
-                finding.message,
-                kind.name,
-                name.name()
-            );
+        if item.is_managed_replica_set() {
+            assessment.scc = None;
+        }
+        // With its owner unseen, nothing shows that its next start will go better.
+        if let Some(owner) = self.owners.get(&ObjectRef::new(kind, item.namespace, name)) {
+            assessment.findings.retain_mut(|finding| {
+                if !finding.is_error() {
+                    return true;
+                }
+                let cause = owner.cause_of(finding, item);
+                let kind = kind.name;
+                let why =
+                    cause.map(|cause| format!("; {kind} {name}'s template lacks that, {cause}"));
+                finding.message.extend(why);
+                cause.is_some()
+            });
         }
         if !assessment.is_blocked() {
             assessment.advice = None;
         }
     }
-}
-
-/// An old ReplicaSet, or a Job that has ended.
-pub(super) fn makes_no_more_pods(item: Item) -> Result<bool, Invalid> {
-    if item.is_managed_replica_set() {
-        return Ok(item.object.field::<Scale>("spec")?.replicas == Some(0));
-    }
-    if item.kind != Kind::JOB {
-        return Ok(false);
-    }
-    let status: JobStatus = item.object.field("status")?;
-    let has_ended = |own: &Condition| {
-        own.status == "True" && matches!(own.r#type.as_str(), "Complete" | "Failed")
-    };
-    Ok(status.conditions.iter().any(has_ended))
 }
 
 /// Finds what its SCC would do to a pod's IDs. Adds to `findings` what Pod Security Admission would refuse then.
@@ -311,46 +248,32 @@ fn judge<'a>(
 }
 
 impl Owner {
-    /// Whether a pod has this from something other than its template, such as an injector.
-    fn is_added_to_pod(&self, finding: &Finding, pod: &Metadata) -> bool {
+    /// Why a pod or a ReplicaSet that it owns would be refused again for this, though its own template wouldn't.
+    fn cause_of(&self, finding: &Finding, owned: Item) -> Option<&'static str> {
+        const ADDED: &str = "so something adds it to each pod";
+        const OLD: &str = "but this old revision still makes pods";
         let Some(violation) = finding.violation.as_deref() else {
-            return true;
+            return (owned.kind == Kind::POD).then_some(ADDED);
         };
-        let is_current = match &self.revision {
-            Revision::Only => true,
-            Revision::Labelled(label, value) => pod.label(label) == Some(value),
-            Revision::Unknown => false,
-        };
-        // An older pod may have what its template has since lost, but only in the template's own containers.
-        let is_in_added_container = violation
-            .container
-            .as_ref()
-            .is_some_and(|name| !self.containers.contains(name));
-        (is_current || is_in_added_container) && !self.violations.contains(violation)
-    }
-}
-
-impl Revision {
-    fn of(workload: Item) -> Result<Self, Invalid> {
-        Ok(match workload.kind {
-            Kind::REPLICA_SET | Kind::REPLICATION_CONTROLLER | Kind::JOB => Self::Only,
-            Kind::STATEFUL_SET => {
-                let status: StatefulSetStatus = workload.object.field("status")?;
-                Self::Labelled(
-                    "controller-revision-hash",
-                    status.update_revision.to_string(),
-                )
-            }
-            _ => match workload
-                .meta()
-                .annotation("deprecated.daemonset.template.generation")
-            {
-                Some(generation) => {
-                    Self::Labelled("pod-template-generation", generation.to_owned())
-                }
-                None => Self::Unknown,
-            },
-        })
+        if self.violations.contains(violation) {
+            return None;
+        }
+        if owned.kind != Kind::POD {
+            return Some(OLD);
+        }
+        let pod = owned.meta();
+        let container = violation.container.as_ref();
+        if container.is_some_and(|name| !self.containers.contains(name)) {
+            return Some(ADDED);
+        }
+        // An earlier admission gave it this ID, and the next gives another. `id_changes` tells of that.
+        let is_given = pod.annotation(names::SCC).is_some()
+            && ID_FIELDS.iter().any(|id| violation.field.ends_with(id));
+        if self.revision.is_that_of(pod) {
+            (!is_given).then_some(ADDED)
+        } else {
+            self.held_back.holds(pod).then_some(OLD)
+        }
     }
 }
 

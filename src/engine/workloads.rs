@@ -106,11 +106,12 @@ impl Workloads {
             let evaluator = &judged.evaluator;
             let mut is_settled = false;
             if item.kind == Kind::POD {
-                workload.users.add(evaluator.pod, status);
                 let is_unchanged = judged.effects.as_ref().is_some_and(Vec::is_empty);
-                is_settled = item.meta().annotation(MIRROR).is_some()
-                    || (item.meta().annotation(names::SCC).is_some()
-                        && (self.is_enforced || is_unchanged));
+                let is_refused_now = self.is_enforced && judged.effects.is_none();
+                let is_as_admitted = item.meta().annotation(names::SCC).is_some()
+                    && (is_unchanged || is_refused_now);
+                workload.users.add(evaluator.pod, status, is_as_admitted);
+                is_settled = is_as_admitted || item.meta().annotation(MIRROR).is_some();
                 workload.has_settled_pod |= is_settled;
                 workload.has_unsettled_pod |= !is_settled && !is_done;
             }
@@ -118,7 +119,7 @@ impl Workloads {
                 continue;
             }
             if self.keeps_samples {
-                let may_need_grant = !is_settled || judged.effects.is_none();
+                let may_need_grant = !is_settled || judged.effects.is_none() || workload.drifts();
                 let is_new = may_need_grant && workload.sorts.insert(sort_of(evaluator));
                 is_new_sort |= is_new;
                 // A template speaks for its pods.
@@ -178,7 +179,9 @@ impl Workloads {
 
     /// Whether its pods have the IDs that Tenure gives them already, so that there are no others to keep.
     pub fn is_settled(&self, workload: &Workload) -> bool {
-        !workload.has_unsettled_pod && (self.is_enforced || workload.has_settled_pod)
+        !workload.has_unsettled_pod
+            && (self.is_enforced || workload.has_settled_pod)
+            && !workload.drifts()
     }
 
     /// The operators' objects whose pods would stop or change, and that have no pod to go by.
@@ -225,6 +228,10 @@ impl Workload {
         self.has_persistent_volume |= judged.evaluator.pod.has_persistent_volume();
         self.is_refused |= judged.effects.is_none();
         self.effects.extend(judged.effects.into_iter().flatten());
+    }
+
+    fn drifts(&self) -> bool {
+        self.effects.iter().any(|own| own.drifts(&self.users))
     }
 
     fn changes(&self) -> impl Iterator<Item = String> {

@@ -41,6 +41,8 @@ pub struct Namespace {
     pub created: Option<Timestamp>,
     pub adopted: Option<Timestamp>,
     pub adopted_grants: Option<u32>,
+    /// Its annotations hold a range. Tenure writes one when it first enforces a namespace.
+    pub has_range: bool,
     /// OpenShift writes the range a moment after it creates the namespace.
     pub awaits_range: bool,
     /// HNC or Capsule may be about to label it.
@@ -110,6 +112,7 @@ impl Namespace {
             adopted_grants: meta
                 .annotation(names::ADOPTED_GRANTS)
                 .and_then(|digest| digest.parse().ok()),
+            has_range,
             awaits_range,
             may_get_tenant: !has_tenant && (has_hnc || settings.tenancy.capsule),
             awaits_tree: has_hnc

@@ -46,3 +46,20 @@ pub const SCC_RESOURCE: &str = "securitycontextconstraints";
 pub const DEFAULT_SCC: &str = "restricted-v2";
 /// The SCCs that take no grant.
 pub const OPEN_SCCS: [&str; 2] = [DEFAULT_SCC, "restricted-v3"];
+
+/// What Pod Security's `baseline` lets a container add.
+pub const BASELINE_CAPABILITIES: [&str; 13] = [
+    "AUDIT_WRITE",
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];

@@ -100,7 +100,32 @@ fn adopt_keeps_what_runs_and_pin_keeps_what_was_given() {
     assert_eq!(versions(&plane), before);
 
     adopt_counts_before_a_watch_tells(&plane, &wire, &redis);
+    a_label_that_a_network_policy_selects_stays(&plane, &redis);
     pin_works_with_tenure_down(&plane, &mut tenure);
+
+    let unregister = "kubectl delete validatingwebhookconfiguration tenure";
+    plane.shell(unregister, "").exits(0);
+    let refused = plane.shell("tenure adopt -n shop", "").exits(2);
+    assert_contains(&refused.stderr, &["is missing"]);
+}
+
+fn a_label_that_a_network_policy_selects_stays(plane: &ControlPlane, redis: &Value) {
+    let api = &plane.api;
+    let peer = json!({"namespaceSelector": {}, "podSelector": {"matchLabels": {"tenure.dev/tenant": "retail"}}});
+    let policy = merged(
+        object("networking.k8s.io/v1", "NetworkPolicy", "quiet", "retail"),
+        spec(json!({"podSelector": {}, "ingress": [{"from": [peer]}]})),
+    );
+    plane
+        .shell("kubectl create -f -", &policy.to_string())
+        .exits(0);
+    api.patch(&namespace("shop"), tenant("sales")).ok();
+    let report = plane.shell("tenure adopt -n shop", "").exits(0);
+    assert_contains(&report.stdout, &["a selector may need the old labels"]);
+    assert_eq!(
+        api.get(redis)["metadata"]["labels"]["tenure.dev/tenant"],
+        "retail"
+    );
 }
 
 fn adopt_counts_before_a_watch_tells(plane: &ControlPlane, wire: &proxy::Wire, redis: &Value) {
@@ -181,6 +206,11 @@ fn pin_works_with_tenure_down(plane: &ControlPlane, tenure: &mut Install) {
     let job = workload("Job", "bank", "import", with_volume());
     api.create(&job).ok();
     tenure.stop();
+    let audit = plane.shell("tenure audit -n bank", "").exits(1).stdout;
+    assert!(
+        audit.contains("can't reach Tenure") && !audit.contains("is safe"),
+        "{audit}"
+    );
 
     let before = versions(plane);
     let dry_run = plane

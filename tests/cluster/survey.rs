@@ -42,6 +42,9 @@ fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {
         if *kind == "ReplicaSet" {
             owner = owned_by(&api.create(&deployment(home, "web", json!({}))).ok(), owner);
         }
+        if *home == "old-revision" {
+            owner["spec"]["replicas"] = json!(0);
+        }
         api.create(&owner).ok();
         api.create(&owned_by(&owner, pod(home, "web-1-a", running.clone())))
             .ok();

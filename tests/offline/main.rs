@@ -29,6 +29,7 @@ mod manifests;
 mod other_kinds;
 mod owners;
 mod ownership;
+mod pin;
 mod pod_ids;
 mod pod_limits;
 mod pod_security;

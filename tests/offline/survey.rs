@@ -277,3 +277,89 @@ fn what_no_grant_can_keep_is_named() {
     assert_eq!((renamed.grants.len(), &*renamed.unkept), (1, ""));
     assert_ne!(renamed.grants[0]["metadata"]["name"], "app.deployment.web");
 }
+
+#[test]
+fn an_old_revision_that_still_makes_pods_blocks() {
+    let web = deployment("app", "web", json!({}));
+    let old = owned_by(&web, workload("ReplicaSet", "app", "web-abc", privileged()));
+    let at = |replicas: i64| merged(old.clone(), spec(json!({"replicas": replicas})));
+    assert_eq!(
+        in_warn(&[web.clone(), at(1)]).blocked,
+        ["ReplicaSet app/web-abc"]
+    );
+    assert!(in_warn(&[web, at(0)]).blocked.is_empty());
+
+    let partition = |first| json!({"type": "RollingUpdate", "rollingUpdate": {"partition": first}});
+    for (strategy, is_blocked) in [
+        (partition(1), true),
+        (partition(0), false),
+        (json!({"type": "RollingUpdate"}), true),
+        (json!({"type": "OnDelete"}), false),
+    ] {
+        let status = json!({"currentRevision": "a", "updateRevision": "b", "currentReplicas": 1});
+        let changes = json!({"spec": {"updateStrategy": strategy}, "status": status});
+        let set = merged(stateful("db", json!({})), changes);
+        let revision = labels(json!({"controller-revision-hash": "a"}));
+        let old_pod = merged(pod_of(&set, privileged()), revision);
+        let blocked = in_warn(&[set, old_pod]).blocked;
+        assert_eq!(!blocked.is_empty(), is_blocked, "{strategy}");
+    }
+}
+
+#[test]
+fn a_grant_that_comes_or_goes_changes_the_ids_in_an_enforced_namespace() {
+    let claim =
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]});
+    let status = json!({"status": {"updateRevision": "a"}});
+    let set = merged(stateful("db", claim), status);
+    let revision = labels(json!({"controller-revision-hash": "a"}));
+    let sent = merged(pod_of(&set, json!({})), revision);
+    let adopted = |user| in_warn(&[set.clone(), running_as(sent.clone(), &[user])]).grants;
+    let mut expired = adopted((999, 998));
+    expired[0]["spec"]["expires"] = json!("2020-01-01T00:00:00Z");
+    let anyuid = vec![grant("any", json!({"namespace": "app", "scc": "anyuid"}))];
+    let assigned = (1_000_650_000, 0);
+    for (then, now, user, change) in [
+        (adopted((0, 0)), vec![], (0, 0), "runs as 0 today"),
+        (adopted((999, 998)), vec![], (999, 998), "runs as 999 today"),
+        (
+            adopted((999, 998)),
+            expired,
+            (999, 998),
+            "runs as 999 today",
+        ),
+        (vec![], anyuid, assigned, "would run as its image's user"),
+    ] {
+        let admitted = Webhook::new("", &then).create(&sent).admitted();
+        let objects = [set.clone(), running_as(admitted.clone(), &[user])];
+        let undisturbed = survey(mode("enforce"), &then, &objects);
+        assert_eq!((&*undisturbed.changes, undisturbed.grants.len()), ("", 0));
+
+        let surveyed = survey(mode("enforce"), &now, &objects);
+        assert_contains(&surveyed.changes, &["persistent volume", change]);
+        assert_eq!((surveyed.blocked.len(), &*surveyed.unkept), (0, ""));
+        let grants = [now, surveyed.grants].concat();
+        let restarted = Webhook::new("", &grants).create(&sent).admitted();
+        let ids = |pod: &Value| {
+            let own = &pod["spec"]["containers"][0]["securityContext"];
+            json!([
+                own["runAsUser"],
+                own["capabilities"],
+                pod["spec"]["securityContext"]["fsGroup"]
+            ])
+        };
+        assert_eq!(ids(&restarted), ids(&admitted), "{change}: {grants:?}");
+    }
+}
+
+#[test]
+fn one_grant_covers_every_run_of_generated_pods() {
+    let run = |number: u8| {
+        let named =
+            json!({"metadata": {"generateName": "etl-", "labels": {"batch": number.to_string()}}});
+        merged(pod("app", &format!("etl-{number}"), json!({})), named)
+    };
+    let surveyed = in_warn(&[0, 1].map(|number| running_as(run(number), &[(50_000, 0)])));
+    assert_eq!(surveyed.grants.len(), 1, "{:?}", surveyed.grants);
+    assert_kept(&surveyed, &run(2), &json!([50_000]));
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::grant::Terms;
 use super::output::{self, Progress};
@@ -67,6 +67,13 @@ async fn adopt(arguments: &Arguments) -> anyhow::Result<Status> {
             !matches!(search, Search::Absent),
             "found no install of Tenure here, so nothing would enforce; install it first, or pass --dry-run"
         );
+        // A scoped install is adopted before its webhooks are first applied.
+        if let Search::Found(install) = &search
+            && install.scope.is_empty()
+            && let Some(missing) = installed::missing_webhooks(&api, Some(install)).await?
+        {
+            bail!("{missing}; {}", install::HOW_TO_RESTORE);
+        }
     }
     let may_ask = !arguments.yes && !arguments.dry_run && std::io::stdin().is_terminal();
     let mut listed = BTreeSet::new();

@@ -50,6 +50,7 @@ pub async fn all(
     };
     let walked = stored.walk(api, true, progress, |listed| planner.visit(listed));
     let unlisted = walked.await?;
+    planner.labels.read_policies(api).await?;
     for (object, problem) in facts.unreadable() {
         if object.kind() == Kind::NAMESPACE && stored.covers(object.name()) {
             let mut adoption = Adoption::new(object.name(), Mode::Warn, Outcome::Failed);
@@ -229,7 +230,8 @@ impl Planner<'_> {
         // A Grant that was revoked must not come back with a run for the whole cluster.
         if is_enforced && self.arguments.namespace.is_empty() {
             if !self.survey.id_changes(namespace).is_empty() {
-                let note = "pods from before its switch would restart with other IDs; to keep them, name it with -n";
+                let note =
+                    "some of its pods would restart with other IDs; to keep them, name it with -n";
                 adoption.notes.push(note.to_owned());
             }
             return;

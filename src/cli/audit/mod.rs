@@ -18,8 +18,9 @@ use crate::engine::grants::Usage;
 use crate::facts::Facts;
 use crate::k8s::{self, Api, Listed, WebhookConfiguration};
 use crate::live::install::Install;
+use crate::live::probe::{Outcome, Probe};
 use crate::live::{self, Extent, Unlisted, snapshot};
-use crate::model::{Action, Finding, Mode, Strip};
+use crate::model::{Action, Finding, Mode, Phase, Strip};
 use crate::report::{self, ListedGrant, Outlook, Readiness, Report};
 use crate::rules::catalog;
 use crate::rules::start::UNREAD_IMAGE;
@@ -32,8 +33,8 @@ use starts::Starts;
 /// Read a live cluster, and say what enforce would do in each namespace, and who needs each grant
 #[derive(clap::Args)]
 #[command(after_help = "\
-Without --publish, it only reads. Exits with 0 if nothing would be blocked, no key has two owners and
-no webhook configuration is missing, 1 otherwise, and 2 if it could not list some resource, read some
+Without --publish, it changes nothing. Exits with 0 if nothing would be blocked, no key has two owners
+and no webhook is missing or unreachable, 1 otherwise, and 2 if it could not list some resource, read some
 object or publish some finding.
 
 Examples:
@@ -101,10 +102,15 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
         install,
         note,
     } = installed::read(&api, arguments.lookup()).await?;
-    let missing = installed::missing_webhooks(&api, install.as_ref()).await?;
+    let mut missing = installed::missing_webhooks(&api, install.as_ref()).await?;
     let is_unregistered = missing.is_some() || (install.is_none() && has_no_webhooks(&api).await?);
     // A scoped install is audited before its webhooks are first applied, so for it that is no fault.
-    let were_lost = missing.is_some() && install.is_some_and(|own| own.scope.is_empty());
+    let mut is_broken =
+        missing.is_some() && install.as_ref().is_some_and(|own| own.scope.is_empty());
+    if let (None, Some(install), false) = (&missing, &install, arguments.publish) {
+        missing = unreachable(&api, install, &config.instance).await;
+        is_broken = missing.is_some();
+    }
     config.strip = arguments.strip.unwrap_or(config.strip);
     if arguments.publish {
         // Finding ECK's keys takes the right to read any ConfigMap, and they belong to no one object.
@@ -147,7 +153,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     }
     scan.add_facts(&api, &unlisted).await;
     let mut namespaces = scan.namespaces(&unlisted);
-    withhold_safe(&mut namespaces, is_unregistered, were_lost);
+    withhold_safe(&mut namespaces, is_unregistered, is_broken);
 
     let platform = settings.profile.platform().as_str();
     let assumed = format!("platform {platform}, strip {}", settings.strip);
@@ -176,7 +182,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
         report.grants = Some(list_grants(&api, usage, facts, &only, &mut unlisted).await?);
     }
     report.unlisted = for_report(&unlisted);
-    let at_best = match (is_whole, were_lost) {
+    let at_best = match (is_whole, is_broken) {
         (false, _) => Status::CouldNotCheck,
         (true, true) => Status::Denied,
         (true, false) => Status::Admitted,
@@ -203,20 +209,31 @@ async fn read_facts(
     Ok(unlisted)
 }
 
+/// Says so if the API server can't call Tenure. Only a user who may make the dry run finds out.
+async fn unreachable(api: &Api, install: &Install, instance: &str) -> Option<String> {
+    let probe = Probe::new(api, &install.namespace, instance);
+    match probe.apply(Phase::Validate).await {
+        Outcome::Unreachable(cause) => Some(format!(
+            "the API server can't reach Tenure, so see `tenure status`: {cause}"
+        )),
+        _ => None,
+    }
+}
+
 /// False if the user may not look.
 async fn has_no_webhooks(api: &Api) -> k8s::Result<bool> {
     let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
     Ok(configurations.is_some_and(|all| all.iter().all(|own| Install::called_by(own).is_none())))
 }
 
-/// With no webhooks, the label `enforce` keeps nothing out. If they were lost, no switch can be trusted.
-fn withhold_safe(namespaces: &mut [Readiness], is_unregistered: bool, were_lost: bool) {
+/// With no webhooks, the label `enforce` keeps nothing out. If they are lost or unreachable, no switch can be trusted.
+fn withhold_safe(namespaces: &mut [Readiness], is_unregistered: bool, is_broken: bool) {
     for namespace in namespaces {
         namespace.outlook = match namespace.outlook {
             Outlook::Safe if is_unregistered && namespace.mode == Mode::Enforce => {
                 Outlook::NotEnforced
             }
-            Outlook::Safe if were_lost => Outlook::Unknown,
+            Outlook::Safe if is_broken => Outlook::Unknown,
             outlook => outlook,
         };
     }

@@ -71,6 +71,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
                 format!("there is no rule or SCC {}; see `tenure explain rules` and `tenure explain sccs`, or name a workload as KIND/NAME", quote(what))
             })?;
             format.print(&SccObject(scc.to_object()))?;
+            if let Some((_, grant)) = name.split_once('+') {
+                let grant = crate::text::shell_word(grant);
+                super::output::tell(&format!(
+                    "note: a Grant widens this; to see how, run: kubectl get grants.tenure.dev {grant} -o yaml"
+                ));
+            }
         }
         _ if is_like_a_rule(what) => {
             anyhow::bail!(

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::Strippable;
 use crate::model::formats::{AbsolutePath, Line, SeLinuxLevel, SeLinuxName, SysctlOrPrefix};
 use crate::model::scc::schema::{Capability, PodId, Port, ProcMount, VolumeField};
+use crate::model::{Strippable, names};
 use crate::text::matches_prefix_pattern;
 use crate::yaml::emit;
 
@@ -244,24 +244,24 @@ impl Allowance {
         )
     }
 
-    /// Whether it lets a pod be root, or reach the node.
+    /// Whether it lets a pod be root, reach the node, or out of what keeps it from the node.
     pub fn is_root_or_host_access(&self) -> bool {
-        matches!(
-            self,
-            Self::Privileged
-                | Self::HostNetwork
-                | Self::HostPid
-                | Self::HostIpc
-                | Self::HostProcess
-                | Self::RunAsRoot
-                | Self::RunAsUser(0)
-                | Self::RunAsUserName(_)
-                | Self::HostPort(_)
-                | Self::HostPath(_)
-                | Self::FlexVolume(_)
-                | Self::ProcMount(_)
-                | Self::ProbeHost(_)
-        )
+        match self {
+            Self::Capability(name) => !names::BASELINE_CAPABILITIES.contains(&&**name),
+            Self::SeccompProfile(profile) | Self::AppArmorProfile(profile) => {
+                profile.r#type == "Unconfined"
+            }
+            Self::RunAsUser(uid) => *uid == 0,
+            Self::PrivilegeEscalation
+            | Self::HostUsers
+            | Self::WritableRoot
+            | Self::RunAsGroup(_)
+            | Self::FsGroup(_)
+            | Self::SupplementalGroup(_)
+            | Self::Volume(_)
+            | Self::Unset(_) => false,
+            _ => true,
+        }
     }
 }
 

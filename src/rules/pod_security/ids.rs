@@ -26,6 +26,9 @@ pub const ID_CHANGE: &Rule = &Rule {
     upstream: None,
 };
 
+/// The fields of a security context in which an SCC may give IDs.
+pub const ID_FIELDS: [&str; 4] = ["runAsUser", "runAsGroup", "fsGroup", "supplementalGroups"];
+
 /// One container of a workload. With another image it may have another user.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ContainerKey {
@@ -47,16 +50,28 @@ impl ContainerKey {
 pub struct Users {
     uids: BTreeMap<ContainerKey, BTreeSet<i64>>,
     gids: BTreeMap<ContainerKey, BTreeSet<i64>>,
+    fs_groups: BTreeSet<Option<i64>>,
+    /// The UIDs in the specs of the pods that Tenure admitted, by the container's name. `None` if it has none there.
+    admitted_uids: BTreeMap<Box<str>, BTreeSet<Option<i64>>>,
 }
 
 impl Users {
-    pub fn add(&mut self, pod: &Subject, status: &PodStatus) {
+    /// `is_settled` if Tenure admitted the pod, and would give it nothing more.
+    pub fn add(&mut self, pod: &Subject, status: &PodStatus, is_settled: bool) {
+        let is_running = !status.is_finished();
+        if is_running {
+            self.fs_groups.insert(written_fs_group(pod));
+        }
         let reported: BTreeMap<&str, LinuxUser> = status.users().collect();
         for &(place, container) in &pod.containers {
             let user = reported.get(container.name.as_str());
             let uid = user.map(|user| user.uid).or(written_uid(pod, place));
             let gid = user.map(|user| user.gid).or(written_gid(pod, place));
             let key = ContainerKey::of(container);
+            if is_settled && is_running {
+                let admitted = self.admitted_uids.entry(key.name.clone()).or_default();
+                admitted.insert(written_uid(pod, place));
+            }
             self.uids.entry(key.clone()).or_default().extend(uid);
             self.gids.entry(key).or_default().extend(gid);
         }
@@ -69,6 +84,16 @@ impl Users {
 
     pub fn gids(&self, container: &Container) -> Vec<i64> {
         ids_of(&self.gids, &ContainerKey::of(container))
+    }
+
+    /// Whether an admission gave or left it a UID, so that it doesn't run as its image's user.
+    pub fn has_given_uid(&self, container: &Container) -> bool {
+        !self.given_uids(&ContainerKey::of(container)).is_empty()
+    }
+
+    fn given_uids(&self, container: &ContainerKey) -> Vec<i64> {
+        let uids = self.admitted_uids.get(&container.name).into_iter();
+        uids.flatten().flatten().copied().collect()
     }
 }
 
@@ -95,6 +120,10 @@ pub fn written_gid(pod: &Subject, place: Place) -> Option<i64> {
     inherited(pod, place, |context| context.run_as_group)
 }
 
+fn written_fs_group(pod: &Subject) -> Option<i64> {
+    pod.context(Place::Pod)?.fs_group
+}
+
 /// What an SCC does to a pod's identity. Whether that changes anything depends on its [`Users`].
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -107,6 +136,8 @@ pub enum Effect {
         container: ContainerKey,
         new: i64,
     },
+    /// A template's container gets no UID, though its pods may have got one.
+    ImageUser(ContainerKey),
     /// It keeps its image's user, and gets `runAsNonRoot`.
     NonRoot(ContainerKey),
     /// It loses all capabilities, and has the UID 0 or else its image's user.
@@ -114,9 +145,10 @@ pub enum Effect {
         container: ContainerKey,
         is_root: bool,
     },
+    /// A template has this even if it keeps what it has written, as its pods may have got another.
     FsGroup {
         written: Option<i64>,
-        new: i64,
+        new: Option<i64>,
     },
 }
 
@@ -140,11 +172,15 @@ impl Effect {
             .map(|default| default.place)
             .collect();
 
+        let is_template = !pod.path.is_empty();
         let mut effects = Vec::new();
         for &(place, container) in &pod.containers {
             let key = || ContainerKey::of(container);
             let written = written_uid(pod, place);
             let uid = uid_at(place).or_else(|| uid_at(Place::Pod));
+            if is_template && uid.is_none() {
+                effects.push(Self::ImageUser(key()));
+            }
             match uid {
                 Some(new) if uid != written => effects.push(Self::User {
                     container: key(),
@@ -165,10 +201,9 @@ impl Effect {
                 effects.push(Self::Group { container, new });
             }
         }
-        let written = pod.context(Place::Pod).and_then(|own| own.fs_group);
-        if let Some(new) = default(Place::Pod, "fsGroup")
-            && (written.is_some() || has_own_volume(pod))
-        {
+        let written = written_fs_group(pod);
+        let new = default(Place::Pod, "fsGroup").or(written);
+        if (is_template || new != written) && (written.is_some() || has_own_volume(pod)) {
             effects.push(Self::FsGroup { written, new });
         }
         effects
@@ -177,7 +212,25 @@ impl Effect {
     /// Whether it replaces an ID that the pod has written.
     pub fn overwrites(&self) -> bool {
         match self {
-            Self::User { written, .. } | Self::FsGroup { written, .. } => written.is_some(),
+            Self::User { written, .. } => written.is_some(),
+            Self::FsGroup { written, new } => written.is_some() && written != new,
+            _ => false,
+        }
+    }
+
+    /// Whether a template's next pods get other IDs than Tenure gave its last, as when a grant has come or gone.
+    pub fn drifts(&self, users: &Users) -> bool {
+        match self {
+            Self::User { container, new, .. } => {
+                let mut admitted = users
+                    .admitted_uids
+                    .get(&container.name)
+                    .into_iter()
+                    .flatten();
+                admitted.any(|uid| *uid != Some(*new)) && ids_of(&users.uids, container) != [*new]
+            }
+            Self::ImageUser(_) => self.change(users).is_some(),
+            Self::FsGroup { .. } => !users.admitted_uids.is_empty() && self.change(users).is_some(),
             _ => false,
         }
     }
@@ -195,7 +248,13 @@ impl Effect {
                 written,
                 new,
             } => {
-                let uids = written.map_or_else(|| ids_of(&users.uids, container), |uid| vec![uid]);
+                let mut uids = ids_of(&users.uids, container);
+                if uids.is_empty() {
+                    uids = users.given_uids(container);
+                }
+                if uids.is_empty() {
+                    uids.extend(written);
+                }
                 if uids == [*new] {
                     return None;
                 }
@@ -209,6 +268,17 @@ impl Effect {
                 }
                 let today = today(&gids, "group ", "group");
                 of(container, format!("{today}, and would run as group {new}"))
+            }
+            Self::ImageUser(container) => {
+                let uids = users.given_uids(container);
+                if uids.is_empty() {
+                    return None;
+                }
+                let today = today(&uids, "", "user");
+                of(
+                    container,
+                    format!("{today}, and would run as its image's user"),
+                )
             }
             Self::NonRoot(container) => {
                 let today = today(&ids_of(&users.uids, container), "", "user");
@@ -230,10 +300,18 @@ impl Effect {
                     format!("{today}, and would lose root's capabilities"),
                 )
             }
-            Self::FsGroup { written, new } => Some(match written {
-                Some(group) => format!("its fsGroup is {group} today, and would be {new}"),
-                None => format!("it has no fsGroup today, and would get {new}"),
-            }),
+            Self::FsGroup { written, new } => {
+                let other = if users.fs_groups.is_empty() {
+                    Some(written).filter(|own| *own != new)
+                } else {
+                    users.fs_groups.iter().find(|own| *own != new)
+                };
+                let new = new.map_or_else(|| "none".to_owned(), |group| group.to_string());
+                Some(match other? {
+                    Some(group) => format!("its fsGroup is {group} today, and would be {new}"),
+                    None => format!("it has no fsGroup today, and would get {new}"),
+                })
+            }
         }
     }
 }

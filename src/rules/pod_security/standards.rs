@@ -38,23 +38,6 @@ pub const ENFORCED_STANDARD: &Rule = &Rule {
     upstream: Some("https://github.com/kubernetes/pod-security-admission/tree/master/policy"),
 };
 
-/// What `baseline` lets a container add.
-const BASELINE_CAPABILITIES: [&str; 13] = [
-    "AUDIT_WRITE",
-    "CHOWN",
-    "DAC_OVERRIDE",
-    "FOWNER",
-    "FSETID",
-    "KILL",
-    "MKNOD",
-    "NET_BIND_SERVICE",
-    "SETFCAP",
-    "SETGID",
-    "SETPCAP",
-    "SETUID",
-    "SYS_CHROOT",
-];
-
 const RESTRICTED_VOLUMES: [&str; 9] = [
     "configMap",
     "csi",
@@ -236,7 +219,7 @@ impl Checker<'_> {
         let may_add: &[&str] = if self.has_linux_restrictions() && self.since(22) {
             &["NET_BIND_SERVICE"]
         } else {
-            &BASELINE_CAPABILITIES
+            &names::BASELINE_CAPABILITIES
         };
         for (place, context) in pod.container_contexts() {
             if context.privileged == Some(true) {

@@ -76,7 +76,7 @@ impl fmt::Display for Tally {
             self.written, self.cleared, self.unchanged
         )?;
         if self.skipped > 0 {
-            let why = "as someone else has the name or has just made a change";
+            let why = "as the namespace is being deleted, or someone else has the name or has just made a change";
             write!(formatter, ", {} skipped {why}", self.skipped)?;
         }
         match &self.first_error {

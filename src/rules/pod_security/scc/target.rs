@@ -9,9 +9,10 @@ use crate::object::Kind;
 use crate::settings::Tenancy;
 use crate::text::stable_hash;
 
-/// Controllers and meshes add such labels to pods, or they change with each version. These are the
+/// Controllers and meshes add such labels to pods, or they change with each version or run. These are the
 /// last words of their keys, as in `pod-template-hash` and `app.kubernetes.io/version`.
-const UNSTABLE_ENDINGS: [&str; 9] = [
+const UNSTABLE_ENDINGS: [&str; 13] = [
+    "airflow-worker",
     "chart",
     "generation",
     "hash",
@@ -19,6 +20,9 @@ const UNSTABLE_ENDINGS: [&str; 9] = [
     "job-name",
     "pod-name",
     "revision",
+    "run-id",
+    "run_id",
+    "try_number",
     "uid",
     "version",
 ];
