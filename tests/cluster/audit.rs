@@ -117,8 +117,12 @@ fn findings_are_published_where_a_tenant_sees_them_and_cleared_once_mended() {
     assert_eq!(foreign(), foreign_before);
 
     a_scoped_install_publishes_beside_it(&plane);
+    what_it_cannot_list_is_not_taken_for_mended(&plane, &line);
+    assert_eq!(report(REPORTS[0], "app").unwrap()["summary"]["error"], 1);
+}
 
-    // What it can't list, it doesn't take for mended.
+fn what_it_cannot_list_is_not_taken_for_mended(plane: &ControlPlane, line: &str) {
+    let api = &plane.api;
     let role = object(
         "rbac.authorization.k8s.io/v1",
         "ClusterRole",
@@ -132,10 +136,9 @@ fn findings_are_published_where_a_tenant_sees_them_and_cleared_once_mended() {
     let auditor = api.as_user("system:serviceaccount:tenure:tenure-audit", &[]);
     wait_until("the right to go", || !auditor.read("/api/v1/pods").is_ok());
     assert_contains(
-        &plane.shell(&line, "").exits(2).stdout,
+        &plane.shell(line, "").exits(2).stdout,
         &["couldn't list pods", "events: 0 written, 0 cleared"],
     );
-    assert_eq!(report(REPORTS[0], "app").unwrap()["summary"]["error"], 1);
 }
 
 fn a_scoped_install_publishes_beside_it(plane: &ControlPlane) {
