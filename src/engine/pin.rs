@@ -113,8 +113,8 @@ impl Pins {
                 sees_grants,
             };
             for (object, json) in &workload.makers {
-                let pinned = pinner.pin(object, json);
-                pins.extend(pinned.unwrap_or_else(|problem| Some(Pin::failed(object, problem))));
+                let result = pinner.pin(object, json);
+                pins.extend(result.unwrap_or_else(|problem| Some(Pin::failed(object, problem))));
             }
             if workload.makers.is_empty() && !workload.admitted.is_empty() {
                 let problem = if facts.settings.kinds.workload(top.kind()).is_some() {
@@ -230,8 +230,8 @@ impl Pinner<'_> {
         operations.extend(patch.operations().iter().map(|operation| json!(operation)));
         if held_back.lacks_partition {
             // This is the default, and without it a lost pod comes back from the old template.
-            let path = "/spec/updateStrategy/rollingUpdate";
-            operations.push(json!({"op": "add", "path": path, "value": {"partition": 0}}));
+            let pointer = "/spec/updateStrategy/rollingUpdate";
+            operations.push(json!({"op": "add", "path": pointer, "value": {"partition": 0}}));
         }
         let needs_grant = self.sees_grants
             && !is_admitted_once_patched(item, &patch, namespace, facts).map_err(unreadable)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::repair::{pods_of, templates_of};
-use super::survey::makes_no_more_pods;
+use super::revisions::makes_no_more_pods;
 use crate::facts::{Facts, Namespace};
 use crate::model::{Finding, Strip};
 use crate::object::{Invalid, Item, PodStatus};

@@ -117,7 +117,7 @@ fn a_label_that_a_network_policy_selects_stays(plane: &ControlPlane, redis: &Val
         spec(json!({"podSelector": {}, "ingress": [{"from": [peer]}]})),
     );
     plane
-        .shell("kubectl create -f -", &policy.to_string())
+        .shell("kubectl create -f -", policy.to_string())
         .exits(0);
     api.patch(&namespace("shop"), tenant("sales")).ok();
     let report = plane.shell("tenure adopt -n shop", "").exits(0);

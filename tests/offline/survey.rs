@@ -313,8 +313,8 @@ fn a_grant_that_comes_or_goes_changes_the_ids_in_an_enforced_namespace() {
     let status = json!({"status": {"updateRevision": "a"}});
     let set = merged(stateful("db", claim), status);
     let revision = labels(json!({"controller-revision-hash": "a"}));
-    let sent = merged(pod_of(&set, json!({})), revision);
-    let adopted = |user| in_warn(&[set.clone(), running_as(sent.clone(), &[user])]).grants;
+    let request = merged(pod_of(&set, json!({})), revision);
+    let adopted = |user| in_warn(&[set.clone(), running_as(request.clone(), &[user])]).grants;
     let mut expired = adopted((999, 998));
     expired[0]["spec"]["expires"] = json!("2020-01-01T00:00:00Z");
     let anyuid = vec![grant("any", json!({"namespace": "app", "scc": "anyuid"}))];
@@ -330,7 +330,7 @@ fn a_grant_that_comes_or_goes_changes_the_ids_in_an_enforced_namespace() {
         ),
         (vec![], anyuid, assigned, "would run as its image's user"),
     ] {
-        let admitted = Webhook::new("", &then).create(&sent).admitted();
+        let admitted = Webhook::new("", &then).create(&request).admitted();
         let objects = [set.clone(), running_as(admitted.clone(), &[user])];
         let undisturbed = survey(mode("enforce"), &then, &objects);
         assert_eq!((&*undisturbed.changes, undisturbed.grants.len()), ("", 0));
@@ -339,7 +339,7 @@ fn a_grant_that_comes_or_goes_changes_the_ids_in_an_enforced_namespace() {
         assert_contains(&surveyed.changes, &["persistent volume", change]);
         assert_eq!((surveyed.blocked.len(), &*surveyed.unkept), (0, ""));
         let grants = [now, surveyed.grants].concat();
-        let restarted = Webhook::new("", &grants).create(&sent).admitted();
+        let restarted = Webhook::new("", &grants).create(&request).admitted();
         let ids = |pod: &Value| {
             let own = &pod["spec"]["containers"][0]["securityContext"];
             json!([
