@@ -49,7 +49,6 @@ impl Cluster {
         listed.await?.ok()
     }
 
-    /// Kubernetes 1.30 can't select a custom resource by a field, and refuses this.
     async fn list_grants(&self, namespace: &str) -> k8s::Result<Grants> {
         let mut grants = Grants::default();
         for grant in self.facts.read().grants.in_namespace(namespace) {
@@ -57,19 +56,25 @@ impl Cluster {
                 grants.insert(grant.clone());
             }
         }
-        let selection = Selection {
+        let all = Selection::all(Resource::builtin(Kind::GRANT));
+        let own = Selection {
             fields: Some(format!("spec.namespace={namespace}")),
-            ..Selection::all(Resource::builtin(Kind::GRANT))
+            ..all.clone()
         };
         // One that can't be read grants nothing, and the watch reports it.
-        let add = |listed: Listed| {
+        let mut add = |listed: Listed| {
             if let Ok(item) = listed
                 && let Ok(Fact::Grant(grant)) = read_fact(&self.settings, Feed::Grants, item)
+                && grant.spec.namespace == namespace
             {
                 grants.insert(*grant);
             }
         };
-        self.api.list(&selection, add).await?;
+        match self.api.list(&own, &mut add).await {
+            // Kubernetes 1.30 can't select a custom resource by a field.
+            Err(error) if error.status() == Some(400) => self.api.list(&all, add).await?,
+            listed => listed?,
+        }
         Ok(grants)
     }
 }
