@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
 use super::Webhook;
+use crate::model::names;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -21,8 +22,19 @@ impl Webhook {
         self.failure_policy != "Ignore"
     }
 
-    /// Whether its rules cover the creation of a resource, such as `pods` or `pods/binding`.
-    pub fn covers_creating(&self, group: &str, resource: &str, is_namespaced: bool) -> bool {
+    /// Whether it is one of Tenure's for the namespaces in `enforce`.
+    pub fn is_enforcing(&self) -> bool {
+        self.name.ends_with(names::ENFORCING_WEBHOOK)
+    }
+
+    /// Whether its rules cover `CREATE` or `UPDATE` of a resource, such as `pods` or `pods/binding`.
+    pub fn covers(
+        &self,
+        operation: &str,
+        group: &str,
+        resource: &str,
+        is_namespaced: bool,
+    ) -> bool {
         let covers = |rule: &RuleWithOperations| {
             let other_scope = if is_namespaced {
                 "Cluster"
@@ -30,7 +42,7 @@ impl Webhook {
                 "Namespaced"
             };
             let mut patterns = rule.resources.iter().flatten();
-            lists(rule.operations.as_deref(), "CREATE")
+            lists(rule.operations.as_deref(), operation)
                 && lists(rule.api_groups.as_deref(), group)
                 && rule.scope.as_deref() != Some(other_scope)
                 && patterns.any(|pattern| matches_resource(pattern, resource))

@@ -24,7 +24,7 @@ impl Pods {
     /// The scheduler's Binding has none of its pod's labels.
     pub fn wait_for(&self, webhook: &Webhook) -> bool {
         let gets = |resource, labels| {
-            webhook.covers_creating("", resource, true) && webhook.selects(&self.namespace, labels)
+            webhook.covers("CREATE", "", resource, true) && webhook.selects(&self.namespace, labels)
         };
         webhook.fails_closed() && (gets("pods", &self.own) || gets("pods/binding", &Labels::new()))
     }

@@ -13,6 +13,7 @@ pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
 pub const BREAK_GLASS: &str = "tenure:break-glass";
 /// How the names of all of Tenure's webhooks end.
 pub const WEBHOOK_SUFFIX: &str = ".tenure.dev";
+/// The one for creations in `enforce`. The names of that mode's other webhooks end in it.
 pub const ENFORCING_WEBHOOK: &str = "enforce.tenure.dev";
 pub const NAMESPACE_WEBHOOK: &str = "namespaces.tenure.dev";
 pub const PROBE_WEBHOOK: &str = "probe.tenure.dev";

@@ -11,6 +11,7 @@ use hyper_util::service::TowerToHyperService;
 use crate::support::{Process, wait_for};
 
 /// `directory` holds the certificate, and the answers `mutate` and `validate` to a review of `the-uid`.
+/// If it also holds `mutate-pod` and `validate-pod`, those answer the reviews of pods.
 pub fn start(mut command: std::process::Command, directory: &Path) -> (Process, u16) {
     let process = Process::spawn(command.arg("canned").arg(directory));
     let port = wait_for("the canned server", || {
@@ -19,18 +20,29 @@ pub fn start(mut command: std::process::Command, directory: &Path) -> (Process, 
     (process, port)
 }
 
+/// An API server writes a review's kind right after its uid.
+fn is_of_pod(review: &[u8]) -> bool {
+    memchr::memmem::find(&review[..review.len().min(200)], br#""kind":"Pod""#).is_some()
+}
+
 pub fn serve(directory: &Path) {
     let resolver = Arc::new(tenure::certs::Resolver::default());
     resolver
         .serve(&tenure::certs::files::read(directory).unwrap())
         .unwrap();
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(resolver.into_server_config(None).unwrap()));
+    let read = |name: &str| {
+        let answer: &'static str = std::fs::read_to_string(directory.join(name)).ok()?.leak();
+        answer.split_once("the-uid")
+    };
     let route = |name: &str| {
-        let answer: &'static str = std::fs::read_to_string(directory.join(name))
-            .unwrap()
-            .leak();
-        let (before, after) = answer.split_once("the-uid").unwrap();
+        let usual = read(name).unwrap();
+        let for_pods = read(&format!("{name}-pod"));
         post(move |body: Bytes| async move {
+            let (before, after) = match for_pods {
+                Some(answer) if is_of_pod(&body) => answer,
+                _ => usual,
+            };
             let uid = memchr::memmem::find(&body[..body.len().min(100)], b"\"uid\":\"")
                 .map_or(&[][..], |at| &body[at + 7..at + 43]);
             (

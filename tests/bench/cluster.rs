@@ -7,7 +7,7 @@ use tenure::model::Block;
 use crate::load::{self, pinned};
 use crate::reviews::{ALLOWED, admissible};
 use crate::support::*;
-use crate::{canned, median, ms, row, time};
+use crate::{median, ms, row, time};
 
 const OWNED: usize = 10_000;
 const NAMESPACES: usize = 10_000;
@@ -27,7 +27,10 @@ pub fn run() {
     ] {
         api.create(&object).ok();
     }
-    pod_creation(&plane, &mut tenure);
+    bundle_repair(&api);
+    in_parallel(3_000, |index| {
+        api.create(&pod("shop", &format!("p-{index}"), fs_group(1000)))
+    });
     let audit = |plane: &ControlPlane| {
         time(|| {
             plane
@@ -185,58 +188,7 @@ pub fn adopt() {
     );
 }
 
-fn pod_creation(plane: &ControlPlane, tenure: &mut Install) {
-    let (api, directory) = (&plane.api, plane.scratch());
-    let written = merged(
-        pod("shop", "", fs_group(1000)),
-        json!({"metadata": {"generateName": "p-"}}),
-    );
-    let answer = |name: &str, pod: &Value| {
-        let answer = tenure
-            .endpoint(0)
-            .post(
-                &format!("/{name}"),
-                review(pod, None).to_string().as_bytes(),
-            )
-            .unwrap();
-        write(&directory, name, &answer.body);
-        patched(pod, &answer.json()["response"])
-    };
-    answer("validate", &answer("mutate", &written));
-    for name in ["tls.crt", "tls.key"] {
-        write(
-            &directory,
-            name,
-            install::decode(&api.get(&tenure.secret())["data"][name]),
-        );
-    }
-    let create = || {
-        wait_until("a new connection", || api.dry().create(&written).is_ok());
-        median((0..300).map(|_| time(|| api.create(&written).ok())))
-    };
-    let round = |_| {
-        tenure.stop();
-        let (process, port) = canned::start(
-            process::command(std::env::current_exe().unwrap()),
-            &directory,
-        );
-        tenure.service.backends.lock().unwrap().push(port);
-        let canned = create();
-        drop(process);
-        tenure.stop();
-        tenure.start(1);
-        [create(), canned]
-    };
-    let rounds: Vec<[f64; 2]> = (0..5).map(round).collect();
-    let [own, canned] = [0, 1].map(|index| median(rounds.iter().map(|round| round[index])));
-    row(
-        "Creating a pod through the API server",
-        &ms(own),
-        &format!("canned webhooks {}", ms(canned)),
-        Some(own / canned),
-        "1.1x at most",
-    );
-
+fn bundle_repair(api: &Api) {
     let patch = json!([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]);
     api.call("PATCH", install::MUTATING, "json-patch+json", &patch)
         .ok();

@@ -1,6 +1,6 @@
 //! `make bench`: one table, with each peer measured in the same run.
 //!
-//! `cargo bench -- PART...` runs some of `reviews`, `files`, `images`, `cluster`, `grants`, `publish`, `adopt` and `soak`.
+//! `cargo bench -- PART...` runs some of `reviews`, `files`, `images`, `cluster`, `overhead`, `grants`, `publish`, `adopt` and `soak`.
 
 #![expect(
     clippy::wildcard_imports,
@@ -16,7 +16,9 @@ mod files;
 mod grants;
 mod images;
 mod load;
+mod overhead;
 mod reviews;
+mod rollout;
 mod soak;
 
 use std::time::{Duration, Instant};
@@ -47,11 +49,12 @@ fn main() {
         "the benchmarks need all their tools"
     );
     println!("| Case | Tenure | Beside | Ratio | Target |\n| --- | --- | --- | --- | --- |");
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); _] = [
         ("reviews", reviews::run),
         ("files", files::run),
         ("images", images::run),
         ("cluster", cluster::run),
+        ("overhead", overhead::run),
         ("grants", grants::run),
         ("publish", cluster::publishing),
         ("adopt", cluster::adopt),

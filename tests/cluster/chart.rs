@@ -70,23 +70,31 @@ fn with_tenure_stopped_the_runbooks_break_glass_commands_work_as_written() {
     for name in ["shop", "bank"] {
         api.create(&namespace(name)).ok();
     }
+    let unjudged = api.as_user("break-glass", &["system:masters", "tenure:break-glass"]);
+    let agent = pod("shop", "agent", privileged());
+    assert!(unjudged.dry().create(&agent).ok()["metadata"]["annotations"].is_null());
+    let web = api.create(&deployment("shop", "web", json!({}))).ok();
+
     tenure.stop();
+    assert_contains(
+        unjudged.create(&agent).message(),
+        &["failed calling webhook"],
+    );
+    let new_template = spec(json!({"template": spec(privileged())}));
+    unjudged.dry().patch(&web, new_template).ok();
+    let follow = |heading| {
+        plane
+            .shell(&documented("operations.md", heading), "")
+            .exits(0)
+    };
+    follow("Break glass: one pod");
+    api.get(&pod("kube-system", "rescue", json!({})));
     let can_start = |name| api.dry().create(&pod(name, "p", json!({}))).is_ok();
     assert!(!can_start("shop") && !api.patch(&namespace("shop"), mode("off")).is_ok());
-    plane
-        .shell(
-            &documented("operations.md", "Break glass: one namespace"),
-            "",
-        )
-        .exits(0);
+    follow("Break glass: one namespace");
     wait_until("pods to start in shop", || can_start("shop"));
     assert!(!can_start("bank"));
-    plane
-        .shell(
-            &documented("operations.md", "Break glass: the whole cluster"),
-            "",
-        )
-        .exits(0);
+    follow("Break glass: the whole cluster");
     wait_until("pods to start everywhere", || can_start("bank"));
 
     plane
@@ -94,6 +102,10 @@ fn with_tenure_stopped_the_runbooks_break_glass_commands_work_as_written() {
         .exits(0);
     tenure.start(1);
     tenure.wait_until_called();
+    follow("After break-glass");
+    wait_until("shop to be enforced", || {
+        api.dry().create(&agent).code == 403
+    });
 }
 
 #[test]
@@ -147,16 +159,20 @@ fn every_option_renders_the_same_twice_and_is_valid() {
         let rendered = render(options).exits(0).stdout;
         assert_contains(&rendered, &[expected]);
         assert_eq!(render(options).stdout, rendered);
-        assert!(
-            !rendered.contains("caBundle") && !rendered.contains("runAsUser"),
-            "{options}"
-        );
+        assert!(!rendered.contains("caBundle"), "{options}");
         plane
             .shell("kubectl create --dry-run=server -f -", &rendered)
             .exits(0);
         tenure("check --stock --deny-warnings -", &rendered)
             .exits(i32::from(options.contains("hostNetwork")));
         let objects = read_objects(&rendered).unwrap();
+        // The Grant's schema names the field too.
+        for object in objects
+            .iter()
+            .filter(|one| one["kind"] != "CustomResourceDefinition")
+        {
+            assert!(!object.to_string().contains("runAsUser"), "{object}");
+        }
         let config = objects
             .iter()
             .find_map(|object| object["data"]["tenure.yaml"].as_str())

@@ -256,3 +256,103 @@ fn a_write_that_several_webhooks_cover_is_validated_once() {
     );
     validated(&install, 2, || api.create(&other_version)).ok();
 }
+
+/// How many times the API server evaluates a webhook's conditions for the write. Each converts the object.
+#[track_caller]
+fn evaluations(api: &Api, write: impl FnOnce() -> Reply) -> u64 {
+    let count = || -> u64 {
+        let metrics = api.read("/metrics").ok();
+        // It times only the evaluations that leave a request out, and counts the calls that the others lead to.
+        let is_counted = |line: &&str| {
+            line.starts_with("apiserver_admission_match_condition_evaluation_seconds_count")
+                || (line.starts_with("apiserver_admission_webhook_request_total")
+                    && line.contains("name=\"changes."))
+        };
+        let samples = text(&metrics).lines().filter(is_counted);
+        samples
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
+            .sum()
+    };
+    let before = count();
+    write().ok();
+    count() - before
+}
+
+/// The benchmark `overhead` measures what this saves.
+fn the_commonest_writes_meet_few_conditions(api: &Api) {
+    let web = deployment("enforced", "web", json!({}));
+    let own = pod("enforced", "web", json!({}));
+    let status = |object, fields: Value| {
+        evaluations(api, || {
+            api.patch_at(object, "/status", json!({"status": fields}))
+        })
+    };
+    assert_eq!(evaluations(api, || api.create(&own)), 0);
+    assert_eq!(evaluations(api, || api.create(&web)), 0);
+    assert_eq!(status(&web, json!({"replicas": 1})), 0);
+    assert_eq!(status(&own, json!({"phase": "Running"})), 1);
+}
+
+#[test]
+#[cfg_attr(no_control_plane, ignore = "needs a control plane")]
+fn an_eck_operator_is_judged_in_every_mode_and_other_workloads_cost_little() {
+    let plane = control_plane!();
+    let api = &plane.api;
+    let homes = [
+        ("enforced", mode("enforce")),
+        ("warned", mode("warn")),
+        ("ignored", mode("off")),
+        ("unlabelled", json!({})),
+        ("misspelt", mode("enfroce")),
+    ];
+    for (home, labels) in &homes {
+        api.create(&merged(namespace(home), labels.clone())).ok();
+    }
+    let mut install = Install::running(&plane, json!({}), 1);
+    api.create(&eck_operator_for("default", "taken")).ok();
+    the_commonest_writes_meet_few_conditions(api);
+
+    let label = || labels(json!({"control-plane": "elastic-operator"}));
+    let unlabelled = |kind: &str, home: &str, scope: &str| {
+        merged(
+            eck_operator_for(home, scope),
+            json!({"kind": kind, "metadata": {"labels": null}}),
+        )
+    };
+    let is_taken = ["the ECK operator in namespace default"];
+    for (home, _) in &homes {
+        println!("{home}");
+        for kind in ["Deployment", "StatefulSet"] {
+            let rival = unlabelled(kind, home, "taken");
+            let in_template = spec(json!({"template": label()}));
+            for change in [label(), in_template.clone()] {
+                api.dry()
+                    .create(&merged(rival.clone(), change))
+                    .refused(403, &is_taken);
+            }
+            api.create(&rival).ok();
+            for change in [label(), in_template] {
+                api.dry().patch(&rival, change).refused(403, &is_taken);
+            }
+            let through_status = api.dry().patch_at(&rival, "/status", label());
+            if kind == "Deployment" {
+                assert!(through_status.ok()["metadata"]["labels"].is_null());
+            } else {
+                through_status.refused(403, &is_taken);
+            }
+            api.delete(&rival).ok();
+        }
+        let own = api.create(&eck_operator_for(home, home)).ok();
+        api.dry()
+            .patch(&own, eck_operator_for(home, "taken"))
+            .refused(403, &is_taken);
+    }
+
+    install.stop();
+    for (home, _) in &homes {
+        let operator = merged(unlabelled("Deployment", home, "free"), label());
+        assert_contains(api.create(&operator).message(), &["failed calling webhook"]);
+        api.patch(&eck_operator_for(home, home), spec(json!({"replicas": 0})))
+            .ok();
+    }
+}

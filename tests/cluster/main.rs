@@ -24,6 +24,7 @@ mod rollouts;
 mod scoped;
 mod standards;
 mod status;
+mod subresources;
 mod survey;
 mod tenants;
 mod unreadable;

@@ -53,6 +53,10 @@ fn prepare(plane: &ControlPlane, extra: &Value) {
     }
 }
 
+fn tenures_label() -> Value {
+    labels(json!({"app.kubernetes.io/name": "tenure"}))
+}
+
 fn assert_quiet(tenure: &Install) {
     let log = tenure.replicas[0].process.log();
     assert!(
@@ -86,6 +90,13 @@ fn two_scoped_installs_run_side_by_side() {
     );
     api.create(&pod("blue", "p", privileged()))
         .refused(403, &["`grants` in Tenure's config"]);
+    for home in ["blue", "blue-dev"] {
+        let namesake = |fields| merged(pod(home, "p", fields), tenures_label());
+        api.create(&namesake(privileged()))
+            .refused(403, &["scc/privileged"]);
+        let admitted = api.dry().create(&namesake(json!({}))).ok();
+        assert!(admitted["spec"]["securityContext"]["fsGroup"].is_number());
+    }
     let outside = api.create(&pod("outside", "p", privileged()));
     assert!(outside.warnings.is_empty() && outside.ok()["metadata"]["annotations"].is_null());
     assert!(api.create(&namespace("new")).ok()["metadata"]["labels"]["tenure.dev/mode"].is_null());
@@ -144,8 +155,12 @@ fn two_scoped_installs_run_side_by_side() {
     red.stop();
     assert!(!api.create(&pod("red", "p", json!({}))).is_ok());
     let own = api.get(&deployment("red", "tenure", json!({})))["spec"]["template"].take();
-    api.create(&merged(own, object("v1", "Pod", "red", "tenure")))
-        .ok();
+    let own = |home| merged(own.clone(), object("v1", "Pod", home, "tenure"));
+    api.create(&own("red")).ok();
+    let operator = merged(eck_operator_for("red", "free"), tenures_label());
+    for namesake in [own("red-dev"), operator] {
+        assert_contains(api.create(&namesake).message(), &["failed calling webhook"]);
+    }
     api.create(&pod("blue-dev", "p", json!({}))).ok();
 }
 

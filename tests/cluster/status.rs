@@ -98,8 +98,14 @@ fn status_names_each_fault_and_passes_once_it_is_mended() {
     edits_to_the_webhooks_are_found(&plane);
     deadlocks_are_found_and_their_command_ends_them(&plane);
 
+    // Helm 3 has no such flag, and overwrites others' edits anyway.
+    let force = if process::is_oldest() {
+        ""
+    } else {
+        "--force-conflicts"
+    };
     let upgrade = format!(
-        "helm upgrade {} --force-conflicts --set-json config.strip=[]",
+        "helm upgrade {} {force} --set-json config.strip=[]",
         tenure.helm_arguments
     );
     plane.shell(&upgrade, "").exits(0);
@@ -145,60 +151,86 @@ fn the_test_account_can_probe_and_no_more(plane: &ControlPlane) {
 fn edits_to_the_webhooks_are_found(plane: &ControlPlane) {
     let api = &plane.api;
     let set = |configuration: &str, path: &str, value: &Value| {
-        let patch = json!([{"op": "replace", "path": path, "value": value}]);
+        // To add to a list would insert.
+        let is_item = path.ends_with(|last: char| last.is_ascii_digit());
+        let operation = if is_item { "replace" } else { "add" };
+        let patch = json!([{"op": operation, "path": path, "value": value}]);
         let url = format!("{configuration}?fieldManager=helm");
         api.call("PATCH", &url, "json-patch+json", &patch).ok();
     };
     let without_shop =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["shop"]});
-    let never = json!({"name": "never", "expression": "false"});
-    for (configuration, path, value, expected) in [
+    let never = json!([{"name": "never", "expression": "false"}]);
+    let without = |key: &str, value: &str| json!({"matchExpressions": [{"key": key, "operator": "NotIn", "values": [value]}]});
+    // Takes a webhook's name, and a pointer into it.
+    let locate = |configuration: &str, place: &str| {
+        let (name, pointer) = place.split_once('/').unwrap();
+        let stored = api.read(configuration).ok();
+        let mut webhooks = items(&stored["webhooks"]).iter();
+        let index = webhooks.position(|one| one["name"] == format!("{name}.tenure.dev"));
+        format!("/webhooks/{}/{pointer}", index.unwrap())
+    };
+    let claims = "clusterclaims.hive.openshift.io.ownership";
+    for (configuration, place, value, expected) in [
         (
             VALIDATING,
-            "1/namespaceSelector/matchExpressions/0",
+            "enforce/namespaceSelector/matchExpressions/0",
             &without_shop,
             "leaves out the pods in shop",
         ),
         (
             VALIDATING,
-            "1/matchConditions/0",
+            "changes.enforce/rules/0/resources",
+            &json!(["services"]),
+            "leaves out the pods in shop",
+        ),
+        (
+            VALIDATING,
+            "enforce/matchConditions",
             &never,
             "a pod in shop was admitted with",
         ),
         (
             MUTATING,
-            "1/matchConditions/0",
+            "enforce/matchConditions",
             &never,
             "though it asks for nothing",
         ),
         (
             VALIDATING,
-            "1/objectSelector",
-            &json!({"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}),
+            "enforce/objectSelector",
+            &without("skip", "true"),
             "opt out",
         ),
         (
             VALIDATING,
-            "4/rules/0/resources",
+            "enforce/objectSelector",
+            &without("app.kubernetes.io/name", "tenure"),
+            "leaves out the pods in shop",
+        ),
+        (
+            VALIDATING,
+            &format!("{claims}/rules/0/resources"),
             &json!(["others"]),
             "has no rule for clusterclaims",
         ),
         (
             VALIDATING,
-            "4/clientConfig/service/port",
+            &format!("{claims}/clientConfig/service/port"),
             &json!(1),
             "another Service or caBundle",
         ),
     ] {
-        let path = format!("/webhooks/{path}");
-        let original = api.read(configuration).ok().pointer(&path).unwrap().clone();
+        let path = locate(configuration, place);
+        let original = api.read(configuration).ok().pointer(&path).cloned();
         set(configuration, &path, value);
         says(plane, 1, &[expected, "NOT PROTECTED"]);
-        set(configuration, &path, &original);
+        set(configuration, &path, &original.unwrap_or_default());
     }
-    set(MUTATING, "/webhooks/4/name", &json!("other.tenure.dev"));
+    let name = locate(MUTATING, "probe/name");
+    set(MUTATING, &name, &json!("other.tenure.dev"));
     says(plane, 2, &["older than this command"]);
-    set(MUTATING, "/webhooks/4/name", &json!("probe.tenure.dev"));
+    set(MUTATING, &name, &json!("probe.tenure.dev"));
     says(plane, 0, &[]);
 }
 

@@ -182,11 +182,37 @@ impl Release {
                 );
             }
             for mode in ["enforce", "warn"] {
-                let mut covered: BTreeSet<String> = resources(self.webhook(phase, mode))
-                    .map(|(id, _)| id)
-                    .collect();
-                covered.remove("/bindings");
-                assert_eq!(covered, labelled, "{phase} {mode}");
+                let covered = |name: &str, operation| -> BTreeSet<String> {
+                    let resources = resources(self.webhook(phase, name), operation);
+                    resources
+                        .map(|(id, _)| id)
+                        .filter(|id| id != "/bindings")
+                        .collect()
+                };
+                let changes = format!("changes.{mode}");
+                let [plain, conditional] = [mode, &changes].map(|name| covered(name, "CREATE"));
+                assert_eq!(&plain | &conditional, labelled, "{phase} {mode}");
+                assert!(plain.is_disjoint(&conditional) && plain.contains("/pods"));
+                assert_eq!(covered(&changes, "UPDATE"), labelled, "{phase} {mode}");
+                assert!(covered(mode, "UPDATE").is_empty());
+            }
+        }
+    }
+
+    /// One condition would cost the API server as much as many.
+    fn assert_only_exempt_prefixes_give_creations_a_condition(&self) {
+        let has_prefixes = ["infra-a", "openshift-a"]
+            .iter()
+            .any(|name| self.settings.is_exempt(name))
+            && !self.settings.profile.is_scoped();
+        for phase in ["Mutating", "Validating"] {
+            for mode in ["enforce", "warn"] {
+                let conditions = items(&self.webhook(phase, mode)["matchConditions"]);
+                assert_eq!(
+                    conditions.len(),
+                    usize::from(has_prefixes),
+                    "{phase} {mode}"
+                );
             }
         }
     }
@@ -213,7 +239,7 @@ impl Release {
             .filter(|hook| text(&hook["name"]).ends_with(".ownership.tenure.dev"))
             .flat_map(|hook| {
                 let is_cluster_scoped = hook["namespaceSelector"].is_null();
-                resources(hook).map(move |(id, version)| (id, version, is_cluster_scoped))
+                resources(hook, "UPDATE").map(move |(id, version)| (id, version, is_cluster_scoped))
             })
             .collect();
         assert_eq!(covered, holders);
@@ -249,14 +275,10 @@ impl Release {
         }
     }
 
-    fn assert_the_same_namespaces_are_served(&self) {
-        let hook = self.webhook("Validating", "enforce");
+    fn assert_the_same_namespaces_are_served(&self, webhook: &str) {
+        let hook = self.webhook("Validating", webhook);
         let selector = &hook["namespaceSelector"]["matchExpressions"];
         assert_eq!(selector[1]["key"], names::MODE);
-        assert_contains(
-            text(&hook["matchConditions"][0]["expression"]),
-            &[names::BREAK_GLASS],
-        );
         let prefixes: Vec<&str> = items(&hook["matchConditions"])
             .iter()
             .filter(|condition| condition["name"] == "not-exempt")
@@ -276,16 +298,23 @@ fn id(resource: &Resource) -> String {
     format!("{}/{}", resource.group, resource.plural)
 }
 
-/// What a webhook's rules name, without subresources, each with its version.
-fn resources(webhook: &Value) -> impl Iterator<Item = (String, &str)> {
-    items(&webhook["rules"]).iter().flat_map(|rule| {
-        let (group, version) = (text(&rule["apiGroups"][0]), text(&rule["apiVersions"][0]));
-        items(&rule["resources"])
-            .iter()
-            .map(text)
-            .filter(|resource| !resource.contains('/'))
-            .map(move |resource| (format!("{group}/{resource}"), version))
-    })
+/// What a webhook's rules name for an operation, without subresources, each with its version.
+fn resources<'a>(
+    webhook: &'a Value,
+    operation: &'a str,
+) -> impl Iterator<Item = (String, &'a str)> {
+    let is_for_it = move |rule: &&Value| items(&rule["operations"]).contains(&json!(operation));
+    items(&webhook["rules"])
+        .iter()
+        .filter(is_for_it)
+        .flat_map(|rule| {
+            let (group, version) = (text(&rule["apiGroups"][0]), text(&rule["apiVersions"][0]));
+            items(&rule["resources"])
+                .iter()
+                .map(text)
+                .filter(|resource| !resource.contains('/'))
+                .map(move |resource| (format!("{group}/{resource}"), version))
+        })
 }
 
 #[test]
@@ -296,14 +325,19 @@ fn the_webhooks_and_roles_follow_the_table_of_kinds() {
         tree("{platform: openshift, ownership: {hive: off, eck: off}}"),
         tree(CUSTOM),
         merged(tree(CUSTOM), json!({"namespaces": ["shop"]})),
-        json!({"namespaces": ["shop"], "platform": "openshift"}),
+        json!({"namespaces": ["shop", "own"], "platform": "openshift"}),
     ] {
         println!("{config}");
         let release = Release::render(&config, &[]);
         release.assert_modes_cover_the_labelled_kinds();
         release.assert_ownership_covers_the_holders();
         release.assert_roles_allow_what_is_read();
-        release.assert_the_same_namespaces_are_served();
+        release.assert_only_exempt_prefixes_give_creations_a_condition();
+        for webhook in ["enforce", "changes.enforce", "warn", "changes.warn"] {
+            release.assert_the_same_namespaces_are_served(webhook);
+        }
+        let conditions = release.webhook("Validating", "namespaces")["matchConditions"].to_string();
+        assert_contains(&conditions, &[names::BREAK_GLASS]);
     }
 }
 

@@ -43,7 +43,8 @@ pub struct ControlPlane {
     controllers: Option<Process>,
     api_server: Process,
     etcd: Process,
-    etcd_url: String,
+    /// The API server's, beside those that every control plane has.
+    flags: Vec<String>,
     directory: tempfile::TempDir,
     _slot: Option<Slot>,
 }
@@ -59,15 +60,20 @@ macro_rules! control_plane {
 
 impl ControlPlane {
     pub fn start() -> Self {
-        Self::start_in(Some(Slot::wait()))
+        Self::start_with(&[])
+    }
+
+    /// With more flags for the API server.
+    pub fn start_with(flags: &[&str]) -> Self {
+        Self::start_in(Some(Slot::wait()), flags)
     }
 
     /// For one that never ends, and so would never give up its place.
     pub(super) fn start_uncounted() -> Self {
-        Self::start_in(None)
+        Self::start_in(None, &[])
     }
 
-    fn start_in(slot: Option<Slot>) -> Self {
+    fn start_in(slot: Option<Slot>, flags: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let at = directory.path();
         tenure::certs::files::create(
@@ -98,14 +104,16 @@ impl ControlPlane {
             &std::fs::read(at.join("ca.crt")).unwrap(),
             "localhost",
         );
+        let mut flags: Vec<String> = flags.iter().map(ToString::to_string).collect();
+        flags.push(format!("--etcd-servers={etcd_url}"));
         let mut plane = Self {
             api: Api::new(endpoint.clone(), TOKEN),
-            api_server: api_server(at, &etcd_url, endpoint.port),
+            api_server: api_server(at, &flags, endpoint.port),
             endpoint,
             kubeconfig: PathBuf::new(),
             controllers: None,
             etcd,
-            etcd_url,
+            flags,
             directory,
             _slot: slot,
         };
@@ -127,7 +135,7 @@ impl ControlPlane {
 
     pub fn restart_api_server(&mut self) {
         self.api_server.kill();
-        self.api_server = api_server(self.directory.path(), &self.etcd_url, self.endpoint.port);
+        self.api_server = api_server(self.directory.path(), &self.flags, self.endpoint.port);
         self.wait_until_ready();
     }
 
@@ -204,11 +212,11 @@ impl ControlPlane {
     }
 }
 
-fn api_server(directory: &Path, etcd_url: &str, port: u16) -> Process {
+fn api_server(directory: &Path, flags: &[String], port: u16) -> Process {
     let mut command: Command = tool("kube-apiserver");
     command
         .current_dir(directory)
-        .arg(format!("--etcd-servers={etcd_url}"))
+        .args(flags)
         .arg(format!("--secure-port={port}"))
         .args([
             "--bind-address=127.0.0.1",

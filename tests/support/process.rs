@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
-pub use super::tools::find_tool;
+pub use super::tools::{find_tool, is_oldest};
 use super::{Value, wait_for};
 
 pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");

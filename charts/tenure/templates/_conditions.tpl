@@ -6,13 +6,25 @@ tests the conditions against the binary.
 */}}
 
 {{/*
-A list of keys, as a chain of optional lookups. Looking up a key in a list is an error, so the
-chain stops at the first value that is not a mapping, and gives that value.
+Takes (variable, keys), and gives the optional value that the keys lead to. Looking up a key in a list is
+an error, so it stops at the first value that is not a mapping, and gives that value. A chain of
+optFlatMap would say the same, but Kubernetes 1.30 can't compile one.
 */}}
 {{- define "tenure.cel.path" -}}
-{{- range $index, $key := . }}
-{{- if $index }}.optFlatMap(v, type(dyn(v)) == map ? dyn(v)[?{{ toJson $key }}] : optional.of(dyn(v))){{ else }}[?{{ toJson $key }}]{{ end }}
+{{- $value := first . -}}
+({{ range $index, $key := last . }}
+{{- if $index }}type(dyn({{ $value }}.orValue(null))) != map ? {{ $value }} : {{ end }}
+{{- $value = printf "%s[?%s]" $value (toJson $key) }}
+{{- end }}{{ last . | empty | ternary (printf "optional.of(%s)" $value) $value }})
 {{- end }}
+
+{{/* Takes lists of keys: whether an update changes what any of them leads to. */}}
+{{- define "tenure.cel.changesAt" -}}
+{{- $tests := list }}
+{{- range uniq . }}
+{{- $tests = append $tests (printf "%s != %s" (include "tenure.cel.path" (list "object" .)) (include "tenure.cel.path" (list "oldObject" .))) }}
+{{- end }}
+{{- join " || " $tests }}
 {{- end }}
 
 {{/* Takes a list of GROUP/RESOURCE: whether the request is for one of them. */}}
@@ -20,7 +32,7 @@ chain stops at the first value that is not a mapping, and gives that value.
 (request.resource.group + '/' + request.resource.resource) in {{ toJson . }}
 {{- end }}
 
-{{/* Whether an update changes any of some paths. */}}
+{{/* Takes chains of optional lookups, such as `.spec.?containers`: whether an update changes any of them. */}}
 {{- define "tenure.cel.changes" -}}
 {{ range $index, $path := uniq . }}{{ if $index }} || {{ end }}object{{ $path }} != oldObject{{ $path }}{{ end }}
 {{- end }}
@@ -81,12 +93,12 @@ as far as it names plain fields, and any change below that counts.
     {{- range regexFindAll $step (regexFind (printf "^(%s)+" $step) $query) -1 }}
       {{- $keys = append $keys (. | trimPrefix "." | trimPrefix "['" | trimSuffix "']") }}
     {{- end }}
-    {{- $paths = append $paths (include "tenure.cel.path" $keys) }}
+    {{- $paths = append $paths $keys }}
   {{- end }}
 {{- end -}}
 request.operation == 'CREATE'
-? ({{ range $index, $path := uniq $paths }}{{ if $index }} || {{ end }}object{{ $path }}.hasValue(){{ end }})
-: ({{ include "tenure.cel.changes" $paths }})
+? ({{ range $index, $path := uniq $paths }}{{ if $index }} || {{ end }}{{ include "tenure.cel.path" (list "object" $path) }}.hasValue(){{ end }})
+: ({{ include "tenure.cel.changesAt" $paths }})
 {{- end }}
 
 {{/* Whether a new namespace has a mark of being asked for by a tenant. */}}

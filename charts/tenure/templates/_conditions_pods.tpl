@@ -24,18 +24,18 @@ context comes from applying a manifest again, and Tenure mends it before the API
   {{- $plain := regexReplaceAll `(?s)/(\*|\+?[0-9]+)(/.*)?$` . "" }}
   {{- $keys := list }}
   {{- range rest (splitList "/" $plain) }}{{ $keys = append $keys (. | replace "~1" "/" | replace "~0" "~") }}{{ end }}
-  {{- $paths = append $paths (include "tenure.cel.path" $keys) }}
+  {{- $paths = append $paths $keys }}
   {{- if eq $plain . }}
     {{- /* The rules also read these two fields beside a template. */}}
     {{- range list "selector" "volumeClaimTemplates" }}
-      {{- $paths = append $paths (include "tenure.cel.path" (append (initial $keys) .)) }}
+      {{- $paths = append $paths (append (initial $keys) .) }}
     {{- end }}
     {{- range list (list "spec" "containers") (list "containers") }}
-      {{- $hasContainers = append $hasContainers (printf "type(object%s.orValue(null)) == list" (include "tenure.cel.path" (concat $keys .))) }}
+      {{- $hasContainers = append $hasContainers (printf "type(dyn(%s.orValue(null))) == list" (include "tenure.cel.path" (list "object" (concat $keys .)))) }}
     {{- end }}
   {{- end }}
 {{- end }}
-{{- include "tenure.cel.changes" $paths }}
+{{- include "tenure.cel.changesAt" $paths }}
 {{- /* If the config's pointers find no pod, Tenure searches the whole object for one. */}}
 {{- if not .isBuiltIn }}
 || (!({{ join " || " $hasContainers | default "false" }})
@@ -46,6 +46,7 @@ context comes from applying a manifest again, and Tenure mends it before the API
 {{/*
 Pods, workloads and what gets labels: creations, and updates of a template, a managed label or a pod.
 A Binding's labels and annotations are added to its pod. OpenShift guards its pods itself.
+Status updates are most of a cluster's writes, so each is tested only for what it can change.
 */}}
 {{- define "tenure.cel.objects" -}}
 {{- $labels := include "tenure.cel.metadata" (list "labels" .managedLabels) | fromJsonArray }}
@@ -60,12 +61,14 @@ request.operation == 'CREATE'
 {{- if not .isOpenShift }}
 || object.metadata.?annotations.orValue({}).exists(k, {{ include "tenure.cel.isSecurityAnnotation" . }})
 {{- end }})
-: (request.?subResource.orValue('') == 'ephemeralcontainers' || {{ include "tenure.cel.changes" $labels }}
-|| ({{ include "tenure.cel.changesOperatorsPods" .operators }})
+: ({{ include "tenure.cel.changes" $labels }}
+|| (request.resource.resource == 'pods' && request.resource.group == ''
+? (request.?subResource.orValue('') == 'ephemeralcontainers'
 {{- if not .isOpenShift }}
-|| (request.kind.kind == 'Pod' && ({{ include "tenure.cel.changesPod" . }}))
-{{- end }}
+|| {{ include "tenure.cel.changesPod" . }}
+{{- end }})
+: (request.?subResource.orValue('') == '' && (({{ include "tenure.cel.changesOperatorsPods" .operators }})
 {{- range $test, $resources := $workloads }}
 || ({{ include "tenure.cel.isResource" $resources }} && ({{ $test }}))
-{{- end }})
+{{- end }}))))
 {{- end }}

@@ -1,4 +1,7 @@
-{{/* One webhook. Takes root, path, name, rules, conditions, and optionally selector, objectSelector, route, failsOpen and isProbe. */}}
+{{/*
+One webhook. Takes root, path, name and rules, and optionally conditions, selector, objectSelector, route,
+failsOpen and isProbe. Break-glass takes a condition, so only a webhook that has `relevant` anyway lets it by.
+*/}}
 {{- define "tenure.webhook" -}}
 {{- $values := .root.Values }}
 - name: {{ .name }}.tenure.dev
@@ -34,16 +37,23 @@
   {{- range .rules }}
   - {{ merge (deepCopy .) (dict "apiVersions" (list "*") "operations" (list "CREATE" "UPDATE") "scope" "*") | toJson }}
   {{- end }}
+  {{- with .conditions }}
   matchConditions:
-  - name: not-break-glass
-    expression: "!('tenure:break-glass' in request.userInfo.?groups.orValue([]))"
-  {{- range $name, $expression := .conditions }}
+  {{- range $name, $expression := . }}
+  {{- /* The API server evaluates every condition, but only as much of each as it needs. */}}
+  {{- if eq $name "relevant" }}
+  {{- $expression = printf "(%s)\n&& !('tenure:break-glass' in request.userInfo.?groups.orValue([]))" $expression }}
+  {{- end }}
   - name: {{ $name }}
     expression: |- {{- $expression | nindent 6 }}
   {{- end }}
+  {{- end }}
 {{- end }}
 
-{{/* The selector and the conditions that leave out the namespaces that Tenure doesn't serve, as JSON. */}}
+{{/*
+The selector and the conditions that leave out the namespaces that Tenure doesn't serve, as JSON.
+A selector can't match a prefix, so an exempt prefix gives even the webhooks for creations a condition.
+*/}}
 {{- define "tenure.served" -}}
 {{- $conditions := dict }}
 {{- with .exemptPrefixes }}
@@ -75,57 +85,10 @@
 {{- include "tenure.webhook" (dict "root" .root "path" .path "name" "namespaces" "rules" $rules "conditions" $conditions "failsOpen" $failsOpen) }}
 {{- end }}
 
-{{/* The webhooks that follow a namespace's mode. */}}
-{{- define "tenure.webhooks.modes" -}}
-{{- $model := .model }}
-{{- $isValidate := eq .path "validate" }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "pods" "pods/ephemeralcontainers")) }}
-{{- if $isValidate }}
-{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods/status" "pods/binding" "bindings")) }}
-{{- end }}
-{{- $covered := list }}
-{{- range concat ($model.workloads | values) $model.labelled }}
-{{- $covered = append $covered (printf "%s/%s" (.group | default "") .resource) }}
-{{- end }}
-{{- /* A Namespace follows no mode, and has a webhook of its own. */}}
-{{- $covered = without $covered "/namespaces" | uniq | sortAlpha }}
-{{- range $covered }}
-{{- $resource := splitList "/" . | last }}
-{{- $resources := ternary (list $resource (printf "%s/status" $resource)) (list $resource) $isValidate }}
-{{- $rules = append $rules (dict "apiGroups" (splitList "/" . | initial) "resources" $resources) }}
-{{- end }}
-{{- /* Operators' kinds get no labels, so only OpenShift has anything to change in them. */}}
-{{- if or $isValidate $model.isOpenShift }}
-{{- range $group, $resources := $model.operators.resources }}
-{{- $rules = append $rules (dict "apiGroups" (list $group) "resources" $resources) }}
-{{- range $resources }}{{ $covered = append $covered (printf "%s/%s" $group .) }}{{ end }}
-{{- end }}
-{{- end }}
-
-{{- $served := include "tenure.served" $model | fromJson }}
-{{- $relevant := include "tenure.cel.unlessTaken" (list (include "tenure.cel.objects" $model) $covered .ownership) }}
-{{- $conditions := merge (dict "relevant" $relevant) $served.conditions }}
-{{- $common := dict "root" .root "path" .path "rules" $rules "conditions" $conditions }}
-{{- $enforced := append $served.selector (dict "key" "tenure.dev/mode" "operator" "NotIn" "values" (list "warn" "off")) }}
-{{- /* The path tells a replica whose cache lags which mode the API server sees. */}}
-{{- $warning := merge (dict "failsOpen" true "route" (printf "%s/warn" .path)) $common }}
-{{- if not $model.scope }}
-{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" (append $enforced (dict "key" "tenure.dev/mode" "operator" "Exists"))) $common) }}
-{{- include "tenure.webhook" (merge (dict "name" "unlabelled" "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "DoesNotExist"))) $warning) }}
-{{- else if has .root.Release.Namespace $model.scope }}
-{{- /* Tenure serves its own namespace, so its own pods must be able to start without it. */}}
-{{- $isOwn := printf "(request.namespace == %s && object.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'tenure')" (toJson .root.Release.Namespace) }}
-{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" $enforced "conditions" (dict "not-tenure" (printf "!%s" $isOwn))) $common) }}
-{{- include "tenure.webhook" (merge (dict "name" "itself" "failsOpen" true "selector" $enforced "conditions" (dict "tenure" $isOwn)) $common) }}
-{{- else }}
-{{- include "tenure.webhook" (merge (dict "name" "enforce" "selector" $enforced) $common) }}
-{{- end }}
-{{- include "tenure.webhook" (merge (dict "name" "warn" "selector" (append $served.selector (dict "key" "tenure.dev/mode" "operator" "In" "values" (list "warn")))) $warning) }}
-{{- end }}
-
 {{/*
 What the ownership webhooks are called for, as a JSON list. Each has a name, resources as
-GROUP/RESOURCE, subresources and conditions, and may have a version or be clusterScoped.
+GROUP/RESOURCE, subresources and conditions, and may have a version or be clusterScoped. One that
+skipsEnforced leaves the namespaces in `enforce` to that mode's webhooks, which see its resources anyway.
 */}}
 {{- define "tenure.ownership" -}}
 {{- $hooks := list }}
@@ -142,7 +105,7 @@ GROUP/RESOURCE, subresources and conditions, and may have a version or be cluste
 {{- $eck := .constants.eck }}
 {{- $relevant := printf "%s\n&& (request.operation == 'CREATE' || !%s || object.spec.template != oldObject.spec.template)" (include "tenure.cel.isOperator" (list "object" $eck)) (include "tenure.cel.isOperator" (list "oldObject" $eck)) }}
 {{- $relevant = include "tenure.cel.unlessTaken" (list $relevant $eck.operatorResources $hooks) }}
-{{- $hooks = append $hooks (dict "name" "eck-operators" "resources" $eck.operatorResources "subresources" (list "status") "conditions" (dict "relevant" $relevant)) }}
+{{- $hooks = append $hooks (dict "name" "eck-operators" "resources" $eck.operatorResources "subresources" (list "status") "conditions" (dict "relevant" $relevant) "skipsEnforced" true) }}
 {{- $relevant = printf "request.operation == 'CREATE' ? object.?data[?%[1]s].hasValue() : object.?data[?%[1]s] != oldObject.?data[?%[1]s]" (toJson $eck.configFile) }}
 {{- $relevant = include "tenure.cel.unlessTaken" (list $relevant (list "/configmaps") $hooks) }}
 {{- $hooks = append $hooks (dict "name" "eck-config" "resources" (list "/configmaps") "subresources" (list) "conditions" (dict "relevant" $relevant)) }}
@@ -158,11 +121,17 @@ GROUP/RESOURCE, subresources and conditions, and may have a version or be cluste
 {{- range $owned.resources }}
 {{- $resource := splitList "/" . | last }}
 {{- $resources := list $resource }}
+{{- /* A key may come from any field, but an operator is known by its labels and its spec. */}}
+{{- if not (and (eq $owned.name "eck-operators") (include "tenure.statusKeepsLabels" .)) }}
 {{- range $owned.subresources }}{{ $resources = append $resources (printf "%s/%s" $resource .) }}{{ end }}
+{{- end }}
 {{- $rules = append $rules (dict "apiGroups" (splitList "/" . | initial) "apiVersions" (list ($owned.version | default "*")) "resources" $resources) }}
 {{- end }}
 {{- $hook := dict "name" (printf "%s.ownership" $owned.name) "path" "validate" "rules" $rules "conditions" $owned.conditions }}
 {{- if not $owned.clusterScoped }}{{ $hook = merge (deepCopy $served) $hook }}{{ end }}
+{{- if $owned.skipsEnforced }}
+{{- $_ := set $hook "selector" (concat $hook.selector (include "tenure.modes.selectors" $.model | fromJson).others) }}
+{{- end }}
 {{- include "tenure.webhook" (set $hook "root" $.root) }}
 {{- end }}
 {{- end }}

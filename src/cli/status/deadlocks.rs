@@ -20,7 +20,7 @@ pub(super) async fn check(subject: &Subject<'_>, all: &[WebhookConfiguration]) -
         let own = all.iter().filter(|one| one.name() == name);
         let mut webhooks = own.flat_map(WebhookConfiguration::webhooks);
         !subject.settings.is_exempt(&step.namespace)
-            && webhooks.any(|own| own.name == names::ENFORCING_WEBHOOK && step.pods.wait_for(own))
+            && webhooks.any(|own| own.is_enforcing() && step.pods.wait_for(own))
     };
     let found: Vec<Check> = (awaited.iter().filter(waits_for_tenure))
         .map(|step| describe(step, &install.namespace))

@@ -2,13 +2,17 @@
 
 use super::namespaces::Namespaces;
 use super::{Subject, certificates};
-use crate::k8s::{Labels, Webhook, WebhookConfiguration};
+use crate::k8s::{Labels, Webhook, WebhookConfiguration, selects};
 use crate::live::install::Install;
 use crate::model::{Mode, names};
 use crate::object::Kind;
 use crate::report::status::{Check, Topic};
 use crate::settings::KindRow;
 use crate::text::{count, list};
+
+const OPERATIONS: [&str; 2] = ["CREATE", "UPDATE"];
+/// A scoped install that serves its own namespace divides objects among its webhooks by this label.
+const OWN_LABEL: (&str, &str) = ("app.kubernetes.io/name", "tenure");
 
 pub(super) fn check(
     subject: &Subject,
@@ -33,7 +37,7 @@ pub(super) fn check(
             count(webhooks.len(), "webhook")
         )));
     }
-    let is_lenient = |own: &&Webhook| own.name == names::ENFORCING_WEBHOOK && !own.fails_closed();
+    let is_lenient = |own: &&Webhook| own.is_enforcing() && !own.fails_closed();
     if webhooks.iter().any(is_lenient) {
         let message = "failurePolicy is Ignore, so anything is admitted while Tenure is down";
         checks.push(Topic::Webhooks.warning(message));
@@ -81,22 +85,15 @@ fn faults_of(
         );
     }
 
-    let for_pods = |webhook: &&Webhook| webhook.covers_creating("", "pods", true);
-    let judging: Vec<&Webhook> = webhooks.iter().filter(for_pods).collect();
     let left_out = namespaces.served.iter().filter(|namespace| {
-        let is_called = |webhook: &&Webhook| {
-            let is_enforcing = webhook.name == names::ENFORCING_WEBHOOK;
-            (is_enforcing || namespace.mode == Mode::Warn)
-                && webhook.selects(&namespace.labels, &Labels::new())
-        };
-        namespace.mode != Mode::Off && !judging.iter().any(is_called)
+        namespace.mode != Mode::Off && !gets_all_pods(webhooks, namespace.mode, &namespace.labels)
     });
     let culprits = left_out.map(|namespace| namespace.name.clone()).collect();
     note("leaves out the pods in", culprits);
 
-    let narrowed = judging.iter().filter(|own| {
-        let selector = &own.object_selector;
-        selector.match_labels.is_some() || selector.match_expressions.is_some()
+    let narrowed = webhooks.iter().filter(|own| {
+        let is_for_pods = |operation| own.covers(operation, "", "pods", true);
+        OPERATIONS.into_iter().any(is_for_pods) && selects_by_other_labels(own)
     });
     let culprits = narrowed.map(|webhook| webhook.name.clone()).collect();
     note(
@@ -111,25 +108,53 @@ fn faults_of(
     faults
 }
 
-/// Whether the configuration has each rule that a kind needs of it.
-fn covers(subject: &Subject, configuration: &WebhookConfiguration, row: &KindRow) -> bool {
-    let has_rule = |is_named: &dyn Fn(&str) -> bool| {
-        let resource = &row.resource;
-        configuration.webhooks().iter().any(|webhook| {
-            is_named(&webhook.name)
-                && webhook.covers_creating(
-                    &resource.group,
-                    &resource.plural,
-                    !row.is_cluster_scoped,
-                )
+/// Whether a webhook for its mode is called for each write of a pod in a namespace with these labels.
+fn gets_all_pods(webhooks: &[Webhook], mode: Mode, namespace: &Labels) -> bool {
+    let is_called = |operation: &str, pod: &Labels| {
+        webhooks.iter().any(|webhook| {
+            (webhook.is_enforcing() || mode == Mode::Warn)
+                && webhook.covers(operation, "", "pods", true)
+                && webhook.selects(namespace, pod)
         })
     };
-    if row.resource.kind() == Kind::NAMESPACE {
-        return has_rule(&|name| name == names::NAMESPACE_WEBHOOK);
+    let (key, value) = OWN_LABEL;
+    let pods = [Labels::new(), [(key.to_owned(), value.to_owned())].into()];
+    OPERATIONS
+        .iter()
+        .all(|operation| pods.iter().all(|pod| is_called(operation, pod)))
+}
+
+/// Whether its `objectSelector` asks anything but whether an object has [`OWN_LABEL`].
+fn selects_by_other_labels(webhook: &Webhook) -> bool {
+    let selector = &webhook.object_selector;
+    let (key, value) = OWN_LABEL;
+    let mut terms = selector.match_expressions.iter().flatten();
+    selector.match_labels.is_some()
+        || terms.any(|term| term.key != key || term.values.iter().flatten().ne([value]))
+}
+
+/// Whether the configuration has each rule that a kind needs of it.
+fn covers(subject: &Subject, configuration: &WebhookConfiguration, row: &KindRow) -> bool {
+    let resource = &row.resource;
+    let has_rules = |is_of_sort: &dyn Fn(&Webhook) -> bool| {
+        OPERATIONS.iter().all(|operation| {
+            configuration.webhooks().iter().any(|webhook| {
+                let is_namespaced = !row.is_cluster_scoped;
+                // One that is only for objects with Tenure's label doesn't cover the kind.
+                is_of_sort(webhook)
+                    && selects(&webhook.object_selector, &Labels::new())
+                    && webhook.covers(operation, &resource.group, &resource.plural, is_namespaced)
+            })
+        })
+    };
+    if resource.kind() == Kind::NAMESPACE {
+        return has_rules(&|webhook| webhook.name == names::NAMESPACE_WEBHOOK);
     }
     let holds_keys = !row.claims.is_empty()
         && configuration.kind() == Kind::VALIDATING_WEBHOOKS
         && !(row.is_cluster_scoped && subject.settings.profile.is_scoped());
-    (!row.is_labelled || has_rule(&|name| name == names::ENFORCING_WEBHOOK))
-        && (!holds_keys || has_rule(&|name| name.ends_with(names::OWNERSHIP_WEBHOOK_SUFFIX)))
+    let is_for_ownership =
+        |webhook: &Webhook| webhook.name.ends_with(names::OWNERSHIP_WEBHOOK_SUFFIX);
+    (!row.is_labelled || has_rules(&Webhook::is_enforcing))
+        && (!holds_keys || has_rules(&is_for_ownership))
 }
