@@ -10,7 +10,7 @@ CLUSTER_TESTS_AT_ONCE ?= 6
 # A few of the others wait too.
 QUICK_TESTS_AT_ONCE ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 2)
 
-.PHONY: run quick test test-node demo bench soak fuzz lint docs snapshots static image
+.PHONY: run quick test test-oldest test-node demo bench soak fuzz lint docs snapshots static image
 
 # Serve on loopback, with no cluster.
 run:
@@ -25,6 +25,15 @@ quick:
 test: quick
 	@tests/tools.sh $(CONTROL_PLANE)
 	$(MORE_FILES); GOGC=400 cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE)
+
+# The chart on Kubernetes 1.30 with Helm 3: the tests that lean most on the API server's or Helm's behaviour.
+OLDEST_TESTS ?= chart:: conditions:: subresources:: scoped::two_ status::status_ grants:: namespaces::a_tenant \
+	namespaces::someone pods::pods_are pods::what_was pods::a_stored ownership::the_built_in_rules_hold_as \
+	ownership::eck_ certificates::replicas_agree
+test-oldest:
+	@tests/tools.sh etcd
+	@TENURE_OLDEST=1 CI=true tests/tools.sh $(filter-out etcd,$(CONTROL_PLANE))
+	$(MORE_FILES); TENURE_OLDEST=1 GOGC=400 cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE) $(OLDEST_TESTS)
 
 # The image under a real kubelet, as root. For a quick run: make test-node PROFILE=dev TESTS=install::
 test-node:

@@ -1,9 +1,14 @@
 #!/usr/bin/env bash
 # Installs the named tools from conda-forge, unless they are in KUBEBUILDER_ASSETS or installed already.
 # docker-registry comes from Debian.
+# With TENURE_OLDEST set, it installs the oldest versions that the chart supports, in a prefix of their own.
 set -euo pipefail
 
-declare -r prefix="${XDG_CACHE_HOME:-$HOME/.cache}/tenure-tools"
+declare prefix="${XDG_CACHE_HOME:-$HOME/.cache}/tenure-tools" kubernetes=1.34 helm='>=4'
+if [[ -n "${TENURE_OLDEST:-}" ]]; then
+  prefix+=-oldest kubernetes=1.30 helm='=3'
+  unset KUBEBUILDER_ASSETS
+fi
 declare -r debian="${XDG_CACHE_HOME:-$HOME/.cache}/tenure-debian"
 declare -a packages=()
 
@@ -35,11 +40,11 @@ install_registry() {
 for tool in "$@"; do
   [[ -x "${KUBEBUILDER_ASSETS:-$prefix/bin}/$tool" || -x "$prefix/bin/$tool" ]] && continue
   case "$tool" in
-    kube-apiserver | kube-controller-manager | kube-scheduler) packages+=("kubernetes-server=1.34") ;;
-    kubelet | kube-proxy) packages+=("kubernetes-node=1.34") ;;
-    kubectl) packages+=("kubernetes-client=1.34") ;;
+    kube-apiserver | kube-controller-manager | kube-scheduler) packages+=("kubernetes-server=$kubernetes") ;;
+    kubelet | kube-proxy) packages+=("kubernetes-node=$kubernetes") ;;
+    kubectl) packages+=("kubernetes-client=$kubernetes") ;;
     docker-registry) install_registry ;;
-    helm) packages+=("kubernetes-helm>=4") ;;
+    helm) packages+=("kubernetes-helm$helm") ;;
     *) packages+=("$tool") ;;
   esac
 done
