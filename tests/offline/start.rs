@@ -338,6 +338,32 @@ CMD [\"/start\"]";
     assert_eq!(as_root("[runAsUser, capabilities]"), NOTHING);
 }
 
+#[test]
+fn a_test_of_the_user_guards_only_what_it_can_skip() {
+    let chown = &["warning start/chown"][..];
+    let cases = [
+        ("id -u\nchown app /data", chown),
+        (
+            "if [ $(id -u) = 0 ]; then exec gosu app $0; fi\nchown app /data",
+            chown,
+        ),
+        (
+            "if [ $(id -u) = 0 ]; then exec gosu app $0; fi\ntouch /started",
+            UNWRITABLE,
+        ),
+        (
+            "if [ $(id -u) != 0 ]; then exec server; fi\nchown app /data",
+            NOTHING,
+        ),
+        ("me=$(id -u)\nchown $me /data", NOTHING),
+    ];
+    for (script, expected) in cases {
+        let start = format!("COPY --chmod=755 <<END /start\n#!/bin/sh -e\n{script}\nEND");
+        let image = format!("{SERVER}{start}\nCMD [\"/start\"]");
+        assert_eq!(findings("", &image, json!({})), expected, "{script}");
+    }
+}
+
 /// The rules that `check` reports for a Deployment's pods.
 fn checked(arguments: &str, before: &[Value], fields: &Value) -> Vec<String> {
     let workload = deployment("app", "web", fields.clone());

@@ -47,6 +47,8 @@ pub struct ScriptLine {
     pub text: String,
     /// Whether the script ends, or skips what comes next, if this fails.
     pub is_vital: bool,
+    /// Whether a test of the user could keep it from running, or decide what it does.
+    pub may_be_guarded: bool,
 }
 
 /// Those about a path are kept only if they are vital and under no condition.
@@ -96,6 +98,16 @@ enum Reach {
     Optional,
 }
 
+/// What the script may have changed in ways that aren't followed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Unknown {
+    #[default]
+    Nothing,
+    Folder,
+    /// It has sourced another file.
+    Everything,
+}
+
 #[derive(Default)]
 struct Reader {
     script: Script,
@@ -104,9 +116,9 @@ struct Reader {
     blocks: Vec<Reach>,
     /// The variables that the script sets, with their values if those are plain paths.
     assigned: BTreeMap<String, Option<String>>,
-    has_changed_folder: bool,
-    /// Another file may have set any variable, or the folder.
-    has_sourced: bool,
+    unknown: Unknown,
+    /// Under some condition, the script has ended by now as the user that it started as.
+    may_have_left: bool,
 }
 
 impl Reader {
@@ -134,6 +146,13 @@ impl Reader {
             }
             self.follow_state(words);
             let reach = after_test.max(self.reach());
+            let leaves = words
+                .first()
+                .is_some_and(|first| is_among(first, "exec exit return"));
+            if leaves && reach != Reach::Always {
+                let (name, arguments) = program(words).unwrap_or_default();
+                self.may_have_left |= about_users(name, arguments).is_none();
+            }
             let may_fail = is_condition || last_fallback.is_some_and(|last| index <= last);
             if !is_test && !may_fail && reach != Reach::Optional {
                 let is_vital = match command.then {
@@ -173,8 +192,8 @@ impl Reader {
     fn follow_state(&mut self, words: &[&str]) {
         match words {
             ["set", options @ ..] => self.set_options(options.iter().copied()),
-            ["cd" | "pushd", ..] => self.has_changed_folder = true,
-            ["." | "source", ..] => self.has_sourced = true,
+            ["cd" | "pushd", ..] => self.unknown = self.unknown.max(Unknown::Folder),
+            ["." | "source", ..] => self.unknown = Unknown::Everything,
             ["export" | "local" | "readonly" | "declare", pairs @ ..] | pairs => {
                 let pairs = pairs.iter().filter(|word| !word.starts_with('-'));
                 for (name, value) in pairs.map_while(|word| word.split_once('=')) {
@@ -213,6 +232,8 @@ impl Reader {
                 .take(MAX_OPTIONS);
             found.extend(paths.filter_map(|(action, word)| Some((action, self.path(word)?))));
         }
+        let is_in_doubt =
+            reach != Reach::Always || self.may_have_left || self.unknown == Unknown::Everything;
         for (action, text) in found {
             // Paths leave room for the owners and users, which tend to come last.
             let is_path = !matches!(
@@ -222,6 +243,7 @@ impl Reader {
             if self.script.lines.len() < if is_path { MAX_LINES / 2 } else { MAX_LINES } {
                 self.script.lines.push(ScriptLine {
                     number: command.line,
+                    may_be_guarded: is_in_doubt || text.contains(['$', '`']),
                     action,
                     text,
                     is_vital,
@@ -233,13 +255,13 @@ impl Reader {
     /// `None` if more than the container's environment decides where a word leads.
     fn path(&self, word: &str) -> Option<String> {
         let Some(reference) = word.strip_prefix('$') else {
-            let has_moved = self.has_changed_folder || self.has_sourced;
+            let has_moved = self.unknown >= Unknown::Folder;
             let is_known = is_plain_path(word) && (word.starts_with('/') || !has_moved);
             return (is_known && !word.starts_with("/dev/")).then(|| word.to_owned());
         };
         let (name, rest) = reference.split_at(reference.find('/').unwrap_or(reference.len()));
         let name = name.trim_matches(['{', '}']);
-        if self.has_sourced || !is_plain_path(name) || !is_plain_path(rest) {
+        if self.unknown == Unknown::Everything || !is_plain_path(name) || !is_plain_path(rest) {
             return None;
         }
         match self.assigned.get(name) {
@@ -472,6 +494,22 @@ cd /tmp; cp /from h; chmod 700 /i
             "# id -u",
         ];
         assert_eq!(others.map(tests), [false; 3]);
+    }
+
+    #[test]
+    fn any_text_is_read_to_its_end() {
+        let pieces = [
+            "\"", "'", "`", "\\", "$", "(", ")", "{", "<<", ">", "&", "|", "\n", "é=", "fi ",
+        ];
+        let longer = |text: String| pieces.map(|piece| [&*text, piece].concat());
+        for text in longer("su app;".into())
+            .into_iter()
+            .flat_map(longer)
+            .flat_map(longer)
+        {
+            let first = lines(&text).remove(0);
+            assert!(first.starts_with("1 SwitchesUser su app"), "{text}");
+        }
     }
 
     #[test]

@@ -12,8 +12,8 @@ pub const CHOWN: &Rule = &Rule {
     id: "start/chown",
     class: Class::Start,
     what: "An init container or an entry script that changes owners, and can't (warning)",
-    why: "That takes root with the capability `CHOWN`. A script that asks `id -u` is taken to \
-          skip it for other users, and one that goes on after a failure is passed over.",
+    why: "That takes root with the capability `CHOWN`. In a script that asks `id -u`, a branch is \
+          taken to be for root alone. A script that goes on after a failure is passed over.",
     fix: "Remove it: the pod's `fsGroup` makes most volumes writable. In a script, do it only if \
           `id -u` is 0.",
     example: Example {
@@ -36,7 +36,7 @@ pub const SWITCH_USER: &Rule = &Rule {
     class: Class::Start,
     what: "A command or an entry script that switches user, and can't (warning)",
     why: "`gosu`, `su` and their like take root with `SETUID` and `SETGID`, and `sudo` takes \
-          privilege escalation. A script that asks `id -u` is taken to skip it for other users.",
+          privilege escalation. In a script that asks `id -u`, a branch is taken to be for root alone.",
     fix: "Switch only if `id -u` is 0, or keep the image's user.",
     example: Example {
         input: Input::Image,

@@ -46,10 +46,10 @@ impl Source {
         })
     }
 
-    /// The lines that will run. A script that asks for its user is taken to cope with any but root.
+    /// The lines that will run. If a script asks who it is, its branches are taken to be for root.
     pub fn lines(&self, is_root: bool) -> impl Iterator<Item = &ScriptLine> {
-        let is_reached = is_root || !self.script.tests_user;
-        self.script.lines.iter().filter(move |_| is_reached)
+        let is_unguarded = is_root || !self.script.tests_user;
+        (self.script.lines.iter()).filter(move |line| is_unguarded || !line.may_be_guarded)
     }
 
     pub fn switches_user(&self) -> bool {

@@ -63,7 +63,11 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         .filter_map(|path| check_folder(launch, &own, path));
     let mut reported: Vec<Closed> = Vec::new();
     // A parent sorts before what it holds.
-    for closed in of_image.chain(of_scripts).chain(check_postgres(launch)) {
+    for closed in check_postgres(launch)
+        .into_iter()
+        .chain(of_image)
+        .chain(of_scripts)
+    {
         let covers = |other: &Closed| other.path != "/" && is_within(&closed.path, &other.path);
         if !reported.iter().any(covers) {
             reported.push(closed);
@@ -93,25 +97,28 @@ fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
                 launch.process,
                 describe(&volume)
             ),
-            help: format!("mount an emptyDir or a claim at {}", quote(path)),
+            help: mount_at(path),
             path: volume.path,
         });
     }
     // A runtime makes a volume's folder if the image lacks it. CRI-O gives it to the container's user.
     let made = Entry::directory();
-    let folder = match files.look_up(path, own) {
-        Lookup::Found(folder) => folder,
-        Lookup::Missing if !container.pod.is_on_openshift => Located {
-            path: path.to_owned(),
-            entry: &made,
-        },
+    let (folder, new_folder) = match files.look_up(path, own) {
+        Lookup::Found(folder) => (folder, None),
+        Lookup::Missing if !container.pod.is_on_openshift && own.may(WRITE, &made) => (
+            Located {
+                path: path.to_owned(),
+                entry: &made,
+            },
+            Some(path),
+        ),
         _ => return None,
     };
     // With a read-only root, whoever mounts something to write to has seen to what the program needs.
     if files.has_mount_below(path) || (launch.is_read_only(path) && files.has_writable_mount()) {
         return None;
     }
-    let mut closed = launch.check_access(own, &folder, None)?;
+    let mut closed = launch.check_access(own, &folder, new_folder)?;
     let sort = if launch.is_in_volume(path) {
         "volume"
     } else {
@@ -121,7 +128,10 @@ fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
         "{}, and the image's own user can write to that {sort}",
         closed.problem
     );
-    let is_run_closed = matches!(files.look_up("/run", launch.process), Lookup::Found(run) if !launch.process.may(WRITE, run.entry));
+    let is_run_closed = match files.look_up("/run", launch.process) {
+        Lookup::Found(run) => !launch.process.may(WRITE, run.entry),
+        _ => false,
+    };
     if own.uid == 0 && is_run_closed && sort != "volume" && is_within(path, "/var") {
         closed.help += "; do the same for /run if the server keeps its PID file there";
     }
@@ -210,13 +220,25 @@ fn check_postgres(launch: &Launch) -> Option<Closed> {
         .filter(|_| is_postgres && launch.runs_own_program())?;
     let owner = launch.owner_of(&path)?;
     // Root changes the owner first.
-    (process.uid != 0 && process.uid != owner).then(|| Closed {
-        problem: format!("PostgreSQL must own {}, which belongs to UID {owner} and not to {process}", quote(&path)),
-        help: format!(
-            "set PGDATA to {}, a folder that it will make; data that is there already must move too",
-            quote(&format!("{}/pgdata", path.trim_end_matches('/')))
-        ),
+    if process.uid == 0 || process.uid == owner {
+        return None;
+    }
+    let below = quote(&format!("{}/pgdata", path.trim_end_matches('/')));
+    let mut help = format!("set PGDATA to {below}, and move any data that it has there");
+    if !launch
+        .files
+        .mount_over(&path)
+        .is_some_and(|(.., is_top)| is_top)
+    {
+        help = format!("{}, and set PGDATA to {below}", mount_at(&path));
+    }
+    let folder = quote(&path);
+    let problem =
+        format!("PostgreSQL must own {folder}, which belongs to UID {owner} and not to {process}");
+    Some(Closed {
         path,
+        problem,
+        help,
     })
 }
 
@@ -307,10 +329,13 @@ impl Launch<'_> {
             return None;
         }
         let path = new_folder.unwrap_or(&target.path).to_owned();
-        let mut mount = format!("mount an emptyDir or a claim at {}", quote(&path));
-        if new_folder.is_none() && !holds_no_files(target.entry) {
-            mount = format!("mount a volume with a copy of {}", quote(&path));
-        }
+        let mount = if new_folder.is_some() || holds_no_files(target.entry) {
+            mount_at(&path)
+        } else if target.entry.is_directory() {
+            mount_at(&path) + ", with a copy of any files that it needs there"
+        } else {
+            format!("mount a writable copy of {}", quote(&path))
+        };
         if self.is_read_only(&target.path) {
             let problem = format!(
                 "{} is on its read-only root filesystem",
@@ -359,6 +384,10 @@ impl Launch<'_> {
             path,
         })
     }
+}
+
+fn mount_at(path: &str) -> String {
+    format!("mount an emptyDir or a claim at {}", quote(path))
 }
 
 /// No advice should open all that one of these holds.
