@@ -23,6 +23,7 @@ mod pods;
 mod rollouts;
 mod scoped;
 mod standards;
+mod start;
 mod status;
 mod subresources;
 mod survey;

@@ -14,4 +14,5 @@ mod install;
 mod manual;
 mod network;
 mod pods;
+mod starts;
 mod upgrade;

@@ -22,7 +22,7 @@ command -v apt-get >/dev/null || fail "The node tests need Debian, whose package
 
 # A node takes all of these from one directory.
 unset KUBEBUILDER_ASSETS
-CI=true tests/tools.sh etcd helm kubectl kube-{apiserver,controller-manager,proxy,scheduler} kubelet
+CI=true tests/tools.sh docker-registry etcd helm kubectl kube-{apiserver,controller-manager,proxy,scheduler} kubelet
 "$scripts/tools.sh" "$tools"
 "$scripts/applications.sh" "$cache/applications"
 "$scripts/prometheus.sh" "$cache/prometheus"

@@ -11,6 +11,8 @@ oomScoreAdj: 0
 clusterDNS: [10.96.0.10]
 resolvConf: ""
 volumePluginDir: /var/lib/flex
+# A test may pull dozens of images at once.
+registryPullQPS: 0
 # However full the machine is, keep the pods, and the images, which can't be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 1Mi, nodefs.available: "0%", imagefs.available: "0%"}

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: images.sh TOOLS APPLICATIONS BINARY PREVIOUS_BINARY DIRECTORY
-# Builds the images that a node has, as archives in DIRECTORY. A node can't pull any others.
+# Builds the images that a node has, as archives in DIRECTORY. A node can pull others only from
+# a registry that a test starts inside it.
 #
 # To add one, name its packages in applications.sh, and add a block at the end of this file. Don't use the
 # tag `latest`, which the kubelet always tries to pull.
