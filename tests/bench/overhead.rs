@@ -15,6 +15,8 @@ use crate::{canned, median, ms, row, time};
 
 /// Of each sort. Reading the counter is off by some 20,000 allocations, and these make millions.
 const WRITES: usize = 1_000;
+/// A ConfigMap's update allocates much less, so it takes more of them to be as exact.
+const CONFIG_MAP_WRITES: usize = 4_000;
 /// Updates take turns among this many objects. The API server would find its cache stale, and
 /// start again, if one came right after another to the same object.
 const UPDATED_OBJECTS: usize = 50;
@@ -234,16 +236,19 @@ fn measure(mut plane: ControlPlane, admitted: &Value) -> Costs {
     let create = |object: &Value, name: String| {
         api.create(&merged(object.clone(), json!({"metadata": {"name": name}})))
     };
-    let creating =
-        |object: Value| each_write(&plane, |index| create(&object, format!("new-{index}")));
-    let updating = |object: &Value, update: &dyn Fn(&Value, usize) -> Reply| {
+    let creating = |object: Value| {
+        each_write(&plane, WRITES, |index| {
+            create(&object, format!("new-{index}"))
+        })
+    };
+    let updating = |count, object: &Value, update: &dyn Fn(&Value, usize) -> Reply| {
         let store = |index| {
             // An update with no resourceVersion replaces whatever is stored.
             let stored = create(object, format!("old-{index}")).ok();
             merged(stored, json!({"metadata": {"resourceVersion": null}}))
         };
         let stored: Vec<Value> = (0..UPDATED_OBJECTS).map(store).collect();
-        each_write(&plane, |index| {
+        each_write(&plane, count, |index| {
             update(&stored[index % UPDATED_OBJECTS], index)
         })
     };
@@ -255,13 +260,14 @@ fn measure(mut plane: ControlPlane, admitted: &Value) -> Costs {
 
     // A controller replaces a status, and the kubelet patches one.
     let deployment_status = updating(
+        WRITES,
         &merged(new_deployment("web"), tenant(HOME)),
         &|stored, index| {
             let update = merged(stored.clone(), json!({"status": {"replicas": index + 1}}));
             api.call("PUT", &status(stored), "json", &update)
         },
     );
-    let pod_status = updating(admitted, &|stored, index| {
+    let pod_status = updating(WRITES, admitted, &|stored, index| {
         let patch = json!({"status": {"message": index.to_string()}});
         api.call(
             "PATCH",
@@ -271,6 +277,7 @@ fn measure(mut plane: ControlPlane, admitted: &Value) -> Costs {
         )
     });
     let config_map = updating(
+        CONFIG_MAP_WRITES,
         &object("v1", "ConfigMap", HOME, "settings"),
         &|stored, index| {
             api.replace(&merged(
@@ -298,10 +305,10 @@ fn measure(mut plane: ControlPlane, admitted: &Value) -> Costs {
     }
 }
 
-fn each_write(plane: &ControlPlane, write: impl Fn(usize) -> Reply) -> Cost {
+fn each_write(plane: &ControlPlane, count: usize, write: impl Fn(usize) -> Reply) -> Cost {
     // The first write compiles conditions and opens connections.
-    write(WRITES).ok();
-    cost(plane, WRITES, |index| drop(write(index).ok()))
+    write(count).ok();
+    cost(plane, count, |index| drop(write(index).ok()))
 }
 
 /// Does `work` so many times, and gives the mean of its allocations and the median of its time.
