@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 pub fn but_tracked(folder: &Path) -> Vec<PathBuf> {
     let listed = Command::new("git")
         // A repository's own config must not get to run a program.
-        .args(["-c", "core.fsmonitor=false", "ls-files", "-z"])
+        .args(["-c", "core.fsmonitor=false"])
+        // In a CI container the checkout often has another owner, and Git would then list nothing.
+        .args(["-c", "safe.directory=*", "ls-files", "-z"])
         .args([
             "--cached",
             "--ignored",

@@ -416,6 +416,9 @@ fn gitignore_hides_no_tracked_file_no_named_folder_and_no_links_target() {
     for path in [".", "app"] {
         check(at, path, 1);
     }
+    let mut as_stranger = process::command(process::TENURE);
+    as_stranger.env("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1");
+    run(as_stranger.current_dir(at).args(["check", "."]), "").exits(1);
     check(at, ". --exclude build", 0);
 
     std::os::unix::fs::symlink("../.cache/up", at.join("app/up")).unwrap();
