@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use tenure::model::Block;
 
+use crate::inputs::admissible;
 use crate::load::{self, pinned};
-use crate::reviews::{ALLOWED, admissible};
+use crate::reviews::ALLOWED;
 use crate::support::*;
 use crate::{median, ms, row, time};
 
@@ -39,6 +40,7 @@ pub fn run() {
         })
     };
     row("`audit`, 3,000 pods", &ms(audit(&plane)), "", None, "");
+    time_commands(&plane, "3,000 pods");
     claims(&api, &mut tenure);
 
     let empty = ControlPlane::start();
@@ -111,6 +113,21 @@ pub fn run() {
         "64 MiB",
     );
     row("`audit` at that size", &ms(audit(&plane)), "", None, "");
+    time_commands(&plane, "at that size");
+}
+
+/// The other commands that read a cluster. Each must come to a result, good or bad.
+fn time_commands(plane: &ControlPlane, case: &str) {
+    for words in [
+        "status",
+        "owners",
+        "explain pod/p-0 -n shop",
+        "pin -A --dry-run",
+    ] {
+        let line = format!("tenure {words} > /dev/null; test $? -lt 2");
+        let taken = time(|| plane.shell(&line, "").exits(0));
+        row(&format!("`{words}`, {case}"), &ms(taken), "", None, "");
+    }
 }
 
 /// The worst case: each pod takes an Event of its own, and all of them are in one report.

@@ -1,10 +1,13 @@
-//! `check` and `fix` beside conftest, as whole commands.
+//! The commands that read files, each timed as a whole, and beside conftest.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
+use crate::inputs::{denied_pod, operators_object, rendered_chart, yaml};
 use crate::support::*;
 use crate::{median, ms, row, time};
+
+const CHARTS: u64 = 100;
 
 pub fn timed(command: &mut Command, runs: usize) -> f64 {
     command.stdout(Stdio::null()).stderr(Stdio::null());
@@ -27,61 +30,51 @@ fn own(words: &str, path: &Path) -> f64 {
     )
 }
 
-/// Rendered charts where they are at hand, and else copies of our own with a UID pinned.
-fn corpus(scratch: &Path) -> (PathBuf, PathBuf) {
-    if let Some(charts) = find_shared("upstream/charts") {
-        return (charts.clone(), charts.join("clearml--clearml.yaml"));
+fn beside_conftest(case: &str, path: &Path, commands: &[(&str, &str)]) {
+    let policy = repository("tests/bench/conftest.rego");
+    let mut conftest = process::tool("conftest");
+    let conftest = timed(conftest.args(["test", "-p"]).arg(policy).arg(path), 5);
+    for (words, target) in commands {
+        let own = own(words, path);
+        row(
+            &format!("`{words}`, {case}"),
+            &ms(own),
+            &format!("conftest {}", ms(conftest)),
+            Some(conftest / own),
+            target,
+        );
     }
-    let chart = crate::support::run(
-        process::tool("helm")
-            .arg("template")
-            .arg(repository("charts/tenure")),
-        "",
-    )
-    .exits(0)
-    .stdout;
-    let pinned = chart.replace("runAsNonRoot: true", "runAsUser: 1001");
-    let files: Vec<PathBuf> = (0..87)
-        .map(|index| write(scratch, &format!("corpus/{index}.yaml"), &pinned))
-        .collect();
-    (scratch.join("corpus"), files[0].clone())
 }
 
 pub fn run() {
     let scratch = tempfile::tempdir().unwrap();
-    let (all, one) = corpus(scratch.path());
-    let texts: Vec<String> = std::fs::read_dir(&all)
-        .unwrap()
-        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
-        .collect();
-    let size = format!(
-        "{} charts, {} KB",
-        texts.len(),
-        texts.iter().map(String::len).sum::<usize>() / 1_000
-    );
-    for (case, path, target) in [(size.as_str(), &all, "20x"), ("one chart", &one, "10x")] {
-        let conftest = timed(
-            process::tool("conftest")
-                .args(["test", "-p"])
-                .arg(repository("tests/bench/conftest.rego"))
-                .arg(path),
-            5,
-        );
-        for (words, target) in [
-            ("check", target),
-            ("check --format json", ""),
-            ("fix --diff", ""),
-        ] {
-            let own = own(words, path);
-            row(
-                &format!("`{words}`, {case}"),
-                &ms(own),
-                &format!("conftest {}", ms(conftest)),
-                Some(conftest / own),
-                target,
-            );
-        }
+    let texts: Vec<String> = (0..CHARTS).map(rendered_chart).collect();
+    for (index, text) in texts.iter().enumerate() {
+        write(scratch.path(), &format!("charts/{index}.yaml"), text);
     }
+    let all = scratch.path().join("charts");
+    let kilobytes = texts.iter().map(String::len).sum::<usize>() / 1_000;
+    let commands = [
+        ("check", "20x"),
+        ("check --format json", ""),
+        ("fix --diff", ""),
+        ("grant", ""),
+    ];
+    beside_conftest(
+        &format!("{CHARTS} charts ({kilobytes} KB)"),
+        &all,
+        &commands,
+    );
+    let one = format!("one chart ({} KB)", texts[0].len() / 1_000);
+    beside_conftest(&one, &all.join("0.yaml"), &[("check", "10x")]);
+    if let Some(charts) = find_shared("upstream/charts") {
+        beside_conftest("87 public charts", &charts, &commands[..1]);
+    }
+    let explain = timed(
+        process::command(process::TENURE).args(["explain", "scc/runAsUser"]),
+        15,
+    );
+    row("`explain`, a rule", &ms(explain), "", None, "");
 
     for (index, text) in texts.iter().cycle().take(10 * texts.len()).enumerate() {
         write(scratch.path(), &format!("tenfold/{index}.yaml"), text);
@@ -132,7 +125,6 @@ impl Shape {
 
     fn text(self, pods: &[Value]) -> String {
         let list = || json!({"apiVersion": "v1", "kind": "List", "items": pods});
-        let yaml = |value: &Value| block_yaml(value).join("\n") + "\n";
         match self {
             Self::YamlStream => pods.iter().map(yaml).collect::<Vec<_>>().join("---\n"),
             Self::YamlList => yaml(&list()),
@@ -140,45 +132,6 @@ impl Shape {
             Self::OneLineJson => list().to_string(),
         }
     }
-}
-
-/// The lines of a value, laid out as by `kubectl get -o yaml`.
-fn block_yaml(value: &Value) -> Vec<String> {
-    let mut lines = Vec::new();
-    for (key, value) in value.as_object().unwrap() {
-        match value {
-            Value::Object(_) => {
-                lines.push(format!("{key}:"));
-                lines.extend(block_yaml(value).iter().map(|line| format!("  {line}")));
-            }
-            Value::Array(items) => {
-                lines.push(format!("{key}:"));
-                for (index, line) in items
-                    .iter()
-                    .flat_map(|item| block_yaml(item).into_iter().enumerate())
-                {
-                    lines.push(format!("{} {line}", if index == 0 { '-' } else { ' ' }));
-                }
-            }
-            scalar => lines.push(format!("{key}: {scalar}")),
-        }
-    }
-    lines
-}
-
-/// A small pod that pins a UID, and whose text is not all ASCII.
-fn denied_pod(index: usize) -> Value {
-    let env: Vec<Value> = (0..4)
-        .map(|index| json!({"name": format!("SETTING_{index}"), "value": "on"}))
-        .collect();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": format!("web-{index}"), "namespace": "shop",
-            "labels": {"app": "web", "tier": "front"}, "annotations": {"note": "café"}},
-        "spec": {"containers": [{"name": "app", "image": "example.test/web:1", "env": env,
-            "ports": [{"containerPort": 8080}], "securityContext": {"runAsUser": 1001}}]},
-    })
 }
 
 /// One run of Tenure: its milliseconds, and its peak memory in MiB as GNU time reports it.
@@ -212,21 +165,30 @@ fn large_inputs(scratch: &Path) {
         "check --format github",
         "fix",
         "fix --diff",
+        "grant",
     ];
-    for (shape, commands) in [
-        (Shape::YamlStream, EVERY_COMMAND),
-        (Shape::YamlList, &["check", "fix"]),
-        (Shape::JsonList, &["check"]),
-        (Shape::OneLineJson, &["check", "fix"]),
+    type Sort = (&'static str, fn(usize) -> Value);
+    const PODS: Sort = ("denied pods", denied_pod);
+    const OPERATORS: Sort = ("operators' objects", operators_object);
+    const CLAIMS: Sort = ("ClusterClaims", |index| {
+        claim("shop", &format!("c-{index}"), &format!("cluster-{index}"))
+    });
+    for (shape, (what, make), commands) in [
+        (Shape::YamlStream, PODS, EVERY_COMMAND),
+        (Shape::YamlList, PODS, &["check", "fix"]),
+        (Shape::JsonList, PODS, &["check"]),
+        (Shape::OneLineJson, PODS, &["check", "fix"]),
+        (Shape::YamlStream, OPERATORS, &["check"]),
+        (Shape::YamlStream, CLAIMS, &["owners --facts"]),
     ] {
         let [small, large] = [10_000, 100_000].map(|count| {
-            let text = shape.text(&(0..count).map(denied_pod).collect::<Vec<_>>());
+            let text = shape.text(&(0..count).map(make).collect::<Vec<_>>());
             write(scratch, &format!("pods-{count}"), text)
         });
         let bytes = u32::try_from(large.metadata().unwrap().len()).unwrap();
         let size = f64::from(bytes) / f64::from(1 << 20);
         for words in commands {
-            let case = format!("`{words}`, 100,000 denied pods as {}", shape.name());
+            let case = format!("`{words}`, 100,000 {what} as {}", shape.name());
             let (tenth, _) = time_and_memory(words, &small);
             let (whole, peak) = time_and_memory(words, &large);
             row(

@@ -1,8 +1,9 @@
 //! A replica that watches 10,000 Grants, beside one that watches none.
 
 use crate::cluster::in_parallel;
+use crate::inputs::admissible;
 use crate::load::{self, pinned};
-use crate::reviews::{ALLOWED, admissible};
+use crate::reviews::ALLOWED;
 use crate::support::*;
 use crate::{median, ms, row, time};
 

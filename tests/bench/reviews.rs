@@ -1,5 +1,6 @@
 //! Reviews a second on one core, beside OPA and a TLS echo.
 
+use crate::inputs::{SIZES, admissible};
 use crate::load::{self, Measured, pinned};
 use crate::support::http::Endpoint;
 use crate::support::server::Standalone;
@@ -8,26 +9,6 @@ use crate::{canned, median, ms, row, time};
 
 const ROUNDS: usize = 3;
 pub const ALLOWED: &str = "\"allowed\":true";
-
-/// A review captured from an API server where one is at hand, and else one of about its size.
-pub fn admissible(size: &str) -> Vec<u8> {
-    if let Some(path) = find_shared(&format!("reviews/{size}.json")) {
-        return std::fs::read(path).unwrap();
-    }
-    let count = [("small", 35), ("median", 80), ("large", 300)]
-        .into_iter()
-        .find(|(name, _)| *name == size)
-        .unwrap()
-        .1;
-    let variables: Value = (0..count)
-        .map(|index| json!({"name": format!("SETTING_NUMBER_{index}"), "value": "a value of about the usual length"}))
-        .collect();
-    let context = json!({"runAsUser": 1_000_650_000, "runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
-    let mut pod = pod("app", "p", container(context));
-    pod["spec"]["containers"][0]["env"] = variables;
-    pod["spec"]["securityContext"] = json!({"fsGroup": 1_000_650_000, "seLinuxOptions": {"level": "s0:c26,c0"}, "seccompProfile": {"type": "RuntimeDefault"}});
-    review(&pod, None).to_string().into_bytes()
-}
 
 /// The median review, changed.
 fn changed(change: impl FnOnce(&mut Value)) -> Vec<u8> {
@@ -52,6 +33,11 @@ fn as_deployment_update(request: &mut Value) {
     let mut new = old.clone();
     new["spec"]["template"]["spec"]["containers"][0]["image"] = json!("newer");
     *request = review(&new, Some(&old))["request"].take();
+}
+
+fn as_cron_job(request: &mut Value) {
+    let cron_job = workload("CronJob", "app", "c", request["object"]["spec"].clone());
+    *request = review(&cron_job, None)["request"].take();
 }
 
 fn start_opa(certs: &std::path::Path) -> (Process, Endpoint) {
@@ -146,6 +132,7 @@ fn beside_baseline(tenure: &Standalone, facts: &[Value]) {
             "/validate",
             changed(as_deployment_update),
         ),
+        ("Creating a CronJob", "/validate", changed(as_cron_job)),
     ];
     for (case, path, body) in cases {
         let servers = [tenure, &baseline].map(|server| (&server.https, path, ALLOWED));
@@ -181,15 +168,15 @@ pub fn run() {
     ];
 
     beside_baseline(&tenure, &facts);
-    for size in ["small", "median", "large"] {
+    for (size, target) in SIZES.into_iter().zip(["20x", "24x", "24x"]) {
         let body = admissible(size);
         let [own, opa, echo] = side_by_side(all, &body, false);
         let case = format!(
             "`/validate`, {size} review ({} KB)",
             body.len().div_ceil(1_000)
         );
-        rate_row(&case, own, ("OPA", opa), "20x");
-        rate_row(&case, own, ("TLS echo", echo), "0.5x");
+        rate_row(&case, own, ("OPA", opa), target);
+        rate_row(&case, own, ("TLS echo", echo), "");
         row(
             &format!("{case}, p99"),
             &ms(own.p99_ms),
@@ -197,6 +184,15 @@ pub fn run() {
             Some(opa.p99_ms / own.p99_ms),
             "5x",
         );
+        if let Some(path) = find_shared(&format!("reviews/{size}.json")) {
+            let body = std::fs::read(path).unwrap();
+            let [own, opa] = side_by_side([all[0], all[1]], &body, false);
+            let case = format!(
+                "`/validate`, a public chart's pod ({} KB)",
+                body.len().div_ceil(1_000)
+            );
+            rate_row(&case, own, ("OPA", opa), target);
+        }
     }
     let privileged = |request: &mut Value| {
         request["object"]["spec"]["containers"][0]["securityContext"]["privileged"] = json!(true)
@@ -222,6 +218,13 @@ pub fn run() {
             changed(as_deployment_update),
             "restricted-v2",
             "10x",
+        ),
+        (
+            "Creating a CronJob",
+            "/validate",
+            changed(as_cron_job),
+            "restricted-v2",
+            "",
         ),
     ];
     for (case, path, body, expected, target) in others {

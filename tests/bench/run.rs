@@ -15,6 +15,7 @@ mod cluster;
 mod files;
 mod grants;
 mod images;
+mod inputs;
 mod load;
 mod overhead;
 mod reviews;

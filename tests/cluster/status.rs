@@ -293,7 +293,8 @@ fn deadlocks_are_found_and_their_command_ends_them(plane: &ControlPlane) {
     }
     let adopt = plane.shell("tenure adopt -n kyverno -n behind", "");
     assert_contains(&adopt.exits(1).stdout, &["none could start"]);
-    says(plane, 0, &["no other webhook and Tenure wait"]);
+    let words = ["no other webhook and Tenure wait", "\"kyverno\" is in warn"];
+    status_says(plane, "tenure status -n kyverno", 0, &words);
     for other in &others {
         api.delete(other).ok();
     }

@@ -20,6 +20,7 @@ use crate::rules::pod_security::{ENFORCED_STANDARD, SCC_RANGE};
 use crate::settings::Resource;
 
 const DEFAULT_REASON: &str = "Keeps the workload as it ran before its namespace was enforced";
+const REFUSED_ALREADY: &str = "enforce refuses some of its pods; `tenure audit` names them";
 
 struct Planner<'a> {
     facts: &'a Facts,
@@ -209,6 +210,12 @@ impl Planner<'_> {
             && let Some(finding) = findings.iter().find(|own| is_beyond_grants(own))
         {
             adoption.block(format!("{}: {}", title(&item.reference()), finding.message));
+        }
+        if namespace.mode == Mode::Enforce
+            && findings.iter().any(Finding::is_error)
+            && !adoption.notes.iter().any(|note| note == REFUSED_ALREADY)
+        {
+            adoption.notes.push(REFUSED_ALREADY.to_owned());
         }
         self.labels
             .add(item, namespace, &self.survey, &self.facts.settings);

@@ -47,6 +47,9 @@ pub struct Arguments {
     /// Only this namespace; can be repeated
     #[arg(short, long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     namespace: Vec<String>,
+    /// Every namespace, which is the default
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
     /// The kubeconfig's context to use [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,

@@ -106,7 +106,10 @@ async fn examine(arguments: &Arguments) -> anyhow::Result<Checkup> {
     }
     let api = Api::connect(context).await?;
     let check = match install::find(&api, arguments.namespace.as_slice()).await? {
-        Search::Found(install) => return Ok(examine_install(&api, &dry, &install).await),
+        Search::Found(install) => {
+            let named = arguments.namespace.as_deref();
+            return Ok(examine_install(&api, &dry, &install, named).await);
+        }
         Search::Absent => Topic::Install
             .failed("found no install of Tenure")
             .fix("install it, or name a scoped install's namespace with -n"),
@@ -117,8 +120,8 @@ async fn examine(arguments: &Arguments) -> anyhow::Result<Checkup> {
     Ok(Checkup::new(vec![check], None))
 }
 
-/// `dry` sends the dry runs.
-async fn examine_install(api: &Api, dry: &Api, install: &Install) -> Checkup {
+/// `dry` sends the dry runs. `named` is the namespace that the user asked about.
+async fn examine_install(api: &Api, dry: &Api, install: &Install, named: Option<&str>) -> Checkup {
     let progress = Progress::new();
     progress.show("probing");
     let (workload, config, configurations) = tokio::join!(
@@ -168,6 +171,8 @@ async fn examine_install(api: &Api, dry: &Api, install: &Install) -> Checkup {
         Namespaces::default()
     });
     checks.extend(namespaces.check());
+    let named = named.filter(|name| *name != install.namespace);
+    checks.extend(named.and_then(|name| namespaces.check_named(name)));
     match &configurations {
         Ok(all) => {
             checks.extend(webhooks::check(&subject, all, &namespaces));

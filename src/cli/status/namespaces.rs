@@ -81,6 +81,18 @@ impl Namespaces {
         self.is_known.then(|| all.collect())
     }
 
+    /// A report that ends in "protected" must not be read as speaking of a namespace that isn't.
+    pub fn check_named(&self, name: &str) -> Option<Check> {
+        let state = match self.served.iter().find(|own| own.name == name) {
+            _ if !self.is_known => return None,
+            Some(own) if own.mode == Mode::Enforce => return None,
+            Some(own) => format!("is in {}", own.mode.as_str()),
+            None => "doesn't exist, or is exempt".to_owned(),
+        };
+        let name = crate::text::quote(name);
+        Some(Topic::Namespaces.warning(format!("{name} {state}, so no pod is refused there")))
+    }
+
     pub fn check(&self) -> Option<Check> {
         if !self.is_known {
             return None;
