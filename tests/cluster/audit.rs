@@ -163,7 +163,7 @@ fn every_grant_is_listed_with_its_pods_and_its_marks() {
     let plane = control_plane!();
     let api = &plane.api;
     let config = json!({"grants": [{"namespace": "idle", "scc": "anyuid"}]});
-    let _tenure = Install::chart(&plane, json!({"config": config, "failurePolicy": "Ignore"}));
+    let mut tenure = Install::chart(&plane, json!({"config": config, "failurePolicy": "Ignore"}));
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(48);
     let for_app = |name: &str, more: Value| {
         let fields = json!({"namespace": "app", "podSelector": {"matchLabels": {"app": name}}});
@@ -206,6 +206,8 @@ fn every_grant_is_listed_with_its_pods_and_its_marks() {
     ] {
         api.create(&object).ok();
     }
+    tenure.start(1);
+    tenure.wait_until_called();
     let marks = |report: &Value| -> Value {
         let of_grant = |own: &Value| (text(&own["name"]).to_owned(), own["marks"].clone());
         items(&report["grants"]).iter().map(of_grant).collect()

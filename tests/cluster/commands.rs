@@ -206,7 +206,7 @@ fn audit_reports_on_every_namespace(plane: &ControlPlane) {
         );
     }
 
-    let _tenure = Install::chart(plane, json!({}));
+    let _tenure = Install::running(plane, json!({}), 1);
     plane
         .shell("kubectl apply -f -", text(&readiness("blocked")["grants"]))
         .exits(0);

@@ -35,6 +35,12 @@ fn commands_go_by_the_installed_config_and_never_hide_its_absence() {
            --set-json 'config={"grants": [{"namespace": "app", "scc": "privileged"}]}'"#,
         0,
     );
+    // No replica runs here, and without its probe an audit can't find that out.
+    run(
+        r#"kubectl patch validatingwebhookconfiguration guard-tenure \
+           --patch '{"webhooks": [{"name": "probe.tenure.dev", "$patch": "delete"}]}'"#,
+        0,
+    );
     let used = "the ConfigMap platform/guard-tenure";
     assert_contains(&run("tenure audit", 0), &[used, "platform: exempt"]);
     assert_contains(&run("tenure check --cluster -", 0), &[used]);

@@ -66,7 +66,12 @@ fn padding_hides_nothing_and_what_cant_be_read_is_an_error() {
     let crowded = container(json!({"capabilities": {"drop": vec!["ALL"; 10_001]}}));
     api.create(&pod("other", "crowded", crowded.clone()))
         .refused(400, &["limit of 10000"]);
-    unjudged.create(&pod("other", "crowded", crowded)).ok();
+    api.patch(&namespace("other"), mode("off")).ok();
+    wait_until("the namespace to be off", || {
+        api.create(&pod("other", "crowded", crowded.clone()))
+            .is_ok()
+    });
+    api.patch(&namespace("other"), mode("warn")).ok();
     assert_contains(
         &plane.shell("tenure audit -n other", "").exits(2).stdout,
         &["would block Pod crowded"],
