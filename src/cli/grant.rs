@@ -114,7 +114,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         return Ok(Status::Denied);
     }
     if proposals.is_empty() {
-        output::tell("no pod needs a Grant");
+        output::tell(if gathered.doubts.is_empty() {
+            "no pod needs a Grant"
+        } else {
+            "every pod is admitted, and Tenure knows of no Grant that mends the above"
+        });
     }
     Ok(Status::Admitted)
 }

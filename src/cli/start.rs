@@ -1,6 +1,7 @@
 //! `--images`, and the part of a check that says whether admitted pods will start.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -8,7 +9,7 @@ use super::output::Progress;
 use super::verdicts;
 use crate::engine::{self, Offline};
 use crate::images::{self, Options, Platform};
-use crate::model::Mode;
+use crate::model::{Mode, Strip};
 use crate::report::{Gap, Reason, Reported, Verdict};
 use crate::rules::start::{Images, UNREAD_IMAGE, may_have_low_port};
 use crate::settings::KindRow;
@@ -49,7 +50,13 @@ impl Arguments {
             ..Options::default()
         };
         let progress = Progress::new();
-        images::read(names, &options, |line| progress.show(line))
+        let mut images = images::read(names, &options, |line| progress.show(line));
+        for image in images.values_mut().flatten() {
+            if let Some(wanted) = options.platform.other_than(&image.config.architecture) {
+                Arc::make_mut(image).config.lacks_architecture = Some(wanted.to_owned());
+            }
+        }
+        images
     }
 }
 
@@ -78,6 +85,9 @@ pub fn predict<'a>(
         engine::predict_start(item, &namespace, &offline.facts, images)
     });
     let start = start.unwrap_or_default();
+    if let Some(images) = images {
+        keep_needed_uids(read, verdict, offline, images);
+    }
 
     let gap = |reason, pointer| Some(Box::new(Gap { reason, pointer }));
     if let Some(unread) = start.first_unread() {
@@ -104,4 +114,30 @@ pub fn predict<'a>(
         });
     }
     verdict.findings.sort_by_key(|reported| reported.span.start);
+}
+
+/// The usual advice for a refused UID is to remove it, which would break an image that needs it.
+fn keep_needed_uids(read: &Read, verdict: &mut Verdict, offline: &Offline, images: &Images) {
+    let is_about_uid = |reported: &Reported| &*reported.finding.rule == "scc/runAsUser";
+    if !verdict.findings.iter().any(is_about_uid) {
+        return;
+    }
+    let namespace = offline.namespace(&read.namespace);
+    let needed = verdicts::view(read, offline, |item| {
+        engine::needed_uids(item, &namespace, &offline.facts, Strip::ALL, images)
+    });
+    let needed = needed.unwrap_or_default();
+    for reported in verdict.findings.iter_mut().filter(|own| is_about_uid(own)) {
+        let finding = &mut reported.finding;
+        let mut certain = needed.iter().filter(|own| own.is_certain);
+        if let Some(needed) = certain.find(|own| own.pointer == finding.path) {
+            let otherwise = needed.help.as_deref().unwrap_or("mend the image");
+            let help = format!(
+                "the image needs this UID: {}. Keep it with the Grant that `tenure grant --images` \
+                 prints. Or, before you remove or strip it, {otherwise}",
+                needed.reason
+            );
+            finding.help = Some(help.into());
+        }
+    }
 }

@@ -78,6 +78,10 @@ impl Proposals {
                     }
                     self.extend([*proposal]);
                 }
+                Remedy::EditFirst { mut finding, edit } => {
+                    finding.message = format!("{}; {edit}, and run this again", finding.message);
+                    left.push(finding.error_if(true));
+                }
                 Remedy::Unmended(findings) => left.extend(findings),
             }
         })?;

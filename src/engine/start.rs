@@ -35,26 +35,29 @@ pub fn predict_start(
 ) -> Result<Start, Invalid> {
     let mut start = Start::default();
     with_evaluators(item, namespace, facts, |evaluator| {
-        let unread = images.map_or_else(Vec::new, |images| start::unread(evaluator.pod, images));
+        let unread = images.map_or_else(Vec::new, |images| start::unread(evaluator, images));
         let predicted = start::predict(evaluator, images);
         start.pods += usize::from(predicted.is_some() && unread.is_empty());
         start.findings.extend(unread);
-        start.findings.extend(predicted.into_iter().flatten());
+        let once_granted = || Some(start::errors_once_granted(evaluator, images?));
+        start
+            .findings
+            .extend(predicted.or_else(once_granted).into_iter().flatten());
     })?;
     Ok(start)
 }
 
-/// The first UID that `strip` would take from a container whose image needs it.
-pub fn needed_uid(
+/// The UIDs that `strip` would take from containers whose images need them.
+pub fn needed_uids(
     item: Item,
     namespace: &Namespace,
     facts: &Facts,
     strip: Strip,
     images: &Images,
-) -> Result<Option<NeededUid>, Invalid> {
-    let mut found = None;
+) -> Result<Vec<NeededUid>, Invalid> {
+    let mut found = Vec::new();
     with_evaluators(item, namespace, facts, |evaluator| {
-        found = (found.take()).or_else(|| start::needed_uid(evaluator, strip, images));
+        found.extend(start::needed_uids(evaluator, strip, images));
     })?;
     Ok(found)
 }

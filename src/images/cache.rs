@@ -17,6 +17,8 @@ const PREFIX: &str = "index-";
 /// Changes with the code that decides what an index holds, so that no build reads another's.
 const FORMAT: u64 = fingerprint(&[
     include_bytes!("../model/image/accounts.rs"),
+    include_bytes!("../model/image/calls.rs"),
+    include_bytes!("../model/image/conditions.rs"),
     include_bytes!("../model/image/entries.rs"),
     include_bytes!("../model/image/files.rs"),
     include_bytes!("../model/image/mod.rs"),

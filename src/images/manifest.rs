@@ -121,6 +121,7 @@ pub fn parse_config(bytes: &[u8]) -> anyhow::Result<Config> {
         exposed_ports: keys(runtime.exposed_ports),
         os,
         architecture: file.architecture.unwrap_or_default(),
+        lacks_architecture: None,
     })
 }
 

@@ -83,6 +83,13 @@ pub struct Platform {
 }
 
 impl Platform {
+    /// Its architecture, if that doesn't run an image that is labelled with this one.
+    pub fn other_than(&self, architecture: &str) -> Option<&str> {
+        let own = self.architecture.as_str();
+        let runs = matches!((own, architecture), (_, "") | ("amd64", "386"));
+        (own != architecture && !runs).then_some(own)
+    }
+
     /// Whether the two are the same, once the usual variant stands for a missing one.
     pub(super) fn is(&self, other: &Self) -> bool {
         self.os == other.os

@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesStart, BytesText, Event};
 
-use super::{Annotation, Report, Verdict};
+use super::{Annotation, Report, Reported, Verdict};
+use crate::rules::start::UNREAD_IMAGE;
 use crate::sources::inputs::Broken;
 use crate::text::printable;
 use crate::yaml::SourceFile;
@@ -63,8 +64,11 @@ impl<W: Write> Junit<W> {
         if verdict.findings.is_empty() {
             return self.xml.write_event(Event::Empty(case));
         }
-        let (failures, warnings): (Vec<_>, Vec<_>) = verdict
+        let (unread, others): (Vec<_>, Vec<_>) = verdict
             .annotations()
+            .partition(|annotation| annotation.rule == UNREAD_IMAGE.id);
+        let (failures, warnings): (Vec<_>, Vec<_>) = others
+            .into_iter()
             .partition(|annotation| annotation.is_error || self.denies_warnings);
         self.within(case, |junit| {
             if let Some(first) = failures.first() {
@@ -73,6 +77,10 @@ impl<W: Write> Junit<W> {
                     &[("message", &first.text()), ("type", first.rule)],
                 );
                 junit.lines(failure, &failures)?;
+            }
+            if let Some(first) = unread.first() {
+                let error = tag("error", &[("message", &first.text()), ("type", first.rule)]);
+                junit.lines(error, &unread)?;
             }
             if !warnings.is_empty() {
                 junit.lines(tag("system-out", &[]), &warnings)?;
@@ -105,10 +113,14 @@ impl<W: Write> Junit<W> {
         results: &[Verdict],
         errors: usize,
     ) -> BytesStart<'static> {
+        let is_unread = |reported: &Reported| reported.finding.rule == UNREAD_IMAGE;
+        let unjudged = results
+            .iter()
+            .filter(|own| own.findings.iter().any(is_unread));
         let fails = |verdict: &&Verdict| {
             !verdict.is_allowed()
                 || verdict.cannot_start()
-                || (self.denies_warnings && !verdict.findings.is_empty())
+                || (self.denies_warnings && !verdict.findings.iter().all(is_unread))
         };
         let failures = results.iter().filter(fails).count();
         let attributes = [
@@ -116,7 +128,7 @@ impl<W: Write> Junit<W> {
             ("tests", &(results.len() + errors).to_string()),
             ("skipped", "0"),
             ("failures", &failures.to_string()),
-            ("errors", &errors.to_string()),
+            ("errors", &(errors + unjudged.count()).to_string()),
         ];
         tag(element, &attributes)
     }

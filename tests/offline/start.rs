@@ -1,5 +1,8 @@
 //! Whether an admitted pod will start. `tests/node/starts.rs` holds these rules against a real runtime.
 
+mod advice;
+mod layouts;
+
 use std::sync::Arc;
 
 use tenure::engine::{Offline, predict_start};

@@ -80,9 +80,9 @@ pub fn for_image(
 ) -> Option<Left> {
     let (images, namespace) = (images?, offline.namespace(&read.namespace));
     let needed = read.view(&read.json, |item| {
-        engine::needed_uid(item, &namespace, &offline.facts, strip, images)
+        engine::needed_uids(item, &namespace, &offline.facts, strip, images)
     });
-    let needed = needed.ok()??;
+    let needed = needed.ok()?.into_iter().next()?;
     let help = if needed.is_certain {
         "keep it with the Grant that `tenure grant --images` prints, or mend the image as `tenure check --images` says"
     } else {
@@ -127,8 +127,32 @@ impl<'a> Caution<'a> {
     pub fn objection(&self, read: &Read, repair: &Repair) -> Option<Left> {
         match self.role(read) {
             Some(role) => Some(about_kustomize(role, repair.removals.first()?)),
-            None => self.known_namespaces.objection(read, repair),
+            None => (self.for_replaced_image(read, repair))
+                .or_else(|| self.known_namespaces.objection(read, repair)),
         }
+    }
+
+    /// With `--images`, a UID stays if the image that was read is not the one that will run.
+    fn for_replaced_image(&self, read: &Read, repair: &Repair) -> Option<Left> {
+        self.images?;
+        let pointer = (repair.removals.iter()).find(|pointer| pointer.ends_with("/runAsUser"))?;
+        let kustomizations = &self.surroundings().kustomizations;
+        let mut images =
+            (read.json.split("\"image\":\"").skip(1)).filter_map(|rest| rest.split('"').next());
+        let folder = images.find_map(|image| kustomizations.replacing(image))?;
+        Some(Left {
+            pointer: pointer.clone(),
+            reason: "a kustomization replaces its image with one that may need it".into(),
+            help: format!(
+                "write a component instead: tenure fix --images {} --component-out DIR",
+                as_argument(folder)
+            ),
+        })
+    }
+
+    fn surroundings(&self) -> &Surroundings<'a> {
+        self.surroundings
+            .get_or_init(|| Surroundings::of(self.files))
     }
 
     /// In a patch, a pod's UID that seems unused goes to the base's containers, and may be refused there.
@@ -140,9 +164,7 @@ impl<'a> Caution<'a> {
     }
 
     fn role(&self, read: &Read) -> Option<Role<'_>> {
-        let surroundings = self
-            .surroundings
-            .get_or_init(|| Surroundings::of(self.files));
+        let surroundings = self.surroundings();
         let path = surroundings.canonical_paths.get(read.file.name.as_str())?;
         surroundings
             .kustomizations

@@ -4,6 +4,8 @@
 
 mod accounts;
 mod builder;
+mod calls;
+mod conditions;
 mod entries;
 mod files;
 mod script;
@@ -15,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use accounts::{Account, Accounts, Group};
 pub use builder::Builder;
+pub use conditions::Condition;
 pub use entries::Entries;
 pub use files::{
     Content, Entry, FileCapabilities, FileFacts, Format, Located, MAX_LINKS, Resolution, Unresolved,
@@ -48,6 +51,9 @@ pub struct Config {
     pub exposed_ports: Vec<String>,
     pub os: String,
     pub architecture: String,
+    /// The architecture that was asked for, if the image is only for another.
+    #[serde(skip)]
+    pub lacks_architecture: Option<String>,
 }
 
 impl Config {

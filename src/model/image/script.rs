@@ -7,21 +7,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::calls::{MAX_OPTIONS, about_paths, about_users, program, tests_user};
+use super::conditions::{Condition, FirstArgument, is_setting};
 use super::shell::{Command, Commands, Operator};
 use crate::text::shorten;
 
 const MAX_LINES: usize = 32;
-const MAX_OPTIONS: usize = 16;
-const MAX_WORD_CHARACTERS: usize = 60;
+/// Deeper down, no test is followed.
+const MAX_DEPTH: usize = 8;
 const MAX_PATH_BYTES: usize = 200;
 /// Linux reads no more of a `#!` line.
 const MAX_SHEBANG_CHARACTERS: usize = 255;
 
-const OWNER_COMMANDS: [&str; 2] = ["chown", "chgrp"];
-const USER_COMMANDS: &str =
-    "gosu su-exec su sudo setpriv runuser setuidgid s6-setuidgid s6-overlay-suexec";
-/// Words after which the next word is a command.
-const PREFIXES: &str = "exec xargs env command eval tini dumb-init";
 const KEYWORDS: &str = "if then elif else fi for while until do done case esac function { } !";
 const TESTS: [&str; 3] = ["[", "[[", "test"];
 
@@ -33,6 +30,8 @@ pub struct Script {
     pub argument: Option<String>,
     /// Whether it asks who it runs as, as with `id -u`.
     pub tests_user: bool,
+    /// Whether it is sure to end with `exec "$@"`, with the arguments and the `PATH` that it was given.
+    pub runs_arguments: bool,
     /// The first few that matter, in order. Those that may fail, or that a setting turns on, are left out.
     pub lines: Vec<ScriptLine>,
 }
@@ -49,9 +48,11 @@ pub struct ScriptLine {
     pub is_vital: bool,
     /// Whether a test of the user could keep it from running, or decide what it does.
     pub may_be_guarded: bool,
+    /// Those of the conditions above it that a pod decides.
+    pub conditions: Vec<Condition>,
 }
 
-/// Those about a path are kept only if they are vital and under no condition.
+/// Those about a path are kept only if they are vital, and under no condition but the first argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ScriptAction {
     ChangesOwner,
@@ -98,6 +99,16 @@ enum Reach {
     Optional,
 }
 
+/// A branch, a loop or a function.
+#[derive(Default)]
+struct Block {
+    reach: Reach,
+    condition: Option<Condition>,
+    /// Whether the arguments alone decide on this branch, and on those before it.
+    is_by_argument: bool,
+    is_case: bool,
+}
+
 /// What the script may have changed in ways that aren't followed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Unknown {
@@ -113,7 +124,10 @@ struct Reader {
     script: Script,
     exits_on_error: bool,
     /// For each block that is open, the outermost first.
-    blocks: Vec<Reach>,
+    blocks: Vec<Block>,
+    first_argument: FirstArgument,
+    /// That of a test earlier in this list, as in `[ -z "$SKIP" ] && chown`.
+    list_condition: Option<Condition>,
     /// The variables that the script sets, with their values if those are plain paths.
     assigned: BTreeMap<String, Option<String>>,
     unknown: Unknown,
@@ -133,6 +147,7 @@ impl Reader {
             .rposition(|(command, next)| command.then == Operator::Or && !gives_up(next));
         let mut is_condition = false;
         let mut after_test = Reach::Always;
+        self.list_condition = None;
         for (index, command) in list.iter().enumerate() {
             let all: Vec<&str> = command.words.iter().map(String::as_str).collect();
             let keywords = all.iter().take_while(|word| is_among(word, KEYWORDS));
@@ -140,15 +155,20 @@ impl Reader {
             is_condition |= self.follow_blocks(keywords, words);
             self.script.tests_user |= tests_user(words);
             let is_test = words.first().is_some_and(|first| TESTS.contains(first));
-            if is_condition && is_test && is_setting(words) {
-                self.blocks.pop();
-                self.blocks.push(Reach::Optional);
+            if is_condition {
+                self.follow_condition(keywords, words, list);
             }
             self.follow_state(words);
             let reach = after_test.max(self.reach());
             let leaves = words
                 .first()
                 .is_some_and(|first| is_among(first, "exec exit return"));
+            if words == ["exec", "$@"] && reach == Reach::Always {
+                self.script.runs_arguments = !self.first_argument.has_changed
+                    && !self.may_have_left
+                    && self.unknown == Unknown::Nothing
+                    && !self.assigned.contains_key("PATH");
+            }
             if leaves && reach != Reach::Always {
                 let (name, arguments) = program(words).unwrap_or_default();
                 self.may_have_left |= about_users(name, arguments).is_none();
@@ -160,7 +180,13 @@ impl Reader {
                     Operator::And | Operator::Or => true,
                     Operator::Pipe | Operator::Background => false,
                 };
-                self.note(command, words, is_vital, reach);
+                let is_sure = after_test == Reach::Always && self.is_decided_by_argument();
+                self.note(command, words, is_vital, reach, is_sure);
+            }
+            if command.then != Operator::And {
+                self.list_condition = None;
+            } else if is_test {
+                self.list_condition = self.unless(words).or(self.list_condition.take());
             }
             if is_test && command.then == Operator::And && is_setting(words) {
                 after_test = Reach::Optional;
@@ -168,10 +194,74 @@ impl Reader {
                 after_test = after_test.max(Reach::Perhaps);
             }
         }
+        self.follow_pattern(list);
     }
 
     fn reach(&self) -> Reach {
-        self.blocks.last().copied().unwrap_or_default()
+        self.blocks
+            .last()
+            .map_or(Reach::Always, |block| block.reach)
+    }
+
+    /// Whether nothing but the first argument decides if this place is reached.
+    fn is_decided_by_argument(&self) -> bool {
+        let is_decided = |block: &Block| block.is_by_argument && block.condition.is_some();
+        self.blocks.len() <= MAX_DEPTH && self.blocks.iter().all(is_decided)
+    }
+
+    /// A variable that the script sets is not the pod's to decide.
+    fn unless(&self, test: &[&str]) -> Option<Condition> {
+        Condition::unless(test).filter(|condition| {
+            matches!(condition, Condition::Unless { name, .. } if !self.assigned.contains_key(name))
+        })
+    }
+
+    /// Notes what one command of a condition says of the block that it opens.
+    fn follow_condition(&mut self, keywords: &[&str], words: &[&str], list: &[Command]) {
+        let Some(mut block) = self.blocks.pop() else {
+            return;
+        };
+        // In a function, `$1` is another word.
+        let is_outermost = self.is_decided_by_argument();
+        let is_test = words.first().is_some_and(|first| TESTS.contains(first));
+        let is_plain = matches!(keywords.last(), Some(&("if" | "elif")));
+        let is_alone = is_outermost && is_plain && list.len() == 1;
+        let on_argument = self.first_argument.tested_by(words).filter(|_| is_alone);
+        // The words of `(( $# < 1 ))` are not kept.
+        let counts_arguments = is_alone && (words.is_empty() || words.contains(&"$#"));
+        block.is_case = keywords.last() == Some(&"case");
+        if block.is_case {
+            let subject = words.first();
+            block.is_by_argument =
+                is_outermost && subject.is_some_and(|word| self.first_argument.is(word));
+        } else if on_argument.is_some() || counts_arguments {
+            block.condition = on_argument;
+        } else {
+            block.is_by_argument = false;
+            if is_test && is_setting(words) {
+                block.reach = Reach::Optional;
+            } else if is_test && is_plain && list.iter().all(|own| own.then != Operator::Or) {
+                block.condition = self.unless(words);
+            }
+        }
+        self.blocks.push(block);
+    }
+
+    /// Notes a pattern such as `web|api)` in a `case` on the first argument.
+    fn follow_pattern(&mut self, list: &[Command]) {
+        let is_pattern = |command: &Command| {
+            command.words.len() == 1 || command.words.first().is_some_and(|first| first == "case")
+        };
+        if let Some(block) = self.blocks.last_mut()
+            && block.is_case
+            && block.is_by_argument
+            && list.last().is_some_and(|last| last.ends_in_bracket)
+            && list.iter().all(is_pattern)
+        {
+            let patterns = list.iter().filter_map(|command| command.words.last());
+            block.condition =
+                Condition::argument(&patterns.map(String::as_str).collect::<Vec<_>>());
+        }
     }
 
     /// Says whether the keywords start a condition.
@@ -179,11 +269,17 @@ impl Reader {
         // In `function name {`, the brace comes after a word.
         let late_brace = words.last().filter(|last| **last == "{");
         for keyword in keywords.iter().chain(late_brace) {
+            let mut is_by_argument = *keyword == "if";
             if is_among(keyword, "elif else fi done esac }") {
-                self.blocks.pop();
+                let closed = self.blocks.pop();
+                is_by_argument = *keyword == "elif" && closed.is_some_and(|own| own.is_by_argument);
             }
             if is_among(keyword, "if elif else for while until case {") {
-                self.blocks.push(self.reach().max(Reach::Perhaps));
+                self.blocks.push(Block {
+                    reach: self.reach().max(Reach::Perhaps),
+                    is_by_argument,
+                    ..Block::default()
+                });
             }
         }
         (keywords.iter()).any(|keyword| is_among(keyword, "if elif while until for case"))
@@ -191,12 +287,22 @@ impl Reader {
 
     fn follow_state(&mut self, words: &[&str]) {
         match words {
-            ["set", options @ ..] => self.set_options(options.iter().copied()),
+            ["shift", ..] => self.first_argument.has_changed = true,
+            ["set", options @ ..] => {
+                let has_operand = options
+                    .first()
+                    .is_some_and(|own| !own.starts_with(['-', '+']));
+                self.first_argument.has_changed |=
+                    has_operand || options.contains(&"--") || options.contains(&"-");
+                self.set_options(options.iter().copied());
+            }
             ["cd" | "pushd", ..] => self.unknown = self.unknown.max(Unknown::Folder),
             ["." | "source", ..] => self.unknown = Unknown::Everything,
             ["export" | "local" | "readonly" | "declare", pairs @ ..] | pairs => {
                 let pairs = pairs.iter().filter(|word| !word.starts_with('-'));
                 for (name, value) in pairs.map_while(|word| word.split_once('=')) {
+                    self.first_argument
+                        .assign(name, value, self.blocks.is_empty());
                     let is_sure = self.reach() == Reach::Always && value.starts_with('/');
                     let path = (is_sure && is_plain_path(value)).then(|| value.to_owned());
                     self.assigned.insert(name.to_owned(), path);
@@ -219,10 +325,17 @@ impl Reader {
         }
     }
 
-    fn note(&mut self, command: &Command, words: &[&str], is_vital: bool, reach: Reach) {
+    fn note(
+        &mut self,
+        command: &Command,
+        words: &[&str],
+        is_vital: bool,
+        reach: Reach,
+        is_sure: bool,
+    ) {
         let (name, arguments) = program(words).unwrap_or_default();
         let mut found = Vec::from_iter(about_users(name, arguments));
-        if is_vital && reach == Reach::Always {
+        if is_vital && is_sure {
             let outputs = command
                 .outputs
                 .iter()
@@ -241,7 +354,10 @@ impl Reader {
                 ScriptAction::ChangesOwner | ScriptAction::SwitchesUser
             );
             if self.script.lines.len() < if is_path { MAX_LINES / 2 } else { MAX_LINES } {
+                let blocks = self.blocks.iter().take(MAX_DEPTH);
+                let conditions = blocks.filter_map(|block| block.condition.clone());
                 self.script.lines.push(ScriptLine {
+                    conditions: conditions.chain(self.list_condition.clone()).collect(),
                     number: command.line,
                     may_be_guarded: is_in_doubt || text.contains(['$', '`']),
                     action,
@@ -271,7 +387,7 @@ impl Reader {
     }
 }
 
-fn is_among(word: &str, list: &str) -> bool {
+pub(super) fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
@@ -280,241 +396,5 @@ fn is_plain_path(word: &str) -> bool {
     word.len() <= MAX_PATH_BYTES && word.bytes().all(is_plain)
 }
 
-fn base_name(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word)
-}
-
-fn tests_user(words: &[&str]) -> bool {
-    let Some(first) = words.first() else {
-        return false;
-    };
-    if is_among(first, "echo printf log info") {
-        return false;
-    }
-    let text = words.join(" ").replace("${", "$");
-    let followers = |start| text.split(start).skip(1);
-    // `id -u redis` asks about another user.
-    let is_about_itself = |rest: &str| {
-        let operand = rest
-            .trim_start_matches(['u', 'g', 'G', 'n', 'r'])
-            .trim_start();
-        operand.is_empty() || operand.starts_with([')', '`', '|', '2', '-'])
-    };
-    let ends_name = |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    followers("id -").any(is_about_itself)
-        || text.contains("whoami")
-        || followers("$UID").chain(followers("$EUID")).any(ends_name)
-        || first.ends_with("i_root")
-        || first.ends_with("is_root")
-}
-
-/// Whether a test is like `[ -n "$PUID" ]`, `[ "$FIX" = true ]` or `[ -w /data ]`.
-fn is_setting(test: &[&str]) -> bool {
-    let is_variable = |word: &str| {
-        let name = word.strip_prefix('$').unwrap_or_default();
-        (name.trim_start_matches('{')).starts_with(|c: char| c.is_ascii_uppercase())
-            && !name.contains("UID}")
-            && !is_among(name, "UID EUID")
-    };
-    match test.get(1..).unwrap_or_default() {
-        ["-n", word, ..] | ["!", "-z", word, ..] => {
-            word.starts_with('$') && !word.contains(['1', '@'])
-        }
-        [word, "=" | "==", ..] | [word, "]" | "]]"] => is_variable(word),
-        ["-w" | "-O", ..] => true,
-        _ => false,
-    }
-}
-
-/// The program that a command comes to run, without its folder, and its arguments.
-fn program<'a>(mut words: &'a [&'a str]) -> Option<(&'a str, &'a [&'a str])> {
-    loop {
-        let (word, arguments) = words.split_first()?;
-        let name = base_name(word);
-        words = arguments;
-        // Only after `+` does `find` fail with what it runs.
-        if name == "find" && arguments.last() == Some(&"+") {
-            let option = arguments
-                .iter()
-                .position(|word| word.starts_with("-exec"))?;
-            words = arguments.get(option + 1..)?;
-        } else if *word == "-v" {
-            // As in `command -v gosu`.
-            return None;
-        } else if !is_among(name, PREFIXES) && !word.starts_with('-') && !word.contains('=') {
-            return Some((name, arguments));
-        }
-    }
-}
-
-fn about_users(program: &str, arguments: &[&str]) -> Option<(ScriptAction, String)> {
-    let has = |option| (arguments.iter().take(MAX_OPTIONS)).any(|word| word.starts_with(option));
-    let action = if arguments.is_empty() || has("--version") {
-        return None;
-    } else if OWNER_COMMANDS.contains(&program) {
-        ScriptAction::ChangesOwner
-    } else if is_among(program, USER_COMMANDS)
-        || (program == "chroot" && has("--userspec"))
-        || (program == "chpst" && has("-u"))
-    {
-        ScriptAction::SwitchesUser
-    } else {
-        return None;
-    };
-    Some((action, excerpt(program, arguments)))
-}
-
-fn about_paths<'a>(program: &str, arguments: &[&'a str]) -> Vec<(ScriptAction, &'a str)> {
-    let (options, operands): (Vec<&str>, Vec<&str>) =
-        arguments.iter().partition(|word| word.starts_with('-'));
-    let has = |start| options.iter().any(|option| option.starts_with(start));
-    let last = operands.len().saturating_sub(1).max(1);
-    let (action, first) = match program {
-        "touch" | "tee" if !has("-r") && !has("-d") && !has("-t") => (ScriptAction::Writes, 0),
-        "cp" | "mv" if !has("-t") && !has("-n") => (ScriptAction::Writes, last),
-        "mkdir" => (
-            ScriptAction::MakesFolder,
-            usize::from(options.iter().any(|option| option.ends_with('m'))),
-        ),
-        "chmod" => (ScriptAction::ChangesMode, 1),
-        "sed" if has("-i") => (ScriptAction::Replaces, last),
-        _ => return Vec::new(),
-    };
-    operands
-        .into_iter()
-        .skip(first)
-        .map(|path| (action, path))
-        .collect()
-}
-
-/// The command, its first options and its first operand. What it goes on to run is left out.
-fn excerpt(command: &str, arguments: &[&str]) -> String {
-    let is_plain = |word: &str| match word.split_once('=') {
-        Some((option, _)) => matches!(option, "--userspec" | "--reuid" | "--regid" | "--user"),
-        // `su -c` is followed by a command.
-        None if word.starts_with("--") => !word.ends_with("command"),
-        None if word.starts_with('-') => !word.contains('c'),
-        None => !word.contains(char::is_whitespace),
-    };
-    let mut text = command.to_owned();
-    for word in arguments.iter().take(4).take_while(|word| is_plain(word)) {
-        text.push(' ');
-        text.push_str(&shorten(word, MAX_WORD_CHARACTERS));
-        if !word.starts_with('-') {
-            break;
-        }
-    }
-    text
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn lines(text: &str) -> Vec<String> {
-        let describe = |line: ScriptLine| {
-            let mark = if line.is_vital { "!" } else { "" };
-            format!("{} {:?} {}{mark}", line.number, line.action, line.text)
-        };
-        Script::read(text).lines.into_iter().map(describe).collect()
-    }
-
-    #[test]
-    fn only_calls_are_kept_and_only_as_far_as_their_user() {
-        let text = r#"#!/usr/bin/env bash
-chown app /before
-set -Eeo pipefail
-# chown in a comment
-echo "run; chown app first"; command -v gosu
-cat <<-'END'
-  su app
-END
-if [ "$1" = redis ]; then
-  find . \! -user redis \
-    -exec chown redis '{}' +
-  /bin/chgrp -R 0 /data ||
-    true
-  if [ -n "$PUID" ]; then chown "$PUID" /data; else chown 7 /data || exit 1; fi
-  TOKEN=secret exec gosu redis login secret
-  su -c 'login secret' redis
-fi
-case $1 in su|sudo) ;; esac
-set +e; chroot --userspec=1:1 / run "$UID_FILE"; true
-"#;
-        let expected = [
-            "2 ChangesOwner chown app",
-            "10 ChangesOwner chown redis!",
-            "14 ChangesOwner chown 7!",
-            "15 SwitchesUser gosu redis!",
-            "16 SwitchesUser su!",
-            "19 SwitchesUser chroot --userspec=1:1 /",
-        ];
-        assert_eq!(lines(text), expected);
-        let script = Script::read(text);
-        assert_eq!(script.interpreter.as_deref(), Some("/usr/bin/env"));
-        assert_eq!(script.argument.as_deref(), Some("bash"));
-        assert!(!script.tests_user);
-    }
-
-    #[test]
-    fn a_path_is_kept_only_if_it_is_sure_to_be_written() {
-        let text = r#"#!/bin/sh -e
-LOGS=/var/log/app; OTHER=$(mktemp)
-echo "a > b" $((1 > 2)) 2>/dev/null >&2 >>"$LOGS/out"
-mkdir -p -m 700 "${DATA}/a" "$OTHER/b" && touch c
-[ -f /d ] || touch /d
-main() { touch /e; }
-(touch /f) || true
-sed -i 's/<a>/b/' /etc/g
-cd /tmp; cp /from h; chmod 700 /i
-"#;
-        let expected = [
-            "3 Writes /var/log/app/out!",
-            "4 MakesFolder $DATA/a!",
-            "4 Writes c!",
-            "8 Replaces /etc/g!",
-            "9 ChangesMode /i!",
-        ];
-        assert_eq!(lines(text), expected);
-    }
-
-    #[test]
-    fn a_script_tests_its_user_only_if_it_asks_about_itself() {
-        let tests = |text| Script::read(text).tests_user;
-        let asking = [
-            r#"[ "$(id -u)" = 0 ]"#,
-            "user=`id -un`",
-            "[[ ${EUID} -eq 0 ]]",
-            "if am_i_root; then",
-        ];
-        assert_eq!(asking.map(tests), [true; 4]);
-        let others = [
-            r#"echo "I am $(id -u)""#,
-            "chown $(id -u app) /data",
-            "# id -u",
-        ];
-        assert_eq!(others.map(tests), [false; 3]);
-    }
-
-    #[test]
-    fn any_text_is_read_to_its_end() {
-        let pieces = [
-            "\"", "'", "`", "\\", "$", "(", ")", "{", "<<", ">", "&", "|", "\n", "é=", "fi ",
-        ];
-        let longer = |text: String| pieces.map(|piece| [&*text, piece].concat());
-        for text in longer("su app;".into())
-            .into_iter()
-            .flat_map(longer)
-            .flat_map(longer)
-        {
-            let first = lines(&text).remove(0);
-            assert!(first.starts_with("1 SwitchesUser su app"), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_carriage_return_is_part_of_the_interpreter() {
-        let script = Script::read("#! /bin/sh\r\nrun\r\n");
-        assert_eq!(script.interpreter.as_deref(), Some("/bin/sh\r"));
-    }
-}
+mod tests;

@@ -12,6 +12,8 @@ pub(super) struct Command {
     /// The files after `>` and `>>`.
     pub outputs: Vec<String>,
     pub then: Operator,
+    /// As a pattern of a `case` does, or a subshell.
+    pub ends_in_bracket: bool,
 }
 
 /// What joins a command to the next.
@@ -71,7 +73,11 @@ impl<'a> Commands<'a> {
                 '<' | '>' => command.outputs.extend(self.redirection()),
                 '\n' | ';' | '(' | ')' | '&' | '|' => {
                     if let (Some(then), false) = (self.operator(), is_empty) {
-                        return Some(Command { then, ..command });
+                        return Some(Command {
+                            then,
+                            ends_in_bracket: first == ')',
+                            ..command
+                        });
                     }
                 }
                 _ => {

@@ -1,9 +1,8 @@
 //! Whether a container's command can be found and run, in the way that runc and Linux go about it.
 
 use super::files::{Files, Lookup, describe};
-use super::pod::{AdmittedContainer, Projection, Word};
+use super::pod::{AdmittedContainer, Word};
 use super::process::{EXECUTE, Process, READ};
-use super::scripts::{behind_shell, is_shell};
 use crate::model::image::{Image, Located};
 use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::text::{list, quote, shell_word};
@@ -12,8 +11,6 @@ use crate::text::{list, quote, shell_word};
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Programs that only run the command in their arguments.
 const WRAPPERS: [&str; 5] = ["tini", "tini-static", "dumb-init", "catatonit", "env"];
-/// How many of a command's words are looked up as files.
-const MAX_ARGUMENTS: usize = 64;
 
 pub const COMMAND: &Rule = &Rule {
     id: "start/command",
@@ -57,27 +54,6 @@ pub const FILE_CAPABILITIES: &Rule = &Rule {
     upstream: None,
 };
 
-pub const UNREADABLE: &Rule = &Rule {
-    id: "start/unreadable",
-    class: Class::Start,
-    what: "A file in the command's arguments that the pod's user can't read or run (warning)",
-    why: "It is probably the program or its config, and only the image's own user can open it.",
-    fix: "Give the file and its folders to group 0, with `chgrp -R 0` and `chmod -R g=u`, or keep \
-          the image's user.",
-    example: Example {
-        input: Input::Image,
-        config: &[],
-        diff: &[
-            "  COPY --chmod=755 server /bin/server",
-            "- COPY --chown=1000:1000 --chmod=640 server.conf /etc/server.conf",
-            "+ COPY --chown=1000:0 --chmod=640 server.conf /etc/server.conf",
-            "  USER 1000",
-            r#"  CMD ["/bin/server", "--config=/etc/server.conf"]"#,
-        ],
-    },
-    upstream: None,
-};
-
 /// One container, about to start.
 pub(super) struct Launch<'a> {
     pub container: AdmittedContainer<'a>,
@@ -86,19 +62,29 @@ pub(super) struct Launch<'a> {
     pub process: &'a Process,
     /// The program and its arguments.
     pub words: &'a [Word],
+    pub scope: Scope,
+}
+
+/// Which findings are wanted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Scope {
+    All,
+    /// Those that could justify a Grant: none that a volume's mode mends, and none that rests on
+    /// a guess about a claim or a config file.
+    ForGrant,
 }
 
 /// Why a program can't be run.
-struct Obstacle {
-    rule: &'static Rule,
+pub(super) struct Obstacle {
+    pub rule: &'static Rule,
     problem: String,
     help: String,
-    is_missing: bool,
+    pub is_missing: bool,
     depends_on_path: bool,
 }
 
 impl Obstacle {
-    fn new(problem: String, help: impl Into<String>) -> Self {
+    pub fn new(problem: String, help: impl Into<String>) -> Self {
         Self {
             rule: COMMAND,
             problem,
@@ -108,7 +94,25 @@ impl Obstacle {
         }
     }
 
-    fn denied(process: &Process, verb: &str, file: &Located) -> Self {
+    /// A whole command line in one word may hold a password, so only its start is shown.
+    fn missing(name: &str, place: &str) -> Self {
+        let (shown, help) = match name.split_once([' ', '\t', '\n', '=']) {
+            Some((start, _)) => (
+                format!("{start}..."),
+                "make each word of the command an item of its own, or run it with sh -c",
+            ),
+            None => (
+                name.to_owned(),
+                "correct the command or the PATH, or add the program to the image",
+            ),
+        };
+        Self {
+            is_missing: true,
+            ..Self::new(format!("the program {} {place}", quote(&shown)), help)
+        }
+    }
+
+    pub fn denied(process: &Process, verb: &str, file: &Located) -> Self {
         let path = shell_word(&file.path);
         let (wanted, letters) = if verb == "read" {
             (READ, "r")
@@ -149,7 +153,7 @@ impl<'a> Launch<'a> {
             ),
             Some(word) => self
                 .check_working_dir()
-                .or_else(|| self.check_projected(word))
+                .or_else(|| self.check_projected(word, &self.process.as_runtime()))
                 .or_else(|| self.obstacle(word, &self.process.as_runtime()))?,
         };
         // A ConfigMap or a Secret could bring another PATH.
@@ -162,44 +166,7 @@ impl<'a> Launch<'a> {
         Some(self.report(obstacle, !is_doubtful))
     }
 
-    /// What will probably keep the command from using the files that its arguments name.
-    pub fn check_arguments(&self) -> Option<Finding> {
-        let behind_shell = behind_shell(unwrapped(self.words));
-        let words = unwrapped(behind_shell.as_deref().unwrap_or(self.words));
-        let own = Process::of_image(self.image)?;
-        // An entry script usually ends with `exec "$@"`.
-        let is_script = |word| {
-            self.program(word)
-                .is_some_and(|file| file.entry.script().is_some())
-        };
-        let programs = 1 + usize::from(words.first().is_some_and(is_script));
-        let is_direct = behind_shell.is_none() && words.len() == self.words.len();
-        let is_alone = !(self.words.iter()).any(|word| word.text.contains([';', '|', '&', '\n']));
-        let is_path = |word: &Word| is_alone && word.text.starts_with('/');
-        let cannot_run = |(index, word): (usize, &Word)| {
-            let mut obstacle = self.obstacle(word, self.process)?;
-            if obstacle.rule.id == COMMAND.id && !obstacle.is_missing {
-                obstacle.rule = UNREADABLE;
-            }
-            // What even the image's own user can't find may be an argument, or one of the shell's own commands.
-            (self.find(word, &own).is_ok() || (index == 0 && is_path(word))).then_some(obstacle)
-        };
-        let missing_script = || match words {
-            [shell, script, ..] if is_shell(shell.name()) && is_path(script) => self
-                .find(script, self.process)
-                .err()
-                .filter(|obstacle| obstacle.is_missing),
-            _ => None,
-        };
-        let programs = words.iter().take(programs).enumerate();
-        let mut arguments = words.iter().skip(1).take(MAX_ARGUMENTS);
-        let obstacle = (programs.skip(is_direct.into()).find_map(cannot_run))
-            .or_else(missing_script)
-            .or_else(|| arguments.find_map(|word| self.unreadable(word)))?;
-        Some(self.report(obstacle, false))
-    }
-
-    fn report(&self, obstacle: Obstacle, is_certain: bool) -> Finding {
+    pub fn report(&self, obstacle: Obstacle, is_certain: bool) -> Finding {
         let fate = if is_certain {
             "can't start"
         } else {
@@ -223,38 +190,13 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// The files of a ConfigMap or a Secret have the mode 644 unless the volume gives another.
-    fn check_projected(&self, word: &Word) -> Option<Obstacle> {
-        if !word.is_known || !word.text.contains('/') {
-            return None;
-        }
-        let volume = self.files.mount_over(&word.text)?.1?;
-        let Projection {
-            default_mode,
-            items,
-        } = volume.config_map.as_ref().or(volume.secret.as_ref())?;
-        let mut modes = items
-            .iter()
-            .map(|item| item.mode)
-            .chain([*default_mode])
-            .flatten();
-        if modes.any(|mode| mode & 0o111 != 0) {
-            return None;
-        }
-        let (command, volume) = (quote(&word.text), quote(&volume.name));
-        Some(Obstacle::new(
-            format!("{command} is in the volume {volume}, whose files are not executable"),
-            "set the volume's defaultMode to 0555",
-        ))
-    }
-
     /// The file of the image that a word runs, if that is known.
     pub fn program(&self, word: &Word) -> Option<Located<'a>> {
         self.find(word, &self.process.as_runtime()).ok()?
     }
 
     /// `caller` is the process that runs the word.
-    fn obstacle(&self, word: &Word, caller: &Process) -> Option<Obstacle> {
+    pub fn obstacle(&self, word: &Word, caller: &Process) -> Option<Obstacle> {
         let file = match self.find(word, caller) {
             Ok(file) => file?,
             Err(obstacle) => return Some(obstacle),
@@ -300,7 +242,7 @@ impl<'a> Launch<'a> {
     }
 
     /// `Ok(None)` if a mount or an unknown variable decides.
-    fn find(&self, word: &Word, caller: &Process) -> Result<Option<Located<'a>>, Obstacle> {
+    pub fn find(&self, word: &Word, caller: &Process) -> Result<Option<Located<'a>>, Obstacle> {
         if !word.is_known {
             return Ok(None);
         }
@@ -336,13 +278,7 @@ impl<'a> Launch<'a> {
             };
             denied.get_or_insert(obstacle);
         }
-        let obstacle = denied.unwrap_or_else(|| Obstacle {
-            is_missing: true,
-            ..Obstacle::new(
-                format!("the program {} {place}", quote(name)),
-                "correct the command or the PATH, or add the program to the image",
-            )
-        });
+        let obstacle = denied.unwrap_or_else(|| Obstacle::missing(name, place));
         Err(Obstacle {
             depends_on_path: !name.contains('/'),
             ..obstacle
@@ -391,30 +327,6 @@ impl<'a> Launch<'a> {
                     shell_word(path)
                 ),
             )
-        })
-    }
-
-    /// Of an argument such as `server.js` or `--config=/etc/app.conf`.
-    fn unreadable(&self, word: &Word) -> Option<Obstacle> {
-        let path = word.text.rsplit('=').next()?;
-        if !word.is_known || !path.contains(['/', '.']) {
-            return None;
-        }
-        let own = Process::of_image(self.image)?;
-        let Lookup::Found(file) = self.files.look_up(path, &own) else {
-            return None;
-        };
-        if !file.entry.is_file() || !own.may(READ, file.entry) {
-            return None;
-        }
-        let obstacle = match self.files.look_up(path, self.process) {
-            Lookup::Blocked(folder) => Obstacle::denied(self.process, "enter", &folder),
-            _ if self.process.may(READ, file.entry) => return None,
-            _ => Obstacle::denied(self.process, "read", &file),
-        };
-        Some(Obstacle {
-            rule: UNREADABLE,
-            ..obstacle
         })
     }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::command::{Launch, unwrapped};
+use super::command::{Launch, Scope};
 use super::files::{is_within, real_path};
 use super::owners::later_users;
-use super::pod::Word;
 use super::process::{Process, accounts};
-use super::scripts::{Source, behind_shell, is_shell};
-use crate::model::image::{Entry, Image};
+use super::scripts::Source;
+use crate::model::image::{Account, Entry, Image};
 
 /// How far below `/` a data folder is looked for.
 const MAX_DEPTH: usize = 5;
@@ -23,25 +22,91 @@ const INPUT_NAMES: &str = "cert conf extension init module plugin provisioning s
 /// MongoDB's image declares this volume, and only a sharded cluster's config servers use it.
 const IDLE_VOLUME: &str = "/data/configdb";
 
+/// A server such as nginx, which starts as root, makes its working folders and its PID file, and
+/// then hands over to a user of its own name with no help from a script.
+pub(super) struct RootServer<'a> {
+    pub user: &'a Account,
+    pub folders: Vec<String>,
+}
+
+impl<'a> RootServer<'a> {
+    pub fn of(launch: &Launch<'a>, sources: &[Source]) -> Option<Self> {
+        let image = launch.image;
+        let own = Process::of_image(image).filter(|own| own.uid == 0)?;
+        let programs = launch.own_programs();
+        let user = accounts(Some(image)).find(|user| {
+            user.uid != 0 && programs.iter().any(|own| is_named_after(&user.name, own))
+        })?;
+        let mut folders = named_after_program(launch, ["/var/lib", "/var/cache"].into_iter());
+        folders.retain(|path| image.get(path).is_some_and(|folder| folder.uid == 0));
+        if folders.is_empty()
+            || has_store(image, &declared(launch, &own))
+            || sources.iter().any(Source::switches_user)
+            || !launch.runs_own_program()
+        {
+            return None;
+        }
+        let moves_pid_file = launch.words.iter().any(|word| word.text.contains("pid"));
+        if image.get("/run").is_some() && !moves_pid_file {
+            folders.push(real_path(image, "/run"));
+        }
+        Some(Self { user, folders })
+    }
+
+    /// Its own config may move them. A pod that has one, and mounts somewhere to write, has seen to that.
+    pub fn needed_folders(self, launch: &Launch) -> Vec<String> {
+        let is_excused = launch.has_own_config()
+            && (launch.scope == Scope::ForGrant || launch.files.has_writable_mount());
+        if is_excused { Vec::new() } else { self.folders }
+    }
+}
+
+fn has_store(image: &Image, declared: &BTreeSet<String>) -> bool {
+    (declared.iter()).any(|path| image.get(path).is_none_or(holds_no_files))
+}
+
 /// Paths without symlinks. None are given if the pod doesn't run the image's program.
 pub(super) fn for_data(launch: &Launch, own: &Process, sources: &[Source]) -> BTreeSet<String> {
     let image = launch.image;
     let mut folders = declared(launch, own);
-    let declares_store = (folders.iter()).any(|path| image.get(path).is_none_or(holds_no_files));
+    let declares_store = has_store(image, &folders);
+    let mut guessed = Vec::new();
     if own.uid != 0 {
-        folders.extend(given_to(launch, &[own.uid]));
+        guessed = given_to(launch, &[own.uid]);
     } else if !declares_store {
         let mut users = later_users(sources, image);
         users.extend(launch.container.written_uid().filter(|uid| *uid != 0));
-        folders.extend(given_to(launch, &users));
+        guessed = given_to(launch, &users);
     }
-    if !launch.has_own_config() {
-        let stores = STORES.into_iter().filter(|_| !declares_store);
-        folders.extend(named_after_program(launch, stores.chain(SCRATCH)));
+    if launch.has_own_config() {
+        // Only a config file has a server use these.
+        guessed.retain(|path| !is_home(image, path) && !is_within(path, "/var/log"));
+    } else if declares_store {
+        // Beside a store, the rest are a package's leftovers, except for a socket's folder.
+        guessed.extend(named_after_program(launch, ["/run"].into_iter()));
+    } else {
+        guessed.extend(named_after_program(
+            launch,
+            STORES.into_iter().chain(SCRATCH),
+        ));
     }
+    // An image for any UID opens its caches to group 0 whether or not it uses them.
+    let is_read_only = launch
+        .container
+        .spec
+        .security_context
+        .read_only_root_filesystem;
+    let is_open = |folder: &Entry| folder.gid == 0 && folder.mode & 0o020 != 0;
+    guessed.retain(|path| {
+        is_read_only || !is_within(path, "/var/cache") || !image.get(path).is_some_and(is_open)
+    });
+    folders.extend(guessed);
     let moved = moved(launch);
     folders.retain(|folder| !moved.iter().any(|old| is_within(old, folder)));
-    if !launch.runs_own_program() || launch.is_told_to_use_mount() {
+    if !launch.runs_own_program()
+        || launch.is_told_to_use_mount()
+        || launch.is_told_to_keep_nothing()
+    {
         let spec = launch.container.spec;
         let is_named = |folder: &String| {
             spec.command.iter().chain(&spec.args).any(|word| {
@@ -61,9 +126,37 @@ fn declared(launch: &Launch, own: &Process) -> BTreeSet<String> {
     // Root can write anywhere, so that shows nothing of a volume for config files.
     let is_for_input = |path: &str| {
         let is_roots = own.uid == 0 && image.get(path).is_none_or(|folder| folder.uid == 0);
-        path == IDLE_VOLUME || (is_roots && path != "/config" && is_input(path))
+        path == IDLE_VOLUME
+            || path.rsplit('.').next() == Some("d")
+            || (is_roots && path != "/config" && is_input(path))
     };
     let volumes = image.config.volumes.iter().map(String::as_str);
+    let holds_volume = |path: &str| volumes.clone().any(|volume| is_within(volume, path));
+    let usual = ["/data"]
+        .into_iter()
+        .filter(|path| image.get(path).is_some_and(holds_no_files) && !holds_volume(path));
+    let all = volumes
+        .clone()
+        .filter(|path| !is_for_input(path))
+        .chain(named_as_data(launch))
+        .chain(usual);
+    let mut folders: BTreeSet<String> = all.map(|path| real_path(image, path)).collect();
+    let working_dir = real_path(image, launch.files.working_dir);
+    for (name, entry) in image
+        .get(&working_dir)
+        .into_iter()
+        .flat_map(Entry::children)
+    {
+        if working_dir != "/" && is_data_name(name) && holds_no_files(entry) {
+            folders.insert(format!("{working_dir}/{name}"));
+        }
+    }
+    folders
+}
+
+/// The empty folders that a variable of the image's, or an option, calls data.
+pub(super) fn named_as_data<'a>(launch: &Launch<'a>) -> Vec<&'a str> {
+    let image = launch.image;
     let variables = image
         .config
         .env
@@ -79,25 +172,7 @@ fn declared(launch: &Launch, own: &Process) -> BTreeSet<String> {
     let named = settings.filter(|(name, path)| {
         names_data(name) && path.starts_with('/') && image.get(path).is_some_and(holds_no_files)
     });
-    let usual = ["/data"]
-        .into_iter()
-        .filter(|path| image.get(path).is_some_and(holds_no_files));
-    let all = volumes
-        .filter(|path| !is_for_input(path))
-        .chain(named.map(|(_, path)| path))
-        .chain(usual);
-    let mut folders: BTreeSet<String> = all.map(|path| real_path(image, path)).collect();
-    let working_dir = real_path(image, launch.files.working_dir);
-    for (name, entry) in image
-        .get(&working_dir)
-        .into_iter()
-        .flat_map(Entry::children)
-    {
-        if working_dir != "/" && is_data_name(name) && holds_no_files(entry) {
-            folders.insert(format!("{working_dir}/{name}"));
-        }
-    }
-    folders
+    named.map(|(_, path)| path).collect()
 }
 
 /// The folders that the image gives to one of these users, for no other reason that can be seen.
@@ -165,102 +240,6 @@ fn moved(launch: &Launch) -> Vec<String> {
     changed
         .map(|(_, path)| real_path(launch.image, path))
         .collect()
-}
-
-impl Launch<'_> {
-    /// What the image runs by default, without the folders, and its own name.
-    fn own_programs(&self) -> Vec<String> {
-        let first = |words: &[String]| {
-            let words: Vec<Word> = words.iter().map(|word| Word::known(word)).collect();
-            let words = behind_shell(&words).unwrap_or(words);
-            Some(unwrapped(&words).first()?.name().to_owned())
-        };
-        let repository = self.container.image().rsplit('/').next();
-        let name = repository.and_then(|last| last.split([':', '@']).next());
-        let config = &self.image.config;
-        let names = [
-            first(&config.entrypoint),
-            first(&config.cmd),
-            name.map(str::to_owned),
-        ];
-        let is_program =
-            |name: &String| !name.is_empty() && !name.starts_with('-') && !is_shell(name);
-        names.into_iter().flatten().filter(is_program).collect()
-    }
-
-    /// A pod may use a server's image only for its client or its shell, which need none of its folders.
-    pub fn runs_own_program(&self) -> bool {
-        let spec = self.container.spec;
-        let mut words = unwrapped(self.words);
-        // An entry script that is given a program runs that one.
-        if let [first, rest @ ..] = words
-            && self
-                .program(first)
-                .is_some_and(|file| file.entry.script().is_some())
-            && rest
-                .first()
-                .is_some_and(|next| self.program(next).is_some())
-        {
-            words = rest;
-        }
-        let has_only_options = spec.args.is_empty() || words.len() > spec.args.len();
-        if spec.command.is_empty() && has_only_options {
-            return true;
-        }
-        let own = self.own_programs();
-        let is_own = |path: &str| {
-            let name = path.rsplit('/').next().unwrap_or_default();
-            let stem = name.strip_suffix("-server").or(name.strip_suffix('d'));
-            own.iter().any(|own| own == name || Some(&**own) == stem)
-        };
-        match words {
-            [shell, arguments @ ..] if is_shell(shell.name()) => {
-                let commands = arguments
-                    .iter()
-                    .flat_map(|word| word.text.split([';', '&', '|', '\n']));
-                let mut programs = commands
-                    .filter_map(|text| text.split_whitespace().find(|word| *word != "exec"));
-                programs.any(is_own)
-            }
-            _ => words.first().is_some_and(|first| is_own(&first.text)),
-        }
-    }
-
-    /// As with `--storage.path=/data`, where the pod mounts a volume.
-    fn is_told_to_use_mount(&self) -> bool {
-        let spec = self.container.spec;
-        let words = spec.command.iter().chain(&spec.args).map(String::as_str);
-        let joined = words.clone().filter_map(|word| word.split_once('='));
-        let apart = words.clone().zip(words.skip(1));
-        let added = spec
-            .env
-            .iter()
-            .filter(|own| self.image.config.variable(&own.name).is_none());
-        let variables = added.map(|own| (&*own.name, &*own.value));
-        joined.chain(apart).chain(variables).any(|(name, path)| {
-            let name = name.to_ascii_lowercase();
-            let names_store = name == "--dir"
-                || ["data", "db", "storage"]
-                    .iter()
-                    .any(|part| name.contains(part));
-            names_store && path.starts_with('/') && self.files.is_in_writable_mount(path)
-        })
-    }
-
-    /// Whether the pod replaces the server's main config, which may move any of its folders.
-    fn has_own_config(&self) -> bool {
-        let programs = self.own_programs();
-        let usual = programs
-            .iter()
-            .map(|name| format!("/etc/{name}/{name}.conf"));
-        let named = self
-            .words
-            .iter()
-            .skip(1)
-            .filter_map(|word| word.text.rsplit('=').next());
-        let named = named.filter(|path| path.starts_with('/') && path.contains('.'));
-        (usual.chain(named.map(str::to_owned))).any(|path| self.files.mount_over(&path).is_some())
-    }
 }
 
 fn is_home(image: &Image, path: &str) -> bool {

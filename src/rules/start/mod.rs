@@ -2,6 +2,8 @@
 //!
 //! An error is for what a runtime is sure to refuse, and a warning for what will probably fail.
 
+mod access;
+mod arguments;
 mod command;
 mod files;
 mod folders;
@@ -9,23 +11,26 @@ mod owners;
 mod pod;
 mod port;
 mod process;
+mod program;
+mod projected;
 mod remedy;
 mod scripts;
 mod user;
 mod writes;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 pub use port::may_have_low_port;
-pub use remedy::{NeededUid, Remedy, needed_uid, remedy};
+pub use remedy::{NeededUid, Remedy, needed_uids, remedy};
 
-use super::pod_security::scc::{Evaluator, Place, Subject};
+use super::pod_security::scc::{Evaluator, Outcome, Place};
 use crate::model::grant::Allowance;
 use crate::model::image::{Image, ImageResult};
 use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::object::Container;
 use crate::text::quote;
-use command::Launch;
+use command::{Launch, Scope};
 use files::Files;
 use pod::{AdmittedContainer, AdmittedPod};
 use process::Process;
@@ -33,7 +38,7 @@ use process::Process;
 pub(super) const RULES: &[&Rule] = &[
     command::COMMAND,
     command::FILE_CAPABILITIES,
-    command::UNREADABLE,
+    arguments::UNREADABLE,
     writes::UNWRITABLE,
     port::LOW_PORT,
     owners::CHOWN,
@@ -64,9 +69,11 @@ pub const UNREAD_IMAGE: &Rule = &Rule {
 };
 
 /// A warning for each container whose image is not among those that were read.
-pub fn unread(pod: &Subject, images: &Images) -> Vec<Finding> {
+pub fn unread(evaluator: &Evaluator, images: &Images) -> Vec<Finding> {
+    let pod = evaluator.pod;
+    let as_written = LazyCell::new(|| AdmittedPod::new(evaluator, Outcome::default()));
     let warning = |(place, container): &(Place, &Container)| {
-        let problem = image_of(&container.image, images).err()?;
+        let problem = find_image(&container.image, images, || as_written.as_ref()).err()?;
         let message = format!("{} was not judged: {problem}", pod.describe(*place));
         Some(Finding::warning(
             UNREAD_IMAGE,
@@ -84,14 +91,8 @@ pub fn predict(evaluator: &Evaluator, images: Option<&Images>) -> Option<Vec<Fin
     let mut findings = AdmittedPod::new(evaluator, outcome)?.predict(images);
     if let Some(images) = images
         && findings.iter().any(remedy::depends_on_user)
-        && let Remedy::Grant(proposal) = remedy(evaluator, images)
+        && let Some(advice) = advice(remedy(evaluator, images))
     {
-        let user = match proposal.grant.spec.allow.ids(Allowance::RunAsUser).next() {
-            Some(uid @ 1..) => format!("UID {uid}"),
-            _ => "root".to_owned(),
-        };
-        let advice =
-            format!("; or run it as {user}, with the Grant that `tenure grant --images` prints");
         let lifted = findings
             .iter_mut()
             .filter(|own| remedy::depends_on_user(own));
@@ -102,13 +103,38 @@ pub fn predict(evaluator: &Evaluator, images: Option<&Images>) -> Option<Vec<Fin
     Some(findings)
 }
 
+/// What will keep a refused pod from starting even with the Grant that admits it.
+pub fn errors_once_granted(evaluator: &Evaluator, images: &Images) -> Vec<Finding> {
+    let pod = remedy::once_admitted(evaluator);
+    let mut findings = pod.map_or_else(Vec::new, |pod| pod.predict(Some(images)));
+    findings.retain(Finding::is_error);
+    findings
+}
+
+/// The end of a finding's help.
+fn advice(remedy: Remedy) -> Option<String> {
+    const GRANT: &str = "the Grant that `tenure grant --images` prints";
+    match remedy {
+        Remedy::Grant(proposal) => {
+            let user = match proposal.grant.spec.allow.ids(Allowance::RunAsUser).next() {
+                Some(uid @ 1..) => format!("UID {uid}"),
+                _ => "root".to_owned(),
+            };
+            Some(format!("; or run it as {user}, with {GRANT}"))
+        }
+        Remedy::EditFirst { edit, .. } => Some(format!("; or {edit}, and then apply {GRANT}")),
+        Remedy::None | Remedy::Unmended(_) => None,
+    }
+}
+
 impl AdmittedPod {
     fn predict(&self, images: Option<&Images>) -> Vec<Finding> {
         let mut findings = Vec::new();
         for container in self.containers() {
-            findings.extend(port::check(container));
-            match images.and_then(|images| image_of(container.image(), images).ok()) {
-                Some(image) => findings.extend(with_image(container, image)),
+            let image = images.and_then(|images| image_of(container, images).ok());
+            findings.extend(port::check(container, image));
+            match image {
+                Some(image) => findings.extend(with_image(container, image, Scope::All)),
                 None => findings.extend(owners::check_init(container)),
             }
         }
@@ -116,10 +142,29 @@ impl AdmittedPod {
     }
 }
 
+fn image_of<'a>(container: AdmittedContainer, images: &'a Images) -> Result<&'a Image, String> {
+    find_image(container.image(), images, || Some(container.pod))
+}
+
 /// The error is in words.
-fn image_of<'a>(name: &str, images: &'a Images) -> Result<&'a Image, String> {
+fn find_image<'a, 'p>(
+    name: &str,
+    images: &'a Images,
+    pod: impl FnOnce() -> Option<&'p AdmittedPod>,
+) -> Result<&'a Image, String> {
     let reason = match images.get(name) {
-        Some(Ok(image)) if image.config.os == "linux" => return Ok(image),
+        Some(Ok(image)) if image.config.os == "linux" => {
+            let own = &image.config.architecture;
+            match &image.config.lacks_architecture {
+                // Its label may be wrong, or the nodes may be of that kind, so this is no error.
+                Some(wanted) if !pod().is_some_and(|pod| pod.asks_for(own, wanted)) => &format!(
+                    "it is only for {}, and won't run on {wanted}; if the nodes are of its kind, \
+                     say so with a nodeSelector or --image-platform",
+                    quote(own)
+                ),
+                _ => return Ok(image),
+            }
+        }
         Some(Ok(_)) => "it is not for Linux",
         Some(Err(reason)) => reason,
         None if name.is_empty() => "it has no name",
@@ -129,7 +174,7 @@ fn image_of<'a>(name: &str, images: &'a Images) -> Result<&'a Image, String> {
 }
 
 /// In the order in which a container meets them. What follows an error is never reached.
-fn with_image(container: AdmittedContainer, image: &Image) -> Vec<Finding> {
+fn with_image(container: AdmittedContainer, image: &Image, scope: Scope) -> Vec<Finding> {
     if let Some(error) = user::check(container, image) {
         return vec![error];
     }
@@ -143,6 +188,7 @@ fn with_image(container: AdmittedContainer, image: &Image) -> Vec<Finding> {
         files: &files,
         process: &process,
         words: &container.words(Some(image)),
+        scope,
     };
     if let Some(finding) = launch.check_command() {
         return vec![finding];

@@ -1,12 +1,16 @@
 //! Commands and entry scripts that change owners or switch user.
 
 use super::command::{Launch, unwrapped};
+use super::folders::RootServer;
 use super::pod::AdmittedContainer;
 use super::process::{Bounding, Process, gid_of, uid_of};
 use super::scripts::Source;
 use crate::model::image::{Image, ScriptAction, ScriptLine};
 use crate::model::{Class, Example, Finding, Input, Rule};
-use crate::text::quote;
+use crate::text::{list, quote};
+
+/// What root needs to hand its files and its work over to another user.
+pub(super) const HANDOVER: [&str; 3] = ["CHOWN", "SETGID", "SETUID"];
 
 pub const CHOWN: &Rule = &Rule {
     id: "start/chown",
@@ -60,7 +64,7 @@ pub(super) fn check_init(container: AdmittedContainer) -> Option<Finding> {
         return None;
     }
     // With no command, the arguments are for an entry point that is unknown. Most images for this job have none.
-    let source = Source::inline(unwrapped(&container.words(None)))?;
+    let source = Source::inline(unwrapped(&container.words(None)))?.given(container, None);
     if let Some(process) = Process::of(container, None) {
         return check_owners(container, &source, &process, None);
     }
@@ -83,8 +87,25 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         (sources.iter()).find_map(|source| check_owners(container, source, process, Some(image)));
     let users = sources
         .iter()
-        .find_map(|source| check_switch(launch, source));
+        .find_map(|source| check_switch(launch, source))
+        .or_else(|| check_root_server(launch, sources));
     owners.into_iter().chain(users).collect()
+}
+
+fn check_root_server(launch: &Launch, sources: &[Source]) -> Option<Finding> {
+    let mut missing = HANDOVER.to_vec();
+    missing.retain(|name| !launch.process.bounding.has(name));
+    if launch.process.uid != 0 || missing.is_empty() {
+        return None;
+    }
+    let user = quote(&RootServer::of(launch, sources)?.user.name);
+    let (title, names) = (launch.container.title(), list(&missing));
+    let message = format!(
+        "{title} will probably fail: as root, the server hands over to the image's user {user}, \
+         but the container lacks {names}"
+    );
+    let help = format!("add {names} to capabilities.add, which takes a Grant");
+    Some(Finding::warning(SWITCH_USER, launch.container.command_pointer(), message).help(help))
 }
 
 /// The user and the group that a line names, such as `chown -R app:app`. Either may be empty.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::model::image::Image;
 use crate::rules::pod_security::scc::{Evaluator, Outcome, Place};
@@ -39,6 +40,8 @@ part!(Spec {
     containers: Vec<Container>,
     volumes: Vec<Volume>,
     runtime_class_name: String,
+    node_selector: BTreeMap<String, String>,
+    affinity: Value,
 });
 part!(Container {
     image: String,
@@ -67,7 +70,7 @@ part!(Context {
 });
 part!(Capabilities { add: Vec<String>, drop: Vec<String>, });
 part!(Variable { name: String, value: String, value_from: Option<IgnoredAny>, });
-part!(Resources { limits: BTreeMap<String, serde_json::Value>, claims: Vec<IgnoredAny>, });
+part!(Resources { limits: BTreeMap<String, Value>, claims: Vec<IgnoredAny>, });
 part!(Port {
     container_port: i64,
 });
@@ -82,9 +85,10 @@ part!(Volume {
     ephemeral: Option<IgnoredAny>,
     config_map: Option<Projection>,
     secret: Option<Projection>,
-    projected: Option<IgnoredAny>,
+    projected: Option<Projection>,
+    persistent_volume_claim: Option<IgnoredAny>,
 });
-part!(Projection { default_mode: Option<i64>, items: Vec<Item>, });
+part!(Projection { default_mode: Option<i64>, items: Vec<Item>, sources: Vec<BTreeMap<String, Option<Projection>>>, });
 part!(Item { mode: Option<i64>, });
 
 /// An argument or a value, once the kubelet has replaced each `$(NAME)`.
@@ -170,6 +174,42 @@ impl AdmittedPod {
     /// Whether it names a runtime, which may start containers in its own way.
     pub fn has_own_runtime(&self) -> bool {
         !self.spec.runtime_class_name.is_empty()
+    }
+
+    /// Whether it must be on a node of one architecture, and so not of the other.
+    pub fn asks_for(&self, architecture: &str, other: &str) -> bool {
+        const LABELS: [&str; 2] = ["kubernetes.io/arch", "beta.kubernetes.io/arch"];
+        const TERMS: &str =
+            "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+        let selects = |label: &&str| {
+            self.spec
+                .node_selector
+                .get(*label)
+                .is_some_and(|own| own == architecture)
+        };
+        let requires = |expression: &Value| {
+            let text = |key| expression.get(key).and_then(Value::as_str);
+            let has = |name: &str| list_at(expression, "/values").iter().any(|own| own == name);
+            text("key").is_some_and(|key| LABELS.contains(&key))
+                && match text("operator") {
+                    Some("In") => has(architecture) && !has(other),
+                    Some("NotIn") => has(other) && !has(architecture),
+                    _ => false,
+                }
+        };
+        let terms = list_at(&self.spec.affinity, TERMS);
+        let is_narrow = |term| list_at(term, "/matchExpressions").iter().any(requires);
+        LABELS.iter().any(selects) || (!terms.is_empty() && terms.iter().all(is_narrow))
+    }
+
+    /// The same pod, with a change to the security context of one of its [`Self::containers`].
+    pub fn edited(&self, index: usize, edit: impl FnOnce(&mut Context)) -> Self {
+        let mut pod = self.clone();
+        let mut all = (pod.spec.init_containers.iter_mut()).chain(&mut pod.spec.containers);
+        if let Some(container) = all.nth(index) {
+            edit(&mut container.security_context);
+        }
+        pod
     }
 
     pub fn volume(&self, name: &str) -> Option<&Volume> {
@@ -277,6 +317,11 @@ impl<'a> AdmittedContainer<'a> {
         command.extend(args);
         command
     }
+}
+
+fn list_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    let list = value.pointer(pointer).and_then(Value::as_array);
+    list.map_or(&[], Vec::as_slice)
 }
 
 fn environment(container: &Container) -> BTreeMap<String, Word> {

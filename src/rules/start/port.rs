@@ -1,10 +1,13 @@
 //! Ports that only a capable process may open.
 
 use super::pod::AdmittedContainer;
-use super::process::Bounding;
+use super::process::{Bounding, Process};
+use crate::model::image::Image;
 use crate::model::{Class, Example, Finding, Input, Rule};
 
 const FIRST_OPEN_PORT: i64 = 1024;
+/// `NET_BIND_SERVICE`, in a set of capabilities.
+const BIND_BIT: u64 = 1 << 10;
 const SYSCTL: &str = "net.ipv4.ip_unprivileged_port_start";
 
 pub const LOW_PORT: &Rule = &Rule {
@@ -38,9 +41,8 @@ pub fn may_have_low_port(json: &str) -> bool {
     })
 }
 
-pub(super) fn check(container: AdmittedContainer) -> Option<Finding> {
-    // With the capability in reach, root has it, and so has a program with that file capability.
-    if !container.pod.is_on_openshift || Bounding::of(container).has("NET_BIND_SERVICE") {
+pub(super) fn check(container: AdmittedContainer, image: Option<&Image>) -> Option<Finding> {
+    if !container.pod.is_on_openshift {
         return None;
     }
     let mut sysctls = container.pod.context().sysctls.iter();
@@ -52,9 +54,18 @@ pub(super) fn check(container: AdmittedContainer) -> Option<Finding> {
     let (index, port) = ports
         .enumerate()
         .find(|(_, port)| (1..first_open).contains(port))?;
+    // With the capability in reach, root has it, and so has a program with that file capability.
+    let reason = if Bounding::of(container).has("NET_BIND_SERVICE") {
+        if Process::of(container, image)?.uid == 0 || has_binding_program(image?) {
+            return None;
+        }
+        "NET_BIND_SERVICE goes only to root and to programs with that file capability, of which \
+         the image has none, so"
+    } else {
+        "without NET_BIND_SERVICE"
+    };
     let message = format!(
-        "{} has the port {port}, but without NET_BIND_SERVICE it can't listen below {first_open} \
-         on OpenShift",
+        "{} has the port {port}, but {reason} it can't listen below {first_open} on OpenShift",
         container.title()
     );
     let help = format!(
@@ -62,4 +73,16 @@ pub(super) fn check(container: AdmittedContainer) -> Option<Finding> {
     );
     let pointer = container.pointer(&format!("ports/{index}/containerPort"));
     Some(Finding::warning(LOW_PORT, pointer, message).help(help))
+}
+
+/// Any of them may be the one that a script comes to run.
+fn has_binding_program(image: &Image) -> bool {
+    let mut pending = vec![&image.root];
+    while let Some(entry) = pending.pop() {
+        if (entry.capabilities()).is_some_and(|set| set.permitted & BIND_BIT != 0) {
+            return true;
+        }
+        pending.extend(entry.children().map(|(_, child)| child));
+    }
+    false
 }

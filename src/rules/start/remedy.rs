@@ -1,13 +1,16 @@
 //! The user that an image needs: the Grant that keeps it, and the UID that `fix` must leave.
 
+use super::command::Scope;
+use super::owners::HANDOVER;
 use super::pod::{AdmittedContainer, AdmittedPod};
-use super::process::Process;
+use super::process::{Bounding, Process};
 use super::{Images, command, image_of, port, unread, with_image};
 use crate::facts::UsableScc;
 use crate::model::grant::{Allow, Allowance, Unset};
 use crate::model::image::Image;
 use crate::model::{Finding, Strip, Strippable};
-use crate::rules::pod_security::scc::{Evaluator, Proposal};
+use crate::rules::pod_security::scc::{Evaluator, Place, Proposal};
+use crate::text::list;
 
 /// Each costs an evaluation of the whole pod.
 const MAX_SEEDS: usize = 8;
@@ -16,6 +19,11 @@ pub enum Remedy {
     /// The images ask for nothing, or nothing can be told.
     None,
     Grant(Box<Proposal>),
+    /// A Grant will mend the finding once the manifest has this edit, which is in words.
+    EditFirst {
+        finding: Box<Finding>,
+        edit: String,
+    },
     /// What no user of the image's would change, or the images that couldn't be read.
     Unmended(Vec<Finding>),
 }
@@ -26,42 +34,142 @@ pub(super) fn depends_on_user(finding: &Finding) -> bool {
 
 /// The Grant under which a pod is admitted and runs as its images need. Root comes last.
 pub fn remedy(evaluator: &Evaluator, images: &Images) -> Remedy {
-    let unread = unread(evaluator.pod, images);
+    let unread = unread(evaluator, images);
     if !unread.is_empty() {
         return Remedy::Unmended(unread);
     }
-    let strip = evaluator.strip;
-    let as_it_is = match evaluator.admit(strip) {
-        Some(admission) => AdmittedPod::new(evaluator, admission.outcome),
-        None => (evaluator.propose(Allow::NOTHING, strip))
-            .and_then(|proposal| as_granted(evaluator, &proposal)),
-    };
-    let Some(pod) = as_it_is else {
+    let Some(pod) = once_admitted(evaluator) else {
         return Remedy::None;
     };
     let findings = pod.predict(Some(images));
-    if findings.is_empty() {
+    let Some(first) = findings
+        .iter()
+        .find(|own| depends_on_user(own))
+        .or(findings.first())
+    else {
         return Remedy::None;
-    }
-    let failing = pod.containers().filter_map(|container| {
-        let image = image_of(container.image(), images).ok()?;
-        let fails = with_image(container, image).iter().any(depends_on_user);
-        fails.then(|| seeds(container, image))
-    });
-    let mut seeds: Vec<Allow> = failing.take(MAX_SEEDS).flatten().collect();
-    seeds.sort_by_key(|seed| seed.covers(&Allowance::RunAsRoot));
-    let mends = |seed: &Allow| {
-        let proposal = evaluator.propose(seed, strip)?;
-        let left = as_granted(evaluator, &proposal)?.predict(Some(images));
-        let is_mended = !left
-            .iter()
-            .any(|left| left.is_error() || depends_on_user(left));
-        is_mended.then_some(proposal)
     };
-    match seeds.iter().find_map(mends) {
-        Some(proposal) => Remedy::Grant(Box::new(proposal)),
-        None => Remedy::Unmended(findings),
+    let edit_first = |edit| Remedy::EditFirst {
+        finding: Box::new(first.clone()),
+        edit,
+    };
+    let failing = pod
+        .containers()
+        .enumerate()
+        .filter_map(|(index, container)| {
+            let image = image_of(container, images).ok()?;
+            let fails = with_image(container, image, Scope::ForGrant)
+                .iter()
+                .any(depends_on_user);
+            fails.then(|| (index, seeds(container, image)))
+        });
+    let failing: Vec<(usize, Vec<Allow>)> = failing.take(MAX_SEEDS).collect();
+    let (as_root, as_user): (Vec<&Allow>, Vec<&Allow>) = (failing.iter())
+        .flat_map(|(_, seeds)| seeds)
+        .partition(|seed| seed.covers(&Allowance::RunAsRoot));
+    let granted = |seed: &Allow| {
+        let proposal = evaluator.propose(seed, evaluator.strip)?;
+        Some((as_granted(evaluator, &proposal)?, Box::new(proposal)))
+    };
+    let is_mended = |pod: &AdmittedPod| {
+        let left = pod.predict(Some(images));
+        !left
+            .iter()
+            .any(|own| own.is_error() || depends_on_user(own))
+    };
+
+    if let Some((_, proposal)) = as_user
+        .into_iter()
+        .filter_map(granted)
+        .find(|(pod, _)| is_mended(pod))
+    {
+        return Remedy::Grant(proposal);
     }
+    // An SCC gives a pod no UID of ours unless the pod asks for it.
+    if pod.is_on_openshift
+        && let Some((edited, edit)) = with_needed_uids(&pod, &failing, images)
+        && is_mended(&edited)
+    {
+        return edit_first(edit);
+    }
+    if let Some((rooted, proposal)) = as_root.into_iter().next().and_then(granted) {
+        let (capable, edits) = with_handover(rooted, &failing);
+        match (is_mended(&capable), edits.is_empty()) {
+            (true, true) => return Remedy::Grant(proposal),
+            (true, false) => return edit_first(edits.join(", and ")),
+            (false, _) => {}
+        }
+    }
+    Remedy::Unmended(findings)
+}
+
+/// The pod as it is admitted, or else as it would be with the least Grant.
+pub(super) fn once_admitted(evaluator: &Evaluator) -> Option<AdmittedPod> {
+    match evaluator.admit(evaluator.strip) {
+        Some(admission) => AdmittedPod::new(evaluator, admission.outcome),
+        None => as_granted(
+            evaluator,
+            &evaluator.propose(Allow::NOTHING, evaluator.strip)?,
+        ),
+    }
+}
+
+/// The pod with a UID for each failing container under which it works, and that edit in words.
+fn with_needed_uids(
+    pod: &AdmittedPod,
+    failing: &[(usize, Vec<Allow>)],
+    images: &Images,
+) -> Option<(AdmittedPod, String)> {
+    let mut pod = pod.clone();
+    let mut edits = Vec::new();
+    for (index, seeds) in failing {
+        let mut uids = seeds.iter().flat_map(|seed| seed.ids(Allowance::RunAsUser));
+        pod = uids.find_map(|uid| {
+            let edited = pod.edited(*index, |context| context.run_as_user = Some(uid));
+            let container = edited.containers().nth(*index)?;
+            let left = with_image(container, image_of(container, images).ok()?, Scope::All);
+            if uid == 0 || left.iter().any(depends_on_user) {
+                return None;
+            }
+            if container.written_uid() != Some(uid) {
+                edits.push(format!("set runAsUser: {uid} in {}", container.title()));
+            }
+            Some(edited)
+        })?;
+    }
+    (!edits.is_empty()).then(|| (pod, edits.join(", and ")))
+}
+
+/// A server that starts as root counts on handing over to another user. Gives the pod with the
+/// capabilities for that, and the edits that it takes in words.
+fn with_handover(
+    mut pod: AdmittedPod,
+    failing: &[(usize, Vec<Allow>)],
+) -> (AdmittedPod, Vec<String>) {
+    let mut edits = Vec::new();
+    for (index, _) in failing {
+        let Some(container) = pod.containers().nth(*index) else {
+            continue;
+        };
+        let mut missing = HANDOVER.to_vec();
+        missing.retain(|name| !Bounding::of(container).has(name));
+        let uid = container.inherited(|context| context.run_as_user);
+        if missing.is_empty() || uid.is_some_and(|uid| uid != 0) {
+            continue;
+        }
+        let (names, title) = (list(&missing), container.title());
+        edits.push(format!(
+            "to run {title} as root, let it keep {names} in its capabilities"
+        ));
+        pod = pod.edited(*index, |context| {
+            let capabilities = &mut context.capabilities;
+            capabilities
+                .drop
+                .retain(|name| !HANDOVER.contains(&name.as_str()));
+            capabilities.add.extend(HANDOVER.map(String::from));
+        });
+    }
+    (pod, edits)
 }
 
 fn as_granted(evaluator: &Evaluator, proposal: &Proposal) -> Option<AdmittedPod> {
@@ -107,47 +215,77 @@ pub struct NeededUid {
     pub reason: String,
     /// If not, its image couldn't be read.
     pub is_certain: bool,
+    /// How the container could do without it.
+    pub help: Option<String>,
 }
 
-/// The first UID that `strip` would remove from a container that does worse without it.
-pub fn needed_uid(evaluator: &Evaluator, strip: Strip, images: &Images) -> Option<NeededUid> {
+/// The UIDs that `strip` would remove from containers that have a new fault without them.
+pub fn needed_uids(evaluator: &Evaluator, strip: Strip, images: &Images) -> Vec<NeededUid> {
+    const FIELD: &str = "securityContext/runAsUser";
     let mut evaluator = evaluator.clone();
     evaluator.strip = strip;
     let admission = evaluator.admit(strip);
     let outcome = admission.map_or_else(|| evaluator.refusal().outcome, |found| found.outcome);
-    let mut removals = outcome.removals.iter();
-    let removal = removals.find(|removal| removal.field == Strippable::RunAsUser)?;
-    let pointer = removal.pointer(evaluator.pod);
-    let stripped = AdmittedPod::new(&evaluator, outcome)?;
+    if !(outcome.removals.iter()).any(|removal| removal.field == Strippable::RunAsUser) {
+        return Vec::new();
+    }
+    let Some(stripped) = AdmittedPod::new(&evaluator, outcome) else {
+        return Vec::new();
+    };
+    let pod = evaluator.pod;
     let as_written = stripped.with_written_uids();
-    let mut pairs = stripped.containers().zip(as_written.containers());
-    pairs.find_map(|(without, with)| {
-        let uid = |container: AdmittedContainer| container.inherited(|context| context.run_as_user);
-        if uid(with) == uid(without) {
-            return None;
-        }
-        let (reason, is_certain) = match image_of(without.image(), images) {
-            Err(problem) => (problem, false),
-            Ok(image) => {
-                let weight =
-                    |findings: &[Finding]| (findings.iter().any(Finding::is_error), findings.len());
-                let findings = with_image(without, image);
-                if weight(&findings) <= weight(&with_image(with, image)) {
-                    return None;
-                }
-                (format!("without it, {}", findings.first()?.message), true)
+    let pairs = stripped.containers().zip(as_written.containers());
+    let needed = pairs
+        .zip(&pod.containers)
+        .filter_map(|((without, with), &(place, _))| {
+            let uid =
+                |container: AdmittedContainer| container.inherited(|context| context.run_as_user);
+            if uid(with) == uid(without) {
+                return None;
             }
-        };
-        let own = with.pointer("securityContext/runAsUser");
-        let is_own = evaluator.pod.container_contexts().any(|(place, context)| {
-            context.run_as_user.is_some()
-                && evaluator.pod.pointer(place, "securityContext/runAsUser") == own
+            let (reason, is_certain, help) = match image_of(without, images) {
+                Err(problem) => (problem, false, None),
+                Ok(image) => {
+                    let fault = new_fault(with, without, image)?;
+                    (
+                        format!("without it, {}", fault.message),
+                        true,
+                        fault.help.map(String::from),
+                    )
+                }
+            };
+            let is_own = pod
+                .context(place)
+                .is_some_and(|own| own.run_as_user.is_some());
+            Some(NeededUid {
+                pointer: pod.pointer(if is_own { place } else { Place::Pod }, FIELD),
+                reason,
+                is_certain,
+                help,
+            })
         });
-        let pointer = if is_own { own } else { pointer.clone() };
-        Some(NeededUid {
-            pointer,
-            reason,
-            is_certain,
-        })
+    needed.collect()
+}
+
+/// The first finding that a container has only after a change of its user.
+fn new_fault(
+    before: AdmittedContainer,
+    after: AdmittedContainer,
+    image: &Image,
+) -> Option<Finding> {
+    // The same fault reads the same for both, but for the user.
+    let fault = |container: AdmittedContainer, finding: &Finding| {
+        let user = Process::of(container, Some(image)).map(|own| own.to_string());
+        finding.message.replace(&user.unwrap_or_default(), "")
+    };
+    let old = with_image(before, image, Scope::All);
+    let mut new = with_image(after, image, Scope::All).into_iter();
+    // An error hides what comes after it.
+    if old.iter().any(Finding::is_error) {
+        return None;
+    }
+    new.find(|own| {
+        !old.iter()
+            .any(|other| fault(before, other) == fault(after, own))
     })
 }

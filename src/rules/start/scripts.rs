@@ -2,8 +2,8 @@
 
 use super::command::{Launch, unwrapped};
 use super::files::Lookup;
-use super::pod::Word;
-use crate::model::image::{Located, Script, ScriptAction, ScriptLine};
+use super::pod::{AdmittedContainer, Word};
+use crate::model::image::{Condition, Located, Script, ScriptAction, ScriptLine};
 use crate::text::{quote, shell_word};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "ash", "dash", "zsh"];
@@ -44,6 +44,32 @@ impl Source {
             script: script.clone(),
             path: Some(file.path.clone()),
         })
+    }
+
+    /// Leaves out the lines that a container's variables, or these arguments, turn off.
+    pub fn given(mut self, container: AdmittedContainer, arguments: Option<&[Word]>) -> Self {
+        let first = arguments.and_then(|words| match words.first() {
+            Some(word) => word.is_known.then_some(&*word.text),
+            None => Some(""),
+        });
+        self.script.lines.retain(|line| {
+            let is_about_users = matches!(
+                line.action,
+                ScriptAction::ChangesOwner | ScriptAction::SwitchesUser
+            );
+            line.conditions.iter().all(|condition| match condition {
+                Condition::Argument(values) => first.map_or(is_about_users, |first| {
+                    values.iter().any(|own| own == first)
+                }),
+                Condition::Unless { name, value } => container.variable(name).is_none_or(|own| {
+                    own.is_known
+                        && value
+                            .as_ref()
+                            .map_or(own.text.is_empty(), |value| own.text != *value)
+                }),
+            })
+        });
+        self
     }
 
     /// The lines that will run. If a script asks who it is, its branches are taken to be for root.
@@ -100,26 +126,33 @@ pub(super) fn behind_shell(words: &[Word]) -> Option<Vec<Word>> {
 impl Launch<'_> {
     pub fn sources(&self) -> Vec<Source> {
         let words = unwrapped(self.words);
-        let mut sources = Vec::from_iter(Source::inline(words));
+        let inline = |words: &[Word]| Some(Source::inline(words)?.given(self.container, None));
+        let mut sources = Vec::from_iter(inline(words));
         let inner = behind_shell(words);
-        let Some((first, rest)) = inner.as_deref().unwrap_or(words).split_first() else {
+        let words = inner.as_deref().unwrap_or(words);
+        let Some((first, rest)) = words.split_first() else {
             return sources;
         };
-        let script_of = |word: &Word| Source::file(&self.program(word)?);
+        let script_of = |words: &[Word]| {
+            let source = Source::file(&self.program(words.first()?)?)?;
+            Some(source.given(self.container, words.get(1..)))
+        };
         if is_shell(first.name()) {
-            if let Some(path) = rest.iter().find(|word| !word.text.starts_with('-'))
+            let options = rest.iter().take_while(|word| word.text.starts_with('-'));
+            if let Some([path, arguments @ ..]) = rest.get(options.count()..)
                 && let Lookup::Found(file) = self.files.look_up(&path.text, self.process)
             {
-                sources.extend(Source::file(&file));
+                let source = Source::file(&file);
+                sources.extend(source.map(|own| own.given(self.container, Some(arguments))));
             }
-        } else if let Some(entry) = script_of(first) {
+        } else if let Some(entry) = script_of(words) {
             // An entry script usually ends with `exec "$@"`, but as whom is unknown if it switches.
             let keeps_user =
                 !entry.switches_user() || (entry.script.tests_user && self.process.uid != 0);
             sources.push(entry);
             if keeps_user {
-                sources.extend(Source::inline(rest));
-                sources.extend(rest.first().and_then(script_of));
+                sources.extend(inline(rest));
+                sources.extend(script_of(rest));
             }
         }
         sources

@@ -1,10 +1,11 @@
 //! Places that a container means to write to, and can't.
 
+use super::access::{Closed, is_system_folder, mount_at};
 use super::command::Launch;
 use super::files::{Lookup, describe, is_within, real_path};
-use super::folders::{self, holds_no_files};
+use super::folders::{self, RootServer};
 use super::pod::Word;
-use super::process::{EXECUTE, Process, WRITE, accounts};
+use super::process::{EXECUTE, Process, WRITE};
 use super::scripts::Source;
 use crate::model::image::{Entry, Located, ScriptAction, ScriptLine, Unresolved};
 use crate::model::{Class, Example, Finding, Input, Rule};
@@ -35,14 +36,6 @@ pub const UNWRITABLE: &Rule = &Rule {
     upstream: None,
 };
 
-/// A file or a folder that must be writable, and isn't.
-struct Closed {
-    /// The path at which a mount would mend it.
-    path: String,
-    problem: String,
-    help: String,
-}
-
 pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
     let Some(own) = Process::of_image(launch.image) else {
         return Vec::new();
@@ -57,6 +50,9 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         let author = if source.path.is_some() { &own } else { &root };
         lines.filter_map(|line| check_line(launch, author, source, line))
     });
+    let server = RootServer::of(launch, sources);
+    let working = server.map_or_else(Vec::new, |server| server.needed_folders(launch));
+    let of_server = (working.iter()).filter_map(|path| check_working_folder(launch, &own, path));
     let folders = folders::for_data(launch, &own, sources);
     let of_image = folders
         .iter()
@@ -65,6 +61,7 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
     // A parent sorts before what it holds.
     for closed in check_postgres(launch)
         .into_iter()
+        .chain(of_server)
         .chain(of_image)
         .chain(of_scripts)
     {
@@ -82,6 +79,40 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         Finding::warning(UNWRITABLE, container.pointer("image"), message).help(help)
     };
     reported.into_iter().map(warning).collect()
+}
+
+/// No mount elsewhere, and no setting about data, spares a server these.
+fn check_working_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
+    let Lookup::Found(folder) = launch.files.look_up(path, own) else {
+        return None;
+    };
+    let is_run = path.ends_with("/run");
+    let is_moved = is_within(path, "/var/lib") && launch.is_told_to_use_mount();
+    if is_moved || (!is_run && launch.files.has_mount_below(path)) {
+        return None;
+    }
+    let mut closed = launch.check_access(own, &folder, None)?;
+    closed.problem += if is_run {
+        ", and a server that starts as root keeps its PID file there"
+    } else {
+        ", and the server keeps its working files there"
+    };
+    if launch.has_own_config() {
+        closed.problem += " unless the pod's config says otherwise";
+    }
+    Some(closed)
+}
+
+/// A volume may be there to be read, but not one that a setting names as the place for data.
+fn check_read_only_mount(launch: &Launch, path: &str) -> Option<Closed> {
+    let (mount, ..) = launch.files.mount_over(path)?;
+    let mut named = folders::named_as_data(launch).into_iter();
+    let is_for_data = named.any(|own| real_path(launch.image, own) == path);
+    (mount.read_only && is_for_data).then(|| Closed {
+        path: path.to_owned(),
+        problem: format!("its data folder {} is mounted read-only", quote(path)),
+        help: format!("remove readOnly from the mount of {}", quote(&mount.name)),
+    })
 }
 
 fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
@@ -105,6 +136,7 @@ fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
     let made = Entry::directory();
     let (folder, new_folder) = match files.look_up(path, own) {
         Lookup::Found(folder) => (folder, None),
+        Lookup::Mounted => return check_read_only_mount(launch, path),
         Lookup::Missing if !container.pod.is_on_openshift && own.may(WRITE, &made) => (
             Located {
                 path: path.to_owned(),
@@ -189,7 +221,19 @@ fn check_write(launch: &Launch, own: &Process, path: &str, action: ScriptAction)
                 _ if whole == first => None,
                 _ => whole.rsplit_once('/').map(|(folder, _)| folder),
             };
-            launch.check_access(own, &parent(&first).filter(|_| !is_made)?, new_folder)
+            let folder = parent(&first).filter(|_| !is_made)?;
+            let mut closed = launch.check_access(own, &folder, new_folder)?;
+            // One new file is no reason to cover or to open a folder such as `/etc`.
+            if new_folder.is_none() && is_system_folder(&folder.path) && folder.path != "/run" {
+                closed.help = "have it write to another folder, and mount an emptyDir there".into();
+                if launch.process.groups.contains(&0) && !launch.is_read_only(&whole) {
+                    let file = shell_word(&whole);
+                    closed.help += "; or in the image, run: install -g 0 -m 664 /dev/null ";
+                    closed.help += &file;
+                }
+                closed.path = whole;
+            }
+            Some(closed)
         }
         Lookup::Mounted | Lookup::Blocked(_) => None,
     }
@@ -203,7 +247,7 @@ fn check_mode(launch: &Launch, path: &str) -> Option<Closed> {
         .filter(|owner| *owner != process.uid)?;
     (!process.can("FOWNER")).then(|| Closed {
         path: path.to_owned(),
-        problem: format!("that belongs to UID {owner}, and not to {process}"),
+        problem: format!("that {}", launch.describe_owner(path, owner)),
         help: "remove the chmod, or add `|| true` to it".to_owned(),
     })
 }
@@ -233,166 +277,11 @@ fn check_postgres(launch: &Launch) -> Option<Closed> {
         help = format!("{}, and set PGDATA to {below}", mount_at(&path));
     }
     let folder = quote(&path);
-    let problem =
-        format!("PostgreSQL must own {folder}, which belongs to UID {owner} and not to {process}");
+    let whose = launch.describe_owner(&path, owner);
+    let problem = format!("PostgreSQL must own {folder}, which {whose}");
     Some(Closed {
         path,
         problem,
         help,
     })
-}
-
-impl Launch<'_> {
-    /// Replaces the variable at the start of a path. `None` if its value isn't known.
-    fn expand(&self, path: &str) -> Option<String> {
-        let Some(reference) = path.strip_prefix('$') else {
-            return Some(path.to_owned());
-        };
-        let (name, rest) = reference.split_at(reference.find('/').unwrap_or(reference.len()));
-        // For a UID with no account, runc sets `/`, and CRI-O the working directory.
-        let home = || match accounts(Some(self.image))
-            .find(|own| i64::from(own.uid) == self.process.uid)
-        {
-            Some(account) => &*account.home,
-            None if self.container.pod.is_on_openshift => self.files.working_dir,
-            None => "/",
-        };
-        let value = match self.container.variable(name) {
-            Some(value) => value.is_known.then_some(&*value.text)?,
-            None if !self.container.spec.env_from.is_empty() => return None,
-            None => (self.image.config.variable(name)).or_else(|| (name == "HOME").then(home))?,
-        };
-        let value = if rest.is_empty() {
-            value
-        } else {
-            value.trim_end_matches('/')
-        };
-        Some([value, rest].concat()).filter(|path| path.starts_with('/'))
-    }
-
-    /// The top of a new volume is root's, whatever the pod's `fsGroup`.
-    fn owner_of(&self, path: &str) -> Option<i64> {
-        if let Some(volume) = self.volume_over_mount(path) {
-            return Some(volume.entry.uid.into());
-        }
-        if let Some((_, volume, is_top)) = self.files.mount_over(path) {
-            // A mount with no volume is one of a StatefulSet's claims.
-            let is_new = volume
-                .is_none_or(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some());
-            return (is_top && is_new).then_some(0);
-        }
-        match self.files.look_up(path, self.process) {
-            Lookup::Found(file) => Some(file.entry.uid.into()),
-            _ => None,
-        }
-    }
-
-    /// containerd leaves out one of the image's volumes only for a mount at that very path.
-    fn volume_over_mount(&self, path: &str) -> Option<Located<'_>> {
-        let (.., is_top) = self.files.mount_over(path)?;
-        let folder = self.image.resolve(path).target.ok()?;
-        let mut volumes = self.image.config.volumes.iter();
-        let is_volume = volumes.any(|volume| real_path(self.image, volume) == folder.path);
-        (is_volume && !is_top && !self.container.pod.is_on_openshift).then_some(folder)
-    }
-
-    fn is_in_volume(&self, path: &str) -> bool {
-        let mut volumes = self.image.config.volumes.iter();
-        volumes.any(|volume| is_within(path, &real_path(self.image, volume)))
-    }
-
-    /// containerd mounts a folder of its own over each of the image's volumes, and CRI-O doesn't.
-    fn is_read_only(&self, path: &str) -> bool {
-        self.container
-            .spec
-            .security_context
-            .read_only_root_filesystem
-            && (self.container.pod.is_on_openshift || !self.is_in_volume(path))
-    }
-
-    /// `None` if the container can write to the target, or if even the image's own user can't.
-    /// `new_folder` is what it means to make there.
-    fn check_access(
-        &self,
-        own: &Process,
-        target: &Located,
-        new_folder: Option<&str>,
-    ) -> Option<Closed> {
-        let process = self.process;
-        let wanted = if target.entry.is_directory() {
-            WRITE | EXECUTE
-        } else {
-            WRITE
-        };
-        // The new folder may be in `$HOME`, which for the image's own user is elsewhere.
-        if !own.may(wanted, target.entry) && new_folder.is_none() {
-            return None;
-        }
-        let path = new_folder.unwrap_or(&target.path).to_owned();
-        let mount = if new_folder.is_some() || holds_no_files(target.entry) {
-            mount_at(&path)
-        } else if target.entry.is_directory() {
-            mount_at(&path) + ", with a copy of any files that it needs there"
-        } else {
-            format!("mount a writable copy of {}", quote(&path))
-        };
-        if self.is_read_only(&target.path) {
-            let problem = format!(
-                "{} is on its read-only root filesystem",
-                quote(&target.path)
-            );
-            return Some(Closed {
-                path,
-                problem,
-                help: mount,
-            });
-        }
-        let word = shell_word(&path);
-        let rebuild = match self.files.look_up(&target.path, process) {
-            Lookup::Blocked(above) => {
-                let help = format!("in the image, run: chmod a+x {}", shell_word(&above.path));
-                let problem = format!("{process} may not enter {}", describe(&above));
-                return Some(Closed {
-                    path,
-                    problem,
-                    help,
-                });
-            }
-            _ if process.may(wanted, target.entry) => return None,
-            _ if new_folder.is_some() => format!("install -d -g 0 -m 775 {word}"),
-            _ if is_system_folder(&path) => format!("chgrp 0 {word} && chmod g=u {word}"),
-            _ => format!("chgrp -R 0 {word} && chmod -R g=u {word}"),
-        };
-        let mut in_group = process.clone();
-        in_group.groups.push(0);
-        let rebuild = match (
-            process.groups.contains(&0),
-            in_group.may(wanted, target.entry),
-        ) {
-            (true, _) => format!("in the image, run: {rebuild}"),
-            (false, true) => "add 0 to the pod's supplementalGroups".to_owned(),
-            (false, false) => {
-                format!("add 0 to the pod's supplementalGroups, and in the image, run: {rebuild}")
-            }
-        };
-        Some(Closed {
-            problem: format!("{process} may not write to {}", describe(target)),
-            help: match &*path {
-                "/" => "write to a folder that is meant for it, such as /tmp".to_owned(),
-                _ => format!("{mount}; or {rebuild}"),
-            },
-            path,
-        })
-    }
-}
-
-fn mount_at(path: &str) -> String {
-    format!("mount an emptyDir or a claim at {}", quote(path))
-}
-
-/// No advice should open all that one of these holds.
-fn is_system_folder(path: &str) -> bool {
-    "/bin /etc /opt /usr /usr/bin /usr/local /usr/local/bin /var /var/lib"
-        .split(' ')
-        .any(|own| own == path)
 }

@@ -31,6 +31,8 @@ pub struct Kustomizations {
     patched: HashMap<(PathBuf, Reach), PathBuf>,
     /// The objects that clashing patches name. All overlays share one set, which errs towards not editing.
     patched_names: HashSet<String>,
+    /// Each name under `images`, and the folder of a kustomization that has it there.
+    replaced_images: HashMap<String, PathBuf>,
 }
 
 #[derive(Default)]
@@ -106,6 +108,13 @@ impl Kustomizations {
             .map(|folder| Role::Unknown(folder))
     }
 
+    /// The folder of a kustomization that gives an image another name, tag or digest.
+    pub fn replacing(&self, image: &str) -> Option<&Path> {
+        let ends = image.match_indices([':', '@']).map(|(end, _)| end);
+        let mut names = ends.filter_map(|end| image.get(..end)).chain([image]);
+        names.find_map(|name| Some(self.replaced_images.get(name)?.as_path()))
+    }
+
     fn read(&mut self, folder: &Path, root: &Node, into: &mut Kustomization) {
         let paths = |key| {
             items(root, key)
@@ -119,6 +128,10 @@ impl Kustomizations {
         into.renames |= field(root, "namePrefix")
             .or(field(root, "nameSuffix"))
             .is_some();
+        for name in items(root, "images").filter_map(|entry| text(field(entry, "name")?)) {
+            self.replaced_images
+                .insert(name.to_owned(), folder.to_owned());
+        }
 
         for key in [
             "patches",

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Subject;
-use crate::model::grant::{Allowance, Grant, GrantSpec};
+use crate::model::grant::{Allowance, Grant, GrantSpec, Unset};
 use crate::model::scc::{
     FlexDriver, GroupStrategy, SeLinuxStrategy, Spec, Strategy, UserStrategy, volume_type,
 };
@@ -80,7 +80,8 @@ fn widen(spec: &mut Spec, allowance: &Allowance, pod: &Subject) {
             *spec.se_linux_context = SeLinuxStrategy::default();
             spec.se_linux_context.r#type = Some(Strategy::RunAsAny);
         }
-        // OpenShift's SCCs refuse none of these, and leave no default unset.
+        Allowance::Unset(Unset::Capabilities) => spec.required_drop_capabilities.clear(),
+        // OpenShift's SCCs refuse none of these, and leave no other default unset.
         Allowance::HostProcess
         | Allowance::RunAsGroup(_)
         | Allowance::RunAsUserName(_)
