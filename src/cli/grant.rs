@@ -23,7 +23,7 @@ use crate::text::{count, printable};
 #[command(after_help = "\
 With --images, a Grant also keeps the user that an image needs. On OpenShift it prints an SCC and
 its binding instead. Exits with 0 if the Grants admit all that is refused, 1 if something stays
-refused or can't start, and 2 if it could not check.
+refused or, with --images, can't start, and 2 if it could not check.
 
 Examples:
   tenure grant -n shop postgres.yaml --reason 'The image owns its data as 999' > grants.yaml
@@ -87,8 +87,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         let spec = &mut proposal.grant.spec;
         spec.reason = reason.clone().or(spec.reason.take());
         spec.expires = expires.or(spec.expires);
+        let workload = &proposal.target.workload;
+        if let (true, Some(why)) = (proposal.never_starts, proposal.cautions.first()) {
+            // As for `check`, the exit code speaks of starting only with --images.
+            let told = if arguments.start.images {
+                &mut gathered.refused
+            } else {
+                &mut gathered.doubts
+            };
+            told.insert(format!("{workload}: {why}"));
+        }
         if let Some(first) = proposal.still_refused.first() {
-            let workload = &proposal.target.workload;
             let problem = format!("{workload} stays refused: {}", first.message);
             gathered.refused.insert(problem);
         }

@@ -466,8 +466,9 @@ fn a_pod_that_cannot_start_even_so_is_pointed_out() {
             json!({"hostUsers": false}),
         ),
     ] {
-        let printed = tenure("grant -", pod("app", "web", fields).to_string()).stdout;
-        assert_contains(&printed, &["# It will never start"]);
+        let printed = tenure("grant -", pod("app", "web", fields).to_string()).exits(0);
+        assert_contains(&printed.stdout, &["# It will never start"]);
+        assert_contains(&printed.stderr, &["Pod/web: It will never start"]);
     }
 }
 

@@ -20,6 +20,8 @@ pub struct Proposal {
     pub still_refused: Vec<Finding>,
     /// Why the pod won't start even so, or what else to know before applying it. In words.
     pub cautions: Vec<String>,
+    /// If so, the first caution says why.
+    pub never_starts: bool,
 }
 
 impl Proposal {
@@ -119,6 +121,7 @@ impl Evaluator<'_> {
         let changes = || self.evaluation(proposed, strip).run();
         let still_refused = self.refused_by_standard(changes);
         let mut cautions = reasons_not_to_start(self.pod);
+        let never_starts = !cautions.is_empty();
         cautions.extend(
             scc.iter()
                 .filter_map(|scc| openshift::caution(scc, &grant.spec)),
@@ -129,6 +132,7 @@ impl Evaluator<'_> {
             scc,
             still_refused,
             cautions,
+            never_starts,
         })
     }
 
