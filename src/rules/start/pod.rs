@@ -40,7 +40,7 @@ part!(Spec {
     containers: Vec<Container>,
     volumes: Vec<Volume>,
     runtime_class_name: String,
-    node_selector: BTreeMap<String, String>,
+    node_selector: BTreeMap<String, Value>,
     affinity: Value,
 });
 part!(Container {

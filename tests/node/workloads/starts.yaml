@@ -22,6 +22,14 @@
     FROM nginx
     RUN ln -s ../run /var/run
     CMD ["nginx", "-e", "stderr"]
+- name: nginx-no-run
+  what: The same, with none for its PID file
+  port: 80
+  work: wget -qO- 127.0.0.1
+  container: {volumeMounts: [{name: a, mountPath: /var/lib/nginx}]}
+  image: |
+    FROM nginx
+    CMD ["nginx", "-e", "stderr"]
 - name: nginx-own-config
   what: The same image, with a ConfigMap that moves its folders to `/tmp`
   port: 8080
@@ -224,6 +232,21 @@
 - name: config-map-script
   what: A command in a ConfigMap with the default mode
   container: {command: [/scripts/run], volumeMounts: [{name: files, mountPath: /scripts}]}
+  image: *plain
+- name: owner-mode-script
+  what: The same with the mode 0744, which only root may execute
+  container: &script {command: [/scripts/run], volumeMounts: [{name: files, mountPath: /scripts}]}
+  pod: {volumes: [{name: files, configMap: {name: files, defaultMode: 484}}]}
+  image: *plain
+- name: group-mode-script
+  what: The same with the mode 0550, which the pod's `fsGroup` may execute
+  container: *script
+  pod: {volumes: [{name: files, configMap: {name: files, defaultMode: 360}}]}
+  image: *plain
+- name: projected-script
+  what: The same in a projected volume with the default mode
+  container: *script
+  pod: {volumes: [{name: files, projected: {sources: [{configMap: {name: files}}]}}]}
   image: *plain
 - name: wrapped
   what: A command behind a wrapper, as with `tini`
