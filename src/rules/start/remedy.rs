@@ -246,7 +246,13 @@ pub fn needed_uids(evaluator: &Evaluator, strip: Strip, images: &Images) -> Vec<
             let (reason, is_certain, help) = match image_of(without, images) {
                 Err(problem) => (problem, false, None),
                 Ok(image) => {
-                    let fault = new_fault(with, without, image)?;
+                    // A claim may belong to the written UID already, so a guess that it doesn't is no excuse.
+                    let excused = if pod.has_persistent_volume() {
+                        Scope::ForGrant
+                    } else {
+                        Scope::All
+                    };
+                    let fault = new_fault(with, without, image, excused)?;
                     (
                         format!("without it, {}", fault.message),
                         true,
@@ -272,13 +278,14 @@ fn new_fault(
     before: AdmittedContainer,
     after: AdmittedContainer,
     image: &Image,
+    excused: Scope,
 ) -> Option<Finding> {
     // The same fault reads the same for both, but for the user.
     let fault = |container: AdmittedContainer, finding: &Finding| {
         let user = Process::of(container, Some(image)).map(|own| own.to_string());
         finding.message.replace(&user.unwrap_or_default(), "")
     };
-    let old = with_image(before, image, Scope::All);
+    let old = with_image(before, image, excused);
     let mut new = with_image(after, image, Scope::All).into_iter();
     // An error hides what comes after it.
     if old.iter().any(Finding::is_error) {

@@ -137,6 +137,19 @@ fn a_needed_uid_is_asked_for_and_kept() {
     let image = site.push("both", &format!("{STORE}\n{other}\n{account}"));
     let fixed = site.run("fix --images -", &manifest(&image, as_999()));
     assert_contains(&fixed.exits(1).stdout, &["runAsUser"]);
+
+    // On a new claim it would fail either way, but this one may be 999's.
+    let image = site.push("database", &format!("{STORE}\nENV PGDATA=/data/db"));
+    let mounts = json!([{"name": "data", "mountPath": "/data/db"}]);
+    let own = json!({"name": "app", "image": image, "volumeMounts": mounts, "securityContext": {"runAsUser": 999}});
+    let claim = json!({"name": "data", "persistentVolumeClaim": {"claimName": "data"}});
+    let stored = pod(
+        "app",
+        "db",
+        json!({"containers": [own], "volumes": [claim]}),
+    );
+    let fixed = site.run("fix --images -n app -", &stored.to_string());
+    assert_contains(&fixed.exits(1).stdout, &["runAsUser"]);
 }
 
 #[test]
