@@ -128,7 +128,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     let mut unlisted = read_facts(&api, &mut offline, &only, &progress).await?;
     let facts = &offline.facts;
 
-    let mut scan = Scan::new(facts, &only);
+    let mut scan = Scan::new(facts, &only, !arguments.publish);
     let mut usage = Usage::default();
     let mut subjects = Subjects::default();
     let mut starts = Starts::default();

@@ -56,12 +56,17 @@ fn reported(finding: Finding) -> Reported<'static> {
 }
 
 impl<'a> Scan<'a> {
-    pub fn new(facts: &'a Facts, only: &'a BTreeSet<String>) -> Self {
+    /// Advising Grants takes a copy of each sort of pod, so a publisher goes without.
+    pub fn new(facts: &'a Facts, only: &'a BTreeSet<String>, advises_grants: bool) -> Self {
         Self {
             facts,
             only,
             results: Vec::new(),
-            survey: Survey::for_grants(),
+            survey: if advises_grants {
+                Survey::for_grants()
+            } else {
+                Survey::default()
+            },
             outlooks: BTreeMap::new(),
             unreadable: BTreeSet::new(),
             late: BTreeMap::new(),
