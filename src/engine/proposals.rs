@@ -95,7 +95,15 @@ impl Proposals {
     /// By name, each narrowed to its own pods.
     pub fn finish(self) -> Vec<Proposal> {
         let mut by_label: HashMap<[&str; 4], Vec<&Target>> = HashMap::new();
+        // Pods with the same labels narrow a selector alike. Two are kept, as one may be the pod itself.
+        let mut alike = HashMap::new();
         for target in &self.neighbours {
+            let sort = (&target.namespace, &target.account, &target.labels);
+            let names: &mut Vec<&String> = alike.entry(sort).or_default();
+            if names.len() == 2 || names.contains(&&target.name) {
+                continue;
+            }
+            names.push(&target.name);
             let labels = target.labels.iter().map(|(key, value)| (&**key, &**value));
             for (key, value) in labels.chain([ANY_LABEL]) {
                 let label = [&target.namespace, &target.account, key, value];
@@ -114,9 +122,15 @@ impl Proposals {
                 by_label.get(&label).map_or(&[][..], Vec::as_slice)
             });
             let rarest = sharing.min_by_key(|sharing| sharing.len());
-            for neighbour in rarest.unwrap_or_default().to_vec() {
-                target.exclude(neighbour, &mut grant.spec);
+            let mut spec = grant.spec.clone();
+            for neighbour in rarest.unwrap_or_default() {
+                // A workload's name picks out its pods alone.
+                if spec.workload.is_some() {
+                    break;
+                }
+                target.exclude(neighbour, &mut spec);
             }
+            grant.spec = spec;
             proposal
         };
         self.proposed.into_values().map(narrow).collect()
