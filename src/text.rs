@@ -30,7 +30,9 @@ pub fn is_invisible(character: char) -> bool {
 
 /// One line that can't move a cursor or start another line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_invisible) {
+    // The first test has no early exit, so it takes many bytes at a time.
+    let is_plain = (text.bytes()).fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    if is_plain || !text.contains(is_invisible) {
         return text.into();
     }
     let escape = |character: char| {

@@ -26,9 +26,12 @@ pub fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     use rustls::crypto::aws_lc_rs::kx_group::{SECP256R1, X25519, X25519MLKEM768};
     // Given P-384, rustls always picks it, which is slow and costs most clients a second round trip.
     let kx_groups = vec![X25519MLKEM768, X25519, SECP256R1];
-    rustls::crypto::CryptoProvider {
+    let mut provider = rustls::crypto::CryptoProvider {
         kx_groups,
         ..rustls::crypto::aws_lc_rs::default_provider()
-    }
-    .into()
+    };
+    // First as in Go, and so in the API server. It is also the quickest.
+    let is_preferred = |suite| suite == rustls::CipherSuite::TLS13_AES_128_GCM_SHA256;
+    (provider.cipher_suites).sort_by_key(|own| !is_preferred(own.suite()));
+    provider.into()
 }

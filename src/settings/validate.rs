@@ -8,7 +8,6 @@ use serde_json::{Map, Value};
 
 use crate::model::formats;
 use crate::object::Invalid;
-use crate::object::json::items;
 use crate::text::{quote, shorten};
 
 /// How alike a wrong word and a known one must be, from 0 to 1, for the latter to be suggested.
@@ -61,7 +60,7 @@ fn check_mapping(
 ) {
     let properties = &schema["properties"];
     for (key, value) in mapping {
-        let path = format!("{path}/{}", Token::new(key).encoded());
+        let path = [path, "/", Token::new(key).encoded()].concat();
         let property = properties
             .get(key)
             .unwrap_or(&schema["additionalProperties"]);
@@ -81,15 +80,19 @@ fn check_mapping(
             check(property, value, &path, mistakes);
         }
     }
-    for key in items(schema, "/required").iter().filter_map(Value::as_str) {
+    for key in listed(&schema["required"]).iter().filter_map(Value::as_str) {
         if !mapping.contains_key(key) {
             mistakes.push(Invalid::new(path, format!("{key} is required")));
         }
     }
 }
 
+fn listed(keyword: &Value) -> &[Value] {
+    keyword.as_array().map_or(&[], Vec::as_slice)
+}
+
 fn check_choice(schema: &Value, value: &Value) -> Result<(), String> {
-    let choices = items(schema, "/enum");
+    let choices = listed(&schema["enum"]);
     if choices.is_empty() || choices.contains(value) {
         return Ok(());
     }

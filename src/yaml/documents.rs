@@ -60,7 +60,7 @@ impl Parsed<'_> {
 }
 
 impl<'a> Document<'a> {
-    fn new(text: &'a str, start: usize, syntax: Syntax) -> Self {
+    pub(super) fn new(text: &'a str, start: usize, syntax: Syntax) -> Self {
         let helm_source = match syntax {
             Syntax::Json => None,
             Syntax::Yaml { .. } => helm_source(text),

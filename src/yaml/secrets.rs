@@ -1,54 +1,94 @@
 //! Finds the text that belongs to Secrets. CI logs are widely read, so no report may show it.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use memchr::memmem;
 
+use super::documents::Syntax;
 use super::{Content, Document, List, Node, split};
 
-/// The ranges of a file to hide, in order and without overlap.
+/// One document of a file. It is searched only if a report shows some of it, as that may take a second parse.
 #[derive(Debug)]
-pub struct Secrets(Vec<Range<usize>>);
+pub(super) struct Part {
+    range: Range<usize>,
+    syntax: Syntax,
+    /// In order and without overlap.
+    hidden: OnceLock<Vec<Range<usize>>>,
+}
 
-impl Secrets {
-    pub(super) fn find(text: &str) -> Self {
-        let mut ranges = Vec::new();
+impl Part {
+    pub fn all(text: &str) -> Vec<Self> {
         let Ok(documents) = split(text) else {
-            ranges.extend(may_hold_secret(text).then_some(0..text.len()));
-            return Self(ranges);
+            let hidden = may_hold_secret(text).then_some(0..text.len());
+            return vec![Self {
+                range: 0..text.len(),
+                syntax: Syntax::Json,
+                hidden: Vec::from_iter(hidden).into(),
+            }];
         };
-        let mut follows_secret = false;
-        for document in documents {
-            let known = ranges.len();
-            // A stray `---` cuts a Secret in two, and the second half doesn't say what it is.
-            if follows_secret && !document.text.contains("kind") {
-                ranges.push(whole(document));
-            } else if may_hold_secret(document.text) {
-                ranges.extend(in_document(document));
-            }
-            follows_secret = ranges.len() > known;
+        let part = |document: Document| Self {
+            range: whole(document),
+            syntax: document.syntax,
+            hidden: OnceLock::new(),
+        };
+        documents.into_iter().map(part).collect()
+    }
+}
+
+/// The ranges of a file to hide.
+#[derive(Clone, Copy)]
+pub struct Secrets<'a> {
+    pub(super) text: &'a str,
+    pub(super) parts: &'a [Part],
+}
+
+impl<'a> Secrets<'a> {
+    /// What to hide in the last of `parts`.
+    fn in_last(self, parts: &'a [Part]) -> &'a [Range<usize>] {
+        let text_of = |part: &Part| self.text.get(part.range.clone()).unwrap_or_default();
+        // A stray `---` cuts a Secret in two, and the second half doesn't say what it is.
+        let may_be_half = |part: &Part| !text_of(part).contains("kind");
+        let stands_alone = |part: &Part| part.hidden.get().is_some() || !may_be_half(part);
+        let first = parts.iter().rposition(stands_alone).unwrap_or(0);
+        let mut hidden: &[Range<usize>] = &[];
+        for part in parts.iter().skip(first) {
+            let follows_secret = !hidden.is_empty();
+            hidden = part.hidden.get_or_init(|| {
+                let document = Document::new(text_of(part), part.range.start, part.syntax);
+                if follows_secret && may_be_half(part) {
+                    vec![whole(document)]
+                } else if may_hold_secret(document.text) {
+                    in_document(document)
+                } else {
+                    Vec::new()
+                }
+            });
         }
-        Self(ranges)
+        hidden
     }
 
-    /// The hidden ranges that share a byte with `range`.
-    pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = &Range<usize>> {
-        let first = self.0.partition_point(|hidden| hidden.end <= range.start);
-        self.0
-            .iter()
-            .skip(first)
-            .take_while(move |hidden| hidden.start < range.end)
+    /// The hidden ranges that share a byte with `range`, in order.
+    pub fn within(self, range: Range<usize>) -> impl Iterator<Item = &'a Range<usize>> {
+        let Range { start, end } = range;
+        let first = self.parts.partition_point(|part| part.range.end <= start);
+        let after = self.parts.partition_point(|part| part.range.start < end);
+        (first..after).flat_map(move |index| {
+            let all = self.in_last(self.parts.get(..=index).unwrap_or_default());
+            let first = all.partition_point(|hidden| hidden.end <= start);
+            (all.iter().skip(first)).take_while(move |hidden| hidden.start < end)
+        })
     }
 
     /// Whether a place is in a Secret or just past its end, where a parser reports what is missing.
-    pub fn touches(&self, offset: usize) -> bool {
+    pub fn touches(self, offset: usize) -> bool {
         self.within(offset.saturating_sub(1)..offset + 1)
             .next()
             .is_some()
     }
 
     /// The widest part of `window` around `mark` that is safe to show. `None` if the mark is hidden.
-    pub fn clip(&self, window: Range<usize>, mark: usize) -> Option<Range<usize>> {
+    pub fn clip(self, window: Range<usize>, mark: usize) -> Option<Range<usize>> {
         let start = self
             .within(window.start..mark + 1)
             .last()

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::secrets::Secrets;
+use super::secrets::{Part, Secrets};
 
 /// In a longer line, columns come from a table, so that many findings in one line stay cheap.
 const BLOCK_BYTES: usize = 1024;
@@ -23,7 +23,7 @@ pub struct SourceFile {
     line_starts: OnceLock<Vec<usize>>,
     /// How many characters come before each block of [`BLOCK_BYTES`].
     block_starts: OnceLock<Vec<usize>>,
-    secrets: OnceLock<Secrets>,
+    secrets: OnceLock<Vec<Part>>,
 }
 
 /// Why some text is no manifest, and the byte at which that shows.
@@ -112,8 +112,10 @@ impl SourceFile {
     }
 
     /// The parts that no report may show.
-    pub fn secrets(&self) -> &Secrets {
-        self.secrets.get_or_init(|| Secrets::find(&self.text))
+    pub fn secrets(&self) -> Secrets<'_> {
+        let text = &self.text;
+        let parts = self.secrets.get_or_init(|| Part::all(text));
+        Secrets { text, parts }
     }
 
     fn line_starts(&self) -> &[usize] {
