@@ -200,13 +200,24 @@ fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() 
 
     let wire = tenure.start_wired(&plane);
     wire.stall(Stall::Watches);
+    // The API server keeps its connections, so a replica that comes late may get none until others are lost.
+    tenure.replicas.rotate_right(1);
+    let validated = "tenure_requests_total{phase=\"validate\"";
+    let mut tries = 0..;
+    wait_until("the stalled replica to take part", || {
+        let (before, number) = (tenure.replicas[0].count(validated), tries.next().unwrap());
+        assert_eq!(race_for_a_cluster(api, 1_000 + number), 1);
+        let took_part = tenure.replicas[0].count(validated) > before;
+        if !took_part {
+            drop(tenure.remove(1));
+            tenure.start(1);
+        }
+        took_part
+    });
+    tenure.replicas.rotate_left(1);
     for round in 0..rounds(10, 150) {
         assert_eq!(race_for_a_cluster(api, round), 1, "round {round}");
     }
-    assert!(
-        tenure.replicas[2].count("tenure_requests_total{phase=\"validate\"") > 0,
-        "the stalled replica took no part"
-    );
     for round in 150..150 + rounds(3, 15) {
         let (victim, requests) = (tenure.remove(0), "tenure_requests_total");
         let before = victim.count(requests);
