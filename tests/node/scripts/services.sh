@@ -31,7 +31,9 @@ until kubectl --kubeconfig "$pki/admin.conf" get --raw /readyz &>/var/log/kubect
 start kube-controller-manager --kubeconfig "$pki/controller-manager.conf" --leader-elect=false --secure-port 0 \
   --use-service-account-credentials --service-account-private-key-file "$pki/accounts.key" \
   --root-ca-file "$pki/apiserver.crt" --flex-volume-plugin-dir /var/lib/flex
-start kube-scheduler --kubeconfig "$pki/scheduler.conf" --leader-elect=false --secure-port 0
+# The scheduler can miss that a pod's claim is bound, and would then look again only after five minutes.
+start kube-scheduler --kubeconfig "$pki/scheduler.conf" --leader-elect=false --secure-port 0 \
+  --pod-max-in-unschedulable-pods-duration 5s
 # The default limit on files is more than a process without CAP_SYS_RESOURCE may ask for.
 start kubelet --kubeconfig "$pki/kubelet.conf" --config "$etc/kubelet.yaml" --node-ip "$address" \
   --max-open-files "$(ulimit -Hn)"
