@@ -248,7 +248,7 @@ impl Sample {
     /// Leaves out what is large and bears on no verdict.
     fn of(item: Item) -> Result<Self, Invalid> {
         let invalid = |error: serde_json::Error| Invalid::new("", error.to_string());
-        let whole = (item.object.pod_json).map_or_else(|| item.object.to_json(), str::to_owned);
+        let whole = item.object.stored_json();
         let fields: Fields = crate::object::parse(&whole, "")?;
         let mut kept = BTreeMap::new();
         for (key, value) in fields.iter().filter(|(key, _)| **key != "status") {

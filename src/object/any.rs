@@ -67,6 +67,11 @@ impl<'a> Object<'a> {
         serde_json::to_string(&self.fields).unwrap_or_default()
     }
 
+    /// A listed object of any kind, as JSON again.
+    pub fn stored_json(&self) -> String {
+        self.pod_json.map_or_else(|| self.to_json(), str::to_owned)
+    }
+
     /// A top-level field as a whole tree. Absent gives null.
     pub fn tree(&self, name: &str) -> Result<Value, Invalid> {
         self.fields.get(name).map_or(Ok(Value::Null), |raw| {

@@ -33,13 +33,10 @@ impl Starts {
             return;
         }
         self.images.extend(images);
-        let object = item.object;
         self.waiting.push(Waiting {
             reference: item.reference(),
             api_version: api_version.to_owned(),
-            json: object
-                .pod_json
-                .map_or_else(|| object.to_json(), str::to_owned),
+            json: item.object.stored_json(),
         });
     }
 

@@ -7,6 +7,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::model::image::Image;
+use crate::object::json;
+use crate::rules::pod_security::ids;
 use crate::rules::pod_security::scc::{Evaluator, Outcome, Place};
 
 /// Linux runs nothing with a longer argument or variable.
@@ -149,14 +151,13 @@ impl AdmittedPod {
         let tree = outcome.applied_to(pod.holder.object, pod).ok()?;
         let spec = tree.pointer(pod.pointer(Place::Pod, "").trim_end_matches('/'))?;
         let spec = Spec::deserialize(spec).ok()?;
-        let written_uid = |place| pod.context(place)?.run_as_user;
         let containers = spec.init_containers.iter().chain(&spec.containers);
         let details = (containers.zip(&pod.containers))
             .map(|(container, &(place, _))| Details {
                 pointer: pod.pointer(place, ""),
                 title: pod.describe(place),
                 is_init: matches!(place, Place::Container("initContainers", _)),
-                written_uid: written_uid(place).or(written_uid(Place::Pod)),
+                written_uid: ids::written_uid(pod, place),
                 environment: environment(container),
             })
             .collect();
@@ -189,7 +190,11 @@ impl AdmittedPod {
         };
         let requires = |expression: &Value| {
             let text = |key| expression.get(key).and_then(Value::as_str);
-            let has = |name: &str| list_at(expression, "/values").iter().any(|own| own == name);
+            let has = |name: &str| {
+                json::items(expression, "/values")
+                    .iter()
+                    .any(|own| own == name)
+            };
             text("key").is_some_and(|key| LABELS.contains(&key))
                 && match text("operator") {
                     Some("In") => has(architecture) && !has(other),
@@ -197,8 +202,8 @@ impl AdmittedPod {
                     _ => false,
                 }
         };
-        let terms = list_at(&self.spec.affinity, TERMS);
-        let is_narrow = |term| list_at(term, "/matchExpressions").iter().any(requires);
+        let terms = json::items(&self.spec.affinity, TERMS);
+        let is_narrow = |term| json::items(term, "/matchExpressions").iter().any(requires);
         LABELS.iter().any(selects) || (!terms.is_empty() && terms.iter().all(is_narrow))
     }
 
@@ -317,11 +322,6 @@ impl<'a> AdmittedContainer<'a> {
         command.extend(args);
         command
     }
-}
-
-fn list_at<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
-    let list = value.pointer(pointer).and_then(Value::as_array);
-    list.map_or(&[], Vec::as_slice)
 }
 
 fn environment(container: &Container) -> BTreeMap<String, Word> {

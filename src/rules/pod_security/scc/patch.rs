@@ -42,9 +42,7 @@ impl super::Outcome {
         let mut patch = Patch::to(object);
         self.write_to(&mut patch, pod);
         patch.ensure_whole()?;
-        let written = object
-            .pod_json
-            .map_or_else(|| object.to_json(), str::to_owned);
+        let written = object.stored_json();
         let mut tree = json::tree(&written, "")?;
         json_patch::patch(&mut tree, patch.operations())
             .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
