@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Cluster;
-use crate::k8s::{Listed, Selection};
+use crate::k8s::{self, Listed, Selection};
 use crate::model::eck;
 use crate::object::{Invalid, Item, Kind, Object, ObjectRef};
 use crate::settings::{Feed, Resource};
@@ -16,6 +16,9 @@ use crate::settings::{Feed, Resource};
 const REREAD: Duration = Duration::from_secs(30);
 /// Between two reads, as a tenant can make any number of workloads that look like operators.
 const PACE: Duration = Duration::from_millis(100);
+
+/// A namespace's operators, and the workloads that may be one but can't be read.
+pub(super) type Operators = Vec<(ObjectRef, Result<eck::Operator, Invalid>)>;
 
 impl Cluster {
     /// A consistent read of a namespace's operators, the ConfigMaps that they mount, and `also`.
@@ -30,33 +33,15 @@ impl Cluster {
         if !self.can_reach(namespace) {
             return Ok(install);
         }
-        let mut problem: Option<Invalid> = None;
-        let mut each = |listed: Listed| {
-            let (object, operator) = match listed {
-                Ok(item) => (
-                    item.reference(),
-                    crate::rules::ownership::eck::operator(item),
-                ),
-                Err(unreadable) => (unreadable.object, Err(unreadable.invalid)),
-            };
-            match operator {
-                _ if Some(&object) == replaced => {}
-                Ok(operator) => install
-                    .operators
-                    .extend(operator.map(|operator| ((object, ""), operator))),
-                Err(invalid) => problem = Some(invalid),
+        let listed = self
+            .eck_operators
+            .read(namespace, self.list_operators(namespace))
+            .await?;
+        for (object, operator) in listed.iter() {
+            if Some(object) != replaced {
+                let key = (object.clone(), "");
+                install.operators.insert(key, operator.clone()?);
             }
-        };
-        for kind in eck::OPERATOR_KINDS {
-            self.api
-                .list(
-                    &Selection::all(Resource::builtin(kind)).within(namespace),
-                    &mut each,
-                )
-                .await?;
-        }
-        if let Some(invalid) = problem {
-            return Err(invalid.into());
         }
         let mut names = install.config_maps();
         names.extend(also.iter().cloned());
@@ -73,6 +58,25 @@ impl Cluster {
             }
         }
         Ok(install)
+    }
+
+    async fn list_operators(&self, namespace: &str) -> k8s::Result<Operators> {
+        let mut operators = Operators::new();
+        let mut each = |listed: Listed| {
+            let (object, operator) = match listed {
+                Ok(item) => (
+                    item.reference(),
+                    crate::rules::ownership::eck::operator(item),
+                ),
+                Err(unreadable) => (unreadable.object, Err(unreadable.invalid)),
+            };
+            operators.extend(operator.transpose().map(|operator| (object, operator)));
+        };
+        for kind in eck::OPERATOR_KINDS {
+            let selection = Selection::all(Resource::builtin(kind)).within(namespace);
+            self.api.list(&selection, &mut each).await?;
+        }
+        Ok(operators)
     }
 
     /// A watch can select ConfigMaps by one name only, so those with other names are read in turn.

@@ -12,6 +12,7 @@ mod grants;
 pub mod install;
 mod ledger_store;
 pub mod probe;
+mod shared_reads;
 pub mod snapshot;
 mod survey;
 mod tombstones;
@@ -52,6 +53,7 @@ pub struct Cluster {
     started: Instant,
     /// Rung when an ECK operator changes, as it may now mount another ConfigMap.
     eck_changed: Notify,
+    eck_operators: shared_reads::SharedReads<eck::Operators>,
     /// Bounds the memory of the requests that are reserving keys.
     claims_in_flight: Semaphore,
     tombstones: tombstones::Tombstones,
@@ -71,6 +73,7 @@ impl Cluster {
             grant_lists: grants::ListBudget::default(),
             started: Instant::now(),
             eck_changed: Notify::new(),
+            eck_operators: shared_reads::SharedReads::new(),
             claims_in_flight: Semaphore::new(claims::MAX_CLAIMS_IN_FLIGHT),
             settings,
         })

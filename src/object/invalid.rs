@@ -8,7 +8,7 @@ use super::budget;
 use crate::text::without_position;
 
 /// A value that is not what its field must hold.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Invalid {
     /// A JSON pointer to the value.
     pub path: String,

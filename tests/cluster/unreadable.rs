@@ -107,9 +107,12 @@ fn small_requests_cant_make_a_replica_read_or_keep_much() {
     let tenure = Install::running(&plane, json!({}), 1);
     api.create(&claim("default", "rival", "c41"))
         .refused(403, &["held by ClusterClaim default/n41"]);
-    let replies = at_once(16, |_| {
-        api.dry().create(&eck_config("default", "namespaces: [a]"))
+    // Each has the replica list 12 MiB. On a busy machine even one list can outlast the webhook's timeout.
+    wait_until("a whole burst to be admitted", || {
+        let replies = at_once(16, |_| {
+            api.dry().create(&eck_config("default", "namespaces: [a]"))
+        });
+        replies.iter().all(Reply::is_ok)
     });
-    assert!(replies.iter().any(Reply::is_ok));
     assert!(tenure.replicas[0].process.memory("VmHWM") < 128.0);
 }
