@@ -141,6 +141,9 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);
     }
+    for file in &repository.ignored {
+        add(Reason::Ignored, file);
+    }
     gaps
 }
 

@@ -45,6 +45,7 @@ pub enum Reason {
     ExemptNamespace,
     NoManifest,
     DanglingLink,
+    Ignored,
     UnreadImage,
     UnknownStart,
 }
@@ -63,6 +64,7 @@ impl Reason {
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
             Self::DanglingLink => "a link that leads nowhere",
+            Self::Ignored => "matched by a .gitignore, with no Git to say whether it is tracked",
             Self::UnreadImage => "an image that can't be read",
             Self::UnknownStart => {
                 "the start of a pod that no SCC admits, that an operator completes, or that is for Windows"

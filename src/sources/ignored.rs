@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-/// Those under a folder that Git tracks. They get deployed like any other. Empty if there is no `git`.
-pub fn but_tracked(folder: &Path) -> Vec<PathBuf> {
+/// Those under a folder that Git tracks. They get deployed like any other. `None` if Git
+/// can't say, as when it isn't installed.
+pub fn but_tracked(folder: &Path) -> Option<Vec<PathBuf>> {
     let listed = Command::new("git")
         // A repository's own config must not get to run a program.
         .args(["-c", "core.fsmonitor=false"])
@@ -17,11 +18,12 @@ pub fn but_tracked(folder: &Path) -> Vec<PathBuf> {
         ])
         .current_dir(folder)
         .stdin(Stdio::null())
-        .output();
-    let names = listed.map(|output| output.stdout).unwrap_or_default();
-    names
-        .split(|byte| *byte == 0)
+        .output()
+        .ok()
+        .filter(|output| output.status.success())?;
+    let names = listed.stdout.split(|byte| *byte == 0);
+    let paths = names
         .filter(|name| !name.is_empty())
-        .map(|name| folder.join(super::paths::from_bytes(name)))
-        .collect()
+        .map(|name| folder.join(super::paths::from_bytes(name)));
+    Some(paths.collect())
 }

@@ -149,7 +149,7 @@ impl<'a> Broken<'a> {
 
 /// Reads the manifests at some paths as they are, rendering nothing.
 pub fn read_files(paths: &[PathBuf], walk: &Walk) -> anyhow::Result<Vec<File>> {
-    let mut found = walk.find(paths)?;
+    let mut found = walk.find(paths)?.found;
     found.retain(|file| file.is_named || walk::is_manifest(&file.path));
     read_found(found)
 }

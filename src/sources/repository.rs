@@ -10,8 +10,10 @@ use super::inputs::{self, File};
 use super::kustomize::Graph;
 use super::paths::{self, canonical};
 use super::render::{self, Release};
-use super::walk::{self, Found, Walk, folder_of};
+use super::walk::{self, Found, Listing, Walk, folder_of};
 use crate::yaml::SourceFile;
+
+const CHART_FOLDERS: [&str; 3] = ["charts", "crds", "templates"];
 
 /// All that one run of `check` reads.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub struct Repository {
     pub unbuilt: Vec<SourceFile>,
     /// Links that lead nowhere, each as an empty file.
     pub dangling: Vec<SourceFile>,
+    /// What a `.gitignore` matches though it may be tracked, each as an empty file.
+    pub ignored: Vec<SourceFile>,
 }
 
 /// A chart, or a Kustomization that no other one uses.
@@ -47,8 +51,10 @@ pub enum Parts {
 
 impl Repository {
     pub fn read(paths: &[PathBuf], walk: &Walk, release: &Release) -> anyhow::Result<Self> {
-        let (dangling, found): (Vec<Found>, Vec<Found>) = walk
-            .find(paths)?
+        let listing = walk.find(paths)?;
+        let ignored = ignored_manifests(&listing);
+        let (dangling, found): (Vec<Found>, Vec<Found>) = listing
+            .found
             .into_iter()
             .partition(|found| found.is_dangling);
         let (charts, found) = take_charts(found, paths);
@@ -92,6 +98,7 @@ impl Repository {
             bases,
             unbuilt,
             dangling: dangling.iter().map(|link| empty(&link.path)).collect(),
+            ignored,
         })
     }
 
@@ -177,6 +184,42 @@ impl Root {
             rendered: render::kustomization(folder).map(|source| File::named(source, folder)),
         }
     }
+}
+
+/// Those of the ignored files that a check would have judged.
+fn ignored_manifests(listing: &Listing) -> Vec<SourceFile> {
+    // The user may have named one too.
+    let named = listing.found.iter().filter(|file| file.is_named);
+    let named: HashSet<PathBuf> = named
+        .filter_map(|file| canonical(&file.path).ok())
+        .collect();
+    // Helm reads a chart's folder for itself, and so the dependencies that are fetched into it.
+    let charts = listing
+        .found
+        .iter()
+        .filter(|file| file.path.ends_with(CHART_FILE));
+    let rendered: HashSet<PathBuf> = charts
+        .flat_map(|file| CHART_FOLDERS.map(|name| file.path.with_file_name(name)))
+        .collect();
+    let is_missed = |path: &&PathBuf| {
+        !path.ancestors().any(|above| rendered.contains(above))
+            && !canonical(path).is_ok_and(|real| named.contains(&real))
+    };
+    let would_be_judged = |path: &&PathBuf| {
+        if walk::is_archive(path) {
+            return chart::is_archive_of_chart(path);
+        }
+        path.ends_with(CHART_FILE)
+            || walk::is_kustomization_file(path)
+            || walk::reads_like_object(&read_or_empty(path).text)
+    };
+    let missed = listing
+        .ignored
+        .par_iter()
+        .filter(is_missed)
+        .filter(would_be_judged);
+    let paths: BTreeSet<&PathBuf> = missed.collect();
+    paths.into_iter().map(|path| empty(path)).collect()
 }
 
 /// `charts/redis` for `charts/redis/templates/master.yaml`. `None` for a helper, which only other templates use.

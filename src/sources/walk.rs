@@ -1,6 +1,6 @@
 //! Finds the files to read, and tells manifests from the other YAML and JSON in a repository.
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,6 +27,22 @@ pub struct Found {
     pub is_dangling: bool,
 }
 
+/// All that a walk has found.
+#[derive(Default)]
+pub struct Listing {
+    pub found: Vec<Found>,
+    /// The files that a `.gitignore` matches, where Git can't say whether they are tracked.
+    pub ignored: Vec<PathBuf>,
+}
+
+/// What is under one folder.
+struct Entries {
+    /// Files and links.
+    kept: Vec<PathBuf>,
+    /// As in [`Listing`].
+    ignored: Vec<PathBuf>,
+}
+
 /// How to look through folders.
 #[derive(Default)]
 pub struct Walk {
@@ -39,13 +55,13 @@ pub struct Walk {
 impl Walk {
     /// The named files; and under the named folders, in a stable order, the YAML and JSON files,
     /// the archives and the dangling links.
-    pub fn find(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Found>> {
+    pub fn find(&self, paths: &[PathBuf]) -> anyhow::Result<Listing> {
         let visited = Visited::default();
-        let mut found = Vec::new();
+        let mut listing = Listing::default();
         let mut links = VecDeque::new();
         for path in paths {
             if !path.is_dir() {
-                found.push(Found {
+                listing.found.push(Found {
                     path: path.clone(),
                     is_named: true,
                     is_dangling: false,
@@ -54,10 +70,10 @@ impl Walk {
             }
             let mut entries = self.entries(path, path, &visited, self.honours_gitignore)?;
             // A user who names a generated folder wants it read.
-            if self.honours_gitignore && !entries.iter().any(|entry| is_wanted(entry)) {
+            if self.honours_gitignore && !entries.kept.iter().any(|entry| is_wanted(entry)) {
                 entries = self.entries(path, path, &visited, false)?;
             }
-            links.extend(sort_out(entries, &mut found).map(|link| (path, link)));
+            links.extend(listing.add(entries).map(|link| (path, link)));
         }
         // Links come last, so that a folder goes by its own name where the input has that.
         while self.follows_links
@@ -65,10 +81,10 @@ impl Walk {
         {
             if !visited.lock().contains(&canonical(&link)?) {
                 let entries = self.entries(root, &link, &visited, self.honours_gitignore)?;
-                links.extend(sort_out(entries, &mut found).map(|link| (root, link)));
+                links.extend(listing.add(entries).map(|link| (root, link)));
             }
         }
-        Ok(found)
+        Ok(listing)
     }
 
     /// The files and links under `top`, which is the named folder `root` or a link under that.
@@ -78,7 +94,7 @@ impl Walk {
         top: &Path,
         visited: &Visited,
         honours_gitignore: bool,
-    ) -> anyhow::Result<Vec<PathBuf>> {
+    ) -> anyhow::Result<Entries> {
         let real_top = canonical(top)?;
         let is_in_repository = real_top.ancestors().any(is_repository);
         visited.lock().insert(real_top);
@@ -103,12 +119,18 @@ impl Walk {
             .require_git(is_in_repository)
             .filter_entry(is_kept)
             .build();
-        let mut entries = Vec::new();
+        let mut kept = Vec::new();
+        // Git knows only its own repository's files, and not those of a submodule.
+        let mut repositories = Vec::from_iter(is_in_repository.then(|| top.to_owned()));
         for entry in walk {
             match entry {
                 Ok(entry) if entry.depth() == 0 => {}
-                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
-                Ok(entry) => entries.push(entry.into_path()),
+                Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {
+                    if is_repository(entry.path()) {
+                        repositories.push(entry.into_path());
+                    }
+                }
+                Ok(entry) => kept.push(entry.into_path()),
                 // A bad pattern in a `.gitignore` matches nothing, as in Git.
                 Err(error) if !error.is_io() => {}
                 Err(error) => {
@@ -116,18 +138,47 @@ impl Walk {
                 }
             }
         }
-        if honours_gitignore && is_in_repository {
+        let mut ignored = Vec::new();
+        if honours_gitignore {
             let is_excluded = self.exclusion(root);
-            let mut tracked = super::ignored::but_tracked(top);
-            tracked.retain(|file| {
+            let is_wanted_here = |file: &PathBuf| {
                 let mut below_top = file.ancestors().take_while(|path| *path != top);
                 !below_top.any(&is_excluded)
-            });
-            entries.extend(tracked);
+            };
+            let mut has_answered = HashMap::new();
+            for repository in &repositories {
+                let tracked = super::ignored::but_tracked(repository);
+                has_answered.insert(repository.as_path(), tracked.is_some());
+                kept.extend(tracked.into_iter().flatten().filter(is_wanted_here));
+            }
+            // A download of a repository has its `.gitignore` files, and only tracked files.
+            let has_patterns = || kept.iter().any(|file| file.ends_with(".gitignore"));
+            if has_answered.values().any(|has| !has) || (!is_in_repository && has_patterns()) {
+                let is_known = |file: &Path| {
+                    let nearest = file.ancestors().find_map(|above| has_answered.get(above));
+                    nearest == Some(&true)
+                };
+                let seen: HashSet<&PathBuf> = kept.iter().collect();
+                ignored = self.every_file(root, top);
+                ignored.retain(|file| !seen.contains(file) && !is_known(file));
+            }
         }
-        entries.sort();
-        entries.dedup();
-        Ok(entries)
+        kept.sort();
+        kept.dedup();
+        Ok(Entries { kept, ignored })
+    }
+
+    /// The files under `top` that would be read with no `.gitignore`.
+    fn every_file(&self, root: &Path, top: &Path) -> Vec<PathBuf> {
+        let is_excluded = self.exclusion(root);
+        let walk = WalkBuilder::new(top)
+            .standard_filters(false)
+            .filter_entry(move |entry| !is_excluded(entry.path()))
+            .build();
+        let paths = walk.flatten().map(ignore::DirEntry::into_path);
+        paths
+            .filter(|path| is_wanted(path) && path.is_file())
+            .collect()
     }
 
     /// Tells whether `--exclude` matches a path under `root`, in any way that a user might write it.
@@ -150,23 +201,26 @@ impl Walk {
 /// The canonical folders that have been walked.
 type Visited = Arc<Mutex<HashSet<PathBuf>>>;
 
-/// Adds the files to read and the dangling links to `found`, and gives the links to folders.
-fn sort_out(entries: Vec<PathBuf>, found: &mut Vec<Found>) -> impl Iterator<Item = PathBuf> {
-    let mut links = Vec::new();
-    for path in entries {
-        let is_link = path.is_symlink();
-        let is_dangling = is_link && !path.exists();
-        if is_link && path.is_dir() {
-            links.push(path);
-        } else if is_dangling || (is_wanted(&path) && path.is_file()) {
-            found.push(Found {
-                path,
-                is_named: false,
-                is_dangling,
-            });
+impl Listing {
+    /// Adds the files to read and the dangling links. Gives the folders that are still to be walked:
+    /// links, and submodules that a `.gitignore` matches.
+    fn add(&mut self, entries: Entries) -> impl Iterator<Item = PathBuf> + use<> {
+        self.ignored.extend(entries.ignored);
+        let mut folders = Vec::new();
+        for path in entries.kept {
+            let is_dangling = path.is_symlink() && !path.exists();
+            if is_dangling || (is_wanted(&path) && path.is_file()) {
+                self.found.push(Found {
+                    path,
+                    is_named: false,
+                    is_dangling,
+                });
+            } else if path.is_dir() {
+                folders.push(path);
+            }
         }
+        folders.into_iter()
     }
-    links.into_iter()
 }
 
 fn is_wanted(path: &Path) -> bool {

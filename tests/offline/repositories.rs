@@ -374,7 +374,10 @@ fn a_walk_honours_gitignore_and_follows_each_linked_folder_once() {
         .map(|result| text(&result["source"]))
         .collect();
     assert_eq!(sources, ["./app/web.yaml", "./one/web.yaml"]);
-    assert_eq!(report["summary"]["notJudged"], json!({"danglingLink": 1}));
+    assert_eq!(
+        report["summary"]["notJudged"],
+        json!({"danglingLink": 1, "ignored": 2})
+    );
     check(&repo, "app", 0);
     check(&repo, "build", 1);
 }
@@ -423,6 +426,43 @@ fn gitignore_hides_no_tracked_file_no_named_folder_and_no_links_target() {
 
     std::os::unix::fs::symlink("../.cache/up", at.join("app/up")).unwrap();
     check(at, ". --exclude build", 1);
+}
+
+#[test]
+fn an_ignored_file_is_judged_if_any_repository_tracks_it_and_reported_if_none_can_say() {
+    let folder = folder_with(&[
+        ("web.yaml", &harmless()),
+        ("inner/.gitignore", "build/"),
+        ("inner/build/web.yaml", DEPLOYMENT),
+        ("inner/build/package.json", "{}"),
+    ]);
+    let (top, inner) = (folder.path(), &folder.path().join("inner"));
+    let git = |at: &Path, words: &str| {
+        run(
+            process::command("git")
+                .current_dir(at)
+                .args(words.split(' ')),
+            "",
+        )
+        .exits(0)
+    };
+    let not_judged = |words| check(top, words, 0)["summary"]["notJudged"].take();
+    assert_eq!(not_judged("."), json!({"ignored": 1}));
+    assert_eq!(not_judged(". --exclude build"), json!({}));
+    git(inner, "init --quiet");
+    assert_eq!(not_judged("."), json!({}));
+
+    git(inner, "add --force build/web.yaml");
+    check(top, ".", 1);
+    git(top, "init --quiet");
+    check(top, ".", 1);
+
+    let mut without_git = process::command(process::TENURE);
+    without_git.env("PATH", top.join("absent")).current_dir(top);
+    assert_contains(
+        &run(without_git.args(["check", "."]), "").exits(0).stdout,
+        &["whether it is tracked: ./inner/build/web.yaml"],
+    );
 }
 
 #[test]
