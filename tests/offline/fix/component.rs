@@ -109,6 +109,31 @@ fn a_component_mends_two_copies_of_one_base() {
 
 #[test]
 #[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn copies_that_need_different_edits_are_named_and_can_be_mended_one_by_one() {
+    let directory = tempfile::tempdir().unwrap();
+    let top = directory.path();
+    write_base(top, &json!({"runAsUser": 5}));
+    let first = json!({"name": "first", "image": "first"});
+    let insert = json!([{"op": "add", "path": "/spec/template/spec/containers/0", "value": first}]);
+    let patch = json!({"target": {"kind": "Deployment"}, "patch": insert.to_string()});
+    let second = json!({"resources": ["../base"], "nameSuffix": "-second", "patches": [patch]});
+    write(top, "second/kustomization.yaml", second.to_string());
+    write(
+        top,
+        "both/kustomization.yaml",
+        "resources: [../base, ../second]",
+    );
+    assert_contains(
+        &tenure_in(top, "fix both --component-out ids")
+            .exits(2)
+            .stderr,
+        &["-second\"", "copies of one base", "an overlay of its own"],
+    );
+    tenure_in(top, "fix second --component-out ids").exits(0);
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
 fn a_component_mends_operators_kinds_beside_a_namesake_and_an_encrypted_object() {
     let directory = tempfile::tempdir().unwrap();
     let top = directory.path();

@@ -5,7 +5,7 @@ mod trial;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, anyhow, ensure};
 use serde_json::Value;
 
 use super::Arguments;
@@ -73,7 +73,14 @@ pub fn run(arguments: &Arguments, context: &Context, out: &Path) -> anyhow::Resu
         .or_else(|_| overlay.component_inside(&destination, Style::Repeatable))
         .or_else(|_| overlay.component_above(&destination, Style::Plain))
         .or_else(|_| overlay.component_above(&destination, Style::Repeatable))
-        .context("found no component that makes only the repairs")?;
+        .map_err(|cause| match text::unlike_copies(&original.objects) {
+            Some(copies) => anyhow!(
+                "found no component that makes only the repairs: {copies} seem to be copies of one base \
+                 that need different edits, and Kustomize gives the first one's patch to both; \
+                 put each copy in an overlay of its own, and run this on that"
+            ),
+            None => cause.context("found no component that makes only the repairs"),
+        })?;
     // One that is there may be in use, and then this build has shown none of the fields it removes.
     match walk::kustomization_in(&destination) {
         Some(old) => ensure!(

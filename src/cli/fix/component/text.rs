@@ -8,7 +8,7 @@ use crate::cli::fix::proof::at;
 use crate::cli::fix::rendered::Object;
 use crate::engine::Repair;
 use crate::object::Kind;
-use crate::text::printable;
+use crate::text::{printable, quote};
 use crate::yaml::emit::{json, word};
 
 /// What the overlay adds to each name after its components have applied.
@@ -45,6 +45,30 @@ pub fn write(objects: &[Object], renaming: &Renaming, style: Style, usage: &str)
         }
     }
     lines.join("\n") + "\n"
+}
+
+/// Two objects, in words, of which the second may once have had the first one's name, and can't take its patch.
+pub fn unlike_copies(objects: &[Object]) -> Option<String> {
+    let edits = |object: &Object| {
+        let repair = object.repair.as_ref()?;
+        Some(operations(&object.value, repair, Style::Plain))
+    };
+    let title = |object: &Object| {
+        let namespace = match object.text("/metadata/namespace") {
+            "" => String::new(),
+            name => format!(" in {}", quote(name)),
+        };
+        format!("{} {}{namespace}", object.kind(), quote(object.name()))
+    };
+    objects.iter().find_map(|first| {
+        let own = Some(edits(first)?);
+        let second = objects.iter().find(|other| {
+            other.kind() == first.kind()
+                && other.name().contains(first.name())
+                && edits(other) != own
+        })?;
+        Some(format!("{} and {}", title(first), title(second)))
+    })
 }
 
 fn target(object: &Object, all: &[Object], renaming: &Renaming) -> String {
