@@ -233,8 +233,9 @@ impl Pinner<'_> {
             let pointer = "/spec/updateStrategy/rollingUpdate";
             operations.push(json!({"op": "add", "path": pointer, "value": {"partition": 0}}));
         }
+        let patched = patch.applied_to(&object).map_err(unreadable)?;
         let needs_grant = self.sees_grants
-            && !is_admitted_once_patched(item, &patch, namespace, facts).map_err(unreadable)?;
+            && !keeps_its_ids(item.kind, &patched, namespace, facts).map_err(unreadable)?;
         let lacks_grant = needs_grant.then(|| {
             "under enforce, it now needs a Grant to keep these IDs; `tenure audit` prints it"
                 .to_owned()
@@ -386,19 +387,16 @@ fn templates_of<'a>(item: Item<'a>, facts: &Facts) -> Result<Vec<Template<'a>>, 
     Template::find_all(item.object, row.map_or(&[], |row| &row.pod_paths))
 }
 
-/// Whether `enforce` would admit its pods, and leave them the IDs that are written.
-fn is_admitted_once_patched(
-    item: Item,
-    patch: &Patch,
+/// Whether `enforce` would admit a patched workload's pods, and leave them the IDs that are written.
+fn keeps_its_ids(
+    kind: Kind,
+    patched: &Value,
     namespace: &Namespace,
     facts: &Facts,
 ) -> Result<bool, Invalid> {
-    let mut tree = json::tree(&item.object.to_json(), "")?;
-    json_patch::patch(&mut tree, patch.operations())
-        .map_err(|error| Invalid::new("", error.to_string()))?;
-    let json = tree.to_string();
-    let object = Object::parse(item.kind, &json)?;
-    let item = Item::new(item.kind, &object);
+    let json = patched.to_string();
+    let object = Object::parse(kind, &json)?;
+    let item = Item::new(kind, &object);
     let templates = templates_of(item, facts)?;
     let mut pods = templates
         .iter()

@@ -56,6 +56,15 @@ impl Patch {
         }
     }
 
+    /// The object as it would be with this patch.
+    pub fn applied_to(&self, object: &Object) -> Result<Value, Invalid> {
+        self.ensure_whole()?;
+        let mut tree = super::json::tree(&object.stored_json(), "")?;
+        json_patch::patch(&mut tree, &self.operations)
+            .map_err(|error| Invalid::new("", error.to_string()))?;
+        Ok(tree)
+    }
+
     /// Sets a value whose parent exists. Pointers come from our own code, with any key escaped.
     pub fn add(&mut self, pointer: String, value: Value) {
         self.push(pointer, |path| {

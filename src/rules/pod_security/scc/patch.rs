@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{FieldDefault, Place, Removal, Subject};
 use crate::model::Ranges;
-use crate::object::{Invalid, Object, Patch, json};
+use crate::object::{Invalid, Object, Patch};
 
 impl Removal {
     pub fn pointer(&self, pod: &Subject) -> String {
@@ -41,12 +41,7 @@ impl super::Outcome {
         });
         let mut patch = Patch::to(object);
         self.write_to(&mut patch, pod);
-        patch.ensure_whole()?;
-        let written = object.stored_json();
-        let mut tree = json::tree(&written, "")?;
-        json_patch::patch(&mut tree, patch.operations())
-            .map_err(|error| Invalid::new(pod.path, error.to_string()))?;
-        Ok(tree)
+        patch.applied_to(object)
     }
 
     pub fn write_to(mut self, patch: &mut Patch, pod: &Subject) {
