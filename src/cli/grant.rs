@@ -1,6 +1,7 @@
 //! `tenure grant`.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use anyhow::ensure;
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use super::{Status, check, groups, output, start, verdicts};
 use crate::engine::{Offline, Proposals};
 use crate::model::{Class, Strip, duration};
 use crate::report::Verdict;
-use crate::report::proposals::{Format, write};
+use crate::report::proposals::{Format, pieces};
 use crate::rules::catalog;
 use crate::rules::start::{Images, UNREAD_IMAGE};
 use crate::sources::inputs::{Input, Read};
@@ -102,7 +103,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             gathered.refused.insert(problem);
         }
     }
-    output::print(write(&proposals, arguments.format, profile).as_bytes())?;
+    let mut out = output::stream();
+    for piece in pieces(&proposals, arguments.format, profile) {
+        out.write_all(piece.as_bytes())?;
+    }
+    out.flush()?;
 
     for note in notes.iter().chain(&gathered.doubts) {
         output::tell(&format!("note: {note}"));
@@ -154,13 +159,12 @@ impl Gathered {
                 .iter()
                 .map(|broken| broken.file.locate(&broken.problem).to_string()),
         );
-        let judged = verdicts::judge(&input.objects, &mut offline);
-        for (read, verdict) in input.objects.iter().zip(judged) {
+        verdicts::judge_each(&input.objects, &mut offline, |read, verdict, offline| {
             self.pods += verdict.pods;
             self.unseen += usize::from(verdict.gap.is_some());
-            self.add_object(read, &verdict, &offline);
-            self.add_for_images(read, &verdict, &offline);
-        }
+            self.add_object(read, verdict, offline);
+            self.add_for_images(read, verdict, offline);
+        });
     }
 
     fn add_for_images(&mut self, read: &Read, verdict: &Verdict, offline: &Offline) {

@@ -47,6 +47,30 @@ pub fn learn(objects: &[Read], offline: &mut Offline) -> Vec<Option<Invalid>> {
 /// depend on no order, and are judged on every core.
 pub fn judge<'a>(objects: &'a [Read<'a>], offline: &mut Offline) -> Vec<Verdict<'a>> {
     let problems = learn(objects, offline);
+    judge_learnt(objects, problems, offline)
+}
+
+/// [`judge`], for a caller that keeps no verdict: only a batch of them is in memory at a time.
+pub fn judge_each<'a>(
+    objects: &'a [Read<'a>],
+    offline: &mut Offline,
+    mut each: impl FnMut(&Read, &Verdict, &Offline),
+) {
+    const BATCH_SIZE: usize = 1024;
+    let mut problems = learn(objects, offline).into_iter();
+    for batch in objects.chunks(BATCH_SIZE) {
+        let problems = problems.by_ref().take(batch.len()).collect();
+        for (read, verdict) in batch.iter().zip(judge_learnt(batch, problems, offline)) {
+            each(read, &verdict, offline);
+        }
+    }
+}
+
+fn judge_learnt<'a>(
+    objects: &'a [Read<'a>],
+    problems: Vec<Option<Invalid>>,
+    offline: &mut Offline,
+) -> Vec<Verdict<'a>> {
     let independent = |(read, problem): (&'a Read<'a>, Option<Invalid>)| match problem {
         Some(invalid) => Some(verdict(read, None, offline, Err(invalid))),
         None => (!bears_on_keys(read, offline)).then(|| judge_one(read, offline)),

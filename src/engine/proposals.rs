@@ -19,7 +19,7 @@ const ANY_LABEL: (&str, &str) = ("", "");
 #[derive(Default)]
 pub struct Proposals {
     /// By the Grant's name.
-    proposed: BTreeMap<Arc<str>, Proposal>,
+    proposed: BTreeMap<Arc<str>, Box<Proposal>>,
     /// Every sort of pod that was seen, whether or not it needs a Grant.
     neighbours: Vec<Target>,
 }
@@ -133,7 +133,10 @@ impl Proposals {
             grant.spec = spec;
             proposal
         };
-        self.proposed.into_values().map(narrow).collect()
+        self.proposed
+            .into_values()
+            .map(|proposal| narrow(*proposal))
+            .collect()
     }
 }
 
@@ -145,7 +148,8 @@ impl Extend<Proposal> for Proposals {
             if known.is_some_and(|known| known.grant.spec != proposal.grant.spec) {
                 proposal.rename();
             }
-            self.proposed.insert(proposal.grant.name.clone(), proposal);
+            self.proposed
+                .insert(proposal.grant.name.clone(), Box::new(proposal));
         }
     }
 }

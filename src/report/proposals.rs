@@ -1,6 +1,8 @@
 //! Proposed Grants, as text to read and then apply.
 
-use serde_json::{Value, json};
+use std::iter::once;
+
+use serde_json::json;
 
 use crate::model::grant::Allowance;
 use crate::model::names;
@@ -16,32 +18,45 @@ pub enum Format {
 }
 
 pub fn write(proposals: &[Proposal], format: Format, profile: &Profile) -> String {
-    if profile.grants_by_config_only() {
-        return as_config(proposals, format);
-    }
-    match format {
-        Format::Yaml => proposals.iter().map(as_yaml).collect(),
-        Format::Json => {
-            let items: Vec<Value> = proposals.iter().flat_map(Proposal::objects).collect();
-            emit::json(&json!({"apiVersion": "v1", "kind": "List", "items": items})) + "\n"
-        }
-    }
+    pieces(proposals, format, profile).collect()
 }
 
-/// A scoped install reads no Grant objects.
-fn as_config(proposals: &[Proposal], format: Format) -> String {
-    let entries = proposals.iter().map(|proposal| json!(proposal.grant.spec));
-    if format == Format::Json {
-        return emit::json(&json!({"grants": entries.collect::<Value>()})) + "\n";
-    }
-    if proposals.is_empty() {
-        return String::new();
-    }
-    let lines = entries.map(|entry| format!("- {}\n", emit::inline(&entry)));
-    ["# For Tenure's config.\ngrants:\n".to_owned()]
-        .into_iter()
-        .chain(lines)
-        .collect()
+/// The text, one proposal at a time, as there may be very many.
+pub fn pieces<'a>(
+    proposals: &'a [Proposal],
+    format: Format,
+    profile: &Profile,
+) -> impl Iterator<Item = String> + 'a {
+    // A scoped install reads no Grant objects.
+    let is_config = profile.grants_by_config_only();
+    let (start, separator, end) = match (format, is_config) {
+        (Format::Yaml, true) if !proposals.is_empty() => {
+            ("# For Tenure's config.\ngrants:\n", "", "")
+        }
+        (Format::Yaml, _) => ("", "", ""),
+        (Format::Json, true) => (r#"{"grants":["#, ",", "]}\n"),
+        (Format::Json, false) => (r#"{"apiVersion":"v1","kind":"List","items":["#, ",", "]}\n"),
+    };
+    let entries = proposals.iter().enumerate().map(move |(index, proposal)| {
+        let spec = || json!(proposal.grant.spec);
+        let entry = match (format, is_config) {
+            (Format::Yaml, true) => format!("- {}\n", emit::inline(&spec())),
+            (Format::Yaml, false) => as_yaml(proposal),
+            (Format::Json, true) => emit::json(&spec()),
+            (Format::Json, false) => {
+                let objects: Vec<String> = proposal.objects().iter().map(emit::json).collect();
+                objects.join(separator)
+            }
+        };
+        if index == 0 {
+            entry
+        } else {
+            [separator, &entry].concat()
+        }
+    });
+    once(start.to_owned())
+        .chain(entries)
+        .chain(once(end.to_owned()))
 }
 
 fn as_yaml(proposal: &Proposal) -> String {

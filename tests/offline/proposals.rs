@@ -457,6 +457,30 @@ fn on_openshift_a_printed_scc_is_printed_again_when_the_pod_needs_more() {
 }
 
 #[test]
+fn on_openshift_a_printed_scc_has_no_slash_in_a_sysctl() {
+    let names = ["net/core/somaxconn", "net/ipv4/tcp_mem", "kernel.msgmax"];
+    let sysctls = names.map(|name| json!({"name": name, "value": "1"}));
+    let pods = [pod(
+        "app",
+        "web",
+        json!({"securityContext": {"sysctls": sysctls}}),
+    )];
+    let printed = tenure("grant --stock -", stream(&pods)).exits(0).stdout;
+    assert_contains(
+        &printed,
+        &["can't name net/core/somaxconn, so it allows net*"],
+    );
+    let objects = read_objects(&printed).unwrap();
+    let mut allowed: Vec<&str> = items(&objects[0]["allowedUnsafeSysctls"])
+        .iter()
+        .map(text)
+        .collect();
+    allowed.sort_unstable();
+    assert_eq!(allowed, ["kernel.msgmax", "net*"]);
+    tenure("check --stock -", stream(objects.iter().chain(&pods))).exits(0);
+}
+
+#[test]
 fn a_pod_that_cannot_start_even_so_is_pointed_out() {
     for fields in [
         container(json!({"runAsUser": 0, "runAsNonRoot": true})),

@@ -175,7 +175,10 @@ fn with_handover(
 fn as_granted(evaluator: &Evaluator, proposal: &Proposal) -> Option<AdmittedPod> {
     let base = evaluator.facts.sccs.get(proposal.grant.spec.scc())?;
     let through_grant = UsableScc::through(&proposal.grant, base);
-    let scc = proposal.scc.as_ref().map_or(through_grant, UsableScc::from);
+    let scc = proposal
+        .scc
+        .as_deref()
+        .map_or(through_grant, UsableScc::from);
     AdmittedPod::new(evaluator, evaluator.evaluation(scc, evaluator.strip).run())
 }
 

@@ -64,11 +64,7 @@ fn widen(spec: &mut Spec, allowance: &Allowance, pod: &Subject) {
             let driver = driver.to_string();
             spec.allowed_flex_volumes.push(FlexDriver { driver });
         }
-        Allowance::Sysctl(name) => {
-            let forbidden = &mut spec.forbidden_sysctls;
-            forbidden.retain(|pattern| !matches_prefix_pattern(pattern, name));
-            spec.allowed_unsafe_sysctls.push(name.to_string());
-        }
+        Allowance::Sysctl(name) => allow_sysctl(spec, name),
         Allowance::SeccompProfile(profile) => {
             spec.seccomp_profiles.push(match profile.r#type.as_str() {
                 "Localhost" => format!("localhost/{}", profile.localhost_profile),
@@ -124,8 +120,44 @@ fn users_of(pod: &Subject) -> UserStrategy {
     }
 }
 
-/// An SCC has one range of UIDs, which may have to hold many more than the pod needs.
-pub(super) fn caution(scc: &Scc, grant: &GrantSpec) -> Option<String> {
+/// Where the SCC has to allow much more than the pod needs.
+pub(super) fn cautions(scc: &Scc, grant: &GrantSpec) -> Vec<String> {
+    let of_sysctls = grant.allow.iter().filter_map(|allowance| {
+        let Allowance::Sysctl(name) = allowance else {
+            return None;
+        };
+        let pattern = sysctl_pattern(name);
+        (pattern != **name).then(|| format!(
+            "An SCC can't name {name}, so it allows {pattern}. For a narrower one, write the sysctl with dots."
+        ))
+    });
+    caution_on_users(scc, grant)
+        .into_iter()
+        .chain(of_sysctls)
+        .collect()
+}
+
+/// OpenShift refuses an SCC with a slash in a sysctl, and matches a pod's sysctls as they are spelt.
+fn sysctl_pattern(name: &str) -> String {
+    match name.split_once('/') {
+        Some((before, _)) => format!("{before}*"),
+        None => name.to_owned(),
+    }
+}
+
+fn allow_sysctl(spec: &mut Spec, name: &str) {
+    let pattern = sysctl_pattern(name);
+    // OpenShift refuses an SCC whose two lists overlap.
+    spec.forbidden_sysctls.retain(|forbidden| {
+        !matches_prefix_pattern(forbidden, &pattern) && !matches_prefix_pattern(&pattern, forbidden)
+    });
+    if !spec.allowed_unsafe_sysctls.has(&pattern) {
+        spec.allowed_unsafe_sysctls.push(pattern);
+    }
+}
+
+/// An SCC has one range of UIDs.
+fn caution_on_users(scc: &Scc, grant: &GrantSpec) -> Option<String> {
     grant.allow.ids(Allowance::RunAsUser).next()?;
     let user = &scc.spec.run_as_user;
     match user.uid_range_min.zip(user.uid_range_max) {

@@ -15,7 +15,7 @@ pub struct Proposal {
     pub target: Target,
     pub grant: Grant,
     /// Where OpenShift enforces, the SCC that stands in for the Grant.
-    pub scc: Option<Scc>,
+    pub scc: Option<Box<Scc>>,
     /// What Pod Security Admission would refuse the pod for all the same.
     pub still_refused: Vec<Finding>,
     /// Why the pod won't start even so, or what else to know before applying it. In words.
@@ -111,10 +111,10 @@ impl Evaluator<'_> {
 
         let mut scc = None;
         if !self.facts.settings.profile.admits_pods() {
-            scc = Some(openshift::scc_for(&grant, base, self.pod));
+            scc = Some(Box::new(openshift::scc_for(&grant, base, self.pod)));
         }
         let as_granted = UsableScc::through(&grant, base);
-        let proposed = scc.as_ref().map_or(as_granted, UsableScc::from);
+        let proposed = scc.as_deref().map_or(as_granted, UsableScc::from);
         if !self.passes(proposed, strip) {
             return None;
         }
@@ -124,7 +124,7 @@ impl Evaluator<'_> {
         let never_starts = !cautions.is_empty();
         cautions.extend(
             scc.iter()
-                .filter_map(|scc| openshift::caution(scc, &grant.spec)),
+                .flat_map(|scc| openshift::cautions(scc, &grant.spec)),
         );
         Some(Proposal {
             target,

@@ -1,7 +1,5 @@
 //! Picks out one workload's pods for a Grant, by what stays the same from one rollout to the next.
 
-use std::collections::BTreeMap;
-
 use super::Subject;
 use crate::model::formats;
 use crate::model::grant::{Expression, GrantSpec, Operator, PodSelector};
@@ -50,7 +48,8 @@ pub struct Target {
     pub account: String,
     /// As in a Grant's `workload`, such as `Deployment/web`.
     pub workload: String,
-    pub labels: BTreeMap<String, String>,
+    /// By key. A map would take ten times the memory.
+    pub labels: Box<[(String, String)]>,
     /// Whether its pods can be told by their controller's name. An operator may name that as it likes.
     is_known_by_name: bool,
     /// The name of its controller, if that is a single run, which the next won't share.
@@ -78,23 +77,33 @@ impl Target {
                 && formats::check("LabelValue", value).is_ok()
         };
         let labels = pod.meta.label_entries().filter(is_usable);
+        let mut labels: Box<[_]> = labels
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .collect();
+        labels.sort();
         Self {
             name: grant_name(namespace, kind, &name, pod.path),
             namespace: namespace.to_owned(),
             account: pod.spec.account().to_owned(),
             workload: format!("{kind}/{name}"),
-            labels: labels
-                .map(|(key, value)| (key.to_owned(), value.to_owned()))
-                .collect(),
+            labels,
             is_known_by_name: TRACEABLE_GROUPS.contains(&holder.kind.group) && !pod.is_embedded(),
             generated_owner: generated_owner(pod),
             selector: own_selector(pod),
         }
     }
 
+    fn label(&self, key: &str) -> Option<&str> {
+        let index = self
+            .labels
+            .binary_search_by_key(&key, |(own, _)| own)
+            .ok()?;
+        Some(&self.labels.get(index)?.1)
+    }
+
     /// Those that all of its pods have, and are likely to keep.
     fn stable_labels(&self) -> impl Iterator<Item = (&String, &String)> {
-        let all = self.labels.iter();
+        let all = self.labels.iter().map(|(key, value)| (key, value));
         all.filter(|(key, value)| {
             !is_unstable(key) && Some(*value) != self.generated_owner.as_ref()
         })
@@ -125,7 +134,7 @@ impl Target {
 
     /// Narrows the Grant of these pods so that it doesn't select another workload's too.
     pub fn exclude(&self, neighbour: &Self, spec: &mut GrantSpec) {
-        let label = |key: &str| neighbour.labels.get(key).map(String::as_str);
+        let label = |key: &str| neighbour.label(key);
         let Some(selector) = &mut spec.pod_selector else {
             return;
         };
@@ -137,7 +146,7 @@ impl Target {
         if let Some((key, value)) = own.find(|(key, value)| label(key) != Some(value)) {
             selector.labels.push((key.clone(), value.clone()));
             selector.labels.sort();
-        } else if let Some(key) = theirs.find(|key| !self.labels.contains_key(*key)) {
+        } else if let Some(key) = theirs.find(|key| self.label(key).is_none()) {
             selector.expressions.push(Expression {
                 key: key.clone(),
                 operator: Operator::DoesNotExist,
