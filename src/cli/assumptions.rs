@@ -128,6 +128,7 @@ impl Arguments {
                     fallback_file: found_config.as_deref(),
                     namespaces: self.namespace.as_slice(),
                     may_assume: true,
+                    needs_install: false,
                 };
                 let installed = runtime.block_on(installed::read(&api, lookup))?;
                 installed_config = Some(installed.config);

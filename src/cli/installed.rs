@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Context;
 use k8s_openapi::api::core::v1::Namespace;
 
-use crate::k8s::{self, Api, WebhookConfiguration};
-use crate::live::install::{self, Install, Search};
+use crate::k8s::{self, Api};
+use crate::live::install::{self, Presence, Search};
 use crate::model::names;
 use crate::object::Kind;
 use crate::settings::Config;
@@ -17,8 +17,7 @@ const HOW_TO_READ: &str =
 /// A config with its platform settled, and with the install's own namespace exempt.
 pub struct Installed {
     pub config: Config,
-    /// `None` if there is none, or none that the user may see.
-    pub install: Option<Install>,
+    pub presence: Presence,
     /// Says where the config came from. Every command shows it.
     pub note: String,
 }
@@ -35,46 +34,34 @@ pub struct Lookup<'a> {
     /// Go on, and say so in the note, if the user may not read a config that exists. It is for a command
     /// that lists what it assumed, and that tenants run in CI.
     pub may_assume: bool,
+    /// Fail if the search for the install does, even with `--config`.
+    pub needs_install: bool,
 }
 
 /// Reads `--config`, else the installed config, else the defaults.
 pub async fn read(api: &Api, lookup: Lookup<'_>) -> anyhow::Result<Installed> {
-    let search = match install::find(api, lookup.namespaces).await {
+    let presence = match install::find(api, lookup.namespaces).await {
         // The install would only have added its own namespace to the exempt ones.
-        Err(_) if lookup.file.is_some() => Search::Forbidden,
-        search => search?,
+        Err(_) if lookup.file.is_some() && !lookup.needs_install => Presence::UNKNOWN,
+        presence => presence?,
     };
     let (mut config, note) = match lookup.file {
         Some(file) => (
             super::load_config(Some(file))?,
             format!("used the config file {}", file.display()),
         ),
-        None => from_cluster(api, &search, lookup).await?,
+        None => from_cluster(api, &presence.search, lookup).await?,
     };
     config.platform = api.platform(config.platform).await?;
-    let install = match search {
-        Search::Found(install) => Some(install),
-        Search::Absent | Search::Forbidden => None,
-    };
-    if let Some(install) = &install {
+    if let Some(install) = presence.install() {
         // A scoped install goes by its list alone.
         config.exempt(&install.namespace);
     }
     Ok(Installed {
         config,
-        install,
+        presence,
         note,
     })
-}
-
-/// Says so if an install's webhook configurations are gone.
-pub async fn missing_webhooks(api: &Api, install: Option<&Install>) -> k8s::Result<Option<String>> {
-    let Some(install) = install else {
-        return Ok(None);
-    };
-    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
-    let missing = configurations.and_then(|all| install.missing_among(&all));
-    Ok(missing.map(|missing| format!("{missing}, so Tenure does not enforce its rules")))
 }
 
 async fn from_cluster(

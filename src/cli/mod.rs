@@ -17,6 +17,7 @@ mod output;
 mod owners;
 mod pin;
 mod printing;
+mod roles;
 mod serve;
 mod start;
 mod status;

@@ -15,7 +15,7 @@ use crate::facts::Facts;
 use crate::k8s::{self, Api};
 use crate::ledger::Entry;
 use crate::live::{StoredLedger, snapshot};
-use crate::model::{Claim, MODE_RULE, RANGE_RULE, eck};
+use crate::model::{Action, Claim, MODE_RULE, RANGE_RULE, eck};
 use crate::report::owners::{Holding, Object, Owners, State};
 use crate::rules::ownership::{describe_holder, rule_id};
 use crate::settings::{Feed, Origin, Settings};
@@ -25,8 +25,8 @@ use crate::text::{list, quote};
 /// List who holds which key, in a cluster or in files
 #[derive(clap::Args)]
 #[command(after_help = "\
-It only reads. Exits with 0 if each key that it lists has one holder, 1 if one has more, and 2 if
-it could not read all that may hold a key.
+It only reads. Exits with 1 if a key that it lists has two holders under a rule that denies, with 2 if
+it could not read all that may hold a key, and otherwise with 0.
 
 Examples:
   tenure owners
@@ -71,14 +71,25 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     } else {
         read_files(arguments)?
     };
-    let owners = Owners {
+    let mut owners = Owners {
         keys: holdings(arguments, &reading)?,
         notes: reading.notes,
     };
+    let duplicates = owners
+        .keys
+        .iter()
+        .filter(|key| key.state == State::Duplicate);
+    let (denied, warned): (Vec<&Holding>, Vec<_>) = duplicates.partition(|key| key.denies);
+    let has_denied = !denied.is_empty();
+    let warned: BTreeSet<&str> = warned.iter().map(|key| key.rule.as_str()).collect();
+    if !warned.is_empty() {
+        let note = format!("a duplicate is only a warning under {}", list(warned));
+        owners.notes.push(note);
+    }
     arguments.format.print(&owners)?;
     Ok(if reading.is_partial {
         Status::CouldNotCheck
-    } else if owners.count(State::Duplicate) > 0 {
+    } else if has_denied {
         Status::Denied
     } else {
         Status::Admitted
@@ -112,7 +123,7 @@ async fn read_cluster(arguments: &Arguments) -> anyhow::Result<Reading> {
     };
     let installed = installed::read(&api, lookup).await?;
     // The ledger comes first, so that a write that lands meanwhile shows in one or the other.
-    let ledger = match &installed.install {
+    let ledger = match installed.presence.install() {
         Some(install) => k8s::permitted(StoredLedger::read(&api, install).await)
             .context("can't read the ledger")?,
         None => Some(StoredLedger::default()),
@@ -215,6 +226,7 @@ fn holdings(arguments: &Arguments, reading: &Reading) -> anyhow::Result<Vec<Hold
             None if owners.rivals(claim).next().is_some() => State::Duplicate,
             None => State::Held,
         },
+        denies: settings.ownership.action_of(&claim.rule) == Some(Action::Deny),
         seconds_left: left.map(|left| left.as_secs() + 1),
     };
     Ok(claims.into_iter().map(holding).collect())

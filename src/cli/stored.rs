@@ -8,11 +8,13 @@ use super::installed;
 use super::output::Progress;
 use crate::engine::Offline;
 use crate::k8s::{Api, Listed};
+use crate::live::install::Presence;
 use crate::live::{self, Extent, Unlisted, snapshot};
 use crate::settings::{Origin, Settings};
 
 pub struct Stored {
     pub offline: Offline,
+    pub presence: Presence,
     /// Those that were named, else those of a scoped install. Empty means every namespace.
     pub namespaces: BTreeSet<String>,
     pub unlisted: Vec<Unlisted>,
@@ -47,6 +49,7 @@ impl Stored {
         );
         Ok(Self {
             offline,
+            presence: installed.presence,
             namespaces,
             unlisted,
             note: installed.note,

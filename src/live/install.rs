@@ -47,6 +47,42 @@ pub enum Search {
     Forbidden,
 }
 
+/// What the user can see of Tenure in a cluster.
+pub struct Presence {
+    pub search: Search,
+    /// All of the cluster's. `None` if the user may not list them.
+    pub configurations: Option<Vec<WebhookConfiguration>>,
+}
+
+impl Presence {
+    pub const UNKNOWN: Self = Self {
+        search: Search::Forbidden,
+        configurations: None,
+    };
+
+    /// `None` if there is none, or none that the user may see.
+    pub fn install(&self) -> Option<&Install> {
+        match &self.search {
+            Search::Found(install) => Some(install),
+            Search::Absent | Search::Forbidden => None,
+        }
+    }
+
+    /// Says so if the install's webhook configurations are gone.
+    pub fn missing_webhooks(&self) -> Option<String> {
+        let missing = self
+            .install()?
+            .missing_among(self.configurations.as_ref()?)?;
+        Some(format!("{missing}, so Tenure does not enforce its rules"))
+    }
+
+    /// Whether the API server is known not to call Tenure.
+    pub fn is_unregistered(&self) -> bool {
+        let calls_none = |all: &Vec<_>| all.iter().all(|own| Install::called_by(own).is_none());
+        self.missing_webhooks().is_some() || self.configurations.as_ref().is_some_and(calls_none)
+    }
+}
+
 impl Install {
     /// The install that a webhook configuration sends its requests to, if it is Tenure's.
     pub fn called_by(configuration: &WebhookConfiguration) -> Option<Self> {
@@ -162,7 +198,20 @@ struct Binding {
 
 /// Finds the install that serves `namespaces`. With none, it is the cluster-wide one, else that of the
 /// kubeconfig's namespace, else the only one.
-pub async fn find(api: &Api, namespaces: &[String]) -> anyhow::Result<Search> {
+pub async fn find(api: &Api, namespaces: &[String]) -> anyhow::Result<Presence> {
+    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)
+        .context("can't list the webhook configurations")?;
+    Ok(Presence {
+        search: search(api, namespaces, configurations.as_deref()).await?,
+        configurations,
+    })
+}
+
+async fn search(
+    api: &Api,
+    namespaces: &[String],
+    configurations: Option<&[WebhookConfiguration]>,
+) -> anyhow::Result<Search> {
     let home = [api.own_namespace().to_owned()];
     let nearby = if namespaces.is_empty() {
         &home
@@ -170,9 +219,7 @@ pub async fn find(api: &Api, namespaces: &[String]) -> anyhow::Result<Search> {
         namespaces
     };
     let mut installs = Vec::new();
-    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)
-        .context("can't list the webhook configurations")?;
-    let registered = configurations.iter().flatten();
+    let registered = configurations.into_iter().flatten();
     add(&mut installs, registered.filter_map(Install::called_by));
     let mut has_seen_all = configurations.is_some();
     if !installs.iter().any(|install| install.scope.is_empty()) {

@@ -67,13 +67,14 @@ pub async fn load_feeds(
         if let Some(name) = whole.single_namespace() {
             unlisted.namespace = Some(name.to_owned());
         }
+        unlisted.is_elsewhere = unlisted.error.is_forbidden() && !namespaces.is_empty();
         for namespace in namespaces {
             if let Some(part) = whole.within(namespace)
                 && unlisted.error.is_forbidden()
             {
                 match read(api, &part, offline).await {
                     Ok(()) => unlisted.seen_in.push(namespace.clone()),
-                    Err(error) if error.is_forbidden() => {}
+                    Err(error) if error.is_forbidden() => unlisted.is_elsewhere = false,
                     Err(error) => unseen.push(gap(&part.selection, &part.feeds, error)?),
                 }
             }

@@ -4,17 +4,20 @@ use std::fmt;
 
 use crate::k8s::{self, Selection};
 use crate::object::Kind;
-use crate::settings::Feed;
+use crate::settings::{Feed, Resource};
 use crate::text::{list, shorten};
 
 #[derive(Debug)]
 pub struct Unlisted {
     /// The resource, with the namespace or the name that was asked for.
     pub what: String,
+    pub resource: Resource,
     pub error: k8s::Error,
     /// The facts that it would have fed. Empty for the objects that are surveyed.
     pub feeds: Vec<Feed>,
     pub is_of_pods: bool,
+    /// It is forbidden, and what it has in the namespaces that were asked about was read all the same.
+    pub is_elsewhere: bool,
     /// `None` for all of them.
     pub(super) namespace: Option<String>,
     /// The namespaces in which it could be listed after all.
@@ -29,7 +32,9 @@ impl Unlisted {
         }
         Ok(Self {
             what: selection.to_string(),
+            resource: selection.resource.clone(),
             error,
+            is_elsewhere: false,
             feeds: Vec::new(),
             is_of_pods: selection.resource.kind() == Kind::POD,
             namespace: selection.namespace.clone(),

@@ -23,6 +23,8 @@ pub struct Holding {
     pub holder: String,
     pub object: Object,
     pub state: State,
+    /// Whether a second holder is an error. An administrator may give two namespaces one range.
+    pub denies: bool,
     /// For a pending reservation, how long it lasts at most if its object is never stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_left: Option<u64>,

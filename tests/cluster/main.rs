@@ -27,6 +27,7 @@ mod start;
 mod status;
 mod subresources;
 mod survey;
+mod teams;
 mod tenants;
 mod unreadable;
 mod watches;

@@ -31,3 +31,16 @@ fn owners_lists_the_keys_in_files_by_rule() {
     );
     tenure("owners --facts -", "kind: [").exits(2);
 }
+
+#[test]
+fn a_range_that_two_namespaces_share_is_marked_and_fails_nothing() {
+    let range = annotations(json!({"openshift.io/sa.scc.uid-range": "1000650000/10000"}));
+    let sharing = ["app", "other"].map(|name| merged(namespace(name), range.clone()));
+    assert_contains(
+        &tenure("owners --facts -", stream(&sharing)).exits(0).stdout,
+        &[
+            "(duplicate)",
+            "only a warning under tenancy/namespace-range",
+        ],
+    );
+}

@@ -89,8 +89,8 @@ subjects:
 {{- include "tenure.rules.namespaced" (first .) }}
 {{- end }}
 
-{{/* What the audit reads and writes inside the namespaces that it covers. Takes the model. */}}
-{{- define "tenure.rules.audit.namespaced" }}
+{{/* What an audit reads inside the namespaces that it covers. Takes the model. */}}
+{{- define "tenure.rules.audit.workloads" }}
 - {apiGroups: [""], resources: [pods], verbs: [list]}
 {{- range $kinds := list .workloads .sources }}{{ range $kinds }}
 - {apiGroups: [{{ quote .group }}], resources: [{{ .resource }}], verbs: [list]}
@@ -101,6 +101,21 @@ subjects:
 {{- if .isOpenShift }}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [list]}
 {{- end }}
+{{- end }}
+
+{{/* What an audit reads outside any namespace, to know what is granted. Takes the model. */}}
+{{- define "tenure.rules.audit.grants" }}
+- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list]}
+{{- if .isOpenShift }}
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list]}
+{{- else }}
+- {apiGroups: [tenure.dev], resources: [grants], verbs: [list]}
+{{- end }}
+{{- end }}
+
+{{/* What the published audit reads and writes inside the namespaces that it covers. Takes the model. */}}
+{{- define "tenure.rules.audit.namespaced" }}
+{{- include "tenure.rules.audit.workloads" . }}
 - {apiGroups: [""], resources: [events], verbs: [list, create, update, delete]}
 {{- range $group, $resource := dict "wgpolicyk8s.io" "policyreports" "openreports.io" "reports" }}
 - {apiGroups: [{{ $group }}], resources: [{{ $resource }}], verbs: [create]}
@@ -116,12 +131,7 @@ subjects:
 {{- define "tenure.rules.audit.cluster" }}
 - {apiGroups: [""], resources: [namespaces], verbs: [list]}
 - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list]}
-- {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list]}
-{{- if .isOpenShift }}
-- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], verbs: [list]}
-{{- else }}
-- {apiGroups: [tenure.dev], resources: [grants], verbs: [list]}
-{{- end }}
+{{- include "tenure.rules.audit.grants" . }}
 {{- include "tenure.rules.audit.namespaced" . }}
 {{- end }}
 

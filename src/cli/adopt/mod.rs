@@ -15,7 +15,7 @@ use super::output::{self, Progress};
 use super::stored::Stored;
 use super::{Status, installed};
 use crate::k8s::Api;
-use crate::live::install::{self, Search};
+use crate::live::install::{self, Presence, Search};
 use crate::report::adoption::{self, Adoption, Format};
 use crate::settings::Profile;
 
@@ -61,20 +61,6 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
 async fn adopt(arguments: &Arguments) -> anyhow::Result<Status> {
     let api = Api::connect(arguments.context.as_deref()).await?;
-    if !arguments.dry_run {
-        let search = install::find(&api, &arguments.namespace).await?;
-        ensure!(
-            !matches!(search, Search::Absent),
-            "found no install of Tenure here, so nothing would enforce; install it first, or pass --dry-run"
-        );
-        // A scoped install is adopted before its webhooks are first applied.
-        if let Search::Found(install) = &search
-            && install.scope.is_empty()
-            && let Some(missing) = installed::missing_webhooks(&api, Some(install)).await?
-        {
-            bail!("{missing}; {}", install::HOW_TO_RESTORE);
-        }
-    }
     let may_ask = !arguments.yes && !arguments.dry_run && std::io::stdin().is_terminal();
     let mut listed = BTreeSet::new();
     let (stored, mut adoptions) = loop {
@@ -118,11 +104,29 @@ async fn read(api: &Api, arguments: &Arguments) -> anyhow::Result<(Stored, Vec<A
     let lookup = installed::Lookup {
         file: arguments.config.as_deref(),
         namespaces: &arguments.namespace,
+        needs_install: true,
         ..installed::Lookup::default()
     };
     let stored = Stored::read(api, lookup, &progress).await?;
+    if !arguments.dry_run {
+        ensure_it_would_enforce(&stored.presence)?;
+    }
     let adoptions = plan::all(api, &stored, arguments, &progress).await?;
     Ok((stored, adoptions))
+}
+
+fn ensure_it_would_enforce(presence: &Presence) -> anyhow::Result<()> {
+    ensure!(
+        !matches!(presence.search, Search::Absent),
+        "found no install of Tenure here, so nothing would enforce; install it first, or pass --dry-run"
+    );
+    // A scoped install is adopted before its webhooks are first applied.
+    if presence.install().is_some_and(|own| own.scope.is_empty())
+        && let Some(missing) = presence.missing_webhooks()
+    {
+        bail!("{missing}; {}", install::HOW_TO_RESTORE);
+    }
+    Ok(())
 }
 
 fn is_confirmed() -> std::io::Result<bool> {

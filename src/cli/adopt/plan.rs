@@ -8,10 +8,10 @@ use crate::cli::output::Progress;
 use crate::cli::stored::Stored;
 use crate::engine::Survey;
 use crate::facts::{Facts, Namespace};
-use crate::k8s::{self, Api, Listed, WebhookConfiguration};
+use crate::k8s::{self, Api, Listed};
 use crate::live::Unlisted;
 use crate::live::awaited::{self, Awaited};
-use crate::live::install::{self, Search};
+use crate::live::install::Presence;
 use crate::model::{Block, Finding, Mode};
 use crate::object::{Invalid, Kind, ObjectRef};
 use crate::report::adoption::{Adoption, Outcome};
@@ -61,7 +61,7 @@ pub async fn all(
     }
     let has_grant_kind = api.served(&Resource::builtin(Kind::GRANT)).await?.is_some();
 
-    for step in awaited_pods(api, arguments).await? {
+    for step in awaited_pods(api, &stored.presence).await? {
         let adoption = planner.adoptions.get_mut(&step.namespace);
         if let Some(adoption) = adoption.filter(|own| own.outcome == Outcome::Switched) {
             avoid_deadlock(adoption, &step, is_named);
@@ -102,15 +102,11 @@ pub async fn all(
 }
 
 /// Empty if there is no install, or the user may not look. `status` tells of both.
-async fn awaited_pods(api: &Api, arguments: &Arguments) -> anyhow::Result<Vec<Awaited>> {
-    let Search::Found(install) = install::find(api, &arguments.namespace).await? else {
+async fn awaited_pods(api: &Api, presence: &Presence) -> k8s::Result<Vec<Awaited>> {
+    let (Some(install), Some(all)) = (presence.install(), &presence.configurations) else {
         return Ok(Vec::new());
     };
-    let search = async {
-        let all = WebhookConfiguration::list(api).await?;
-        awaited::search(api, &install, &all).await
-    };
-    Ok(k8s::permitted(search.await)?.unwrap_or_default())
+    Ok(k8s::permitted(awaited::search(api, install, all).await)?.unwrap_or_default())
 }
 
 /// Under `enforce`, the pods that Tenure's wait for would wait for Tenure's in turn.

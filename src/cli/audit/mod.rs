@@ -12,11 +12,11 @@ use anyhow::Context;
 
 use super::installed::{self, Installed};
 use super::output::{self, Progress};
-use super::{Status, start};
+use super::{Status, roles, start};
 use crate::engine::Offline;
 use crate::engine::grants::Usage;
 use crate::facts::Facts;
-use crate::k8s::{self, Api, Listed, WebhookConfiguration};
+use crate::k8s::{Api, Listed};
 use crate::live::install::Install;
 use crate::live::probe::{Outcome, Probe};
 use crate::live::{self, Extent, Unlisted, snapshot};
@@ -34,8 +34,8 @@ use starts::Starts;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Without --publish, it changes nothing. Exits with 0 if nothing would be blocked, no key has two owners
-and no webhook is missing or unreachable, 1 otherwise, and 2 if it could not list some resource, read some
-object or publish some finding.
+under a rule that denies, and no webhook is missing or unreachable, 1 otherwise, and 2 if it could not
+list some resource, read some object or publish some finding.
 
 Examples:
   tenure audit
@@ -102,15 +102,14 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     let progress = Progress::new();
     let Installed {
         mut config,
-        install,
+        presence,
         note,
     } = installed::read(&api, arguments.lookup()).await?;
-    let mut missing = installed::missing_webhooks(&api, install.as_ref()).await?;
-    let is_unregistered = missing.is_some() || (install.is_none() && has_no_webhooks(&api).await?);
+    let install = presence.install();
+    let mut missing = presence.missing_webhooks();
     // A scoped install is audited before its webhooks are first applied, so for it that is no fault.
-    let mut is_broken =
-        missing.is_some() && install.as_ref().is_some_and(|own| own.scope.is_empty());
-    if let (None, Some(install), false) = (&missing, &install, arguments.publish) {
+    let mut is_broken = missing.is_some() && install.is_some_and(|own| own.scope.is_empty());
+    if let (None, Some(install), false) = (&missing, install, arguments.publish) {
         missing = unreachable(&api, install, &config.instance).await;
         is_broken = missing.is_some();
     }
@@ -127,6 +126,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     let mut offline = Offline::new(settings.clone(), jiff::Timestamp::now);
     let mut unlisted = read_facts(&api, &mut offline, &only, &progress).await?;
     let facts = &offline.facts;
+    let beyond = sight::set_aside_what_is_beyond(&mut unlisted, &only, facts);
 
     let mut scan = Scan::new(facts, &only, !arguments.publish);
     let mut usage = Usage::default();
@@ -156,13 +156,17 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     }
     scan.add_facts(&api, &unlisted).await;
     let mut namespaces = scan.namespaces(&unlisted);
-    withhold_safe(&mut namespaces, is_unregistered, is_broken);
+    withhold_safe(&mut namespaces, presence.is_unregistered(), is_broken);
 
     let platform = settings.profile.platform().as_str();
     let assumed = format!("platform {platform}, strip {}", settings.strip);
     let mut report = Report {
         results: scan.into_results(),
-        notes: [assumed, note].into_iter().chain(missing).collect(),
+        notes: [assumed, note]
+            .into_iter()
+            .chain(missing)
+            .chain(beyond)
+            .collect(),
         namespaces: Some(namespaces),
         ..Report::default()
     };
@@ -184,6 +188,7 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
     } else {
         report.grants = Some(list_grants(&api, usage, facts, &only, &mut unlisted).await?);
     }
+    report.notes.extend(roles::advice(&unlisted, &settings));
     report.unlisted = for_report(&unlisted);
     let at_best = match (is_whole, is_broken) {
         (false, _) => Status::CouldNotCheck,
@@ -221,12 +226,6 @@ async fn unreachable(api: &Api, install: &Install, instance: &str) -> Option<Str
         )),
         _ => None,
     }
-}
-
-/// False if the user may not look.
-async fn has_no_webhooks(api: &Api) -> k8s::Result<bool> {
-    let configurations = k8s::permitted(WebhookConfiguration::list(api).await)?;
-    Ok(configurations.is_some_and(|all| all.iter().all(|own| Install::called_by(own).is_none())))
 }
 
 /// With no webhooks, the label `enforce` keeps nothing out. If they are lost or unreachable, no switch can be trusted.

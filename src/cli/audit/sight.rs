@@ -1,4 +1,4 @@
-//! What an audit has seen of the cluster, for the review of its grants.
+//! What an audit has seen of the cluster, and whether what it has not seen matters.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -6,10 +6,47 @@ use crate::engine::grants::Sight;
 use crate::facts::Facts;
 use crate::k8s::{self, Api, Selection};
 use crate::live::Unlisted;
+use crate::model::{Claim, eck};
 use crate::object::{Item, Kind, ObjectRef};
-use crate::settings::Resource;
+use crate::settings::{Feed, Resource};
 
 const SERVICE_ACCOUNT: Kind = Kind::new("", "ServiceAccount");
+
+/// Takes out the gaps that can't change the verdict on `only`, as a team may not list the rest of the
+/// cluster. Gives a note on the one warning that may be lost with them.
+pub fn set_aside_what_is_beyond(
+    unlisted: &mut Vec<Unlisted>,
+    only: &BTreeSet<String>,
+    facts: &Facts,
+) -> Option<String> {
+    let is_own = |claim: &&Claim| only.contains(claim.object.home());
+    let own: Vec<&Claim> = facts
+        .owners
+        .all()
+        .map(|claim| &**claim)
+        .filter(is_own)
+        .collect();
+    let is_beyond = |gap: &mut Unlisted| {
+        gap.is_elsewhere
+            && !only.iter().any(|name| gap.affects(name))
+            && !own.iter().any(|claim| may_hide_rival(gap, claim, facts))
+    };
+    let beyond: Vec<Unlisted> = unlisted.extract_if(.., is_beyond).collect();
+    let hides_ranges = beyond
+        .iter()
+        .any(|gap| gap.resource.kind() == Kind::NAMESPACE);
+    hides_ranges
+        .then(|| "you may not list namespaces, so no range was compared with theirs".to_owned())
+}
+
+fn may_hide_rival(gap: &Unlisted, claim: &Claim, facts: &Facts) -> bool {
+    if *claim.rule == *eck::RULE {
+        let is_of_eck = |feed: &Feed| matches!(feed, Feed::EckOperators(_) | Feed::EckConfigs);
+        return gap.feeds.iter().any(is_of_eck);
+    }
+    let mut sources = facts.settings.ownership.sources();
+    sources.any(|(rule, source)| *rule.name == *claim.rule && source.kind() == gap.resource.kind())
+}
 
 pub struct Seen<'a> {
     /// Empty means every namespace.

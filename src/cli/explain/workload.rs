@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 
 use super::{Arguments, prepare};
-use crate::cli::Status;
+use crate::cli::{Status, roles};
 use crate::engine::{StoredPod, Survey, in_words, next_pods};
 use crate::facts::{Facts, Namespace};
 use crate::k8s::{Api, Listed};
@@ -90,19 +90,22 @@ pub async fn explain(arguments: &Arguments, kind: &str, name: &str) -> anyhow::R
     };
     let unwalked = walk(&api, extent, |_| {}, visit).await?;
     // Operators' kinds don't bear on it, and a tenant often may not list them.
-    let has_pods = |what: &str| {
+    let has_pods = |resource: &Resource| {
         settings
             .kinds
             .with_pods()
-            .any(|row| what.starts_with(&row.resource.to_string()))
+            .any(|row| row.resource == *resource)
     };
     unlisted.retain(|one| one.affects(home));
-    unlisted.extend(unwalked.into_iter().filter(|one| has_pods(&one.what)));
+    unlisted.extend(unwalked.into_iter().filter(|one| has_pods(&one.resource)));
 
     explanation.notes.push(note);
     explanation
         .notes
         .extend(unlisted.iter().map(ToString::to_string));
+    explanation
+        .notes
+        .extend(roles::advice(&unlisted, &settings));
     if !is_whole {
         explanation
             .notes

@@ -105,7 +105,10 @@ async fn examine(arguments: &Arguments) -> anyhow::Result<Checkup> {
         return Ok(Checkup::of_probe(answers.checks()));
     }
     let api = Api::connect(context).await?;
-    let check = match install::find(&api, arguments.namespace.as_slice()).await? {
+    let check = match install::find(&api, arguments.namespace.as_slice())
+        .await?
+        .search
+    {
         Search::Found(install) => {
             let named = arguments.namespace.as_deref();
             return Ok(examine_install(&api, &dry, &install, named).await);
