@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use super::assumptions;
 use super::{Status, check, groups, output, start, verdicts};
 use crate::engine::{Offline, Proposals};
-use crate::model::{Class, Strip, duration};
+use crate::model::{Class, Finding, Strip, duration};
 use crate::report::Verdict;
 use crate::report::proposals::{Format, pieces};
 use crate::rules::catalog;
@@ -109,7 +109,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     out.flush()?;
 
-    for note in notes.iter().chain(&gathered.doubts) {
+    for note in notes.iter().chain(&gathered.unsure).chain(&gathered.doubts) {
         output::tell(&format!("note: {note}"));
     }
     if gathered.unseen > 0 {
@@ -128,7 +128,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         return Ok(Status::Denied);
     }
     if proposals.is_empty() {
-        output::tell(if gathered.doubts.is_empty() {
+        output::tell(if gathered.unseen > 0 || !gathered.unsure.is_empty() {
+            "no Grant was printed, but the pods noted above may need one"
+        } else if gathered.doubts.is_empty() {
             "no pod needs a Grant"
         } else {
             "every pod is admitted, and Tenure knows of no Grant that mends the above"
@@ -146,6 +148,8 @@ struct Gathered {
     images: Option<Images>,
     /// What will probably fail whatever is granted, in words.
     doubts: BTreeSet<String>,
+    /// The pods that seem to need a Grant, of which too little is known to make one. In words.
+    unsure: BTreeSet<String>,
     pods: usize,
     /// How many places hide pods.
     unseen: usize,
@@ -161,7 +165,8 @@ impl Gathered {
         );
         verdicts::judge_each(&input.objects, &mut offline, |read, verdict, offline| {
             self.pods += verdict.pods;
-            self.unseen += usize::from(verdict.gap.is_some());
+            let gap = verdict.gap.as_ref();
+            self.unseen += usize::from(gap.is_some_and(|gap| gap.reason.hides_pods()));
             self.add_object(read, verdict, offline);
             self.add_for_images(read, verdict, offline);
         });
@@ -203,6 +208,17 @@ impl Gathered {
             is_covered = added.unwrap_or(false);
         }
         let findings = verdict.findings.iter().map(|reported| &reported.finding);
+        let is_doubted = |finding: &&Finding| {
+            verdict.doubted_errors > 0
+                && !finding.is_error()
+                && catalog::is_lifted_by_grants(&finding.rule)
+        };
+        if let Some(finding) = findings.clone().find(is_doubted) {
+            self.unsure.insert(format!(
+                "{title} gets no Grant for this: {}",
+                finding.message
+            ));
+        }
         let mut errors = findings.filter(|finding| finding.is_error());
         let stays =
             errors.find(|finding| !is_covered || !catalog::is_lifted_by_grants(&finding.rule));
@@ -216,7 +232,7 @@ impl Gathered {
                     .insert(format!("{title} stays refused: {}", finding.message));
             }
             _ if !is_covered => {
-                let problem = "it requires an SCC or has a value that no Grant can give";
+                let problem = "it requires an SCC that doesn't exist, or has a value that no Grant can hold, such as a ${VAR} in its namespace or selector";
                 self.refused.insert(format!(
                     "{title} stays refused: {problem}; see `tenure check`"
                 ));

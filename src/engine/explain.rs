@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::repair::{pods_of, templates_of};
+use super::repair::{every_template_of, pods_of};
 use crate::facts::{Facts, GrantedBy, Namespace, UsableScc};
 use crate::model::grant::Validity;
 use crate::model::{Finding, Mode, Strip, names};
-use crate::object::{Invalid, Item, json};
+use crate::object::{Doubt, Invalid, Item, json};
 use crate::rules::pod_security::scc::{Evaluator, Loss, Outcome, Subject};
 use crate::rules::pod_security::{evaluator_for, predict};
 use crate::text::list;
@@ -110,7 +110,9 @@ pub fn next_pods(
     namespace: &Namespace,
     facts: &Facts,
 ) -> Result<Vec<NextPod>, Invalid> {
-    let templates = templates_of(item, facts)?;
+    let mut templates = every_template_of(item, facts)?;
+    // Its owner makes those pods, and is the one to ask.
+    templates.retain(|pod| pod.embedding.doubt != Some(Doubt::MadeByController));
     let pods = pods_of(item, &templates);
     pods.map(|pod| next_pod(&pod.restarted(), namespace, facts))
         .collect()

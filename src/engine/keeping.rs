@@ -89,7 +89,7 @@ impl Workloads {
             Some((keeper.workload.object.clone(), problem?))
         });
         let idle = self.idle().map(|workload| {
-            let problem = "the pods that it describes would stop or change, and none is there to make a Grant from";
+            let problem = "the pods that it describes may stop or change, and none is there to make a Grant from";
             (workload.object.clone(), problem.to_owned())
         });
         Keeping {

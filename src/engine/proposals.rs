@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::repair::{pods_of, templates_of};
+use super::repair::{every_template_of, pods_of};
 use super::start::with_evaluators;
 use crate::facts::{Facts, Namespace};
 use crate::model::Finding;
@@ -35,7 +35,7 @@ impl Proposals {
         if item.is_managed_replica_set() {
             return Ok(true);
         }
-        let mut templates = templates_of(item, facts)?;
+        let mut templates = every_template_of(item, facts)?;
         // A Grant would be for an account that the pod may not have.
         templates.retain(|template| template.embedding.doubt.is_none());
         let mut is_covered = true;

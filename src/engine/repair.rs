@@ -207,7 +207,19 @@ fn forbid_root(pod: &Subject, place: Place) -> Addition {
     }
 }
 
+/// Those that may be edited.
 pub(super) fn templates_of<'a>(
+    item: Item<'a>,
+    facts: &Facts,
+) -> Result<Vec<Template<'a>>, Invalid> {
+    let mut templates = every_template_of(item, facts)?;
+    // An object that grants its own pods an SCC means them to keep their IDs.
+    templates
+        .retain(|pod| !pod.embedding.is_read_only && pod.embedding.doubt != Some(Doubt::OwnGrant));
+    Ok(templates)
+}
+
+pub(super) fn every_template_of<'a>(
     item: Item<'a>,
     facts: &Facts,
 ) -> Result<Vec<Template<'a>>, Invalid> {
@@ -215,12 +227,7 @@ pub(super) fn templates_of<'a>(
         Some(row) => Template::find_all(item.object, &row.pod_paths)?,
         None => Vec::new(),
     };
-    // An object that grants its own pods an SCC means them to keep their IDs.
-    let may_edit = |pod: &Template| {
-        !pod.embedding.is_read_only && pod.embedding.doubt != Some(Doubt::OwnGrant)
-    };
-    let embedded = embedded_pods(item, &facts.settings).found;
-    templates.extend(embedded.into_iter().filter(may_edit));
+    templates.extend(embedded_pods(item, &facts.settings).found);
     Ok(templates)
 }
 

@@ -69,6 +69,12 @@ impl Survey {
         workloads.map_or_else(Vec::new, |own| own.id_changes(namespace))
     }
 
+    /// Once all is assessed: whether an operator may go on to make a pod that `enforce` refuses.
+    pub fn is_in_doubt(&self, namespace: &Namespace) -> bool {
+        let workloads = self.workloads.get(&namespace.name);
+        workloads.is_some_and(Workloads::is_in_doubt)
+    }
+
     /// Once all is assessed: the Grants that keep each workload as it is, which are added to `facts` too.
     /// In an enforced namespace, `with_settled` also admits what Tenure refuses already.
     pub fn keep(&self, namespace: &Namespace, facts: &mut Facts, with_settled: bool) -> Keeping {
@@ -298,6 +304,9 @@ impl Assessment {
             workloads.add_described(item, None);
         }
         self.findings.extend(pods.unread.iter().map(not_judged));
+        if !pods.unread.is_empty() {
+            workloads.add_unread(item);
+        }
         for template in &pods.found {
             let doubt = template.embedding.doubt;
             let Some(pod) = Subject::template(item, template) else {

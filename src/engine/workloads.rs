@@ -40,6 +40,8 @@ pub(super) struct Workload {
     pub users: Users,
     effects: BTreeSet<Effect>,
     is_refused: bool,
+    /// It describes a pod that Tenure can't read.
+    is_unread: bool,
     has_persistent_volume: bool,
     /// Tenure admitted it, and would do so in the same way again.
     has_settled_pod: bool,
@@ -153,6 +155,12 @@ impl Workloads {
         }
     }
 
+    pub fn add_unread(&mut self, item: Item) {
+        let workload = self.described.entry(item.reference()).or_default();
+        workload.object = item.reference();
+        workload.is_unread = true;
+    }
+
     fn top_owner(&mut self, item: Item, facts: &Facts) -> ObjectRef {
         let meta = item.meta();
         let Some((kind, name)) = meta.controller().zip(meta.controller_name()) else {
@@ -184,7 +192,7 @@ impl Workloads {
             && !workload.drifts()
     }
 
-    /// The operators' objects whose pods would stop or change, and that have no pod to go by.
+    /// The operators' objects whose pods may stop or change, and that have no pod to go by.
     pub fn idle(&self) -> impl Iterator<Item = &Workload> {
         // An operator may put a kind of its own between its object and the pods.
         let mut controllers = self.other_controllers.iter();
@@ -193,8 +201,15 @@ impl Workloads {
             is_traced
                 && !self.is_enforced
                 && !self.other_controllers.contains(&workload.object)
-                && (workload.is_refused || workload.changes().next().is_some())
+                && (workload.is_refused
+                    || workload.is_unread
+                    || workload.changes().next().is_some())
         })
+    }
+
+    /// Whether one of the [`Self::idle`] may make a pod that is refused, though its findings are warnings.
+    pub fn is_in_doubt(&self) -> bool {
+        self.idle().any(|own| own.is_refused || own.is_unread)
     }
 
     pub fn id_changes(&self, namespace: &Namespace) -> Vec<(ObjectRef, Finding)> {

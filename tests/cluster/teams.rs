@@ -57,6 +57,22 @@ fn a_team_with_the_documented_roles_gets_the_administrators_answer() {
     api.bind("tenure:scc:privileged", &account("app"), None);
     agrees(0);
 
+    // Its account isn't known, so this is only a warning, but `adopt` would stop at it.
+    api.create(&namespace("builds")).ok();
+    api.patch(&namespace("builds"), mode("warn")).ok();
+    let steps = json!({"steps": [{"name": "build", "securityContext": {"privileged": true}}]});
+    api.create(&merged(
+        object("tekton.dev/v1", "Task", "builds", "build"),
+        spec(steps),
+    ))
+    .ok();
+    let report = plane
+        .shell("tenure audit -n builds --format json", "")
+        .exits(0)
+        .json();
+    assert_eq!(report["namespaces"][0]["enforce"], "unknown");
+    plane.shell("tenure adopt -n builds --dry-run", "").exits(1);
+
     // Another namespace may hold the same key.
     api.create(&claim("app", "own", "mine")).ok();
     assert_contains(

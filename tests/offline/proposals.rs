@@ -481,6 +481,35 @@ fn on_openshift_a_printed_scc_has_no_slash_in_a_sysctl() {
 }
 
 #[test]
+fn a_pod_that_is_never_stripped_gets_its_grant_too() {
+    let template = merged(
+        object("template.openshift.io/v1", "Template", "app", "tools"),
+        json!({"objects": [pod("app", "shell", privileged())]}),
+    );
+    let step = |account: &str| json!({"name": account, "serviceAccountName": account, "container": {"image": "app"}});
+    let sharing = merged(
+        object("argoproj.io/v1alpha1", "Workflow", "app", "nightly"),
+        spec(json!({"securityContext": {"runAsUser": 0}, "templates": [step("one"), step("two")]})),
+    );
+    for input in [[template], [sharing]] {
+        tenure("check -", stream(&input)).exits(1);
+        let grants = proposed("", &input, 0);
+        tenure("check -", stream(grants.iter().chain(&input))).exits(0);
+    }
+}
+
+#[test]
+fn grant_says_that_none_is_needed_only_where_it_knows() {
+    let steps = json!({"steps": [{"name": "build", "securityContext": {"privileged": true}}]});
+    let task = merged(object("tekton.dev/v1", "Task", "app", "build"), spec(steps));
+    let told = tenure("grant -", task.to_string()).exits(0).stderr;
+    assert_contains(&told, &["Task app/build gets no Grant", "may need one"]);
+    let exempt = pod("kube-system", "agent", privileged());
+    let told = tenure("grant -", exempt.to_string()).exits(0).stderr;
+    assert_contains(&told, &["no pod needs a Grant"]);
+}
+
+#[test]
 fn a_pod_that_cannot_start_even_so_is_pointed_out() {
     for fields in [
         container(json!({"runAsUser": 0, "runAsNonRoot": true})),

@@ -303,6 +303,7 @@ impl<'a> Scan<'a> {
                 Prospects {
                     changes_uids: true, ..
                 } => Outlook::ChangesUids,
+                _ if self.survey.is_in_doubt(namespace) => Outlook::Unknown,
                 _ => Outlook::Safe,
             };
             let mut grants = String::new();

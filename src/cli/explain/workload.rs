@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::{Arguments, prepare};
 use crate::cli::{Status, roles};
-use crate::engine::{StoredPod, Survey, in_words, next_pods};
+use crate::engine::{StoredPod, Survey, embedded_pods, in_words, next_pods};
 use crate::facts::{Facts, Namespace};
 use crate::k8s::{Api, Listed};
 use crate::live::{Extent, snapshot, walk};
@@ -59,6 +59,11 @@ pub async fn explain(arguments: &Arguments, kind: &str, name: &str) -> anyhow::R
     add_next_pods(&api, item, namespace, facts, &mut explanation).await?;
 
     let mut survey = Survey::default();
+    let unread = embedded_pods(item, &settings).unread;
+    let not_judged = unread
+        .iter()
+        .map(|invalid| format!("a pod was not judged: {invalid}"));
+    explanation.notes.extend(not_judged);
     let mut is_whole = true;
     let extent = Extent {
         kinds: &settings.kinds,
@@ -112,7 +117,7 @@ pub async fn explain(arguments: &Arguments, kind: &str, name: &str) -> anyhow::R
             .push("one of its pods can't be read".to_owned());
     }
     arguments.format.print(&explanation)?;
-    Ok(if !is_whole || !unlisted.is_empty() {
+    Ok(if !is_whole || !unread.is_empty() || !unlisted.is_empty() {
         Status::CouldNotCheck
     } else if explanation.is_refused {
         Status::Denied
