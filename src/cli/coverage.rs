@@ -138,6 +138,10 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
     for file in idle.filter(bears_on_pods) {
         add(Reason::DisabledSubchart, file);
     }
+    let idle = repository.roots.iter().flat_map(Root::idle_templates);
+    for file in idle.filter(bears_on_pods) {
+        add(Reason::DisabledTemplate, file);
+    }
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);
     }

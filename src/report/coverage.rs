@@ -42,6 +42,7 @@ pub enum Reason {
     UnusedComponent,
     FailedRender,
     DisabledSubchart,
+    DisabledTemplate,
     ExemptNamespace,
     NoManifest,
     DanglingLink,
@@ -61,6 +62,7 @@ impl Reason {
             Self::UnusedComponent => "in a Kustomize component that nothing here uses",
             Self::FailedRender => "in a chart or Kustomization that can't be rendered",
             Self::DisabledSubchart => "in a subchart that these values turn off",
+            Self::DisabledTemplate => "in a template that renders nothing with these values",
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
             Self::DanglingLink => "a link that leads nowhere",
@@ -76,7 +78,11 @@ impl Reason {
     pub fn hides_pods(self) -> bool {
         !matches!(
             self,
-            Self::DisabledSubchart | Self::ExemptNamespace | Self::NoManifest | Self::DanglingLink
+            Self::DisabledSubchart
+                | Self::DisabledTemplate
+                | Self::ExemptNamespace
+                | Self::NoManifest
+                | Self::DanglingLink
         )
     }
 }

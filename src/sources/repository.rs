@@ -130,18 +130,37 @@ impl Repository {
 }
 
 impl Root {
-    /// The templates of a chart's subcharts that rendered nothing, as when a value turns them off.
-    pub fn idle_subcharts(&self) -> Vec<&SourceFile> {
-        let (Parts::Templates(templates), Ok(rendered)) = (&self.parts, &self.rendered) else {
+    /// The chart's own templates that rendered nothing, as when a value turns them off.
+    pub fn idle_templates(&self) -> Vec<&SourceFile> {
+        let Some((templates, rendered)) = self.rendered_templates() else {
             return Vec::new();
         };
-        let active: HashSet<&str> = rendered
-            .source
-            .text
-            .lines()
-            .filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'))
-            .filter_map(|(_chart, path)| subchart_of(path))
-            .collect();
+        let is_idle = |template: &&ChartFile| {
+            let path = template.path_in_chart.as_str();
+            path.strip_prefix("templates/")
+                .is_some_and(|name| !is_helper(name))
+                && !rendered.contains(path)
+        };
+        let idle = templates.iter().filter(is_idle);
+        idle.map(|template| &template.source).collect()
+    }
+
+    /// A rendered chart's files, and the paths in the chart of those that gave an object.
+    fn rendered_templates(&self) -> Option<(&[ChartFile], HashSet<&str>)> {
+        let (Parts::Templates(templates), Ok(rendered)) = (&self.parts, &self.rendered) else {
+            return None;
+        };
+        let lines = rendered.source.text.lines();
+        let sources = lines.filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
+        Some((templates, sources.map(|(_chart, path)| path).collect()))
+    }
+
+    /// The templates of a chart's subcharts that rendered nothing at all.
+    pub fn idle_subcharts(&self) -> Vec<&SourceFile> {
+        let Some((templates, rendered)) = self.rendered_templates() else {
+            return Vec::new();
+        };
+        let active: HashSet<&str> = rendered.into_iter().filter_map(subchart_of).collect();
         let known: HashSet<&str> = templates
             .iter()
             .filter_map(|template| subchart_of(&template.path_in_chart))
@@ -225,8 +244,12 @@ fn ignored_manifests(listing: &Listing) -> Vec<SourceFile> {
 /// `charts/redis` for `charts/redis/templates/master.yaml`. `None` for a helper, which only other templates use.
 fn subchart_of(path_in_chart: &str) -> Option<&str> {
     let (subchart, template) = path_in_chart.rsplit_once("/templates/")?;
-    let is_helper = template.starts_with('_') || template.contains("/_");
-    (!is_helper).then_some(subchart)
+    (!is_helper(template)).then_some(subchart)
+}
+
+/// Takes a path below `templates`. Helm prints neither a partial nor the notes.
+fn is_helper(template: &str) -> bool {
+    template.starts_with('_') || template.contains("/_") || template.ends_with("NOTES.txt")
 }
 
 /// Gives the charts' folders and archives, and the files that are no part of them.

@@ -467,6 +467,22 @@ fn an_ignored_file_is_judged_if_any_repository_tracks_it_and_reported_if_none_ca
 
 #[test]
 #[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_template_that_renders_nothing_is_reported() {
+    let optional = ["{{- if .Values.agent }}\n", DEPLOYMENT, "\n{{- end }}"].concat();
+    let folder = folder_with(&[
+        ("chart/Chart.yaml", CHART),
+        ("chart/templates/web.yaml", &harmless()),
+        ("chart/templates/agent.yaml", &optional),
+        ("chart/templates/_pod.tpl", "{{/* containers: */}}"),
+        ("on.yaml", "agent: true"),
+    ]);
+    let not_judged = |words, code| check(folder.path(), words, code)["summary"]["notJudged"].take();
+    assert_eq!(not_judged("chart", 0), json!({"disabledTemplate": 1}));
+    assert_eq!(not_judged("chart --values on.yaml", 1), json!({}));
+}
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
 fn values_from_a_pipe_reach_every_chart() {
     let template = DEPLOYMENT.replace("true", "{{ .Values.privileged | default false }}");
     let folder = folder_with(&[
