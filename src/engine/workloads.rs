@@ -214,7 +214,8 @@ impl Workloads {
 
     pub fn id_changes(&self, namespace: &Namespace) -> Vec<(ObjectRef, Finding)> {
         let unsettled = self.iter().filter(|own| !self.is_settled(own));
-        let finding = |workload: &Workload| {
+        let adopt = format!("tenure adopt -n {}", shell_word(&namespace.name));
+        let finding = |workload: &Workload, when: &str| {
             let mut changes = workload.changes();
             let mut shown: Vec<String> = changes.by_ref().take(MAX_CHANGES_SHOWN).collect();
             if shown.is_empty() {
@@ -229,12 +230,17 @@ impl Workloads {
                 rule = VOLUME_OWNER;
                 shown.insert(0, "it has a persistent volume".to_owned());
             }
-            let name = shell_word(&namespace.name);
             let finding = Finding::warning(rule, "", shown.join("; "))
-                .help(format!("to keep them, run: tenure adopt -n {name}"));
+                .help(format!("to keep them, {when}run: {adopt}"));
             Some((workload.object.clone(), finding))
         };
-        unsettled.chain(self.idle()).filter_map(finding).collect()
+        let of_idle = self
+            .idle()
+            .filter_map(|own| finding(own, "wait until it has a pod, and "));
+        unsettled
+            .filter_map(|own| finding(own, ""))
+            .chain(of_idle)
+            .collect()
     }
 }
 

@@ -154,6 +154,9 @@ pub struct Readiness {
     pub blocked: Vec<String>,
     /// The Grants that keep its workloads as they are, as YAML.
     pub grants: String,
+    /// What no Grant keeps, so that `adopt` would leave the namespace as it is. In words.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unkept: Vec<String>,
 }
 
 /// What `enforce` would do in a namespace.

@@ -167,6 +167,7 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
                 "can't tell what enforce would do; unless an unseen grant admits it, it would block {}",
                 list(&namespace.blocked)
             ),
+            Outlook::ChangesUids if !namespace.unkept.is_empty() => "enforce would change IDs".to_owned(),
             Outlook::ChangesUids => {
                 "enforce would change IDs; `tenure adopt` keeps them".to_owned()
             }
@@ -184,6 +185,13 @@ fn readiness(namespaces: &[Readiness], results: &[Verdict]) -> String {
             namespace.name,
             printable(&outlook)
         );
+        for problem in &namespace.unkept {
+            let _ = writeln!(
+                text,
+                "  `tenure adopt` would stop at {}",
+                printable(problem)
+            );
+        }
         // An audit's results are sorted by namespace.
         let own = results
             .iter()

@@ -9,6 +9,7 @@ use crate::support::*;
 fn a_team_with_the_documented_roles_gets_the_administrators_answer() {
     let plane = control_plane!();
     let api = &plane.api;
+    api.define(&crd("argoproj.io", "Workflow", "Namespaced", &["v1alpha1"]));
     api.define(&crd("tekton.dev", "Task", "Namespaced", &["v1"]));
     api.define(&crd(
         "hive.openshift.io",
@@ -57,26 +58,52 @@ fn a_team_with_the_documented_roles_gets_the_administrators_answer() {
     api.bind("tenure:scc:privileged", &account("app"), None);
     agrees(0);
 
-    // Its account isn't known, so this is only a warning, but `adopt` would stop at it.
-    api.create(&namespace("builds")).ok();
-    api.patch(&namespace("builds"), mode("warn")).ok();
-    let steps = json!({"steps": [{"name": "build", "securityContext": {"privileged": true}}]});
-    api.create(&merged(
-        object("tekton.dev/v1", "Task", "builds", "build"),
-        spec(steps),
-    ))
-    .ok();
-    let report = plane
-        .shell("tenure audit -n builds --format json", "")
-        .exits(0)
-        .json();
-    assert_eq!(report["namespaces"][0]["enforce"], "unknown");
-    plane.shell("tenure adopt -n builds --dry-run", "").exits(1);
-
     // Another namespace may hold the same key.
     api.create(&claim("app", "own", "mine")).ok();
     assert_contains(
         &team(audit).exits(2).stdout,
         &["couldn't list clusterclaims.hive.openshift.io beyond app: you may not"],
     );
+
+    what_an_idle_operator_may_make_is_not_called_safe(&plane);
+}
+
+fn what_an_idle_operator_may_make_is_not_called_safe(plane: &ControlPlane) {
+    let api = &plane.api;
+    let run = |words: &str, code| {
+        plane
+            .shell(&format!("tenure {words} -n builds"), "")
+            .exits(code)
+            .stdout
+    };
+    api.create(&namespace("builds")).ok();
+    api.patch(&namespace("builds"), mode("warn")).ok();
+    // Its account isn't known, so this is only a warning.
+    let steps = json!({"steps": [{"name": "build", "securityContext": {"privileged": true}}]});
+    let task = merged(
+        object("tekton.dev/v1", "Task", "builds", "build"),
+        spec(steps),
+    );
+    api.create(&task).ok();
+    assert_contains(&run("audit", 0), &["can't tell what enforce would do"]);
+    run("adopt --dry-run", 1);
+    api.delete(&task).ok();
+
+    let patched = json!({
+        "serviceAccountName": "default",
+        "podSpecPatch": privileged().to_string(),
+        "templates": [{"name": "main", "container": {"image": "app"}}],
+    });
+    let workflow = object("argoproj.io/v1alpha1", "Workflow", "builds", "nightly");
+    api.create(&merged(workflow, spec(patched))).ok();
+    assert_contains(
+        &run("audit", 2),
+        &["would stop at Workflow nightly", "wait until it has a pod"],
+    );
+    assert_contains(
+        &run("explain workflow/nightly", 2),
+        &["a pod was not judged"],
+    );
+    run("audit --publish", 2);
+    run("audit --publish --exit-zero", 0);
 }

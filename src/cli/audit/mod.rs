@@ -171,8 +171,12 @@ async fn audit(arguments: &Arguments) -> anyhow::Result<(Report<'static>, Status
         ..Report::default()
     };
     let mut findings = report.results.iter().flat_map(|result| &result.findings);
-    let is_unread =
-        |finding: &Finding| finding.rule == catalog::INVALID || finding.rule == UNREAD_IMAGE;
+    // A warning that a pod wasn't judged goes to its tenant, who must not be able to fail the Job with it.
+    let is_a_job = arguments.publish && arguments.exit_zero;
+    let is_unread = |finding: &Finding| {
+        (finding.rule == catalog::INVALID && (finding.is_error() || !is_a_job))
+            || finding.rule == UNREAD_IMAGE
+    };
     let mut is_whole = !findings.any(|reported| is_unread(&reported.finding));
     if arguments.publish {
         let audited = Audited {

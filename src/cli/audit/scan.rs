@@ -307,10 +307,18 @@ impl<'a> Scan<'a> {
                 _ => Outlook::Safe,
             };
             let mut grants = String::new();
+            let mut unkept = Vec::new();
             if matches!(outlook, Outlook::Blocks | Outlook::ChangesUids) {
                 let keeping = self.survey.keep(namespace, &mut with_grants, true);
                 let profile = &self.facts.settings.profile;
                 grants = proposals::write(&keeping.proposals, proposals::Format::Yaml, profile);
+                // Elsewhere `adopt` has no switch to hold back, or makes no Grants.
+                if namespace.mode != Mode::Enforce && profile.admits_pods() {
+                    let in_words = |(object, problem): &(ObjectRef, String)| {
+                        format!("{} {}: {problem}", object.kind().name, object.name())
+                    };
+                    unkept.extend(keeping.unkept.iter().map(in_words));
+                }
             }
             namespaces.push(Readiness {
                 name,
@@ -319,6 +327,7 @@ impl<'a> Scan<'a> {
                 outlook,
                 blocked: prospects.blocked,
                 grants,
+                unkept,
             });
         }
         namespaces.sort_by(|one, other| one.name.cmp(&other.name));
