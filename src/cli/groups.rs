@@ -156,7 +156,13 @@ impl<'a> Group<'a> {
             granted::require(required, objects, &mut results, &mut offline);
         }
         if extras.predicts_start {
-            let predict = |(read, verdict)| start::predict(read, verdict, &offline, extras.images);
+            let predict = |(read, verdict): (&'a Read<'a>, &mut Verdict<'a>)| {
+                if let Some(images) = extras.images {
+                    let may_grant = extras.required_scc.is_none();
+                    start::keep_needed_uids(read, verdict, &offline, images, may_grant);
+                }
+                start::predict(read, verdict, &offline, extras.images);
+            };
             let pairs = objects.par_iter().zip(&mut results);
             pairs.for_each(predict);
         }

@@ -9,9 +9,9 @@ use super::output::Progress;
 use super::verdicts;
 use crate::engine::{self, Offline};
 use crate::images::{self, Options, Platform};
-use crate::model::{Mode, Strip};
+use crate::model::{Advice, Mode, Strip};
 use crate::report::{Gap, Reason, Reported, Verdict};
-use crate::rules::start::{Images, UNREAD_IMAGE, may_have_low_port};
+use crate::rules::start::{Images, UNREAD_IMAGE, may_fail_without_images};
 use crate::settings::KindRow;
 use crate::sources::inputs::{Input, Read};
 
@@ -35,9 +35,15 @@ impl Arguments {
             if !row.is_some_and(KindRow::describes_pods) || existing.passes_over(&read.namespace) {
                 return BTreeSet::new();
             }
+            let names = verdicts::view(read, existing, |item| {
+                // In a manifest, these are not judged.
+                if item.is_managed_replica_set() {
+                    return Ok(BTreeSet::new());
+                }
+                engine::image_names(item, facts)
+            });
             // The report tells of an object that is invalid.
-            verdicts::view(read, existing, |item| engine::image_names(item, facts))
-                .unwrap_or_default()
+            names.unwrap_or_default()
         };
         let objects = inputs.par_iter().flat_map(|input| &input.objects);
         self.images
@@ -67,17 +73,8 @@ pub fn predict<'a>(
     offline: &Offline,
     images: Option<&Images>,
 ) {
-    if verdict.pods == 0 {
-        return;
-    }
-    let json = &read.json;
-    let is_on_openshift = !offline.facts.settings.profile.admits_pods();
-    let may_show_something = || {
-        let changes_owners = || json.contains("chown") || json.contains("chgrp");
-        (json.contains("initContainers") && changes_owners())
-            || (is_on_openshift && may_have_low_port(json))
-    };
-    if images.is_none() && !may_show_something() {
+    let profile = &offline.facts.settings.profile;
+    if verdict.pods == 0 || (images.is_none() && !may_fail_without_images(&read.json, profile)) {
         return;
     }
     let namespace = offline.namespace(&read.namespace);
@@ -85,9 +82,6 @@ pub fn predict<'a>(
         engine::predict_start(item, &namespace, &offline.facts, images)
     });
     let start = start.unwrap_or_default();
-    if let Some(images) = images {
-        keep_needed_uids(read, verdict, offline, images);
-    }
 
     let gap = |reason, pointer| Some(Box::new(Gap { reason, pointer }));
     if let Some(unread) = start.first_unread() {
@@ -100,7 +94,7 @@ pub fn predict<'a>(
     }
 
     // Elsewhere, Kubernetes runs the pod as it is written.
-    let is_enforced = namespace.mode == Mode::Enforce || is_on_openshift;
+    let is_enforced = namespace.mode == Mode::Enforce || !profile.admits_pods();
     let locate = read.locator();
     for mut finding in start.findings {
         if !is_enforced && finding.rule != UNREAD_IMAGE {
@@ -116,8 +110,15 @@ pub fn predict<'a>(
     verdict.findings.sort_by_key(|reported| reported.span.start);
 }
 
-/// The usual advice for a refused UID is to remove it, which would break an image that needs it.
-fn keep_needed_uids(read: &Read, verdict: &mut Verdict, offline: &Offline, images: &Images) {
+/// The usual advice for a refused UID is to remove it or to strip it, which would break an image that
+/// needs it. `may_grant` is false if the command rules out Grants.
+pub fn keep_needed_uids(
+    read: &Read,
+    verdict: &mut Verdict,
+    offline: &Offline,
+    images: &Images,
+    may_grant: bool,
+) {
     let is_about_uid = |reported: &Reported| &*reported.finding.rule == "scc/runAsUser";
     if !verdict.findings.iter().any(is_about_uid) {
         return;
@@ -133,11 +134,14 @@ fn keep_needed_uids(read: &Read, verdict: &mut Verdict, offline: &Offline, image
         if let Some(needed) = certain.find(|own| own.pointer == finding.path) {
             let otherwise = needed.help.as_deref().unwrap_or("mend the image");
             let help = format!(
-                "the image needs this UID: {}. Keep it with the Grant that `tenure grant --images` \
-                 prints. Or, before you remove or strip it, {otherwise}",
+                "the image needs this UID: {}. Before you remove or strip it, {otherwise}",
                 needed.reason
             );
             finding.help = Some(help.into());
+            if may_grant {
+                let text = "Or keep the UID, with the Grant that `tenure grant --images` prints.";
+                verdict.advice = Some(Advice::text(text));
+            }
         }
     }
 }

@@ -26,5 +26,7 @@ pub use offline::Offline;
 pub use pin::{Pin, Pins};
 pub use proposals::Proposals;
 pub use repair::{Repair, repair, unused_uid};
-pub use start::{Start, answers_for_start, image_names, needed_uids, predict_start};
+pub use start::{
+    Start, answers_for_start, controlling_workload, image_names, needed_uids, predict_start,
+};
 pub use survey::{Assessment, Survey};

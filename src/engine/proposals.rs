@@ -70,11 +70,9 @@ impl Proposals {
         let mut left = Vec::new();
         with_evaluators(item, namespace, facts, |evaluator| {
             match remedy(evaluator, images) {
-                Remedy::None => {}
                 Remedy::Grant(proposal) => {
                     if let Some(plain) = evaluator.propose(Allow::NOTHING, evaluator.strip) {
-                        self.proposed
-                            .retain(|_, other| other.grant.spec != plain.grant.spec);
+                        self.remove(plain);
                     }
                     self.extend([*proposal]);
                 }
@@ -86,6 +84,18 @@ impl Proposals {
             }
         })?;
         Ok(left)
+    }
+
+    /// It is under its own name, or under the one that it got because that was taken.
+    fn remove(&mut self, proposal: Proposal) {
+        let mut renamed = proposal.clone();
+        renamed.rename();
+        for Proposal { grant, .. } in [proposal, renamed] {
+            let known = self.proposed.get(&grant.name);
+            if known.is_some_and(|known| known.grant.spec == grant.spec) {
+                self.proposed.remove(&grant.name);
+            }
+        }
     }
 
     pub fn add_neighbour(&mut self, target: Target) {

@@ -6,7 +6,7 @@ use super::repair::{pods_of, templates_of};
 use super::revisions::makes_no_more_pods;
 use crate::facts::{Facts, Namespace};
 use crate::model::{Finding, Strip};
-use crate::object::{Invalid, Item, PodStatus};
+use crate::object::{Invalid, Item, Kind, ObjectRef, PodStatus};
 use crate::rules::pod_security::evaluator_for;
 use crate::rules::pod_security::scc::{Evaluator, Subject};
 use crate::rules::start::{self, Images, NeededUid};
@@ -72,17 +72,21 @@ pub fn image_names(item: Item, facts: &Facts) -> Result<BTreeSet<String>, Invali
     Ok(names)
 }
 
-/// Whether a stored object will start containers again, and no workload answers for them.
+/// Whether a stored object will start containers again. A pod is left to its workload.
 pub fn answers_for_start(item: Item, facts: &Facts) -> Result<bool, Invalid> {
     let is_done = PodStatus::of(item.object)?.is_finished() || makes_no_more_pods(item)?;
-    Ok(!is_done && !has_known_controller(item, facts))
+    Ok(!is_done && (item.kind != Kind::POD || controlling_workload(item, facts).is_none()))
 }
 
-fn has_known_controller(item: Item, facts: &Facts) -> bool {
-    let controller = item.meta().controller();
-    controller.is_some_and(|kind| facts.settings.kinds.workload(kind).is_some())
+/// The workload that has made an object, if Tenure knows its kind.
+pub fn controlling_workload(item: Item, facts: &Facts) -> Option<ObjectRef> {
+    let meta = item.meta();
+    let (kind, name) = meta.controller().zip(meta.controller_name())?;
+    facts.settings.kinds.workload(kind)?;
+    Some(ObjectRef::new(kind, item.namespace, name))
 }
 
+/// Visits each pod that an SCC applies to.
 pub(super) fn with_evaluators(
     item: Item,
     namespace: &Namespace,
@@ -102,10 +106,6 @@ fn with_whole_pods(
     facts: &Facts,
     mut visit: impl FnMut(&Subject),
 ) -> Result<(), Invalid> {
-    // Under a controller that we don't know, a ReplicaSet answers for its pods.
-    if item.is_managed_replica_set() && has_known_controller(item, facts) {
-        return Ok(());
-    }
     let mut templates = templates_of(item, facts)?;
     templates.retain(|template| !template.is_embedded() && template.implied_container.is_none());
     for pod in pods_of(item, &templates).filter(|pod| !pod.is_windows) {

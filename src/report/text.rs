@@ -75,7 +75,15 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
         );
         let place = match verdict.origin {
             Some(origin) => {
-                group = quote_source(group, reported.file.unwrap_or(origin.file), span.clone());
+                let file = reported.file.unwrap_or(origin.file);
+                // A command line may hold a password, and the message has the evidence.
+                let is_command =
+                    finding.rule.class() == Class::Start && finding.path.ends_with("/command");
+                group = if is_command {
+                    group.element(source_place(file, span.start))
+                } else {
+                    quote_source(group, file, span.clone())
+                };
                 origin
                     .helm_source
                     .map(|template| format!(", from {template}"))
@@ -106,12 +114,17 @@ fn findings(verdict: &Verdict, renderer: &Renderer) -> String {
     text
 }
 
+fn source_place(file: &SourceFile, offset: usize) -> annotate_snippets::Origin<'_> {
+    let (line, column) = file.position(offset);
+    annotate_snippets::Origin::path(printable(&file.name))
+        .line(line)
+        .char_column(column)
+}
+
 /// CI logs are widely read, so the quotation stops short of any Secret.
 fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) -> Group<'a> {
-    let ((number, column), (_, line)) = (file.position(span.start), file.line(span.start));
-    let origin = annotate_snippets::Origin::path(printable(&file.name))
-        .line(number)
-        .char_column(column);
+    let ((number, _), (_, line)) = (file.position(span.start), file.line(span.start));
+    let origin = source_place(file, span.start);
     if file.text.is_empty() {
         return group.element(origin);
     }

@@ -18,6 +18,19 @@ fn a_namespace_is_safe_only_if_its_images_are_read_and_can_start() {
         let layers = [file.layer(b"\0").gzip()];
         registry.push(name, &file.config(), &layers).reference
     };
+    // The namespace's outlook, and each finding's object and rule.
+    let audit = |home: &str, code| {
+        let line = format!("tenure audit -n {home} --images --format json");
+        let report = plane.shell(&line, "").exits(code).json();
+        let mut found = Vec::new();
+        for result in items(&report["results"]) {
+            let name = text(&result["name"]);
+            let findings = items(&result["findings"]).iter();
+            found.extend(findings.map(|own| format!("{name} {}", text(&own["rule"]))));
+        }
+        found.sort();
+        (text(&report["namespaces"][0]["enforce"]).to_owned(), found)
+    };
     let cases = [
         ("image-open", push("open", 755), 0, "safe", None),
         (
@@ -46,18 +59,34 @@ fn a_namespace_is_safe_only_if_its_images_are_read_and_can_start() {
             .ok();
         api.create(&owned_by(&set, pod(home, "db-0", fields))).ok();
 
-        let line = format!("tenure audit -n {home} --images --format json");
-        let report = plane.shell(&line, "").exits(code).json();
-
-        assert_eq!(report["namespaces"][0]["enforce"], outlook);
         // The workload answers for its pod.
-        let mut found = Vec::new();
-        for result in items(&report["results"]) {
-            let rules = items(&result["findings"])
-                .iter()
-                .map(|own| text(&own["rule"]));
-            found.extend(rules.map(|rule| (text(&result["name"]), rule)));
-        }
-        assert_eq!(found, Vec::from_iter(rule.map(|rule| ("db", rule))));
+        let expected = Vec::from_iter(rule.map(|rule| format!("db {rule}")));
+        assert_eq!(audit(home, code), (outlook.to_owned(), expected));
     }
+
+    // A Deployment answers for its present ReplicaSet, but not for an old one that still has replicas.
+    let (api, home) = (&plane.api, "image-old");
+    api.create(&merged(namespace(home), mode("enforce"))).ok();
+    let with = |image: &str| json!({"containers": [{"name": "app", "image": image}]});
+    let (open, closed) = (with(&push("open", 755)), with(&push("closed", 700)));
+    for (name, present) in [("mended", &open), ("broken", &closed)] {
+        let paused = json!({"spec": {"paused": true, "replicas": 0}});
+        let owner = merged(deployment(home, name, present.clone()), paused);
+        let owner = api.create(&owner).ok();
+        for replicas in [0, 1] {
+            let set = workload(
+                "ReplicaSet",
+                home,
+                &format!("{name}-{replicas}"),
+                closed.clone(),
+            );
+            let set = merged(set, json!({"spec": {"replicas": replicas}}));
+            api.create(&owned_by(&owner, set)).ok();
+        }
+    }
+    let expected = ["broken start/command", "mended-1 start/command"];
+    assert_eq!(
+        audit(home, 1),
+        ("blocks".to_owned(), expected.map(String::from).into())
+    );
 }

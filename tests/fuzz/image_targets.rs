@@ -104,7 +104,7 @@ pub fn script(bytes: &[u8]) {
     let script = Script::read(&text);
     assert!(script.lines.len() <= 32);
     for call in script.lines {
-        assert!(call.text.chars().count() < 300);
+        assert!(call.program.len() + call.operand.len() < 300);
         assert!((1..=text.lines().count()).contains(&call.number));
     }
 }

@@ -4,12 +4,9 @@
 
 mod accounts;
 mod builder;
-mod calls;
-mod conditions;
 mod entries;
 mod files;
 mod script;
-mod shell;
 
 use std::sync::Arc;
 
@@ -17,12 +14,11 @@ use serde::{Deserialize, Serialize};
 
 pub use accounts::{Account, Accounts, Group};
 pub use builder::Builder;
-pub use conditions::Condition;
 pub use entries::Entries;
 pub use files::{
     Content, Entry, FileCapabilities, FileFacts, Format, Located, MAX_LINKS, Resolution, Unresolved,
 };
-pub use script::{Script, ScriptAction, ScriptLine};
+pub use script::{Condition, OWNER_COMMANDS, Script, ScriptAction, ScriptLine};
 
 /// An image, or why it can't be read. The reason is one printable line.
 pub type ImageResult = Result<Arc<Image>, String>;

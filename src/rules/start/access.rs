@@ -1,11 +1,14 @@
 //! Who owns a path in a container, whether the container can write there, and how to let it.
 
-use super::command::{Launch, Scope};
-use super::files::{Lookup, describe, is_within, real_path};
+use super::files::{Lookup, Mounted, describe};
 use super::folders::holds_no_files;
+use super::launch::{Launch, Scope};
 use super::process::{EXECUTE, Process, WRITE, accounts};
 use crate::model::image::Located;
 use crate::text::{quote, shell_word};
+
+pub(super) const WRITE_ELSEWHERE: &str =
+    "have it write to another folder, and mount an emptyDir there";
 
 /// A file or a folder that must be writable, and isn't.
 pub(super) struct Closed {
@@ -48,12 +51,9 @@ impl Launch<'_> {
         if let Some(volume) = self.volume_over_mount(path) {
             return Some(volume.entry.uid.into());
         }
-        if let Some((_, volume, is_top)) = self.files.mount_over(path) {
-            // A mount with no volume is one of a StatefulSet's claims.
-            let is_new = volume
-                .is_none_or(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some());
-            let may_be_new = self.scope == Scope::All && self.is_on_claim(path);
-            return (is_top && (is_new || may_be_new)).then_some(0);
+        if let Some(mounted) = self.files.mount_over(path) {
+            let may_be_new = self.scope == Scope::All && mounted.is_claim();
+            return (mounted.is_top && (mounted.is_new() || may_be_new)).then_some(0);
         }
         match self.files.look_up(path, self.process) {
             Lookup::Found(file) => Some(file.entry.uid.into()),
@@ -61,33 +61,21 @@ impl Launch<'_> {
         }
     }
 
-    fn is_on_claim(&self, path: &str) -> bool {
-        let volume = self
-            .files
-            .mount_over(path)
-            .and_then(|(_, volume, _)| volume);
-        volume.is_some_and(|volume| volume.persistent_volume_claim.is_some())
-    }
-
     /// Such as `belongs to UID 0 and not to UID 999`.
     pub fn describe_owner(&self, path: &str, owner: i64) -> String {
-        let is_guess = self.is_on_claim(path) && self.volume_over_mount(path).is_none();
+        let is_on_claim = self.files.mount_over(path).is_some_and(Mounted::is_claim);
+        let is_guess = is_on_claim && self.volume_over_mount(path).is_none();
         let when = if is_guess { "on a new claim " } else { "" };
         format!("{when}belongs to UID {owner} and not to {}", self.process)
     }
 
     /// containerd leaves out one of the image's volumes only for a mount at that very path.
     pub fn volume_over_mount(&self, path: &str) -> Option<Located<'_>> {
-        let (.., is_top) = self.files.mount_over(path)?;
+        if self.files.mount_over(path)?.is_top || self.container.pod.is_on_openshift {
+            return None;
+        }
         let folder = self.image.resolve(path).target.ok()?;
-        let mut volumes = self.image.config.volumes.iter();
-        let is_volume = volumes.any(|volume| real_path(self.image, volume) == folder.path);
-        (is_volume && !is_top && !self.container.pod.is_on_openshift).then_some(folder)
-    }
-
-    pub fn is_in_volume(&self, path: &str) -> bool {
-        let mut volumes = self.image.config.volumes.iter();
-        volumes.any(|volume| is_within(path, &real_path(self.image, volume)))
+        self.files.is_volume(&folder.path).then_some(folder)
     }
 
     /// containerd mounts a folder of its own over each of the image's volumes, and CRI-O doesn't.
@@ -96,7 +84,7 @@ impl Launch<'_> {
             .spec
             .security_context
             .read_only_root_filesystem
-            && (self.container.pod.is_on_openshift || !self.is_in_volume(path))
+            && (self.container.pod.is_on_openshift || !self.files.is_in_volume(path))
     }
 
     /// `None` if the container can write to the target, or if even the image's own user can't.
@@ -121,7 +109,7 @@ impl Launch<'_> {
         let mount = if new_folder.is_some() || path == "/run" || holds_no_files(target.entry) {
             mount_at(&path)
         } else if is_system_folder(&path) {
-            "have it write to another folder, and mount an emptyDir there".to_owned()
+            WRITE_ELSEWHERE.to_owned()
         } else if target.entry.is_directory() {
             mount_at(&path) + ", with a copy of any files that it needs there"
         } else {

@@ -1,10 +1,11 @@
 //! The programs and files that a command's arguments name.
 
-use super::command::{COMMAND, Launch, Obstacle, unwrapped};
+use super::command::COMMAND;
 use super::files::Lookup;
-use super::pod::Word;
+use super::launch::Launch;
+use super::obstacle::{Obstacle, Use};
 use super::process::{Process, READ};
-use super::scripts::{behind_shell, is_shell};
+use super::words::{Word, behind_shell, is_shell, unwrapped};
 use crate::model::{Class, Example, Finding, Input, Rule};
 
 /// How many of a command's words are looked up as files.
@@ -34,81 +35,93 @@ pub const UNREADABLE: &Rule = &Rule {
 impl Launch<'_> {
     /// What will probably keep the command from using the files that its arguments name.
     pub fn check_arguments(&self) -> Option<Finding> {
-        let behind_shell = behind_shell(unwrapped(self.words));
-        let words = unwrapped(behind_shell.as_deref().unwrap_or(self.words));
         let own = Process::of_image(self.image)?;
+        let in_shell = behind_shell(unwrapped(self.words));
+        let words = unwrapped(in_shell.as_deref().unwrap_or(self.words));
+        let (first, arguments) = words.split_first()?;
+        let is_in_shell = in_shell.is_some();
+
+        let program = || {
+            let wrapper = self
+                .words
+                .get(..self.words.len().saturating_sub(words.len()))?;
+            // With neither a shell nor a wrapper, this is the command, which has been checked.
+            if !is_in_shell && wrapper.is_empty() {
+                return None;
+            }
+            let is_sure = self.is_needed_path(first) || (!is_in_shell && ends_options(wrapper));
+            self.cannot_run(first, &own, is_sure)
+        };
         // An entry script usually ends with `exec "$@"`.
-        let is_script = |word| {
-            self.program(word)
-                .is_some_and(|file| file.entry.script().is_some())
+        let next_program = || {
+            let script = self.program(first)?.entry.script()?;
+            let next = arguments.first()?;
+            let is_sure = !is_in_shell && script.runs_arguments && !next.text.starts_with('-');
+            self.cannot_run(next, &own, is_sure)
         };
-        let programs = 1 + usize::from(words.first().is_some_and(is_script));
-        let is_direct = behind_shell.is_none() && words.len() == self.words.len();
-        let is_alone = !(self.words.iter()).any(|word| word.text.contains([';', '|', '&', '\n']));
-        let is_path = |word: &Word| is_alone && word.text.starts_with('/');
-        // After another option of a wrapper, a word may be that option's value.
-        let wrapper = self
-            .words
-            .get(..self.words.len().saturating_sub(words.len()));
-        let is_wrapped = behind_shell.is_none()
-            && wrapper.is_some_and(|own| {
-                !own.iter().any(|word| word.text.contains('='))
-                    && own
-                        .last()
-                        .is_some_and(|last| last.text == "--" || !last.text.starts_with('-'))
-            });
-        let entry = words.first().and_then(|word| self.program(word));
-        let runs_arguments = behind_shell.is_none()
-            && entry.is_some_and(|file| file.entry.script().is_some_and(|own| own.runs_arguments));
-        let cannot_run = |(index, word): (usize, &Word)| {
-            let is_program = match index {
-                0 => is_wrapped || is_path(word),
-                _ => runs_arguments && !word.text.starts_with('-'),
-            };
-            if is_program && let Some(obstacle) = self.check_projected(word, self.process) {
-                return Some(obstacle);
+        let missing_script = || {
+            let script = arguments.first()?;
+            if !is_shell(first.name()) || !self.is_needed_path(script) {
+                return None;
             }
-            let mut obstacle = self.obstacle(word, self.process)?;
-            if obstacle.rule.id == COMMAND.id && !obstacle.is_missing {
-                obstacle.rule = UNREADABLE;
-            }
-            // What even the image's own user can't find may be an argument, or one of the shell's own commands.
-            (self.find(word, &own).is_ok() || is_program).then_some(obstacle)
+            let obstacle = self.find(script, self.process).err()?;
+            obstacle.is_missing.then_some(obstacle)
         };
-        let missing_script = || match words {
-            [shell, script, ..] if is_shell(shell.name()) && is_path(script) => self
-                .find(script, self.process)
-                .err()
-                .filter(|obstacle| obstacle.is_missing),
-            _ => None,
+        let closed_file = || {
+            let mut arguments = arguments.iter().take(MAX_ARGUMENTS);
+            arguments.find_map(|word| self.unreadable(word, &own))
         };
-        let programs = words.iter().take(programs).enumerate();
-        let mut arguments = words.iter().skip(1).take(MAX_ARGUMENTS);
-        let obstacle = (programs.skip(is_direct.into()).find_map(cannot_run))
+        let obstacle = program()
+            .or_else(next_program)
             .or_else(missing_script)
-            .or_else(|| arguments.find_map(|word| self.unreadable(word)))?;
-        Some(self.report(obstacle, false))
+            .or_else(closed_file)?;
+        Some(obstacle.report(self.container, false))
+    }
+
+    /// Whether a word is an absolute path, and no other command could make up for it.
+    fn is_needed_path(&self, word: &Word) -> bool {
+        let joins_commands = |word: &Word| word.text.contains([';', '|', '&', '\n']);
+        word.text.starts_with('/') && !self.words.iter().any(joins_commands)
+    }
+
+    /// `own` is the image's own user. `is_sure` says that the word is a program. Otherwise it may be
+    /// an argument or one of the shell's own commands, and counts only if that user finds it.
+    fn cannot_run(&self, word: &Word, own: &Process, is_sure: bool) -> Option<Obstacle> {
+        if is_sure && let Some(obstacle) = self.check_projected(word, self.process) {
+            return Some(obstacle);
+        }
+        let mut obstacle = self.obstacle(word, self.process)?;
+        if obstacle.rule.id == COMMAND.id && !obstacle.is_missing {
+            obstacle.rule = UNREADABLE;
+        }
+        (is_sure || self.find(word, own).is_ok()).then_some(obstacle)
     }
 
     /// Of an argument such as `server.js` or `--config=/etc/app.conf`.
-    fn unreadable(&self, word: &Word) -> Option<Obstacle> {
+    fn unreadable(&self, word: &Word, own: &Process) -> Option<Obstacle> {
         let path = word.text.rsplit('=').next()?;
         if !word.is_known || !path.contains(['/', '.']) {
             return None;
         }
-        let own = Process::of_image(self.image)?;
-        let Lookup::Found(file) = self.files.look_up(path, &own) else {
+        let Lookup::Found(file) = self.files.look_up(path, own) else {
             return None;
         };
         if !file.entry.is_file() || !own.may(READ, file.entry) {
             return None;
         }
         let mut obstacle = match self.files.look_up(path, self.process) {
-            Lookup::Blocked(folder) => Obstacle::denied(self.process, "enter", &folder),
+            Lookup::Blocked(folder) => Obstacle::denied(self.process, Use::Enter, &folder),
             _ if self.process.may(READ, file.entry) => return None,
-            _ => Obstacle::denied(self.process, "read", &file),
+            _ => Obstacle::denied(self.process, Use::Read, &file),
         };
         obstacle.rule = UNREADABLE;
         Some(obstacle)
     }
+}
+
+/// Whether the word after a wrapper's own is a program that is looked for in the container's `PATH`.
+/// After an option it may be that option's value, and `env` may set another `PATH`.
+fn ends_options(wrapper: &[Word]) -> bool {
+    let is_end = |last: &Word| last.text == "--" || !last.text.starts_with('-');
+    wrapper.last().is_some_and(is_end) && !wrapper.iter().any(|word| word.text.contains('='))
 }

@@ -1,7 +1,10 @@
 //! The files that a container sees: its image's, with the pod's volumes mounted over them.
 
-use super::pod::{AdmittedContainer, Mount, Volume};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::pod::AdmittedContainer;
 use super::process::{EXECUTE, Process};
+use super::spec::{Mount, Volume};
 use crate::model::image::{Image, Located, Unresolved};
 use crate::text::quote;
 
@@ -21,10 +24,43 @@ const MAX_PATH_BYTES: usize = 4096;
 
 pub(super) struct Files<'a> {
     image: &'a Image,
-    container: AdmittedContainer<'a>,
     /// By the paths that they end up at, once the image's symlinks are followed.
-    mounts: Vec<(String, &'a Mount)>,
+    mounts: BTreeMap<String, Mounted<'a>>,
+    /// The image's volumes, by such paths too.
+    volumes: BTreeSet<String>,
+    /// The kubelet mounts a file there.
+    message_path: String,
     pub working_dir: &'a str,
+    pub has_writable_mount: bool,
+}
+
+/// One of the pod's mounts.
+#[derive(Clone, Copy)]
+pub(super) struct Mounted<'a> {
+    pub mount: &'a Mount,
+    /// `None` for one of a StatefulSet's claims.
+    pub volume: Option<&'a Volume>,
+    /// Whether the path that was asked about is the mount's own, and not one below it.
+    pub is_top: bool,
+}
+
+impl Mounted<'_> {
+    pub fn is_projected(self) -> bool {
+        self.volume.and_then(Volume::projection).is_some()
+    }
+
+    pub fn is_writable(self) -> bool {
+        !self.mount.read_only && !self.is_projected()
+    }
+
+    pub fn is_claim(self) -> bool {
+        (self.volume).is_none_or(|volume| volume.persistent_volume_claim.is_some())
+    }
+
+    /// Whether each pod gets an empty one.
+    pub fn is_new(self) -> bool {
+        (self.volume).is_some_and(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some())
+    }
 }
 
 pub(super) enum Lookup<'a> {
@@ -38,15 +74,25 @@ pub(super) enum Lookup<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(container: AdmittedContainer<'a>, image: &'a Image) -> Self {
-        let mounts = container.spec.volume_mounts.iter();
-        let written = [&container.spec.working_dir, &image.config.working_dir];
+        let spec = container.spec;
+        let mounts = spec.volume_mounts.iter().map(|mount| {
+            let mounted = Mounted {
+                mount,
+                volume: container.pod.volume(&mount.name),
+                is_top: true,
+            };
+            (real_path(image, &mount.mount_path), mounted)
+        });
+        let mounts: BTreeMap<String, Mounted> = mounts.collect();
+        let volumes = image.config.volumes.iter();
+        let written = [&spec.working_dir, &image.config.working_dir];
         let working_dir = written.into_iter().find(|path| !path.is_empty());
         Self {
             image,
-            container,
-            mounts: mounts
-                .map(|mount| (real_path(image, &mount.mount_path), mount))
-                .collect(),
+            has_writable_mount: mounts.values().any(|mounted| mounted.is_writable()),
+            mounts,
+            volumes: volumes.map(|path| real_path(image, path)).collect(),
+            message_path: real_path(image, &spec.termination_message_path),
             working_dir: working_dir.map_or("/", String::as_str),
         }
     }
@@ -66,7 +112,8 @@ impl<'a> Files<'a> {
         let is_above_start = |folder: &str| {
             (start.as_deref()).is_some_and(|start| start != folder && is_within(start, folder))
         };
-        if self.mount_over(path).is_some() {
+        let real = real_path(self.image, &self.absolute(path));
+        if self.is_mounted(&real) {
             return Lookup::Mounted;
         }
         for folder in resolution.passed {
@@ -82,7 +129,7 @@ impl<'a> Files<'a> {
             Ok(found) => Lookup::Found(found),
             // The runtime makes the folders that lead to a mount.
             Err(Unresolved::Missing(first))
-                if self.is_mounted(&first) || self.is_reached_by_link(path, &first) =>
+                if self.is_mounted(&first) || self.is_reached_by_link(path, &real, &first) =>
             {
                 Lookup::Mounted
             }
@@ -91,43 +138,67 @@ impl<'a> Files<'a> {
     }
 
     /// Whether a link leads into a folder that only a mount below it brings about.
-    fn is_reached_by_link(&self, path: &str, missing: &str) -> bool {
-        let real = real_path(self.image, &self.absolute(path));
-        self.has_mount_below(missing) && (!is_within(&real, missing) || path.contains(".."))
+    fn is_reached_by_link(&self, path: &str, real_path: &str, missing: &str) -> bool {
+        self.has_mount_below(missing) && (!is_within(real_path, missing) || path.contains(".."))
     }
 
     fn is_mounted(&self, real_path: &str) -> bool {
-        let own = self.mounts.iter().map(|(path, _)| path.as_str());
-        (own.chain(RUNTIME_MOUNTS)).any(|mount| is_within(real_path, mount))
+        self.is_from_runtime(real_path)
+            || upwards(real_path).any(|top| self.mounts.contains_key(top))
     }
 
+    /// Whether a path is in a mount that is not among the pod's own.
+    pub fn is_from_runtime(&self, real_path: &str) -> bool {
+        (real_path == self.message_path && real_path != "/")
+            || upwards(real_path).any(|top| RUNTIME_MOUNTS.contains(&top))
+    }
+
+    /// Whether the pod has a mount at a folder, or in it.
     pub fn has_mount_below(&self, real_path: &str) -> bool {
-        (self.mounts.iter()).any(|(mount, _)| is_within(mount, real_path))
+        let next = self.mounts.range(as_folder(real_path)..).next();
+        self.mounts.contains_key(real_path)
+            || next.is_some_and(|(top, _)| is_within(top, real_path))
     }
 
-    /// The pod's mount that a path is in, its volume, and whether the path is its top.
-    pub fn mount_over(&self, path: &str) -> Option<(&'a Mount, Option<&'a Volume>, bool)> {
+    /// The same for the image's volumes.
+    pub fn has_volume_below(&self, real_path: &str) -> bool {
+        let next = self.volumes.range(as_folder(real_path)..).next();
+        self.is_volume(real_path) || next.is_some_and(|top| is_within(top, real_path))
+    }
+
+    pub fn is_volume(&self, real_path: &str) -> bool {
+        self.volumes.contains(real_path)
+    }
+
+    pub fn is_in_volume(&self, real_path: &str) -> bool {
+        upwards(real_path).any(|path| self.is_volume(path))
+    }
+
+    /// The pod's mount that a path is in.
+    pub fn mount_over(&self, path: &str) -> Option<Mounted<'a>> {
         let path = real_path(self.image, &self.absolute(path));
-        let over = self.mounts.iter().filter(|(top, _)| is_within(&path, top));
-        let (top, mount) = over.max_by_key(|(top, _)| top.len())?;
-        Some((mount, self.container.pod.volume(&mount.name), *top == path))
+        let (top, mounted) = upwards(&path).find_map(|top| self.mounts.get_key_value(top))?;
+        Some(Mounted {
+            is_top: *top == path,
+            ..*mounted
+        })
     }
 
-    pub fn has_writable_mount(&self) -> bool {
-        self.mounts.iter().any(|(_, mount)| self.is_writable(mount))
+    pub fn has_writable_claim(&self) -> bool {
+        (self.mounts.values()).any(|mounted| mounted.is_claim() && mounted.is_writable())
     }
+}
 
-    pub fn is_in_writable_mount(&self, path: &str) -> bool {
-        self.mount_over(path)
-            .is_some_and(|(mount, ..)| self.is_writable(mount))
-    }
+/// An absolute path, and then each folder above it.
+pub(super) fn upwards(path: &str) -> impl Iterator<Item = &str> {
+    let above = path.rmatch_indices('/');
+    let above = above.filter_map(|(index, _)| path.get(..index.max(1)));
+    [path].into_iter().chain(above)
+}
 
-    fn is_writable(&self, mount: &Mount) -> bool {
-        let is_projected = |volume: &Volume| {
-            volume.config_map.is_some() || volume.secret.is_some() || volume.projected.is_some()
-        };
-        !mount.read_only && !(self.container.pod.volume(&mount.name)).is_some_and(is_projected)
-    }
+/// With a last `/`. In order, all that a folder holds comes right after that.
+fn as_folder(path: &str) -> String {
+    format!("{}/", path.trim_end_matches('/'))
 }
 
 pub(super) fn is_within(path: &str, folder: &str) -> bool {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::command::{Launch, Scope};
-use super::files::{is_within, real_path};
+use super::files::{is_within, real_path, upwards};
+use super::launch::{Launch, Scope};
 use super::owners::later_users;
 use super::process::{Process, accounts};
 use super::scripts::Source;
@@ -56,7 +56,7 @@ impl<'a> RootServer<'a> {
     /// Its own config may move them. A pod that has one, and mounts somewhere to write, has seen to that.
     pub fn needed_folders(self, launch: &Launch) -> Vec<String> {
         let is_excused = launch.has_own_config()
-            && (launch.scope == Scope::ForGrant || launch.files.has_writable_mount());
+            && (launch.scope == Scope::ForGrant || launch.files.has_writable_mount);
         if is_excused { Vec::new() } else { self.folders }
     }
 }
@@ -101,23 +101,35 @@ pub(super) fn for_data(launch: &Launch, own: &Process, sources: &[Source]) -> BT
         is_read_only || !is_within(path, "/var/cache") || !image.get(path).is_some_and(is_open)
     });
     folders.extend(guessed);
-    let moved = moved(launch);
-    folders.retain(|folder| !moved.iter().any(|old| is_within(old, folder)));
+    for old in moved(launch) {
+        for folder in upwards(&old) {
+            folders.remove(folder);
+        }
+    }
     if !launch.runs_own_program()
         || launch.is_told_to_use_mount()
         || launch.is_told_to_keep_nothing()
+        || keeps_data_elsewhere(launch, &folders)
     {
+        // Only those are left that the pod's command names.
         let spec = launch.container.spec;
-        let is_named = |folder: &String| {
-            spec.command.iter().chain(&spec.args).any(|word| {
-                word.rsplit('=')
-                    .next()
-                    .is_some_and(|path| is_within(path, folder))
-            })
-        };
-        folders.retain(is_named);
+        let words = spec.command.iter().chain(&spec.args);
+        let paths = words.filter_map(|word| word.rsplit('=').next());
+        let named = paths
+            .flat_map(upwards)
+            .filter(|path| folders.contains(*path));
+        return named.map(str::to_owned).collect();
     }
     folders
+}
+
+/// A pod that brings a config file, and mounts a claim where the image has no folder for data, is
+/// taken to point the one at the other. Vault's chart does so.
+fn keeps_data_elsewhere(launch: &Launch, folders: &BTreeSet<String>) -> bool {
+    let files = launch.files;
+    let is_used =
+        |folder: &String| files.mount_over(folder).is_some() || files.has_mount_below(folder);
+    files.has_writable_claim() && launch.names_mounted_config() && !folders.iter().any(is_used)
 }
 
 /// Its volumes, and the empty folders that a variable or an option calls data.
@@ -131,12 +143,10 @@ fn declared(launch: &Launch, own: &Process) -> BTreeSet<String> {
             || (is_roots && path != "/config" && is_input(path))
     };
     let volumes = image.config.volumes.iter().map(String::as_str);
-    let holds_volume = |path: &str| volumes.clone().any(|volume| is_within(volume, path));
-    let usual = ["/data"]
-        .into_iter()
-        .filter(|path| image.get(path).is_some_and(holds_no_files) && !holds_volume(path));
+    let usual = ["/data"].into_iter().filter(|path| {
+        image.get(path).is_some_and(holds_no_files) && !launch.files.has_volume_below(path)
+    });
     let all = volumes
-        .clone()
         .filter(|path| !is_for_input(path))
         .chain(named_as_data(launch))
         .chain(usual);

@@ -7,6 +7,9 @@ mod arguments;
 mod command;
 mod files;
 mod folders;
+mod launch;
+mod needed;
+mod obstacle;
 mod owners;
 mod pod;
 mod port;
@@ -15,23 +18,25 @@ mod program;
 mod projected;
 mod remedy;
 mod scripts;
+mod spec;
 mod user;
+mod words;
 mod writes;
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-pub use port::may_have_low_port;
-pub use remedy::{NeededUid, Remedy, needed_uids, remedy};
+pub use needed::{NeededUid, needed_uids};
+pub use remedy::{Remedy, remedy};
 
 use super::pod_security::scc::{Evaluator, Outcome, Place};
-use crate::model::grant::Allowance;
 use crate::model::image::{Image, ImageResult};
 use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::object::Container;
+use crate::settings::Profile;
 use crate::text::quote;
-use command::{Launch, Scope};
 use files::Files;
+use launch::{Launch, Scope};
 use pod::{AdmittedContainer, AdmittedPod};
 use process::Process;
 
@@ -75,32 +80,30 @@ pub fn unread(evaluator: &Evaluator, images: &Images) -> Vec<Finding> {
     let warning = |(place, container): &(Place, &Container)| {
         let problem = find_image(&container.image, images, || as_written.as_ref()).err()?;
         let message = format!("{} was not judged: {problem}", pod.describe(*place));
-        Some(Finding::warning(
-            UNREAD_IMAGE,
-            pod.pointer(*place, "image"),
-            message,
-        ))
+        let finding = Finding::warning(UNREAD_IMAGE, pod.pointer(*place, "image"), message);
+        Some(finding.about(Some(&container.name), "image", &container.image))
     };
     pod.containers.iter().filter_map(warning).collect()
+}
+
+/// Whether [`predict`] could find anything in an object with no images. This decides no finding:
+/// it only spares most objects a second parse and evaluation, which would slow every `check`. It
+/// goes by the text, as the views of the first evaluation hold no commands.
+pub fn may_fail_without_images(json: &str, profile: &Profile) -> bool {
+    owners::may_be_in_init(json) || (!profile.admits_pods() && port::may_be_in(json))
 }
 
 /// What will keep a pod from starting, as far as its manifest and any `images` show.
 /// `None` if no SCC admits it, or it has a malformed field.
 pub fn predict(evaluator: &Evaluator, images: Option<&Images>) -> Option<Vec<Finding>> {
     let outcome = evaluator.admit(evaluator.strip)?.outcome;
-    let mut findings = AdmittedPod::new(evaluator, outcome)?.predict(images);
-    if let Some(images) = images
-        && findings.iter().any(remedy::depends_on_user)
-        && let Some(advice) = advice(remedy(evaluator, images))
-    {
-        let lifted = findings
-            .iter_mut()
-            .filter(|own| remedy::depends_on_user(own));
-        for help in lifted.filter_map(|finding| finding.help.as_mut()) {
-            help.to_mut().push_str(&advice);
-        }
+    let pod = AdmittedPod::new(evaluator, outcome)?;
+    let each = pod.containers().map(|container| check(container, images));
+    let mut findings: Vec<Vec<Finding>> = each.collect();
+    if let Some(images) = images {
+        remedy::advise(evaluator, &pod, images, &mut findings);
     }
-    Some(findings)
+    Some(findings.into_iter().flatten().collect())
 }
 
 /// What will keep a refused pod from starting even with the Grant that admits it.
@@ -111,35 +114,21 @@ pub fn errors_once_granted(evaluator: &Evaluator, images: &Images) -> Vec<Findin
     findings
 }
 
-/// The end of a finding's help.
-fn advice(remedy: Remedy) -> Option<String> {
-    const GRANT: &str = "the Grant that `tenure grant --images` prints";
-    match remedy {
-        Remedy::Grant(proposal) => {
-            let user = match proposal.grant.spec.allow.ids(Allowance::RunAsUser).next() {
-                Some(uid @ 1..) => format!("UID {uid}"),
-                _ => "root".to_owned(),
-            };
-            Some(format!("; or run it as {user}, with {GRANT}"))
-        }
-        Remedy::EditFirst { edit, .. } => Some(format!("; or {edit}, and then apply {GRANT}")),
-        Remedy::None | Remedy::Unmended(_) => None,
+impl AdmittedPod {
+    fn predict(&self, images: Option<&Images>) -> Vec<Finding> {
+        let each = self.containers().map(|container| check(container, images));
+        each.flatten().collect()
     }
 }
 
-impl AdmittedPod {
-    fn predict(&self, images: Option<&Images>) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for container in self.containers() {
-            let image = images.and_then(|images| image_of(container, images).ok());
-            findings.extend(port::check(container, image));
-            match image {
-                Some(image) => findings.extend(with_image(container, image, Scope::All)),
-                None => findings.extend(owners::check_init(container)),
-            }
-        }
-        findings
+fn check(container: AdmittedContainer, images: Option<&Images>) -> Vec<Finding> {
+    let image = images.and_then(|images| image_of(container, images).ok());
+    let mut findings = Vec::from_iter(port::check(container, image));
+    match image {
+        Some(image) => findings.extend(with_image(container, image, Scope::All)),
+        None => findings.extend(owners::check_init(container)),
     }
+    findings
 }
 
 fn image_of<'a>(container: AdmittedContainer, images: &'a Images) -> Result<&'a Image, String> {

@@ -1,16 +1,16 @@
 //! Commands and entry scripts that change owners or switch user.
 
-use super::command::{Launch, unwrapped};
 use super::folders::RootServer;
+use super::launch::Launch;
 use super::pod::AdmittedContainer;
 use super::process::{Bounding, Process, gid_of, uid_of};
 use super::scripts::Source;
-use crate::model::image::{Image, ScriptAction, ScriptLine};
+use super::words::unwrapped;
+use crate::model::image::{Image, OWNER_COMMANDS, ScriptAction, ScriptLine};
 use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::text::{list, quote};
 
-/// What root needs to hand its files and its work over to another user.
-pub(super) const HANDOVER: [&str; 3] = ["CHOWN", "SETGID", "SETUID"];
+const REMOVE_CHOWN: &str = "remove it, as the pod's fsGroup makes most volumes writable";
 
 pub const CHOWN: &Rule = &Rule {
     id: "start/chown",
@@ -58,6 +58,11 @@ pub const SWITCH_USER: &Rule = &Rule {
     upstream: None,
 };
 
+/// False only if an object has no command that [`check_init`] could warn of.
+pub(super) fn may_be_in_init(json: &str) -> bool {
+    json.contains("initContainers") && OWNER_COMMANDS.iter().any(|name| json.contains(name))
+}
+
 /// What the manifest alone shows.
 pub(super) fn check_init(container: AdmittedContainer) -> Option<Finding> {
     if !container.is_init() {
@@ -73,7 +78,8 @@ pub(super) fn check_init(container: AdmittedContainer) -> Option<Finding> {
     let line = lines.find(|line| line.action == ScriptAction::ChangesOwner)?;
     let may_be_root = container.inherited(|context| context.run_as_non_root) != Some(true);
     let is_hopeless = may_be_root && !Bounding::of(container).has("CHOWN");
-    is_hopeless.then(|| owner_warning(container, &source, line, "the container lacks CHOWN"))
+    let reason = "the container lacks CHOWN";
+    is_hopeless.then(|| warning(CHOWN, container, &source, line, reason).help(REMOVE_CHOWN))
 }
 
 pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
@@ -93,30 +99,28 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
 }
 
 fn check_root_server(launch: &Launch, sources: &[Source]) -> Option<Finding> {
-    let mut missing = HANDOVER.to_vec();
-    missing.retain(|name| !launch.process.bounding.has(name));
+    let missing = launch.process.bounding.lacks_for_handover();
     if launch.process.uid != 0 || missing.is_empty() {
         return None;
     }
-    let user = quote(&RootServer::of(launch, sources)?.user.name);
-    let (title, names) = (launch.container.title(), list(&missing));
-    let message = format!(
-        "{title} will probably fail: as root, the server hands over to the image's user {user}, \
-         but the container lacks {names}"
+    let user = &RootServer::of(launch, sources)?.user.name;
+    let (container, names) = (launch.container, list(&missing));
+    let problem = format!(
+        "as root, the server hands over to the image's user {}, but the container lacks {names}",
+        quote(user)
     );
-    let help = format!("add {names} to capabilities.add, which takes a Grant");
-    Some(Finding::warning(SWITCH_USER, launch.container.command_pointer(), message).help(help))
+    let finding = container.will_fail(SWITCH_USER, container.command_field(), user, &problem);
+    Some(finding.help(format!(
+        "add {names} to capabilities.add, which takes a Grant"
+    )))
 }
 
-/// The user and the group that a line names, such as `chown -R app:app`. Either may be empty.
+/// The user and the group that a line names, as in `chown -R app:app`. Either may be empty.
 fn named(line: &ScriptLine) -> (&str, &str) {
-    let operand = line.text.rsplit_once(' ').map_or("", |(_, last)| last);
-    match operand.split_once(':') {
-        _ if operand.starts_with('-') => ("", ""),
-        _ if line.text.starts_with("chgrp") => ("", operand),
-        Some(both) => both,
-        None => (operand, ""),
+    if line.program == "chgrp" {
+        return ("", &line.operand);
     }
+    line.operand.split_once(':').unwrap_or((&line.operand, ""))
 }
 
 /// The UIDs that scripts which start as root hand over to.
@@ -139,8 +143,8 @@ fn check_owners(
     // An init container is there for that change, so it matters even if the script goes on.
     let is_its_job = container.is_init() && source.path.is_none();
     // No image has a name for a UID that the namespace assigns.
-    let is_assigned = container.inherited(|context| context.run_as_user) != container.written_uid()
-        && process.uid > i64::from(u16::MAX);
+    let is_assigned =
+        container.uid() != container.written_uid() && process.uid > i64::from(u16::MAX);
     let fails = |line: &&ScriptLine| {
         let (user, group) = named(line);
         let is_other_user = uid_of(user, image).map_or(is_assigned, |uid| uid != process.uid);
@@ -151,27 +155,17 @@ fn check_owners(
         line.action == ScriptAction::ChangesOwner && (line.is_vital || is_its_job) && is_foreign
     };
     let line = source.lines(process.uid == 0).find(fails)?;
-    let reason = match process.uid {
-        0 => "the container lacks CHOWN".to_owned(),
-        _ => format!("the container runs as {process}"),
+    let (reason, help) = if process.uid == 0 {
+        let help = "add CHOWN to capabilities.add, which takes a Grant";
+        ("the container lacks CHOWN".to_owned(), help)
+    } else {
+        let help = match source.path {
+            Some(_) => "in the script, change owners only if `id -u` is 0",
+            None => REMOVE_CHOWN,
+        };
+        (format!("the container runs as {process}"), help)
     };
-    Some(owner_warning(container, source, line, &reason))
-}
-
-fn owner_warning(
-    container: AdmittedContainer,
-    source: &Source,
-    line: &ScriptLine,
-    reason: &str,
-) -> Finding {
-    let help = match &source.path {
-        _ if container.inherited(|context| context.run_as_user) == Some(0) => {
-            "add CHOWN to capabilities.add, which takes a Grant"
-        }
-        None => "remove it, as the pod's fsGroup makes most volumes writable",
-        Some(_) => "in the script, change owners only if `id -u` is 0",
-    };
-    warning(CHOWN, container, source, line, reason).help(help)
+    Some(warning(CHOWN, container, source, line, &reason).help(help))
 }
 
 fn check_switch(launch: &Launch, source: &Source) -> Option<Finding> {
@@ -183,7 +177,7 @@ fn check_switch(launch: &Launch, source: &Source) -> Option<Finding> {
     let is_built_for_root = Process::of_image(launch.image).is_none_or(|own| own.uid == 0);
     let fails = |line: &&ScriptLine| {
         // These are setuid programs.
-        if line.text.starts_with("sudo") || line.text.starts_with("s6-overlay") {
+        if matches!(&*line.program, "sudo" | "s6-overlay-suexec") {
             return line.is_vital && !(has_capabilities && (may_escalate || process.uid == 0));
         }
         // An image that starts as another user would fail there too, so it must skip the line somehow.
@@ -214,7 +208,14 @@ fn warning(
     line: &ScriptLine,
     reason: &str,
 ) -> Finding {
-    let (title, place, text) = (container.title(), source.place(line), quote(&line.text));
-    let message = format!("{title} will probably fail: {place} runs {text}, but {reason}");
-    Finding::warning(rule, container.command_pointer(), message)
+    let (place, program) = (source.place(line), &line.program);
+    let problem = match &*line.operand {
+        "" => format!("{place} runs {program}, but {reason}"),
+        account => format!(
+            "{place} runs {program} for {}, but {reason}",
+            quote(account)
+        ),
+    };
+    let call = format!("{program} {}", line.operand);
+    container.will_fail(rule, container.command_field(), call.trim_end(), &problem)
 }

@@ -3,117 +3,15 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::spec::{Container, Context, Spec, Volume};
+use super::words::{Environment, Word, environment, expand_all};
 use crate::model::image::Image;
+use crate::model::{Finding, Rule};
 use crate::object::json;
 use crate::rules::pod_security::ids;
 use crate::rules::pod_security::scc::{Evaluator, Outcome, Place};
-
-/// Linux runs nothing with a longer argument or variable.
-const MAX_WORD_BYTES: usize = 128 << 10;
-/// All the variables of one container. Each may repeat the ones before it.
-const MAX_ENVIRONMENT_BYTES: usize = 1 << 20;
-
-/// Declares a part of a PodSpec, in which any field may be missing or null.
-macro_rules! part {
-    ($name:ident { $($field:ident: $type:ty,)* }) => {
-        #[derive(Clone, Default, Deserialize)]
-        #[allow(clippy::struct_field_names, reason = "they are Kubernetes' names")]
-        #[serde(default, rename_all = "camelCase")]
-        pub(super) struct $name {
-            $(#[serde(deserialize_with = "or_default")] pub $field: $type,)*
-        }
-    };
-}
-
-fn or_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: serde::Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-part!(Spec {
-    security_context: Context,
-    init_containers: Vec<Container>,
-    containers: Vec<Container>,
-    volumes: Vec<Volume>,
-    runtime_class_name: String,
-    node_selector: BTreeMap<String, Value>,
-    affinity: Value,
-});
-part!(Container {
-    image: String,
-    command: Vec<String>,
-    args: Vec<String>,
-    working_dir: String,
-    env: Vec<Variable>,
-    env_from: Vec<IgnoredAny>,
-    ports: Vec<Port>,
-    resources: Resources,
-    volume_mounts: Vec<Mount>,
-    security_context: Context,
-});
-part!(Context {
-    run_as_user: Option<i64>,
-    run_as_group: Option<i64>,
-    run_as_non_root: Option<bool>,
-    fs_group: Option<i64>,
-    supplemental_groups: Vec<i64>,
-    supplemental_groups_policy: String,
-    sysctls: Vec<Variable>,
-    privileged: bool,
-    allow_privilege_escalation: Option<bool>,
-    read_only_root_filesystem: bool,
-    capabilities: Capabilities,
-});
-part!(Capabilities { add: Vec<String>, drop: Vec<String>, });
-part!(Variable { name: String, value: String, value_from: Option<IgnoredAny>, });
-part!(Resources { limits: BTreeMap<String, Value>, claims: Vec<IgnoredAny>, });
-part!(Port {
-    container_port: i64,
-});
-part!(Mount {
-    name: String,
-    mount_path: String,
-    read_only: bool,
-});
-part!(Volume {
-    name: String,
-    empty_dir: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-    config_map: Option<Projection>,
-    secret: Option<Projection>,
-    projected: Option<Projection>,
-    persistent_volume_claim: Option<IgnoredAny>,
-});
-part!(Projection { default_mode: Option<i64>, items: Vec<Item>, sources: Vec<BTreeMap<String, Option<Projection>>>, });
-part!(Item { mode: Option<i64>, });
-
-/// An argument or a value, once the kubelet has replaced each `$(NAME)`.
-#[derive(Clone)]
-pub(super) struct Word {
-    pub text: String,
-    /// If not, some of it comes from a Secret, a ConfigMap or a field.
-    pub is_known: bool,
-}
-
-impl Word {
-    pub fn known(text: &str) -> Self {
-        Self {
-            text: text.to_owned(),
-            is_known: true,
-        }
-    }
-
-    /// Without its folder.
-    pub fn name(&self) -> &str {
-        self.text.rsplit('/').next().unwrap_or_default()
-    }
-}
 
 /// What is worked out once for each container.
 #[derive(Clone)]
@@ -124,13 +22,15 @@ struct Details {
     is_init: bool,
     /// The UID that the manifest has for it, even if that is stripped.
     written_uid: Option<i64>,
-    environment: BTreeMap<String, Word>,
+    environment: Environment,
 }
 
 #[derive(Clone)]
 pub(super) struct AdmittedPod {
     spec: Spec,
     details: Vec<Details>,
+    /// Taken out of `spec`, by name.
+    volumes: BTreeMap<String, Volume>,
     pub is_on_openshift: bool,
 }
 
@@ -150,7 +50,9 @@ impl AdmittedPod {
         }
         let tree = outcome.applied_to(pod.holder.object, pod).ok()?;
         let spec = tree.pointer(pod.pointer(Place::Pod, "").trim_end_matches('/'))?;
-        let spec = Spec::deserialize(spec).ok()?;
+        let mut spec = Spec::deserialize(spec).ok()?;
+        let volumes = spec.volumes.drain(..).map(|own| (own.name.clone(), own));
+        let volumes = volumes.collect();
         let containers = spec.init_containers.iter().chain(&spec.containers);
         let details = (containers.zip(&pod.containers))
             .map(|(container, &(place, _))| Details {
@@ -164,6 +66,7 @@ impl AdmittedPod {
         Some(Self {
             spec,
             details,
+            volumes,
             is_on_openshift: !evaluator.facts.settings.profile.admits_pods(),
         })
     }
@@ -218,7 +121,7 @@ impl AdmittedPod {
     }
 
     pub fn volume(&self, name: &str) -> Option<&Volume> {
-        self.spec.volumes.iter().find(|volume| volume.name == name)
+        self.volumes.get(name)
     }
 
     pub fn containers(&self) -> impl Iterator<Item = AdmittedContainer<'_>> {
@@ -265,13 +168,51 @@ impl<'a> AdmittedContainer<'a> {
         [&self.details.pointer, field].concat()
     }
 
-    /// The pointer to what says which program runs.
-    pub fn command_pointer(self) -> String {
-        self.pointer(if self.spec.command.is_empty() {
+    /// The field that says which program runs.
+    pub fn command_field(self) -> &'static str {
+        if self.spec.command.is_empty() {
             "image"
         } else {
             "command"
-        })
+        }
+    }
+
+    /// A warning at one of its fields. `subject` is the path or the call that is at fault: findings
+    /// are compared by that, whichever user they speak of.
+    pub fn will_fail(
+        self,
+        rule: &'static Rule,
+        field: &str,
+        subject: &str,
+        problem: &str,
+    ) -> Finding {
+        let message = format!("{} will probably fail: {problem}", self.title());
+        Finding::warning(rule, self.pointer(field), message).about(
+            Some(&self.spec.name),
+            field,
+            subject,
+        )
+    }
+
+    /// The same as an error.
+    pub fn cannot_start(
+        self,
+        rule: &'static Rule,
+        field: &str,
+        subject: &str,
+        problem: &str,
+    ) -> Finding {
+        let message = format!("{} can't start: {problem}", self.title());
+        Finding::error(rule, self.pointer(field), message).about(
+            Some(&self.spec.name),
+            field,
+            subject,
+        )
+    }
+
+    /// `None` if its image decides.
+    pub fn uid(self) -> Option<i64> {
+        self.inherited(|context| context.run_as_user)
     }
 
     /// A device's plugin may mount programs too, as NVIDIA's does.
@@ -296,81 +237,19 @@ impl<'a> AdmittedContainer<'a> {
 
     /// The program and its arguments. A `command` also sets the image's `CMD` aside.
     pub fn words(self, image: Option<&Image>) -> Vec<Word> {
-        let own = |words: &[String]| -> Vec<Word> {
-            let mut room = MAX_ENVIRONMENT_BYTES;
-            let expand = |text: &String| {
-                let mut word = expand(text, self.spec, &self.details.environment, &mut room);
-                // A tool such as Flux may fill this in before the cluster sees it.
-                word.is_known &= !text.contains("${");
-                word
-            };
-            words.iter().map(expand).collect()
-        };
+        let own = |texts| expand_all(texts, self.spec, &self.details.environment);
         let (mut command, mut args) = (own(&self.spec.command), own(&self.spec.args));
         if let Some(image) = image
             && command.is_empty()
         {
-            let as_written =
-                |words: &[String]| words.iter().map(|word| Word::known(word)).collect();
             if image.config.entrypoint != [""] {
-                command = as_written(&image.config.entrypoint);
+                command = Word::all_known(&image.config.entrypoint);
             }
             if args.is_empty() {
-                args = as_written(&image.config.cmd);
+                args = Word::all_known(&image.config.cmd);
             }
         }
         command.extend(args);
         command
     }
-}
-
-fn environment(container: &Container) -> BTreeMap<String, Word> {
-    let mut all = BTreeMap::new();
-    let mut room = MAX_ENVIRONMENT_BYTES;
-    for variable in &container.env {
-        let mut word = expand(&variable.value, container, &all, &mut room);
-        word.is_known &= variable.value_from.is_none();
-        all.insert(variable.name.clone(), word);
-    }
-    all
-}
-
-/// As the kubelet does: `$$` is `$`, the image's variables don't count, and an unknown name stays.
-/// What doesn't fit in `room` is left unknown.
-fn expand(
-    text: &str,
-    container: &Container,
-    variables: &BTreeMap<String, Word>,
-    room: &mut usize,
-) -> Word {
-    let mut word = Word::known("");
-    if text.len() > MAX_WORD_BYTES {
-        word.is_known = false;
-        return word;
-    }
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once('$') {
-        word.text.push_str(before);
-        let reference = after
-            .strip_prefix('(')
-            .and_then(|name| name.split_once(')'));
-        let Some((name, after)) = reference else {
-            word.text.push('$');
-            rest = after.strip_prefix('$').unwrap_or(after);
-            continue;
-        };
-        rest = after;
-        match variables.get(name) {
-            Some(value) if value.is_known && value.text.len() <= *room => {
-                *room -= value.text.len();
-                word.text.push_str(&value.text);
-            }
-            value => {
-                word.is_known &= value.is_none() && container.env_from.is_empty();
-                word.text.extend(["$(", name, ")"]);
-            }
-        }
-    }
-    word.text.push_str(rest);
-    word
 }

@@ -33,11 +33,12 @@ pub const LOW_PORT: &Rule = &Rule {
     upstream: None,
 };
 
-/// A quick look at an object's compact JSON, so that most objects need no second evaluation.
-pub fn may_have_low_port(json: &str) -> bool {
-    json.split("\"containerPort\":").skip(1).any(|rest| {
-        let digits = rest.split(|c: char| !c.is_ascii_digit()).next();
-        digits.is_some_and(|digits| digits.parse().is_ok_and(|port: i64| port < FIRST_OPEN_PORT))
+/// False only if an object has no port that [`check`] could warn of.
+pub(super) fn may_be_in(json: &str) -> bool {
+    json.split("\"containerPort\"").skip(1).any(|rest| {
+        let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
+        let port = numbers.find(|digits| !digits.is_empty());
+        port.is_some_and(|port| port.parse().is_ok_and(|port: i64| port < FIRST_OPEN_PORT))
     })
 }
 
@@ -72,7 +73,8 @@ pub(super) fn check(container: AdmittedContainer, image: Option<&Image>) -> Opti
         "listen on a port from {first_open} up, or set the pod's sysctl {SYSCTL} to \"{port}\""
     );
     let pointer = container.pointer(&format!("ports/{index}/containerPort"));
-    Some(Finding::warning(LOW_PORT, pointer, message).help(help))
+    let finding = Finding::warning(LOW_PORT, pointer, message).help(help);
+    Some(finding.about(Some(&container.spec.name), "ports", &port.to_string()))
 }
 
 /// Any of them may be the one that a script comes to run.

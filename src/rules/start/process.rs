@@ -17,6 +17,9 @@ const DEFAULTS: &str =
     "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE";
 const CONTAINERD_DEFAULTS: &str = "NET_RAW SYS_CHROOT MKNOD AUDIT_WRITE SETFCAP";
 
+/// What root needs to hand its files and its work over to another user.
+pub(super) const HANDOVER: [&str; 3] = ["CHOWN", "SETGID", "SETUID"];
+
 pub(super) const READ: u16 = 4;
 pub(super) const WRITE: u16 = 2;
 pub(super) const EXECUTE: u16 = 1;
@@ -55,6 +58,10 @@ impl Bounding {
         self.0 & bits([name]) != 0
     }
 
+    pub fn lacks_for_handover(self) -> Vec<&'static str> {
+        self.lacks(bits(HANDOVER))
+    }
+
     /// The names of those in a set that it doesn't have.
     pub fn lacks(self, set: u64) -> Vec<&'static str> {
         let numbered = CAPABILITIES.split(' ').zip(0..);
@@ -85,7 +92,7 @@ pub(super) struct Process {
 impl Process {
     /// `None` if the image decides on the UID, and doesn't tell it.
     pub fn of(container: AdmittedContainer, image: Option<&Image>) -> Option<Self> {
-        let mut process = match container.inherited(|context| context.run_as_user) {
+        let mut process = match container.uid() {
             Some(uid) => Self::with_uid(uid, image),
             None => Self::of_image(image?)?,
         };

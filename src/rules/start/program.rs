@@ -1,14 +1,28 @@
 //! Whether a pod runs its image's own program, and how it sets that up.
 
-use super::command::{Launch, unwrapped};
-use super::pod::Word;
-use super::scripts::{behind_shell, is_shell};
+use super::files::Mounted;
+use super::launch::Launch;
+use super::words::{Word, behind_shell, is_shell, unwrapped};
+
+const CONFIG_EXTENSIONS: [&str; 11] = [
+    "cfg",
+    "cnf",
+    "conf",
+    "hcl",
+    "ini",
+    "json",
+    "properties",
+    "toml",
+    "xml",
+    "yaml",
+    "yml",
+];
 
 impl Launch<'_> {
     /// What the image runs by default, without the folders, and its own name.
     pub fn own_programs(&self) -> Vec<String> {
         let first = |words: &[String]| {
-            let words: Vec<Word> = words.iter().map(|word| Word::known(word)).collect();
+            let words = Word::all_known(words);
             let words = behind_shell(&words).unwrap_or(words);
             Some(unwrapped(&words).first()?.name().to_owned())
         };
@@ -80,7 +94,12 @@ impl Launch<'_> {
                 || ["data", "db", "storage"]
                     .iter()
                     .any(|part| name.contains(part));
-            names_store && path.starts_with('/') && self.files.is_in_writable_mount(path)
+            names_store
+                && path.starts_with('/')
+                && self
+                    .files
+                    .mount_over(path)
+                    .is_some_and(Mounted::is_writable)
         })
     }
 
@@ -91,6 +110,20 @@ impl Launch<'_> {
             pairs.any(|(first, second)| first.text == option && second.text == value)
         };
         has("--save", "") && !has("--appendonly", "yes")
+    }
+
+    /// Whether the command, or a script in it, names a config file in a ConfigMap or a Secret.
+    pub fn names_mounted_config(&self) -> bool {
+        let parts = (self.words.iter()).flat_map(|word| word.text.split([' ', '\n', '=', ';']));
+        let is_config = |path: &&str| {
+            let extension = path.rsplit_once('.').map(|(_, extension)| extension);
+            path.starts_with('/') && extension.is_some_and(|own| CONFIG_EXTENSIONS.contains(&own))
+        };
+        (parts.filter(is_config)).any(|path| {
+            self.files
+                .mount_over(path)
+                .is_some_and(Mounted::is_projected)
+        })
     }
 
     /// Whether the pod replaces the server's main config, which may move any of its folders.

@@ -1,8 +1,9 @@
 //! Programs in a ConfigMap, a Secret or a projected volume, whose modes the manifest gives.
 
-use super::command::{Launch, Obstacle, Scope};
-use super::pod::Word;
+use super::launch::{Launch, Scope};
+use super::obstacle::{Obstacle, shown_program};
 use super::process::{EXECUTE, Process};
+use super::words::Word;
 use crate::model::image::{Content, Entry};
 use crate::text::quote;
 
@@ -14,9 +15,8 @@ impl Launch<'_> {
         if !word.is_known || !word.text.contains('/') || self.scope == Scope::ForGrant {
             return None;
         }
-        let volume = self.files.mount_over(&word.text)?.1?;
-        let kinds = [&volume.config_map, &volume.secret, &volume.projected];
-        let projection = kinds.into_iter().flatten().next()?;
+        let volume = self.files.mount_over(&word.text)?.volume?;
+        let projection = volume.projection()?;
         let sources = projection
             .sources
             .iter()
@@ -41,10 +41,10 @@ impl Launch<'_> {
         {
             return None;
         }
-        // In one word, what follows the path may hold a password.
-        let command = quote(word.text.split_whitespace().next()?);
-        let volume = quote(&volume.name);
+        let shown = shown_program(&word.text);
+        let (command, volume) = (quote(&shown), quote(&volume.name));
         Some(Obstacle::new(
+            &shown,
             format!("{command} is in the volume {volume}, whose files {caller} may not execute"),
             "set the volume's defaultMode, and any mode of that file, to 0555",
         ))

@@ -1,106 +1,158 @@
-//! The user that an image needs: the Grant that keeps it, and the UID that `fix` must leave.
+//! The Grant under which a pod runs as the user that its image needs.
 
-use super::command::Scope;
-use super::owners::HANDOVER;
+use super::launch::Scope;
 use super::pod::{AdmittedContainer, AdmittedPod};
-use super::process::{Bounding, Process};
+use super::process::{Bounding, HANDOVER, Process};
 use super::{Images, command, image_of, port, unread, with_image};
 use crate::facts::UsableScc;
+use crate::model::Finding;
 use crate::model::grant::{Allow, Allowance, Unset};
 use crate::model::image::Image;
-use crate::model::{Finding, Strip, Strippable};
-use crate::rules::pod_security::scc::{Evaluator, Place, Proposal};
+use crate::rules::pod_security::scc::{Evaluator, Proposal};
 use crate::text::list;
 
 /// Each costs an evaluation of the whole pod.
 const MAX_SEEDS: usize = 8;
 
 pub enum Remedy {
-    /// The images ask for nothing, or nothing can be told.
-    None,
     Grant(Box<Proposal>),
     /// A Grant will mend the finding once the manifest has this edit, which is in words.
     EditFirst {
         finding: Box<Finding>,
         edit: String,
     },
-    /// What no user of the image's would change, or the images that couldn't be read.
+    /// What no user of the image's would change, or the images that couldn't be read. It may be nothing.
     Unmended(Vec<Finding>),
 }
 
-pub(super) fn depends_on_user(finding: &Finding) -> bool {
+/// How a pod comes to run as its images need.
+enum Way {
+    /// With the pod as that Grant admits it.
+    Grant(Box<Proposal>, Box<AdmittedPod>),
+    /// The edit, in words.
+    EditFirst(String),
+}
+
+/// A container that fails as its user, by its place in the pod, and the Grants to try for it.
+struct Failing {
+    index: usize,
+    seeds: Vec<Allow>,
+}
+
+fn depends_on_user(finding: &Finding) -> bool {
     finding.rule != port::LOW_PORT && finding.rule != command::FILE_CAPABILITIES
 }
 
-/// The Grant under which a pod is admitted and runs as its images need. Root comes last.
+/// The Grant under which a pod is admitted and runs as its images need.
 pub fn remedy(evaluator: &Evaluator, images: &Images) -> Remedy {
     let unread = unread(evaluator, images);
     if !unread.is_empty() {
         return Remedy::Unmended(unread);
     }
     let Some(pod) = once_admitted(evaluator) else {
-        return Remedy::None;
+        return Remedy::Unmended(Vec::new());
     };
     let findings = pod.predict(Some(images));
-    let Some(first) = findings
-        .iter()
-        .find(|own| depends_on_user(own))
-        .or(findings.first())
-    else {
-        return Remedy::None;
+    let Some(first) = findings.iter().find(|own| depends_on_user(own)) else {
+        return Remedy::Unmended(findings);
     };
-    let edit_first = |edit| Remedy::EditFirst {
-        finding: Box::new(first.clone()),
-        edit,
+    match search(evaluator, &pod, images) {
+        Some(Way::Grant(proposal, _)) => Remedy::Grant(proposal),
+        Some(Way::EditFirst(edit)) => Remedy::EditFirst {
+            finding: Box::new(first.clone()),
+            edit,
+        },
+        None => Remedy::Unmended(findings),
+    }
+}
+
+/// Ends the help of each finding that a Grant would lift. `findings` has a list for each container.
+pub(super) fn advise(
+    evaluator: &Evaluator,
+    pod: &AdmittedPod,
+    images: &Images,
+    findings: &mut [Vec<Finding>],
+) {
+    const GRANT: &str = "the Grant that `tenure grant --images` prints";
+    let is_read = |container| image_of(container, images).is_ok();
+    if !findings.iter().flatten().any(depends_on_user) || !pod.containers().all(is_read) {
+        return;
+    }
+    let as_granted = |container: AdmittedContainer| {
+        let user = match Process::of(container, image_of(container, images).ok()) {
+            Some(process) => process.to_string(),
+            None => "its image's user".to_owned(),
+        };
+        format!("; or run it as {user}, with {GRANT}")
     };
-    let failing = pod
-        .containers()
-        .enumerate()
-        .filter_map(|(index, container)| {
-            let image = image_of(container, images).ok()?;
-            let fails = with_image(container, image, Scope::ForGrant)
-                .iter()
-                .any(depends_on_user);
-            fails.then(|| (index, seeds(container, image)))
-        });
-    let failing: Vec<(usize, Vec<Allow>)> = failing.take(MAX_SEEDS).collect();
-    let (as_root, as_user): (Vec<&Allow>, Vec<&Allow>) = (failing.iter())
-        .flat_map(|(_, seeds)| seeds)
-        .partition(|seed| seed.covers(&Allowance::RunAsRoot));
+    let endings = match search(evaluator, pod, images) {
+        Some(Way::Grant(_, granted)) => granted.containers().map(as_granted).collect(),
+        Some(Way::EditFirst(edit)) => {
+            vec![format!("; or {edit}, and then apply {GRANT}"); findings.len()]
+        }
+        None => Vec::new(),
+    };
+    for (own, ending) in findings.iter_mut().zip(endings) {
+        let lifted = own.iter_mut().filter(|finding| depends_on_user(finding));
+        for help in lifted.filter_map(|finding| finding.help.as_mut()) {
+            help.to_mut().push_str(&ending);
+        }
+    }
+}
+
+/// Tries the users that the images suggest. Root comes last.
+fn search(evaluator: &Evaluator, pod: &AdmittedPod, images: &Images) -> Option<Way> {
+    let failing = failing(pod, images);
+    let mut seeds: Vec<&Allow> = Vec::new();
+    for seed in failing.iter().flat_map(|own| &own.seeds) {
+        if !seeds.contains(&seed) {
+            seeds.push(seed);
+        }
+    }
+    let (as_root, as_user): (Vec<&Allow>, Vec<&Allow>) =
+        (seeds.iter()).partition(|seed| seed.covers(&Allowance::RunAsRoot));
     let granted = |seed: &Allow| {
         let proposal = evaluator.propose(seed, evaluator.strip)?;
         Some((as_granted(evaluator, &proposal)?, Box::new(proposal)))
     };
     let is_mended = |pod: &AdmittedPod| {
         let left = pod.predict(Some(images));
-        !left
-            .iter()
-            .any(|own| own.is_error() || depends_on_user(own))
+        !(left.iter()).any(|own| own.is_error() || depends_on_user(own))
     };
 
-    if let Some((_, proposal)) = as_user
-        .into_iter()
-        .filter_map(granted)
-        .find(|(pod, _)| is_mended(pod))
-    {
-        return Remedy::Grant(proposal);
+    let mut tried = as_user.into_iter().filter_map(granted);
+    if let Some((granted, proposal)) = tried.find(|(pod, _)| is_mended(pod)) {
+        return Some(Way::Grant(proposal, Box::new(granted)));
     }
     // An SCC gives a pod no UID of ours unless the pod asks for it.
     if pod.is_on_openshift
-        && let Some((edited, edit)) = with_needed_uids(&pod, &failing, images)
+        && let Some((edited, edit)) = with_needed_uids(pod, &failing, images)
         && is_mended(&edited)
     {
-        return edit_first(edit);
+        return Some(Way::EditFirst(edit));
     }
-    if let Some((rooted, proposal)) = as_root.into_iter().next().and_then(granted) {
-        let (capable, edits) = with_handover(rooted, &failing);
-        match (is_mended(&capable), edits.is_empty()) {
-            (true, true) => return Remedy::Grant(proposal),
-            (true, false) => return edit_first(edits.join(", and ")),
-            (false, _) => {}
-        }
+    let (rooted, proposal) = granted(as_root.first()?)?;
+    let (capable, edits) = with_handover(rooted, &failing);
+    if !is_mended(&capable) {
+        None
+    } else if edits.is_empty() {
+        Some(Way::Grant(proposal, Box::new(capable)))
+    } else {
+        Some(Way::EditFirst(edits.join(", and ")))
     }
-    Remedy::Unmended(findings)
+}
+
+fn failing(pod: &AdmittedPod, images: &Images) -> Vec<Failing> {
+    let check = |(index, container)| {
+        let image = image_of(container, images).ok()?;
+        let findings = with_image(container, image, Scope::ForGrant);
+        findings.iter().any(depends_on_user).then(|| Failing {
+            index,
+            seeds: seeds(container, image),
+        })
+    };
+    let containers = pod.containers().enumerate();
+    containers.filter_map(check).take(MAX_SEEDS).collect()
 }
 
 /// The pod as it is admitted, or else as it would be with the least Grant.
@@ -117,12 +169,12 @@ pub(super) fn once_admitted(evaluator: &Evaluator) -> Option<AdmittedPod> {
 /// The pod with a UID for each failing container under which it works, and that edit in words.
 fn with_needed_uids(
     pod: &AdmittedPod,
-    failing: &[(usize, Vec<Allow>)],
+    failing: &[Failing],
     images: &Images,
 ) -> Option<(AdmittedPod, String)> {
     let mut pod = pod.clone();
     let mut edits = Vec::new();
-    for (index, seeds) in failing {
+    for Failing { index, seeds } in failing {
         let mut uids = seeds.iter().flat_map(|seed| seed.ids(Allowance::RunAsUser));
         pod = uids.find_map(|uid| {
             let edited = pod.edited(*index, |context| context.run_as_user = Some(uid));
@@ -142,19 +194,14 @@ fn with_needed_uids(
 
 /// A server that starts as root counts on handing over to another user. Gives the pod with the
 /// capabilities for that, and the edits that it takes in words.
-fn with_handover(
-    mut pod: AdmittedPod,
-    failing: &[(usize, Vec<Allow>)],
-) -> (AdmittedPod, Vec<String>) {
+fn with_handover(mut pod: AdmittedPod, failing: &[Failing]) -> (AdmittedPod, Vec<String>) {
     let mut edits = Vec::new();
-    for (index, _) in failing {
+    for Failing { index, .. } in failing {
         let Some(container) = pod.containers().nth(*index) else {
             continue;
         };
-        let mut missing = HANDOVER.to_vec();
-        missing.retain(|name| !Bounding::of(container).has(name));
-        let uid = container.inherited(|context| context.run_as_user);
-        if missing.is_empty() || uid.is_some_and(|uid| uid != 0) {
+        let missing = Bounding::of(container).lacks_for_handover();
+        if missing.is_empty() || container.uid().is_some_and(|uid| uid != 0) {
             continue;
         }
         let (names, title) = (list(&missing), container.title());
@@ -209,93 +256,4 @@ fn seeds(container: AdmittedContainer, image: &Image) -> Vec<Allow> {
         seeds.push([Allowance::RunAsRoot].into_iter().chain(unset).collect());
     }
     seeds.into_iter().map(Allow::from_iter).collect()
-}
-
-/// A `runAsUser` that must not be removed.
-pub struct NeededUid {
-    pub pointer: String,
-    /// In words.
-    pub reason: String,
-    /// If not, its image couldn't be read.
-    pub is_certain: bool,
-    /// How the container could do without it.
-    pub help: Option<String>,
-}
-
-/// The UIDs that `strip` would remove from containers that have a new fault without them.
-pub fn needed_uids(evaluator: &Evaluator, strip: Strip, images: &Images) -> Vec<NeededUid> {
-    const FIELD: &str = "securityContext/runAsUser";
-    let mut evaluator = evaluator.clone();
-    evaluator.strip = strip;
-    let admission = evaluator.admit(strip);
-    let outcome = admission.map_or_else(|| evaluator.refusal().outcome, |found| found.outcome);
-    if !(outcome.removals.iter()).any(|removal| removal.field == Strippable::RunAsUser) {
-        return Vec::new();
-    }
-    let Some(stripped) = AdmittedPod::new(&evaluator, outcome) else {
-        return Vec::new();
-    };
-    let pod = evaluator.pod;
-    let as_written = stripped.with_written_uids();
-    let pairs = stripped.containers().zip(as_written.containers());
-    let needed = pairs
-        .zip(&pod.containers)
-        .filter_map(|((without, with), &(place, _))| {
-            let uid =
-                |container: AdmittedContainer| container.inherited(|context| context.run_as_user);
-            if uid(with) == uid(without) {
-                return None;
-            }
-            let (reason, is_certain, help) = match image_of(without, images) {
-                Err(problem) => (problem, false, None),
-                Ok(image) => {
-                    // A claim may belong to the written UID already, so a guess that it doesn't is no excuse.
-                    let excused = if pod.has_persistent_volume() {
-                        Scope::ForGrant
-                    } else {
-                        Scope::All
-                    };
-                    let fault = new_fault(with, without, image, excused)?;
-                    (
-                        format!("without it, {}", fault.message),
-                        true,
-                        fault.help.map(String::from),
-                    )
-                }
-            };
-            let is_own = pod
-                .context(place)
-                .is_some_and(|own| own.run_as_user.is_some());
-            Some(NeededUid {
-                pointer: pod.pointer(if is_own { place } else { Place::Pod }, FIELD),
-                reason,
-                is_certain,
-                help,
-            })
-        });
-    needed.collect()
-}
-
-/// The first finding that a container has only after a change of its user.
-fn new_fault(
-    before: AdmittedContainer,
-    after: AdmittedContainer,
-    image: &Image,
-    excused: Scope,
-) -> Option<Finding> {
-    // The same fault reads the same for both, but for the user.
-    let fault = |container: AdmittedContainer, finding: &Finding| {
-        let user = Process::of(container, Some(image)).map(|own| own.to_string());
-        finding.message.replace(&user.unwrap_or_default(), "")
-    };
-    let old = with_image(before, image, excused);
-    let mut new = with_image(after, image, Scope::All).into_iter();
-    // An error hides what comes after it.
-    if old.iter().any(Finding::is_error) {
-        return None;
-    }
-    new.find(|own| {
-        !old.iter()
-            .any(|other| fault(before, other) == fault(after, own))
-    })
 }

@@ -1,12 +1,11 @@
 //! The shell code that a container runs first: its command, and the scripts that the command names.
 
-use super::command::{Launch, unwrapped};
-use super::files::Lookup;
-use super::pod::{AdmittedContainer, Word};
+use super::files::{Lookup, real_path};
+use super::launch::Launch;
+use super::pod::AdmittedContainer;
+use super::words::{Word, behind_shell, is_option, is_shell, shell_text, unwrapped};
 use crate::model::image::{Condition, Located, Script, ScriptAction, ScriptLine};
 use crate::text::{quote, shell_word};
-
-const SHELLS: [&str; 5] = ["sh", "bash", "ash", "dash", "zsh"];
 
 /// A script, or a command that is read as one.
 pub(super) struct Source {
@@ -53,14 +52,15 @@ impl Source {
             None => Some(""),
         });
         self.script.lines.retain(|line| {
-            let is_about_users = matches!(
-                line.action,
-                ScriptAction::ChangesOwner | ScriptAction::SwitchesUser
-            );
+            // With the argument unknown, a write is too unsure to tell of.
+            let is_among = |values: &[String], wanted: bool| match first {
+                Some(first) => values.iter().any(|own| own == first) == wanted,
+                None => line.action.is_about_users(),
+            };
             line.conditions.iter().all(|condition| match condition {
-                Condition::Argument(values) => first.map_or(is_about_users, |first| {
-                    values.iter().any(|own| own == first)
-                }),
+                Condition::Argument(values) => is_among(values, true),
+                Condition::OtherArgument(values) => is_among(values, false),
+                Condition::Exists(_) => true,
                 Condition::Unless { name, value } => container.variable(name).is_none_or(|own| {
                     own.is_known
                         && value
@@ -91,40 +91,26 @@ impl Source {
     }
 }
 
-pub(super) fn is_shell(name: &str) -> bool {
-    SHELLS.contains(&name)
-}
-
-fn is_option(word: &Word, letter: char) -> bool {
-    let letters = word.text.strip_prefix('-').unwrap_or_default();
-    letters.contains(letter) && letters.chars().all(|c| c.is_ascii_alphabetic())
-}
-
-/// Given a shell's arguments, the script that follows `-c`.
-fn shell_text(arguments: &[Word]) -> Option<&Word> {
-    let mut from_option = arguments.iter().skip_while(|word| !is_option(word, 'c'));
-    from_option.find(|word| !word.text.starts_with('-') && word.text != "pipefail")
-}
-
-/// Given `sh -c "exec server --port=1"`, the words `server` and `--port=1`.
-pub(super) fn behind_shell(words: &[Word]) -> Option<Vec<Word>> {
-    let (_, arguments) = words
-        .split_first()
-        .filter(|(first, _)| is_shell(first.name()))?;
-    let text = &shell_text(arguments)?.text;
-    let first_command = text.trim_start().split([';', '&', '|', '\n']).next()?;
-    let words = first_command
-        .split_whitespace()
-        .skip_while(|word| *word == "exec");
-    let word = |text: &str| Word {
-        text: text.to_owned(),
-        is_known: !text.contains(['$', '`', '*', '?', '"', '\'', '{', '<', '>']),
-    };
-    Some(words.map(word).collect())
-}
-
 impl Launch<'_> {
+    /// The scripts in the order in which they run, without the lines that won't.
     pub fn sources(&self) -> Vec<Source> {
+        let is_unmet = |condition: &Condition| matches!(condition, Condition::Exists(path) if self.lacks(path));
+        let mut sources = self.scripts();
+        for source in &mut sources {
+            (source.script.lines).retain(|line| !line.conditions.iter().any(is_unmet));
+        }
+        sources
+    }
+
+    /// Whether neither the image, nor a mount, nor the runtime puts anything at a path.
+    fn lacks(&self, path: &str) -> bool {
+        let real = real_path(self.image, path);
+        matches!(self.files.look_up(path, self.process), Lookup::Missing)
+            && !self.files.has_mount_below(&real)
+            && !self.files.has_volume_below(&real)
+    }
+
+    fn scripts(&self) -> Vec<Source> {
         let words = unwrapped(self.words);
         let inline = |words: &[Word]| Some(Source::inline(words)?.given(self.container, None));
         let mut sources = Vec::from_iter(inline(words));

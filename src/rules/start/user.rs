@@ -39,7 +39,7 @@ pub(super) fn check(container: AdmittedContainer, image: &Image) -> Option<Findi
         Some(uid @ 1..) => format!("set runAsUser: {uid}, or write USER {uid} in the image"),
         _ => "set runAsUser to a UID other than 0, or write one in the image's USER".to_owned(),
     };
-    let (problem, help) = match container.inherited(|context| context.run_as_user) {
+    let (problem, help) = match container.uid() {
         Some(0) if forbids_root => (
             "it has both runAsUser: 0 and runAsNonRoot: true".to_owned(),
             "remove one of them".to_owned(),
@@ -61,6 +61,9 @@ pub(super) fn check(container: AdmittedContainer, image: &Image) -> Option<Findi
         ),
         _ => return None,
     };
-    let message = format!("{} can't start: {problem}", container.title());
-    Some(Finding::error(USER, container.pointer("image"), message).help(help))
+    Some(
+        container
+            .cannot_start(USER, "image", user, &problem)
+            .help(help),
+    )
 }

@@ -1,12 +1,12 @@
 //! Places that a container means to write to, and can't.
 
-use super::access::{Closed, is_system_folder, mount_at};
-use super::command::Launch;
+use super::access::{Closed, WRITE_ELSEWHERE, is_system_folder, mount_at};
 use super::files::{Lookup, describe, is_within, real_path};
 use super::folders::{self, RootServer};
-use super::pod::Word;
+use super::launch::Launch;
 use super::process::{EXECUTE, Process, WRITE};
 use super::scripts::Source;
+use super::words::Word;
 use crate::model::image::{Entry, Located, ScriptAction, ScriptLine, Unresolved};
 use crate::model::{Class, Example, Finding, Input, Rule};
 use crate::text::{quote, shell_word};
@@ -58,7 +58,6 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         .iter()
         .filter_map(|path| check_folder(launch, &own, path));
     let mut reported: Vec<Closed> = Vec::new();
-    // A parent sorts before what it holds.
     for closed in check_postgres(launch)
         .into_iter()
         .chain(of_server)
@@ -74,9 +73,14 @@ pub(super) fn check(launch: &Launch, sources: &[Source]) -> Vec<Finding> {
         }
     }
     let container = launch.container;
-    let warning = |Closed { problem, help, .. }| {
-        let message = format!("{} will probably fail: {problem}", container.title());
-        Finding::warning(UNWRITABLE, container.pointer("image"), message).help(help)
+    let warning = |Closed {
+                       path,
+                       problem,
+                       help,
+                   }| {
+        container
+            .will_fail(UNWRITABLE, "image", &path, &problem)
+            .help(help)
     };
     reported.into_iter().map(warning).collect()
 }
@@ -105,10 +109,13 @@ fn check_working_folder(launch: &Launch, own: &Process, path: &str) -> Option<Cl
 
 /// A volume may be there to be read, but not one that a setting names as the place for data.
 fn check_read_only_mount(launch: &Launch, path: &str) -> Option<Closed> {
-    let (mount, ..) = launch.files.mount_over(path)?;
+    let mount = launch.files.mount_over(path)?.mount;
+    if !mount.read_only {
+        return None;
+    }
     let mut named = folders::named_as_data(launch).into_iter();
     let is_for_data = named.any(|own| real_path(launch.image, own) == path);
-    (mount.read_only && is_for_data).then(|| Closed {
+    is_for_data.then(|| Closed {
         path: path.to_owned(),
         problem: format!("its data folder {} is mounted read-only", quote(path)),
         help: format!("remove readOnly from the mount of {}", quote(&mount.name)),
@@ -147,15 +154,12 @@ fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
         _ => return None,
     };
     // With a read-only root, whoever mounts something to write to has seen to what the program needs.
-    if files.has_mount_below(path) || (launch.is_read_only(path) && files.has_writable_mount()) {
+    if files.has_mount_below(path) || (launch.is_read_only(path) && files.has_writable_mount) {
         return None;
     }
     let mut closed = launch.check_access(own, &folder, new_folder)?;
-    let sort = if launch.is_in_volume(path) {
-        "volume"
-    } else {
-        "data folder"
-    };
+    let is_volume = files.is_in_volume(path);
+    let sort = if is_volume { "volume" } else { "data folder" };
     closed.problem = format!(
         "{}, and the image's own user can write to that {sort}",
         closed.problem
@@ -164,7 +168,7 @@ fn check_folder(launch: &Launch, own: &Process, path: &str) -> Option<Closed> {
         Lookup::Found(run) => !launch.process.may(WRITE, run.entry),
         _ => false,
     };
-    if own.uid == 0 && is_run_closed && sort != "volume" && is_within(path, "/var") {
+    if own.uid == 0 && is_run_closed && !is_volume && is_within(path, "/var") {
         closed.help += "; do the same for /run if the server keeps its PID file there";
     }
     Some(closed)
@@ -176,7 +180,7 @@ fn check_line(
     source: &Source,
     line: &ScriptLine,
 ) -> Option<Closed> {
-    let path = launch.expand(&line.text)?;
+    let path = launch.expand(&line.operand)?;
     let (verb, closed) = match line.action {
         ScriptAction::ChangesOwner | ScriptAction::SwitchesUser => return None,
         ScriptAction::ChangesMode => ("changes the mode of", check_mode(launch, &path)),
@@ -200,8 +204,9 @@ fn check_write(launch: &Launch, own: &Process, path: &str, action: ScriptAction)
         None => None,
     };
     match files.look_up(path, own) {
-        Lookup::Found(_) if action == ScriptAction::MakesFolder => None,
-        Lookup::Found(file) if action == ScriptAction::Replaces => {
+        // In a mount, the folder may be there already.
+        Lookup::Found(_) | Lookup::Mounted if action == ScriptAction::MakesFolder => None,
+        Lookup::Found(file) if action == ScriptAction::Replaces && file.entry.is_file() => {
             launch.check_access(own, &parent(&file.path)?, None)
         }
         Lookup::Found(file) => launch.check_access(own, &file, None),
@@ -213,8 +218,7 @@ fn check_write(launch: &Launch, own: &Process, path: &str, action: ScriptAction)
             // The runtime makes these.
             let is_made = files.has_mount_below(&first)
                 || is_within(files.working_dir, &first)
-                || (image.config.volumes.iter())
-                    .any(|volume| is_within(&real_path(image, volume), &first));
+                || files.has_volume_below(&first);
             let whole = real_path(image, &files.absolute(path));
             let new_folder = match action {
                 ScriptAction::MakesFolder => Some(&*whole),
@@ -225,7 +229,7 @@ fn check_write(launch: &Launch, own: &Process, path: &str, action: ScriptAction)
             let mut closed = launch.check_access(own, &folder, new_folder)?;
             // One new file is no reason to cover or to open a folder such as `/etc`.
             if new_folder.is_none() && is_system_folder(&folder.path) && folder.path != "/run" {
-                closed.help = "have it write to another folder, and mount an emptyDir there".into();
+                closed.help = WRITE_ELSEWHERE.into();
                 if launch.process.groups.contains(&0) && !launch.is_read_only(&whole) {
                     let file = shell_word(&whole);
                     closed.help += "; or in the image, run: install -g 0 -m 664 /dev/null ";
@@ -235,8 +239,30 @@ fn check_write(launch: &Launch, own: &Process, path: &str, action: ScriptAction)
             }
             Some(closed)
         }
-        Lookup::Mounted | Lookup::Blocked(_) => None,
+        Lookup::Mounted => check_mounted_file(launch, path),
+        Lookup::Blocked(_) => None,
     }
+}
+
+/// The kubelet mounts a ConfigMap or a Secret read-only, whatever the pod says.
+fn check_mounted_file(launch: &Launch, path: &str) -> Option<Closed> {
+    let mounted = launch.files.mount_over(path)?;
+    let real = real_path(launch.image, &launch.files.absolute(path));
+    // These are mounted over it in turn.
+    let is_covered = launch.files.is_in_volume(&real) || launch.files.is_from_runtime(&real);
+    if mounted.is_writable() || is_covered {
+        return None;
+    }
+    let name = quote(&mounted.mount.name);
+    Some(Closed {
+        path: path.to_owned(),
+        problem: format!("the mount of {name} is read-only"),
+        help: if mounted.is_projected() {
+            WRITE_ELSEWHERE.to_owned()
+        } else {
+            format!("remove readOnly from the mount of {name}")
+        },
+    })
 }
 
 /// Only its owner may change a file's mode.
@@ -272,7 +298,7 @@ fn check_postgres(launch: &Launch) -> Option<Closed> {
     if !launch
         .files
         .mount_over(&path)
-        .is_some_and(|(.., is_top)| is_top)
+        .is_some_and(|mounted| mounted.is_top)
     {
         help = format!("{}, and set PGDATA to {below}", mount_at(&path));
     }

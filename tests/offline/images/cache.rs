@@ -132,7 +132,7 @@ fn the_cache_holds_no_secret_and_nothing_long_unused() {
     std::fs::remove_file(foreign).unwrap();
     for path in files(&cache) {
         let content = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
-        assert_contains(&content, &["gosu app"]);
+        assert_contains(&content, &["gosu"]);
         // The last is how a token starts.
         for secret in ["sesame", &registry::login(registry::PASSWORD), "eyJ"] {
             assert!(!content.contains(secret), "{secret} in {content}");

@@ -58,8 +58,8 @@ fn programs_and_scripts_are_told_apart() {
     let entry = |path| image.get(path).unwrap();
     let script = entry("/entry").script().unwrap();
     assert_eq!(
-        (script.lines[0].number, &*script.lines[0].text),
-        (1002, "chown app")
+        (script.lines[0].number, &*script.lines[0].operand),
+        (1002, "app")
     );
     assert_eq!(entry("/tool").script().unwrap().lines, []);
     assert_eq!(entry("/binary").format(), Some(&Format::Other));

@@ -123,8 +123,13 @@ fn a_needed_uid_is_asked_for_and_kept() {
     );
 
     let checked = site.run("check --images -", &pinned).exits(1).stdout;
-    assert_contains(&checked, &["the image needs this UID", "/data/db"]);
-    assert!(!checked.contains("remove runAsUser"), "{checked}");
+    assert_contains(
+        &checked,
+        &["the image needs this UID", "/data/db", "grant --images"],
+    );
+    for contradiction in ["remove runAsUser", "wider strip", "`tenure grant`"] {
+        assert!(!checked.contains(contradiction), "{checked}");
+    }
     let misspelt = manifest(&image, merged(as_999(), json!({"command": ["sevrer"]})));
     assert_contains(
         &site.run("check --images -", &misspelt).stdout,
@@ -148,8 +153,34 @@ fn a_needed_uid_is_asked_for_and_kept() {
         "db",
         json!({"containers": [own], "volumes": [claim]}),
     );
-    let fixed = site.run("fix --images -n app -", &stored.to_string());
-    assert_contains(&fixed.exits(1).stdout, &["runAsUser"]);
+    let mut set = workload("StatefulSet", "app", "db", json!({"containers": [own]}));
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}}]);
+    for stored in [stored, set] {
+        let checked = site.run("check --images -", &stored.to_string()).exits(1);
+        assert_contains(&checked.stdout, &["the image needs this UID"]);
+        let fixed = site.run("fix --images -n app -", &stored.to_string());
+        assert_contains(&fixed.exits(1).stdout, &["runAsUser"]);
+    }
+}
+
+#[test]
+#[cfg_attr(no_registry, ignore = "needs docker-registry")]
+fn a_grant_for_an_image_replaces_only_its_own_workloads() {
+    let site = Site::new();
+    let context = json!({"securityContext": {"capabilities": {"add": ["KILL"]}}});
+    let needy = manifest(&site.push("store", STORE), context.clone());
+    let modest = manifest(
+        &site.push("modest", &format!("{SERVER}CMD [\"server\"]")),
+        context,
+    );
+    // Their pods have the same labels, so at first they are given the same spec.
+    let mut twin = read_objects(&modest).unwrap().remove(0);
+    twin["metadata"]["name"] = json!("twin");
+    let input = stream([&twin]) + &needy;
+    let grants = site.run("grant --images -", &input).exits(0).stdout;
+    assert_eq!(read_objects(&grants).unwrap().len(), 2, "{grants}");
+    site.run("check --images --deny-warnings -", &(grants + &input))
+        .exits(0);
 }
 
 #[test]
@@ -250,6 +281,20 @@ fn findings_show_no_password_and_advise_only_what_works() {
     };
     let in_one_word = check("", &image, json!({"command": ["PGPASSWORD=hunter2 psql"]}));
     assert!(in_one_word.contains("PGPASSWORD...") && !in_one_word.contains("hunter2"));
+    let commands = [
+        json!(["sh", "-c", "sudo -S hunter2 psql"]),
+        json!(["sh", "-c", "su -phunter2 app -c 'login hunter2'"]),
+        json!(["psql", "--password=hunter2"]),
+        json!(["db://app:hunter2@db"]),
+    ];
+    for command in commands {
+        let input = manifest(&image, json!({"command": command}));
+        let report = site.run("check --images -", &input).stdout;
+        assert!(
+            report.contains("[start/") && !report.contains("hunter2"),
+            "{report}"
+        );
+    }
     // The namespace's fsGroup is unknown here.
     let mounts = json!([{"name": "a", "mountPath": "/s"}]);
     let fields = json!({

@@ -190,6 +190,97 @@ fn a_variable_of_the_pods_turns_a_line_off() {
 }
 
 #[test]
+fn a_line_counts_only_if_the_pod_gets_to_it() {
+    let chown = &["warning start/chown"][..];
+    let (plain, skips) = (
+        json!({}),
+        json!({"env": [{"name": "SKIP", "value": "yes"}]}),
+    );
+    let (web, job) = (json!({"args": ["web"]}), json!({"args": ["job"]}));
+    // The first pod gets there, and the second doesn't.
+    let cases = [
+        ("[ -n \"$SKIP\" ] || chown app /a", &plain, &skips),
+        ("[ \"$SKIP\" = yes ] || chown app /a", &plain, &skips),
+        (
+            "if [ -n \"$SKIP\" ]; then :; else chown app /a; fi",
+            &plain,
+            &skips,
+        ),
+        (
+            "if ! [ -n \"$SKIP\" ]; then chown app /a; fi",
+            &plain,
+            &skips,
+        ),
+        (
+            "if true && [ \"$SKIP\" = '' ]; then chown app /a; fi",
+            &plain,
+            &skips,
+        ),
+        ("[ \"$1\" = web ] && chown app /a", &web, &job),
+        ("[ \"$1\" = web ] || exec server\nchown app /a", &web, &job),
+        (
+            "if [ \"$1\" != web ]; then exec server; fi\nchown app /a",
+            &web,
+            &job,
+        ),
+        (
+            "if [ \"$1\" = job ]; then exec server; fi\nchown app /a",
+            &web,
+            &job,
+        ),
+        ("case $1 in web|ui) chown app /a;; esac", &web, &job),
+    ];
+    for (script, reaching, other) in cases {
+        assert_eq!(with_entry(script, reaching.clone()), chown, "{script}");
+        assert_eq!(with_entry(script, other.clone()), NOTHING, "{script}");
+    }
+    let optional = [
+        "if [ \"$PUID\" != \"\" ]; then chown app /a; fi",
+        "if [ -z \"$PUID\" ]; then :; else chown app /a; fi",
+        "[ -z \"$PUID\" ] || chown app /a",
+    ];
+    for script in optional {
+        assert_eq!(with_entry(script, json!({})), NOTHING, "{script}");
+    }
+    let if_there = "if [ -d /a ]; then chown app /a; fi";
+    let mounted = json!({"volumeMounts": [{"name": "empty", "mountPath": "/a/b"}]});
+    assert_eq!(with_entry(if_there, json!({})), NOTHING);
+    assert_eq!(with_entry(if_there, mounted), chown);
+    assert_eq!(with_entry(&if_there.replace("/a", "/bin"), plain), chown);
+}
+
+#[test]
+fn a_script_writes_only_where_a_mount_lets_it() {
+    let writing = |mount: &str, container| {
+        let command = json!({"command": ["sh", "-c", "date >/a/b"]});
+        let fields = mounting(&[(mount, "/a")], merged(command, container));
+        findings("", SERVER, fields)
+    };
+    assert_eq!(writing("empty", json!({})), NOTHING);
+    assert_eq!(writing("map", json!({})), UNWRITABLE);
+    let message = json!({"terminationMessagePath": "/a/b"});
+    assert_eq!(writing("map", message), NOTHING);
+}
+
+#[test]
+fn a_config_file_and_a_claim_move_the_data() {
+    let store = folder(101, "/vault/file");
+    let image = format!("{SERVER}{store}VOLUME /vault/file\nCMD [\"server\"]");
+    let (config, data) = (("map", "/vault/config"), ("claim", "/vault/data"));
+    let copies = "cp /vault/config/own.hcl /dev/shm/own.hcl;\nserver -config=/dev/shm/own.hcl";
+    let cases = [
+        (&[config, data][..], copies, NOTHING),
+        (&[config, ("empty", "/vault/data")], copies, UNWRITABLE),
+        (&[config, data], "server", UNWRITABLE),
+        (&[data], "server -config=/vault/config/own.hcl", UNWRITABLE),
+    ];
+    for (mounts, script, expected) in cases {
+        let fields = mounting(mounts, json!({"command": ["sh", "-c", script]}));
+        assert_eq!(findings("", &image, fields.clone()), expected, "{fields}");
+    }
+}
+
+#[test]
 fn a_program_behind_a_wrapper_or_an_entry_script_is_looked_for() {
     let gone = || json!({"args": ["gone"]});
     assert_eq!(with_entry("exec \"$@\"", gone()), DOUBT);

@@ -3,7 +3,8 @@ use super::*;
 fn lines(text: &str) -> Vec<String> {
     let describe = |line: ScriptLine| {
         let mark = if line.is_vital { "!" } else { "" };
-        format!("{} {:?} {}{mark}", line.number, line.action, line.text)
+        let call = [line.program, line.operand].join(" ");
+        format!("{} {:?} {}{mark}", line.number, line.action, call.trim())
     };
     Script::read(text).lines.into_iter().map(describe).collect()
 }
@@ -35,14 +36,33 @@ set +e; chroot --userspec=1:1 / run "$UID_FILE"; true
         "10 ChangesOwner chown redis!",
         "14 ChangesOwner chown 7!",
         "15 SwitchesUser gosu redis!",
-        "16 SwitchesUser su!",
-        "19 SwitchesUser chroot --userspec=1:1 /",
+        "16 SwitchesUser su redis!",
+        "19 SwitchesUser chroot 1:1",
     ];
     assert_eq!(lines(text), expected);
     let script = Script::read(text);
     assert_eq!(script.interpreter.as_deref(), Some("/usr/bin/env"));
     assert_eq!(script.argument.as_deref(), Some("bash"));
     assert!(!script.tests_user);
+}
+
+#[test]
+fn of_a_call_only_the_account_is_kept() {
+    let cases = [
+        ("sudo -S hunter2 x", "sudo"),
+        ("sudo curl -u app:hunter2", "sudo"),
+        ("sudo -E -u app login hunter2", "sudo app"),
+        ("su -phunter2 app", "su app"),
+        ("su - -s /bin/sh -lc hunter2 app", "su app"),
+        ("runuser --user=app -- login hunter2", "runuser app"),
+        ("setpriv --reuid 9 hunter2", "setpriv 9"),
+        ("chown --reference=/a hunter2", "chown"),
+        ("chown \"$(ask hunter2)\" /a", "chown"),
+    ];
+    for (text, call) in cases {
+        let line = Script::read(text).lines.remove(0);
+        assert_eq!([line.program, line.operand].join(" ").trim(), call);
+    }
 }
 
 #[test]
@@ -56,6 +76,8 @@ main() { touch /e; }
 (touch /f) || true
 sed -i 's/<a>/b/' /etc/g
 cd /tmp; cp /from h; chmod 700 /i
+cp -rt /to /j /k; touch -c /l; mkdir --mode 700 /m; mv /tmp/n /n
+grep -q a /o && touch /o
 "#;
     let expected = [
         "3 Writes /var/log/app/out!",
@@ -63,6 +85,8 @@ cd /tmp; cp /from h; chmod 700 /i
         "4 Writes c!",
         "8 Replaces /etc/g!",
         "9 ChangesMode /i!",
+        "10 MakesFolder /m!",
+        "10 Replaces /n!",
     ];
     assert_eq!(lines(text), expected);
 }

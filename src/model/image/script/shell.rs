@@ -190,7 +190,9 @@ impl<'a> Commands<'a> {
             && let Some(character) = self.take()
         {
             word.push(character);
-            if character == close {
+            if character == '\\' {
+                word.extend(self.take());
+            } else if character == close {
                 depth -= 1;
             } else if character == open {
                 depth += 1;
