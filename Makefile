@@ -87,4 +87,6 @@ static:
 	cp target/$(TARGET)/release/tenure target/image/
 
 image: static
+	cp LICENSE target/image/
+	python3 release/notices.py $(TARGET) target/image
 	$(BUILDER) build --file Containerfile --tag $(IMAGE) target/image

@@ -7,14 +7,7 @@ cd "$root"
 
 declare -r platform=$1
 declare target
-case $platform in
-  linux-amd64) target=x86_64-unknown-linux-gnu ;;
-  linux-arm64) target=aarch64-unknown-linux-gnu ;;
-  darwin-amd64) target=x86_64-apple-darwin ;;
-  darwin-arm64) target=aarch64-apple-darwin ;;
-  windows-amd64) target=x86_64-pc-windows-msvc ;;
-  *) fail "there is no platform $platform" ;;
-esac
+target=$(rust_target "$platform")
 
 case $platform in
   linux-*) make static TARGET="$target" ;;

@@ -25,6 +25,18 @@ binary_name() {
   if [[ $1 == windows-* ]]; then echo tenure.exe; else echo tenure; fi
 }
 
+# Usage: rust_target PLATFORM
+rust_target() {
+  case $1 in
+    linux-amd64) echo x86_64-unknown-linux-gnu ;;
+    linux-arm64) echo aarch64-unknown-linux-gnu ;;
+    darwin-amd64) echo x86_64-apple-darwin ;;
+    darwin-arm64) echo aarch64-apple-darwin ;;
+    windows-amd64) echo x86_64-pc-windows-msvc ;;
+    *) fail "there is no platform $1" ;;
+  esac
+}
+
 # Usage: download URL FILE
 download() {
   curl --fail --silent --show-error --location --proto '=https' --globoff --retry 3 \

@@ -31,7 +31,7 @@ declare architecture
 for architecture in amd64 arm64; do
   mkdir "$scratch/$architecture"
   tar --extract --no-same-owner --same-permissions --directory "$scratch/$architecture" \
-    --file "$dist/$(archive_name "$version" "linux-$architecture")" tenure
+    --file "$dist/$(archive_name "$version" "linux-$architecture")" tenure LICENSE LICENSE-THIRD-PARTY
   cp "$tools/$architecture"/{helm,kubectl} "$root/release/gitconfig" "$scratch/$architecture/"
 done
 build server Containerfile >/dev/null

@@ -75,10 +75,11 @@ holds() {
   done
 }
 echo "tenure for linux-arm64" >arm64
-holds "$image:$version" arm64 /tenure arm64
-holds "$image:$version" amd64 /tenure "$binary"
+holds "$image:$version" arm64 /tenure arm64 /LICENSE-THIRD-PARTY notices/linux-arm64
+holds "$image:$version" amd64 /tenure "$binary" /LICENSE "$root/LICENSE" /LICENSE-THIRD-PARTY notices/linux-amd64
 holds "$image:$version-ci" arm64 /usr/local/bin/tenure arm64 /usr/local/bin/helm stand-in /base base/arm64/base
-holds "$image:$version-ci" amd64 /usr/local/bin/tenure "$binary"
+holds "$image:$version-ci" amd64 /usr/local/bin/tenure "$binary" \
+  /usr/local/share/doc/tenure/LICENSE-THIRD-PARTY notices/linux-amd64
 
 # As on GitLab, the clone belongs to root, and the job's script comes on standard input.
 cp -R "$root/tests/release/repository" clone

@@ -54,6 +54,7 @@ for platform in linux-arm64 darwin-amd64 darwin-arm64 windows-amd64; do
   "$root/release/archive.sh" "$platform" stand-in "$dist"
 done
 
+source "$root/tests/release/notices.sh"
 source "$root/tests/release/tag.sh"
 source "$root/tests/release/registry.sh"
 source "$root/tests/release/action.sh"
