@@ -19,6 +19,7 @@ pub mod ledger;
 mod live;
 pub mod model;
 pub mod object;
+mod raw_json;
 mod report;
 pub mod rules;
 pub mod server;

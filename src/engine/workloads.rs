@@ -278,7 +278,7 @@ impl Sample {
                 let rest = metadata.iter().filter(|(key, _)| **key != "managedFields");
                 to_raw_value(&rest.collect::<BTreeMap<_, _>>()).map_err(invalid)?
             } else {
-                (*value).to_owned()
+                to_raw_value(value).map_err(invalid)?
             };
             kept.insert(key, value);
         }

@@ -9,12 +9,12 @@ use kube::core::{Request, Resource as _};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 
 use super::discovery::Discovery;
 use super::{Error, Result, Selection};
 use crate::object::{Invalid, Item, Kind, Object, ObjectRef, Text, view};
+use crate::raw_json::RawJson;
 use crate::settings::Resource;
 
 /// For one call. Calls made during admission also share the request's shorter deadline.
@@ -66,7 +66,7 @@ view! {
 struct Page<'a> {
     #[serde(borrow)]
     metadata: Identity<'a>,
-    items: Option<Vec<&'a RawValue>>,
+    items: Option<Vec<RawJson<'a>>>,
 }
 
 async fn infer_config() -> anyhow::Result<kube::Config> {

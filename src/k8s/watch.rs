@@ -9,13 +9,13 @@ use futures_util::StreamExt;
 use kube::api::{ApiResource, ObjectMeta};
 use kube::runtime::watcher::{self, DefaultBackoff};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::api::{CALL_TIMEOUT, Identified, with_item};
 use super::pages::Pages;
 use super::{Api, Error, Health, Listed, Selection};
 use crate::object::ObjectRef;
+use crate::raw_json::RawJson;
 
 /// The API server ends each watch after this, so a longer silence is a dead connection.
 const WATCH_SECONDS: u32 = 90;
@@ -86,7 +86,7 @@ impl<F: FnMut(Event)> Watch<'_, F> {
                     let object = self.reference(&raw);
                     unseen.remove(&object);
                     self.known.insert(object);
-                    with_item(&self.selection.resource, raw.json.get(), |item| {
+                    with_item(&self.selection.resource, &raw.json, |item| {
                         (self.sink)(Event::Applied(&item))
                     });
                 }
@@ -219,14 +219,14 @@ impl<F: FnMut(Event)> Watch<'_, F> {
 #[derive(Clone, Debug)]
 struct Raw {
     meta: ObjectMeta,
-    json: Box<RawValue>,
+    json: Box<str>,
 }
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let json = RawJson::deserialize(deserializer)?.get();
         let Identified { metadata } =
-            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
+            serde_json::from_str(json).map_err(serde::de::Error::custom)?;
         let meta = ObjectMeta {
             name: Some(metadata.name.to_string()),
             namespace: Some(metadata.namespace.to_string()),
@@ -234,7 +234,10 @@ impl<'de> Deserialize<'de> for Raw {
             resource_version: Some(metadata.resource_version.to_string()),
             ..ObjectMeta::default()
         };
-        Ok(Self { meta, json })
+        Ok(Self {
+            meta,
+            json: json.into(),
+        })
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{ListParams, ObjectMeta, PostParams};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::Cluster;
 use super::install::Install;
@@ -15,6 +14,7 @@ use crate::k8s::{Api, Selection};
 use crate::ledger::{Entry, Page, Shard, Truth, World};
 use crate::model::{Action, RANGE_RULE};
 use crate::object::{Kind, ObjectRef};
+use crate::raw_json::RawJson;
 use crate::settings::Resource;
 
 const LABEL: &str = "tenure.dev/ledger";
@@ -58,7 +58,7 @@ fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
         .and_then(|data| data.get(KEY))
         .map_or("", String::as_str);
     let mut entries = Vec::new();
-    if let Ok(stored) = serde_json::from_str::<Stored<Option<&RawValue>>>(text) {
+    if let Ok(stored) = serde_json::from_str::<Stored<Option<RawJson>>>(text) {
         anyhow::ensure!(
             stored.format <= FORMAT,
             "the ledger has format {}, which takes a newer Tenure",
@@ -66,7 +66,7 @@ fn decode(config_map: ConfigMap) -> anyhow::Result<Shard> {
         );
         let listed = stored
             .entries
-            .and_then(|entries| serde_json::from_str::<Vec<&RawValue>>(entries.get()).ok());
+            .and_then(|entries| serde_json::from_str::<Vec<RawJson>>(entries.get()).ok());
         entries.extend(
             listed
                 .into_iter()

@@ -1,8 +1,7 @@
 //! An admission request, whichever front door it came through.
 
-use serde_json::value::RawValue;
-
 use crate::object::{Invalid, Item, Kind, List, Object, Text, view};
+use crate::raw_json::RawJson;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -43,7 +42,7 @@ view! {
         pub username: Text<'a>,
         pub uid: Text<'a>,
         pub groups: List<Text<'a>>,
-        pub extra: Option<&'a RawValue>,
+        pub extra: Option<RawJson<'a>>,
     }
 }
 

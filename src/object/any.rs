@@ -2,9 +2,9 @@
 
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::{Fields, Invalid, Kind, MAX_LIST_LENGTH, Metadata, Pod, PodSpec, json, parse};
+use crate::raw_json::RawJson;
 
 #[derive(Debug, Default)]
 pub struct Object<'a> {
@@ -52,7 +52,7 @@ impl<'a> Object<'a> {
 
     /// Parses a top-level field. Absent and null both give the type's default.
     pub fn field<T: Deserialize<'a> + Default>(&self, name: &str) -> Result<T, Invalid> {
-        let Some(raw) = self.fields.get(name).copied().map(RawValue::get) else {
+        let Some(raw) = self.fields.get(name).copied().map(RawJson::get) else {
             return Ok(T::default());
         };
         let parsed: Result<Option<T>, Invalid> = parse(raw, "");

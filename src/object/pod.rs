@@ -1,8 +1,7 @@
 //! The parts of a pod that bear on its SCC.
 
-use serde_json::value::RawValue;
-
 use super::{Fields, List, Metadata, Text};
+use crate::raw_json::RawJson;
 
 view! {
     /// A pod, or a workload's template for one.
@@ -26,8 +25,8 @@ view! {
         pub host_users: Option<bool>,
         pub os: Option<Named<'a>>,
         /// This and `affinity` are parsed only if they mention Windows.
-        pub node_selector: Option<&'a RawValue>,
-        pub affinity: Option<&'a RawValue>,
+        pub node_selector: Option<RawJson<'a>>,
+        pub affinity: Option<RawJson<'a>>,
         pub security_context: Option<SecurityContext<'a>>,
         pub init_containers: List<Container<'a>>,
         pub containers: List<Container<'a>>,
@@ -63,7 +62,7 @@ view! {
         pub security_context: Option<Box<SecurityContext<'a>>>,
         pub ports: List<Port<'a>>,
         /// Parsed only for a pod with a `hostPath`.
-        pub volume_mounts: Option<&'a RawValue>,
+        pub volume_mounts: Option<RawJson<'a>>,
         pub liveness_probe: Option<Handler<'a>>,
         pub readiness_probe: Option<Handler<'a>>,
         pub startup_probe: Option<Handler<'a>>,

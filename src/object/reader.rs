@@ -3,9 +3,9 @@
 //! serde can give a value either parsed or as text. This gives both, as it knows where each one ends.
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use super::{Invalid, parse};
+use crate::raw_json::RawJson;
 
 pub(super) struct Reader<'a> {
     /// Starts at a key, a value or a closing bracket.
@@ -13,7 +13,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(json: &'a RawValue) -> Self {
+    pub fn new(json: RawJson<'a>) -> Self {
         Self { rest: json.get() }
     }
 
@@ -54,14 +54,14 @@ impl<'a> Reader<'a> {
         Ok((value, json))
     }
 
-    pub fn skip(&mut self) -> Result<&'a RawValue, Invalid> {
+    pub fn skip(&mut self) -> Result<RawJson<'a>, Invalid> {
         Ok(self.next("")?.0)
     }
 
     /// Why the next value is no `T`, with the field's name.
     pub fn fault<T: Deserialize<'a>>(&self, path: &str) -> Invalid {
-        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<&RawValue>();
-        let json = values.next().and_then(Result::ok).map_or("", RawValue::get);
+        let mut values = serde_json::Deserializer::from_str(self.rest).into_iter::<RawJson>();
+        let json = values.next().and_then(Result::ok).map_or("", RawJson::get);
         let fault = parse::<T>(json, path).err();
         fault.unwrap_or_else(|| Invalid::new(path, "it can't be read"))
     }

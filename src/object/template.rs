@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use json_patch::jsonptr::{Pointer, PointerBuf, Token};
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::any::check_container_count;
 use super::reader::Reader;
@@ -13,6 +12,7 @@ use super::{
     Container, Embedding, Fields, Invalid, MAX_LIST_LENGTH, Metadata, Object, Pod, Text, budget,
     json, parse,
 };
+use crate::raw_json::RawJson;
 
 /// The most places in one object that its kind's paths may lead to.
 pub(super) const MAX_TEMPLATES: usize = 256;
@@ -150,7 +150,7 @@ impl<'a> Search<'a> {
         };
         let first = self.found.len();
         for (key, value) in object.fields.iter() {
-            let mut reader = Reader::new(value);
+            let mut reader = Reader::new(*value);
             let is_spared = step.encoded() == ANY && matches!(key.as_str(), "metadata" | "status");
             if leads_to(&step, key, &reader) && !is_spared {
                 self.at_value(&mut reader, below("", key), rest)?;
@@ -220,7 +220,7 @@ impl<'a> Search<'a> {
             let leads_on = leads_to(step, &key, reader);
             let value = if leads_on {
                 self.at_value(reader, below(here, &key), rest)?;
-                RawValue::NULL
+                RawJson::NULL
             } else {
                 reader.skip()?
             };

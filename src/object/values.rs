@@ -7,9 +7,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::budget::charge;
+use crate::raw_json::RawJson;
 
 /// The most containers, volumes, ports or other items in one list that a rule reads.
 pub const MAX_LIST_LENGTH: usize = 10_000;
@@ -17,7 +17,7 @@ pub const MAX_LIST_LENGTH: usize = 10_000;
 pub type StringMap<'a> = Map<'a, Text<'a>>;
 
 /// A mapping whose values are parsed only when a rule asks for them.
-pub type Fields<'a> = Map<'a, &'a RawValue>;
+pub type Fields<'a> = Map<'a, RawJson<'a>>;
 
 /// A string that borrows from the request unless it holds an escape.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]

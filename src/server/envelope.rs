@@ -5,10 +5,10 @@ use std::fmt;
 use serde::de::{
     Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Visitor,
 };
-use serde_json::value::RawValue;
 
 use crate::model::{Operation, Request};
 use crate::object::{Invalid, Kind, Object, ObjectSeed, Text, parse as parse_json, view};
+use crate::raw_json::RawJson;
 use crate::text::quote;
 
 view! {
@@ -29,8 +29,8 @@ view! {
 struct Envelope<'a>(Request<'a>);
 
 pub fn parse(body: &[u8]) -> Result<Request<'_>, Invalid> {
-    let text =
-        std::str::from_utf8(body).map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
+    let text = simdutf8::basic::from_utf8(body)
+        .map_err(|_| Invalid::new("", "the request is not UTF-8"))?;
     match parse_json::<Review>(text, "")? {
         Review {
             api_version: Some(other),
@@ -60,7 +60,7 @@ struct RequestVisitor;
 #[expect(clippy::large_enum_variant, reason = "it lives only on the stack")]
 enum Slot<'a> {
     Read(Option<Object<'a>>),
-    Early(&'a RawValue),
+    Early(RawJson<'a>),
 }
 
 impl<'de> Slot<'de> {

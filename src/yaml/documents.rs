@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use serde_json::value::RawValue;
-
 use super::{Content, Node, Problem, builder, json};
+use crate::raw_json::RawJson;
 use crate::text::without_position;
 
 /// A file's aliases may take up this much memory, which its documents share by their sizes; or
@@ -179,8 +178,8 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
         return split_yaml(text);
     }
     let mut documents = Vec::new();
-    for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        match value.map(RawValue::get) {
+    for value in serde_json::Deserializer::from_str(text).into_iter::<RawJson>() {
+        match value.map(RawJson::get) {
             Ok(json) => {
                 let start = json.as_ptr().addr() - text.as_ptr().addr();
                 documents.push(Document::new(json, start, Syntax::Json));

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
 
 use super::builder::check_depth;
 use super::documents::Parsed;
 use super::list::Layout;
 use super::{Content, Entry, Node, Problem, scalar};
+use crate::raw_json::RawJson;
 use crate::text::without_position;
 
 /// The value stands `depth` levels deep in its file.
@@ -27,13 +27,13 @@ pub fn layout(text: &str) -> Option<Layout> {
     const KEY: &str = "\"items\"";
     // This spares most documents a second pass.
     memchr::memmem::find(text.as_bytes(), KEY.as_bytes())?;
-    let span = |value: &RawValue| {
+    let span = |value: RawJson| {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         start..start + value.get().len()
     };
     let Pairs(pairs) = serde_json::from_str(text).ok()?;
     let (key, value) = pairs.into_iter().find(|(key, _)| key.get() == KEY)?;
-    let items: Vec<&RawValue> = serde_json::from_str(value.get()).ok()?;
+    let items: Vec<RawJson> = serde_json::from_str(value.get()).ok()?;
     Some(Layout {
         key: span(key).start,
         value: span(value),
@@ -80,7 +80,7 @@ impl<'a> Builder<'a> {
                 ));
             }
             Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(json).map_err(problem)?;
+                let items: Vec<RawJson> = serde_json::from_str(json).map_err(problem)?;
                 Content::List(
                     items
                         .into_iter()
@@ -108,7 +108,7 @@ impl<'a> Builder<'a> {
 }
 
 /// A mapping in order, duplicates included.
-struct Pairs<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+struct Pairs<'a>(Vec<(RawJson<'a>, RawJson<'a>)>);
 
 impl<'de> Deserialize<'de> for Pairs<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 12] = [
     &["settings"],
     &["model"],
     &["yaml", "object"],
-    &["text"],
+    &["text", "raw_json"],
 ];
 
 /// What nothing from `engine` down may use: no runtime, client, arguments, files, clock or sockets.

@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use json_patch::jsonptr::Token;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 
 use crate::object::{Container, Fields, Invalid, List, Object, Pod, Template, Text, budget, parse};
+use crate::raw_json::RawJson;
 
 /// What names an item of a list.
 const NAME_FIELDS: [&str; 3] = ["name", "groupName", "pipelineTaskName"];
@@ -67,14 +67,14 @@ impl<'a> Cursor<'a> {
         if !self.json.starts_with('[') {
             return self.entries().map(|(key, _)| self.get(key)).collect();
         }
-        let read_item = |(index, json): (usize, &&'a RawValue)| {
+        let read_item = |(index, json): (usize, &RawJson<'a>)| {
             let mut item = self.child(&index.to_string(), json.get())?;
             if let Some(field) = NAME_FIELDS.iter().find(|field| item.has(field)) {
                 item.id = format!("{}/{}", self.id, item.raw(field));
             }
             Ok(item)
         };
-        let items: List<&RawValue> = self.read()?;
+        let items: List<RawJson> = self.read()?;
         items.iter().enumerate().map(read_item).collect()
     }
 

@@ -14,6 +14,7 @@ use crate::model::eck::{
 };
 use crate::model::{Action, Claim, Decision, Finding, NewClaim};
 use crate::object::{Invalid, Item, Kind, Metadata, view};
+use crate::raw_json::RawJson;
 use crate::rules::{Access, Asked, Review, Stop};
 use crate::text::list;
 
@@ -40,7 +41,7 @@ pub fn operator(item: Item) -> Result<Option<Operator>, Invalid> {
             .any(|label| meta.label(label) == Some(OPERATOR_NAME))
     };
     // Every Deployment comes by here, and a search for the word is much quicker than a parse.
-    let may_have_it = |spec: &&serde_json::value::RawValue| spec.get().contains(OPERATOR_NAME);
+    let may_have_it = |spec: &RawJson| spec.get().contains(OPERATOR_NAME);
     let mut is_operator = has_label(item.meta());
     if !is_operator && item.object.fields.get("spec").is_some_and(may_have_it) {
         let template = item.object.field::<WorkloadSpec>("spec")?.template;

@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 
 use json_patch::jsonptr::Token;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::{Check, Evaluation, Explanation, Place, only};
+use crate::raw_json::RawJson;
 use crate::model::grant::{Allowance, HostPath};
 use crate::model::scc::schema::VOLUME_FIELDS;
 use crate::model::scc::{Spec, volume_type};
@@ -41,7 +41,7 @@ pub const CHECK: Check = Check {
 };
 
 /// The fields of a volume that say what it mounts. A valid one has at most one.
-pub fn sources<'a>(volume: &'a Fields<'a>) -> impl Iterator<Item = (&'a str, &'a RawValue)> {
+pub fn sources<'a>(volume: &'a Fields<'a>) -> impl Iterator<Item = (&'a str, RawJson<'a>)> {
     let fields = volume
         .iter()
         .map(|(field, source)| (field.as_str(), *source));
@@ -66,7 +66,7 @@ fn apply(evaluation: &mut Evaluation) {
             let name = volume.get("name")?;
             parse::<Text>(name.get(), "").ok()
         };
-        let mut is_granted = |field: &str, source: Option<&RawValue>| {
+        let mut is_granted = |field: &str, source: Option<RawJson>| {
             let allowance = match field {
                 "hostPath" => Allowance::HostPath(Box::new(HostPath {
                     path_prefix: source.map(host_path).unwrap_or_default(),
@@ -147,7 +147,7 @@ fn apply(evaluation: &mut Evaluation) {
     }
 }
 
-fn is_allowed(scc: &Spec, field: &str, source: Option<&RawValue>) -> bool {
+fn is_allowed(scc: &Spec, field: &str, source: Option<RawJson>) -> bool {
     if !allows_type(scc, field) {
         return field == "projected"
             && scc.lists_volume("secret")
@@ -168,16 +168,16 @@ fn allows_type(scc: &Spec, field: &str) -> bool {
 }
 
 /// `None` if it is too large to read, and then the volume is refused.
-fn tree(source: Option<&RawValue>) -> Option<Value> {
+fn tree(source: Option<RawJson>) -> Option<Value> {
     json::tree(source?.get(), "").ok()
 }
 
-fn host_path(source: &RawValue) -> String {
+fn host_path(source: RawJson) -> String {
     let source = json::tree(source.get(), "").unwrap_or_default();
     json::text(&source, "/path").unwrap_or_default().to_owned()
 }
 
-fn flex_driver(source: Option<&RawValue>) -> Option<String> {
+fn flex_driver(source: Option<RawJson>) -> Option<String> {
     json::text(&tree(source)?, "/driver").map(str::to_owned)
 }
 

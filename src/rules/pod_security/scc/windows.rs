@@ -3,9 +3,8 @@
 //! Such a pod gets no Linux defaults, so the answer must be certain. It is: a kubelet rejects a pod
 //! whose `os`, node selector or required node affinity doesn't match its node, however it got there.
 
-use serde_json::value::RawValue;
-
 use crate::object::{List, PodSpec, Requirement, StringMap, parse, view};
+use crate::raw_json::RawJson;
 
 const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 
@@ -47,9 +46,9 @@ pub fn runs_only_on_windows(spec: &PodSpec) -> bool {
 }
 
 /// Most pods don't mention Windows, and then nothing is parsed. What can't be read counts as Linux.
-fn read<'a, T: serde::Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
+fn read<'a, T: serde::Deserialize<'a>>(field: Option<RawJson<'a>>) -> Option<T> {
     let json = field
-        .map(RawValue::get)
+        .map(RawJson::get)
         .filter(|json| json.contains("windows"))?;
     parse(json, "").ok()
 }
