@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use crate::model::{Class, Decision, Finding, Phase};
@@ -14,30 +14,6 @@ use crate::text::{count, printable, shorten};
 const MAX_FINDINGS_PER_RULE: usize = 3;
 const MAX_WARNINGS: usize = 16;
 const MAX_LINE_CHARACTERS: usize = 1_500;
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Review<'a> {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
-    allowed: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch_type: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    patch: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    warnings: Vec<String>,
-    audit_annotations: Audit<'a>,
-}
 
 #[derive(Serialize)]
 struct Status {
@@ -63,44 +39,51 @@ struct Audit<'a> {
     stripped: Option<String>,
 }
 
+/// serde_json looks at each byte that it writes for one to escape. The envelope and base64 have none.
 pub fn encode(uid: &str, phase: Phase, decision: &Decision) -> Vec<u8> {
-    let allowed = decision.is_allowed();
+    let mut json = Vec::with_capacity(1_024);
+    json.extend(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{"#);
+    append(&mut json, r#""uid":"#, uid);
+    append(&mut json, r#","allowed":"#, decision.is_allowed());
     let operations = decision.patch.operations();
-    let patch = (allowed && !operations.is_empty())
-        .then(|| base64::prelude::BASE64_STANDARD.encode(to_json(&operations)));
+    if !decision.is_allowed() {
+        append(&mut json, r#","status":"#, status(decision));
+    } else if !operations.is_empty() {
+        let mut patch = Vec::with_capacity(1_024);
+        append(&mut patch, "", operations);
+        json.extend(br#","patchType":"JSONPatch","patch":""#);
+        json.extend_from_slice(BASE64_STANDARD.encode(patch).as_bytes());
+        json.push(b'"');
+    }
+    let warnings = warnings(decision);
+    if !warnings.is_empty() {
+        append(&mut json, r#","warnings":"#, warnings);
+    }
+    append(&mut json, r#","auditAnnotations":"#, audit(phase, decision));
+    json.extend(b"}}");
+    json
+}
+
+fn append(json: &mut Vec<u8>, lead: &str, value: impl Serialize) {
+    json.extend_from_slice(lead.as_bytes());
+    // Writing these types to memory can't fail.
+    let _ = serde_json::to_writer(json, &value);
+}
+
+fn audit(phase: Phase, decision: &Decision) -> Audit<'_> {
     let rules = |rules: Vec<&str>| (!rules.is_empty()).then(|| rules.join(","));
     let warned = rules(rule_ids(decision.warnings()));
     let (scc, warned, mutate_warned) = match phase {
         Phase::Mutate => (None, None, warned),
         Phase::Validate => (decision.scc.as_deref(), warned, None),
     };
-    let response = Response {
-        uid,
-        allowed,
-        status: (!allowed).then(|| status(decision)),
-        patch_type: patch.is_some().then_some("JSONPatch"),
-        patch,
-        warnings: warnings(decision),
-        audit_annotations: Audit {
-            scc,
-            denied: rules(rule_ids(decision.errors())),
-            warned,
-            mutate_warned,
-            stripped: (decision.stripped > 0).then(|| decision.stripped.to_string()),
-        },
-    };
-    to_json(&Review {
-        api_version: "admission.k8s.io/v1",
-        kind: "AdmissionReview",
-        response,
-    })
-}
-
-fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(1_024);
-    // Writing these types to memory can't fail.
-    let _ = serde_json::to_writer(&mut json, value);
-    json
+    Audit {
+        scc,
+        denied: rules(rule_ids(decision.errors())),
+        warned,
+        mutate_warned,
+        stripped: (decision.stripped > 0).then(|| decision.stripped.to_string()),
+    }
 }
 
 /// The distinct rules of some findings.
