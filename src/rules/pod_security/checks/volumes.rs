@@ -42,9 +42,11 @@ pub const CHECK: Check = Check {
 
 /// The fields of a volume that say what it mounts. A valid one has at most one.
 pub fn sources<'a>(volume: &'a Fields<'a>) -> impl Iterator<Item = (&'a str, RawJson<'a>)> {
-    let fields = volume
-        .iter()
-        .map(|(field, source)| (field.as_str(), *source));
+    let fields = volume.iter().map(|(field, source)| {
+        // An operator that drops `emptydir` as misspelt leaves a volume with no source, which is the same.
+        let is_empty_dir = field.eq_ignore_ascii_case("emptyDir");
+        (if is_empty_dir { "emptyDir" } else { field }, *source)
+    });
     // A key such as `$patch` is a directive of a merge, and never reaches a pod.
     fields.filter(|(field, source)| {
         *field != "name" && !field.starts_with('$') && source.get() != "null"
@@ -229,7 +231,7 @@ mod tests {
             config: &[],
             diff: &[
                 "- spec: {volumes: [{name: data, nfs: {path: /}}]}",
-                "+ spec: {volumes: [{name: data}]}",
+                "+ spec: {volumes: [{name: data}, {name: misspelt, emptydir: {}}]}",
             ],
         };
         assert_example(CHECK.rule, &example);
