@@ -76,6 +76,7 @@ pub fn of_object(
     unread_pod: Option<String>,
 ) -> (usize, Option<Gap>) {
     let gap = |reason, pointer| Some(Gap { reason, pointer });
+    let in_text = || gap(Reason::InText, read.pod_in_text.as_deref()?.to_owned());
     let kind = read.manifest.kind();
     if let Some((_, reason)) = FETCHERS.iter().find(|(fetcher, _)| *fetcher == kind) {
         return (0, gap(*reason, String::new()));
@@ -86,7 +87,7 @@ pub fn of_object(
         .get(kind)
         .is_some_and(KindRow::describes_pods)
     {
-        return (pods, None);
+        return (pods, in_text());
     }
     if offline.passes_over(&read.namespace) || !offline.namespace(&read.namespace).has_sccs {
         return (0, gap(Reason::ExemptNamespace, String::new()));
@@ -97,7 +98,7 @@ pub fn of_object(
         return (pods.min(whole), gap(Reason::Variable, first));
     }
     let unread = unread_pod.and_then(|pointer| gap(Reason::Unreadable, pointer));
-    (pods, unread)
+    (pods, unread.or_else(in_text))
 }
 
 /// The files that gave no object, though they may stand for pods.
@@ -121,8 +122,17 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
         }
         if source.text.contains(SOPS_VALUE) || source.text.starts_with("$ANSIBLE_VAULT;") {
             add(Reason::Encrypted, source);
+        } else if is_helmfile(source) {
+            add(Reason::HelmRelease, source);
         } else if has_key(&source.text, "containers") {
             add(Reason::NoManifest, source);
+        }
+    }
+    for file in &repository.generators {
+        if is_helmfile(file) {
+            add(Reason::HelmRelease, file);
+        } else if generates_pods(&file.text) {
+            add(Reason::Generator, file);
         }
     }
     let bears_on_pods = |file: &&SourceFile| {
@@ -149,6 +159,24 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
         add(Reason::Ignored, file);
     }
     gaps
+}
+
+/// Helmfile reads `helmfile.yaml`, `helmfile.yaml.gotmpl` or the files in `helmfile.d`.
+fn is_helmfile(file: &SourceFile) -> bool {
+    file.name.contains("helmfile") && file.text.lines().any(|line| line.starts_with("releases:"))
+}
+
+/// Whether a template or a program seems to set a pod's containers.
+fn generates_pods(text: &str) -> bool {
+    const SETTERS: [&str; 4] = [
+        "containers+:",
+        "containers =",
+        "containers=",
+        "withContainers",
+    ];
+    // Terraform's Kubernetes provider has a block for each.
+    let has_block = text.contains("\"kubernetes_") && text.contains("container {");
+    has_block || has_key(text, "containers") || SETTERS.iter().any(|setter| text.contains(setter))
 }
 
 /// Whether YAML or JSON text seems to have a key, at any depth.

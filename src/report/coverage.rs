@@ -45,6 +45,8 @@ pub enum Reason {
     DisabledTemplate,
     ExemptNamespace,
     NoManifest,
+    Generator,
+    InText,
     DanglingLink,
     Ignored,
     UnreadImage,
@@ -54,7 +56,7 @@ pub enum Reason {
 impl Reason {
     fn describe(self) -> &'static str {
         match self {
-            Self::HelmRelease => "a Helm release, whose chart a controller fetches",
+            Self::HelmRelease => "a Helm release, whose chart another tool fetches",
             Self::Application => "an application, whose manifests a controller fetches",
             Self::Encrypted => "encrypted",
             Self::Variable => "a ${VAR} in a field that a rule reads",
@@ -65,6 +67,8 @@ impl Reason {
             Self::DisabledTemplate => "in a template that renders nothing with these values",
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
+            Self::Generator => "containers in a template or program that Tenure doesn't run",
+            Self::InText => "containers in a field that holds text",
             Self::DanglingLink => "a link that leads nowhere",
             Self::Ignored => "matched by a .gitignore, with no Git to say whether it is tracked",
             Self::UnreadImage => "an image that can't be read",
@@ -82,6 +86,7 @@ impl Reason {
                 | Self::DisabledTemplate
                 | Self::ExemptNamespace
                 | Self::NoManifest
+                | Self::InText
                 | Self::DanglingLink
         )
     }

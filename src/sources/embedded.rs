@@ -1,8 +1,9 @@
-//! Prepares the objects that hold pods in unusual ways: OpenShift's Templates, and unknown kinds.
+//! Prepares the objects that hold pods in unusual ways: OpenShift's Templates, unknown kinds, and text.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use json_patch::jsonptr::Token;
 use serde_json::Value;
 
 use super::Manifest;
@@ -25,6 +26,35 @@ pub fn has_containers(manifest: &Manifest) -> bool {
         }
     }
     manifest.kind_name != "CustomResourceDefinition" && is_in(&manifest.node)
+}
+
+/// A pointer to the first string that spells out a pod, as in a ConfigMap or a step that applies a manifest.
+pub fn pod_in_text(manifest: &Manifest) -> Option<String> {
+    fn find(node: &Node) -> Option<String> {
+        match &node.content {
+            Content::Text(text) => spells_out_pod(text).then(String::new),
+            Content::List(items) => (items.iter().enumerate())
+                .find_map(|(index, item)| Some(format!("/{index}{}", find(item)?))),
+            // An annotation may hold a copy of the object itself.
+            _ => (node.entries().iter())
+                .filter(|entry| !matches!(&*entry.key, "metadata" | "status"))
+                .find_map(|entry| {
+                    let below = find(&entry.value)?;
+                    Some(format!("/{}{below}", Token::new(&*entry.key).encoded()))
+                }),
+        }
+    }
+    // A schema's descriptions have examples.
+    (manifest.kind_name != "CustomResourceDefinition").then(|| find(&manifest.node))?
+}
+
+fn spells_out_pod(text: &str) -> bool {
+    const SHORTEST: usize = "containers: [{image: a}]".len();
+    let is_key = |line: &str| line.trim_start().starts_with("containers:");
+    text.len() >= SHORTEST
+        && text.contains("containers")
+        && text.contains("image")
+        && (text.contains("\"containers\":") || text.lines().any(is_key))
 }
 
 /// Does to a Template's objects what `oc process` would. A parameter with no default stays as written.

@@ -49,6 +49,8 @@ pub struct Read<'a> {
     pub json: String,
     /// Empty outside any namespace.
     pub namespace: String,
+    /// A pointer to a string that spells out a pod, which no rule reads.
+    pub pod_in_text: Option<Box<str>>,
     /// What the reader has to say of its text.
     pub warnings: Vec<(Finding, Range<usize>)>,
 }
@@ -350,6 +352,7 @@ impl Reader<'_> {
             file,
             document,
             manifest: Header::of(&manifest),
+            pod_in_text: embedded::pod_in_text(&manifest).map(Box::from),
             tree: keeps_tree.then(|| Box::new(manifest.node)),
             // The copy has no spare capacity.
             json: json.as_str().to_owned(),

@@ -30,6 +30,8 @@ pub struct Repository {
     pub dangling: Vec<SourceFile>,
     /// What a `.gitignore` matches though it may be tracked, each as an empty file.
     pub ignored: Vec<SourceFile>,
+    /// Templates and programs that make manifests, other than a chart's.
+    pub generators: Vec<SourceFile>,
 }
 
 /// A chart, or a Kustomization that no other one uses.
@@ -53,6 +55,10 @@ impl Repository {
     pub fn read(paths: &[PathBuf], walk: &Walk, release: &Release) -> anyhow::Result<Self> {
         let listing = walk.find(paths)?;
         let ignored = ignored_manifests(&listing);
+        let generators = (listing.generators.par_iter())
+            .filter(|path| !path.ancestors().any(walk::is_chart))
+            .map(|path| read_or_empty(path))
+            .collect();
         let (dangling, found): (Vec<Found>, Vec<Found>) = listing
             .found
             .into_iter()
@@ -99,6 +105,7 @@ impl Repository {
             unbuilt,
             dangling: dangling.iter().map(|link| empty(&link.path)).collect(),
             ignored,
+            generators,
         })
     }
 

@@ -13,6 +13,25 @@ use super::paths::{canonical, here};
 use crate::yaml::{Node, SourceFile};
 
 const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// Of the templates and programs that people make manifests with. Tenure runs none of them.
+const GENERATOR_EXTENSIONS: [&str; 16] = [
+    "cue",
+    "dhall",
+    "erb",
+    "gotmpl",
+    "in",
+    "j2",
+    "jinja",
+    "jinja2",
+    "jsonnet",
+    "libsonnet",
+    "pkl",
+    "template",
+    "tf",
+    "tftpl",
+    "tmpl",
+    "tpl",
+];
 /// The search for kustomizations opens this many folders beyond the input's own, nearest first.
 const MAX_SEARCHED_FOLDERS: usize = 20_000;
 /// Outside a Git repository, it goes this many steps up or down: from `base` to `overlays/eu/prod/a`.
@@ -33,6 +52,8 @@ pub struct Listing {
     pub found: Vec<Found>,
     /// The files that a `.gitignore` matches, where Git can't say whether they are tracked.
     pub ignored: Vec<PathBuf>,
+    /// The files in a language that manifests are generated from.
+    pub generators: Vec<PathBuf>,
 }
 
 /// What is under one folder.
@@ -217,6 +238,8 @@ impl Listing {
                 });
             } else if path.is_dir() {
                 folders.push(path);
+            } else if has_extension(&path, &GENERATOR_EXTENSIONS) {
+                self.generators.push(path);
             }
         }
         folders.into_iter()
@@ -243,7 +266,8 @@ pub fn is_manifest(path: &Path) -> bool {
 }
 
 pub fn is_archive(path: &Path) -> bool {
-    has_extension(path, &["tgz"])
+    let stem = Path::new(path.file_stem().unwrap_or_default());
+    has_extension(path, &["tgz"]) || (has_extension(path, &["gz"]) && has_extension(stem, &["tar"]))
 }
 
 pub fn is_kustomization_file(path: &Path) -> bool {
@@ -283,7 +307,7 @@ pub fn is_values_of_chart(path: &Path) -> bool {
     name.starts_with("values") && path.parent().is_some_and(is_chart)
 }
 
-fn is_chart(folder: &Path) -> bool {
+pub fn is_chart(folder: &Path) -> bool {
     folder.join(super::chart::CHART_FILE).is_file()
 }
 

@@ -99,6 +99,10 @@ fn a_chart_is_rendered_with_its_values_and_its_findings_point_at_the_template() 
     // As an archive, and as a packaged subchart.
     let package = ["package", "shop", "--destination", "top/charts"];
     run(process::tool("helm").current_dir(at).args(package), "").exits(0);
+    let elsewhere = tempfile::tempdir().unwrap();
+    let renamed = elsewhere.path().join("shop.tar.gz");
+    std::fs::copy(at.join("top/charts/shop-1.0.0.tgz"), renamed).unwrap();
+    assert_eq!(check(elsewhere.path(), ".", 1)["summary"]["pods"], 1);
     write(at, "top/Chart.yaml", CHART.replace("shop", "top"));
     for path in ["top", "top/charts/shop-1.0.0.tgz", "top/charts"] {
         assert_eq!(
@@ -479,6 +483,69 @@ fn a_template_that_renders_nothing_is_reported() {
     let not_judged = |words, code| check(folder.path(), words, code)["summary"]["notJudged"].take();
     assert_eq!(not_judged("chart", 0), json!({"disabledTemplate": 1}));
     assert_eq!(not_judged("chart --values on.yaml", 1), json!({}));
+}
+
+#[test]
+fn pods_in_another_language_are_reported_and_alone_are_no_pass() {
+    let terraform = "resource \"kubernetes_pod_v1\" \"web\" {\n  spec {\n    container {\n";
+    let helmfile = "releases:\n- {name: web, chart: shop/web}\n";
+    for (name, content, reason) in [
+        ("web.yaml.j2", DEPLOYMENT, "generator"),
+        ("web.jsonnet", "base { containers+: [web] }", "generator"),
+        ("main.tf", terraform, "generator"),
+        ("helmfile.yaml", helmfile, "helmRelease"),
+        ("helmfile.d/web.yaml.gotmpl", helmfile, "helmRelease"),
+    ] {
+        let folder = folder_with(&[
+            (name, content),
+            ("settings.yaml", CONFIG_MAP),
+            ("motd.j2", "Our containers run on {{ host }}."),
+        ]);
+        let not_judged = |code| check(folder.path(), ".", code)["summary"]["notJudged"].take();
+        assert_eq!(not_judged(2), json!({reason: 1}), "{name}");
+        write(folder.path(), "api.yaml", harmless());
+        assert_eq!(not_judged(0), json!({reason: 1}), "{name}");
+    }
+}
+
+#[test]
+fn a_pod_in_a_string_is_reported() {
+    let inner = pod("app", "job", privileged());
+    let block = "spec:\n  containers:\n  - {name: job, image: job}\n";
+    let step = json!({"name": "apply", "resource": {"action": "create", "manifest": block}});
+    let holder = |version: &str, kind: &str, rest: Value| {
+        let head = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "holder"}});
+        merged(head, rest).to_string()
+    };
+    let config_map = |rest| holder("v1", "ConfigMap", rest);
+    let copy = json!({"kubectl.kubernetes.io/last-applied-configuration": inner.to_string()});
+    let workflow = json!({"spec": {"templates": [step]}});
+    for (manifest, count) in [
+        (config_map(json!({"data": {"pod.yaml": block}})), json!(1)),
+        (
+            config_map(json!({"data": {"a/b": inner.to_string()}})),
+            json!(1),
+        ),
+        (
+            holder("argoproj.io/v1alpha1", "Workflow", workflow),
+            json!(1),
+        ),
+        (
+            config_map(json!({"metadata": {"annotations": copy}})),
+            Value::Null,
+        ),
+        (
+            config_map(json!({"data": {"a": "Most containers have an image."}})),
+            Value::Null,
+        ),
+    ] {
+        let folder = folder_with(&[("holder.json", &manifest)]);
+        let report = check(folder.path(), ".", 0);
+        assert_eq!(
+            report["summary"]["notJudged"]["inText"], count,
+            "{manifest}"
+        );
+    }
 }
 
 #[test]
