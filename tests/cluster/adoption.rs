@@ -149,6 +149,10 @@ fn adopt_counts_before_a_watch_tells(plane: &ControlPlane, wire: &proxy::Wire, r
         ["shop", "barred", "quiet", "kube-system"].map(|name| text(&result(name)["result"])),
         ["switched", "blocked", "left", "left"]
     );
+    let root = pod("shop", "root", container(json!({"runAsUser": 0})));
+    wait_until("the API server to know of the mode", || {
+        api.dry().create(&root).code == 403
+    });
     let again = merged(redis.clone(), json!({"metadata": {"name": "redis-1"}}));
     let restarted = api.dry().create(&again).ok();
     assert_eq!(
@@ -165,7 +169,6 @@ fn adopt_counts_before_a_watch_tells(plane: &ControlPlane, wire: &proxy::Wire, r
             .iter()
             .any(|call| call.contains("/grants"))
     });
-    let root = pod("shop", "root", container(json!({"runAsUser": 0})));
     api.create(&root).refused(403, &["scc/runAsUser"]);
     assert_eq!(
         api.get(redis)["metadata"]["labels"]["tenure.dev/tenant"],

@@ -20,7 +20,16 @@ fn publisher(plane: &ControlPlane, home: &str) -> String {
         .map(text)
         .collect();
     let command = format!("tenure {}", words.join(" "));
-    as_account(plane, home, text(&pod["serviceAccountName"]), &command)
+    let name = text(&pod["serviceAccountName"]);
+    let auditor = plane
+        .api
+        .as_user(&format!("system:serviceaccount:{home}:{name}"), &[]);
+    wait_until("the account's rights", || {
+        auditor
+            .read(&format!("/apis/apps/v1/namespaces/{home}/deployments"))
+            .is_ok()
+    });
+    as_account(plane, home, name, &command)
 }
 
 #[test]

@@ -1,7 +1,20 @@
 //! Callers other than the API server. Each address of the loopback range stands for a pod's.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
 use crate::control_plane;
 use crate::support::*;
+
+/// What a replica logs when a lookup fails or takes too long. It then serves the caller.
+pub const GAVE_UP: &str = "can't find out who is calling";
+
+fn gave_up_on(tenure: &Install, source: &str) -> bool {
+    let address = format!("\"{source}\"");
+    let log = tenure.replicas[0].process.log();
+    log.lines()
+        .any(|line| line.contains(GAVE_UP) && line.contains(&address))
+}
 
 fn post_from(tenure: &Install, source: &str, review: &Value) -> http::Response {
     let request = http::post("/validate", review.to_string().as_bytes());
@@ -51,9 +64,14 @@ fn a_tenants_pod_gets_no_review_answered_and_cant_get_the_api_server_refused() {
         &pod("default", "on-the-host", json!({"hostNetwork": true})),
         "127.0.0.4",
     );
+    wait_until("a lookup that ends in time", || {
+        let is_refused = status_for("127.0.0.2") == 403;
+        assert!(is_refused || gave_up_on(&tenure, "127.0.0.2"));
+        is_refused
+    });
     assert_eq!(
-        ["127.0.0.2", "127.0.0.3", "127.0.0.4", "127.0.0.5"].map(status_for),
-        [403, 200, 200, 200]
+        ["127.0.0.3", "127.0.0.4", "127.0.0.5"].map(status_for),
+        [200; 3]
     );
     assert_eq!(
         post_from(&tenure, "127.0.0.2", &nosy).text(),
@@ -82,48 +100,59 @@ fn a_pod_that_calls_before_its_status_has_an_address_is_refused_and_a_failed_loo
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    let (early, nosy) = (
-        pod("default", "early", json!({"nodeName": "node"})),
-        review(&pod("a", "p", json!({})), None),
-    );
-    api.create(&early).ok();
-    std::thread::scope(|scope| {
-        let call = scope.spawn(|| post_from(&tenure, "127.0.0.2", &nosy).status);
-        wait_until("the lookup", || {
-            wire.take_calls()
-                .iter()
-                .any(|call| call.contains("127.0.0.2"))
-        });
-        report_address(api, &early, "127.0.0.2");
-        assert_eq!(call.join().unwrap(), 403);
-    });
+    let nosy = review(&pod("a", "p", json!({})), None);
+    let status_for = |source: &str| post_from(&tenure, source, &nosy).status;
 
-    // The same for the next pod to get that address.
-    api.delete(&early).ok();
-    api.create(&early).ok();
-    std::thread::scope(|scope| {
-        wire.take_calls();
-        let statuses = scope.spawn(|| {
-            wait_until("a new lookup", || {
-                assert_eq!(post_from(&tenure, "127.0.0.2", &nosy).status, 403);
-                !api.get(&early)["status"]["podIP"].is_null()
-            })
-        });
-        wait_until("the lookup", || {
-            wire.take_calls()
-                .iter()
-                .any(|call| call.contains("127.0.0.2"))
-        });
-        report_address(api, &early, "127.0.0.2");
-        statuses.join().unwrap();
+    let mut sources = (10..).map(|last| format!("127.0.0.{last}"));
+    let known = wait_for("a round that ends in time", || {
+        let source = sources.next().unwrap();
+        // The same must hold for the next pod to get that address.
+        let is_refused = (0..2).all(|_| early_pod_is_refused(api, &wire, &tenure, &source));
+        is_refused.then_some(source)
     });
 
     run_pod(api, &pod("default", "lucky", json!({})), "127.0.0.3");
     wire.answer(|call| call.contains("/pods?").then(|| (500, String::new())));
-    assert_eq!(
-        ["127.0.0.2", "127.0.0.3"].map(|source| post_from(&tenure, source, &nosy).status),
-        [403, 200]
-    );
+    assert_eq!([&known, "127.0.0.3"].map(status_for), [403, 200]);
+}
+
+/// Starts a pod that keeps calling, and reports its address only once the replica has looked for that.
+/// False if a call was served because this machine was too slow.
+fn early_pod_is_refused(api: &Api, wire: &proxy::Wire, tenure: &Install, source: &str) -> bool {
+    /// How long a replica waits for a kubelet's report.
+    const PATIENCE: Duration = Duration::from_secs(4);
+    let early = pod("default", "early", json!({"nodeName": "node"}));
+    let nosy = review(&pod("a", "p", json!({})), None);
+    api.delete(&early);
+    api.create(&early).ok();
+    wire.take_calls();
+    let is_reported = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        // When the first call that was served began.
+        let caller = scope.spawn(|| {
+            wait_for("the address to be reported", || {
+                let began = Instant::now();
+                if post_from(tenure, source, &nosy).status != 403 {
+                    return Some(Some(began));
+                }
+                is_reported.load(Ordering::Relaxed).then_some(None)
+            })
+        });
+        wait_until("the lookup", || {
+            caller.is_finished() || wire.take_calls().iter().any(|call| call.contains(source))
+        });
+        report_address(api, &early, source);
+        let reported = Instant::now();
+        is_reported.store(true, Ordering::Relaxed);
+        let Some(served) = caller.join().unwrap() else {
+            return true;
+        };
+        assert!(
+            gave_up_on(tenure, source) || reported - served > PATIENCE,
+            "a pod was served before its address was reported"
+        );
+        false
+    })
 }
 
 #[test]

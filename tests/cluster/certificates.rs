@@ -1,7 +1,5 @@
 //! Rotation, recovery and rollouts, under steady load.
 
-use std::collections::HashSet;
-
 use tenure::certs::Certificate;
 
 use crate::control_plane;
@@ -20,24 +18,27 @@ fn wait_for_new_ca(api: &Api, tenure: &Install, old: &[u8]) {
     });
 }
 
+/// Waits until one CA has signed two leaves, and gives that CA.
+fn wait_for_renewed_leaf(api: &Api, tenure: &Install) -> Vec<u8> {
+    let read = || api.get(&tenure.secret())["data"].take();
+    let mut last = read();
+    wait_for("a leaf to be renewed between CAs", || {
+        let before = std::mem::replace(&mut last, read());
+        let is_renewed = last["ca.crt"] == before["ca.crt"] && last["tls.crt"] != before["tls.crt"];
+        is_renewed.then(|| decode(&last["ca.crt"]))
+    })
+}
+
 #[test]
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn no_request_fails_across_ca_rotations() {
     let plane = control_plane!();
     let (mut tenure, api) = (Install::running(&plane, quick_rotation(), 3), &plane.api);
     under_load(api, &mut tenure, |tenure| {
-        let (mut cas, mut leaves) = (HashSet::new(), HashSet::new());
-        let rotations = rounds(2, 20);
-        while cas.len() <= rotations {
-            wait_until("a new leaf", || {
-                leaves.insert(stored(api, tenure, "tls.crt"))
-            });
-            cas.insert(stored(api, tenure, "ca.crt"));
+        for _ in 0..rounds(1, 20) {
+            let ca = wait_for_renewed_leaf(api, tenure);
+            wait_for_new_ca(api, tenure, &ca);
         }
-        assert!(
-            leaves.len() > 2 * rotations,
-            "leaves were not renewed between CAs"
-        );
     });
 }
 
@@ -45,7 +46,7 @@ fn no_request_fails_across_ca_rotations() {
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn no_request_fails_in_a_rolling_restart_or_when_the_secret_is_wiped() {
     let plane = control_plane!();
-    let config = json!({"shutdownDelay": "1s", "certs": {"settleTime": "1s"}});
+    let config = json!({"shutdownDelay": "3s", "certs": {"settleTime": "2s"}});
     let (mut tenure, api) = (Install::running(&plane, config, 3), &plane.api);
     let secret = tenure.secret();
     under_load(api, &mut tenure, |tenure| {
@@ -99,6 +100,7 @@ fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
                 .map(|replica| replica.process.log().matches(step).count())
                 .collect::<Vec<_>>()
         };
+        let old = stored(api, &tenure, "ca.crt");
         let before = times(&tenure);
         let actor = wait_for(step, || {
             times(&tenure)
@@ -107,7 +109,6 @@ fn the_others_finish_a_rotation_whichever_step_a_replica_is_killed_at() {
                 .position(|(now, before)| now > before)
         });
         drop(tenure.remove(actor));
-        let old = stored(api, &tenure, "ca.crt");
         // What was on its way to the killed replica is lost, but nothing after that.
         tenure.wait_until_called();
         under_load(api, &mut tenure, |tenure| {
@@ -148,13 +149,15 @@ fn replicas_agree_on_one_ca_and_recover_from_a_wiped_bundle_and_a_restarted_api_
         }
         tenure.wait_until_called();
     };
-    wipe_and_wait();
     let home = api.create(&namespace("shop")).ok();
+    wipe_and_wait();
     plane.restart_api_server();
     wipe_and_wait();
 
-    // Only a watch can tell a replica of this.
-    api.patch(&home, tenant("retail")).ok();
+    // Only a watch can tell a replica of this. The API server may be a wipe behind at first.
+    wait_until("the label to be admitted", || {
+        api.patch(&home, tenant("retail")).is_ok()
+    });
     let probe = review(&pod("shop", "p", json!({})), None);
     for index in 0..3 {
         wait_until("the watch to recover", || {

@@ -209,7 +209,8 @@ fn a_write_that_several_webhooks_cover_is_validated_once() {
     ]);
     let config = json!({
         "workloads": [entry("Pinned", json!({"template": "/spec"}))],
-        "ownership": {"rules": [{"name": "keys", "sources": sources}]},
+        // The first sweep, which writes to the ledger too, comes after about this limit.
+        "ownership": {"requestLimit": "1h", "rules": [{"name": "keys", "sources": sources}]},
     });
     let install = Install::running(&plane, config, 1);
     for name in ["app", "other"] {
@@ -308,7 +309,9 @@ fn an_eck_operator_is_judged_in_every_mode_and_other_workloads_cost_little() {
     for (home, labels) in &homes {
         api.create(&merged(namespace(home), labels.clone())).ok();
     }
-    let mut install = Install::running(&plane, json!({}), 1);
+    // The API server would count a sweep's writes too.
+    let no_sweep = json!({"ownership": {"requestLimit": "1h"}});
+    let mut install = Install::running(&plane, no_sweep, 1);
     api.create(&eck_operator_for("default", "taken")).ok();
     the_commonest_writes_meet_few_conditions(api);
 

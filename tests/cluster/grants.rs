@@ -9,6 +9,7 @@ fn a_grant_counts_at_once_is_validated_and_outlives_the_release() {
     let mut plane = control_plane!();
     let mut tenure = Install::chart(&plane, json!({}));
     let wire = tenure.start_wired(&plane);
+    tenure.wait_until_called();
     plane.api.create(&namespace("shop")).ok();
 
     the_denials_command_admits_the_workload_before_a_watch_tells(&plane, &wire);
@@ -113,7 +114,9 @@ fn pods_record_their_grant_until_it_expires(plane: &ControlPlane, replica: &Serv
             .stderr
             .contains("[grant/expiring]")
     });
-    assert_eq!(replica.count(r#"tenure_grants{state="expiring"}"#), 1);
+    wait_until("the metric", || {
+        replica.count(r#"tenure_grants{state="expiring"}"#) == 1
+    });
     api.patch(&own, spec(json!({"expires": "2020-01-01T00:00:00Z"})))
         .ok();
     wait_until("the refusal", || {

@@ -35,6 +35,7 @@ fn commands_go_by_the_installed_config_and_never_hide_its_absence() {
            --set-json 'config={"grants": [{"namespace": "app", "scc": "privileged"}]}'"#,
         0,
     );
+    install::wait_for_grants(api);
     // No replica runs here, and without its probe an audit can't find that out.
     run(
         r#"kubectl patch validatingwebhookconfiguration guard-tenure \

@@ -123,9 +123,10 @@ fn race_an_eck_operator_against_its_config_map(api: &Api) {
         eck_config("second", "namespaces: [taken]"),
     ];
     for round in 0..rounds(20, 100) {
-        let (stored, refused): (Vec<Reply>, _) = at_once(2, |index| api.create(&pair[index]))
-            .into_iter()
-            .partition(Reply::is_ok);
+        let (stored, refused): (Vec<Reply>, _) =
+            at_once(2, |index| api.create_patiently(&pair[index]))
+                .into_iter()
+                .partition(Reply::is_ok);
         assert_eq!(
             (stored.len(), refused.first().map(|reply| reply.code)),
             (1, Some(403)),
@@ -175,7 +176,7 @@ fn without_a_shared_ledger_the_same_race_has_several_winners() {
 fn the_promise_holds_with_a_stalled_watch_and_a_replica_killed_in_mid_request() {
     let plane = control_plane!();
     let (mut tenure, api) = (
-        prepare(&plane, json!({"ownership": {"requestLimit": "5s"}})),
+        prepare(&plane, json!({"ownership": {"requestLimit": "10s"}})),
         &plane.api,
     );
     let wire = tenure.start_wired(&plane);
@@ -363,7 +364,9 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
     let api = &plane.api;
     api.define(&claim_crd());
     let twins = ["one", "two"].map(|name| api.create(&claim("default", name, "c1")).ok());
-    let mut tenure = Install::chart(&plane, json!({"timeoutSeconds": 3}));
+    // No sweep adds its calls to those that the test counts.
+    let config = json!({"ownership": {"requestLimit": "1h"}});
+    let mut tenure = Install::chart(&plane, json!({"config": config}));
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
     assert_eq!(
@@ -387,9 +390,10 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
     );
     let before = requests();
     api.patch(&twins[0], tenant("any")).ok();
-    // The watches and the certificates' reconciler go on meanwhile.
+    // The watches, the probes and the certificates' reconciler go on meanwhile.
     let is_for_a_claim = |call: &String| {
-        !call.starts_with("GET") || call.contains("-ledger-") || call.contains("clusterclaims/")
+        let is_write = !call.starts_with("GET") && !call.contains("dryRun");
+        is_write || call.contains("-ledger-") || call.contains("clusterclaims/")
     };
     let calls: Vec<String> = wire
         .take_calls()
@@ -409,7 +413,8 @@ fn old_duplicates_stay_editable_and_a_claim_fails_closed() {
     api.create(&claim("default", "cut-off", "c2"))
         .refused(503, &["retry"]);
     wire.stall(Stall::Nothing);
-    api.create(&claim("default", "cut-off", "c2")).ok();
+    api.create_patiently(&claim("default", "cut-off", "c2"))
+        .ok();
 
     let role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "tenure");
     let rules: Value = items(&api.get(&role)["rules"])

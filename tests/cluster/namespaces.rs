@@ -247,7 +247,7 @@ fn namespaces_created_at_once_get_distinct_blocks_and_levels() {
         } else {
             api.as_user("creator", &[])
         }
-        .create(&object)
+        .create_patiently(&object)
         .ok()
     });
     for key in [UID_RANGE, LEVEL] {

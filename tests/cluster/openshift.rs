@@ -235,9 +235,11 @@ fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &pro
     agent["spec"]["template"] = merged(agent["spec"]["template"].take(), required);
     wait_until("the new SCC to count", || api.create(&agent).is_ok());
     wire.stall(proxy::Stall::Watches);
-    plane
-        .shell(&documented("openshift.md", "Granting an SCC"), "")
-        .exits(0);
+    api.grant_with("system:serviceaccount:shop:database", Some("shop"), || {
+        plane
+            .shell(&documented("openshift.md", "Granting an SCC"), "")
+            .exits(0);
+    });
     let kept = api
         .create(&deployment(
             "shop",

@@ -100,8 +100,9 @@ fn the_built_in_rules_hold_as_small_crds_come_and_go() {
             json!({"apiVersion": "hive.openshift.io/v2"}),
         )
     };
-    api.create(&in_v2("b", "again")).ok();
-    api.create(&in_v2("b", "rival"))
+    // A replica's watch may still be backing off from the CRD's absence.
+    api.create_patiently(&in_v2("b", "again")).ok();
+    api.create_patiently(&in_v2("b", "rival"))
         .refused(403, &["ClusterClaim b/again"]);
     wait_until("healthy watches", || {
         tenure

@@ -162,8 +162,10 @@ fn entries_that_cant_be_read_hold_up_no_sweep() {
             .iter()
             .any(|gone| tenure.ledger_text().contains(gone))
     });
+    wait_until("the failure to be counted", || {
+        tenure.replicas[0].count("tenure_ledger_failures_total") > 0
+    });
     assert_contains(&tenure.ledger_text(), &["broken"]);
-    assert!(tenure.replicas[0].count("tenure_ledger_failures_total") > 0);
 }
 
 #[test]

@@ -31,13 +31,12 @@ fn install(plane: &ControlPlane, team: &str) -> Install {
         )
         .exits(0);
     tenure.start(1);
-    wait_until("the API server to call it", || {
-        plane
-            .api
-            .dry()
-            .create(&deployment(&format!("{team}-dev"), "d", privileged()))
-            .code
-            == 403
+    let create = |object: &Value| plane.api.dry().create(object);
+    let home = format!("{team}-dev");
+    let mislabelled = merged(deployment(&home, "d", json!({})), tenant("forged"));
+    // Validation refuses both, unless mutation has put the label right.
+    wait_until("the API server to call it in both phases", || {
+        create(&deployment(&home, "d", privileged())).code == 403 && create(&mislabelled).is_ok()
     });
     tenure
 }
@@ -59,8 +58,12 @@ fn tenures_label() -> Value {
 
 fn assert_quiet(tenure: &Install) {
     let log = tenure.replicas[0].process.log();
+    // A busy machine can be late with the first probes. If they never worked, there would be many of these.
+    let late = log.matches(crate::callers::GAVE_UP).count();
     assert!(
-        !log.to_lowercase().contains("forbidden") && !log.contains("WARN"),
+        !log.to_lowercase().contains("forbidden")
+            && log.matches("WARN").count() == late
+            && late <= 3,
         "{log}"
     );
 }

@@ -1,6 +1,5 @@
 //! `check` beside the API server's own Pod Security Admission.
 
-use crate::control_plane;
 use crate::support::*;
 
 /// Each namespace's name, mode, level and version.
@@ -55,8 +54,7 @@ fn pods() -> Vec<Value> {
 #[test]
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn check_refuses_what_pod_security_admission_refuses() {
-    let plane = control_plane!();
-    let _tenure = Install::running(&plane, json!({}), 1);
+    let plane = &shared_cluster().plane;
     let api = &plane.api;
     let pods = pods();
     for [name, tenure_mode, level, version] in NAMESPACES {

@@ -67,13 +67,12 @@ fn status_names_each_fault_and_passes_once_it_is_mended() {
         report["namespaces"],
         json!({"enforce": 1, "warn": 1, "off": 0, "exempt": 4})
     );
+    wait_until("the replica to count shop", || {
+        tenure.replicas[0].count("tenure_namespaces{mode=\"enforce\"}") == 1
+    });
     assert_contains(
         &tenure.replicas[0].admin.get("/metrics").unwrap().text(),
-        &[
-            "tenure_namespaces{mode=\"enforce\"} 1",
-            "tenure_namespaces{mode=\"warn\"} 1",
-            "tenure_ready 1",
-        ],
+        &["tenure_namespaces{mode=\"warn\"} 1", "tenure_ready 1"],
     );
 
     for (name, days) in [("old", -1), ("soon", 13), ("later", 15)] {

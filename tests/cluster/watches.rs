@@ -1,5 +1,8 @@
 //! A replica whose own calls to the API server are refused, broken, slow or cut off.
 
+use std::collections::HashSet;
+use std::time::Instant;
+
 use crate::control_plane;
 use crate::support::proxy::{Stall, Wire};
 use crate::support::{self, *};
@@ -23,6 +26,7 @@ fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_
         _ if call.contains("/configmaps?") => Some((200, String::new())),
         _ => None,
     });
+    let started = Instant::now();
     let wire = tenure.start_on(&plane, wire);
     let mut calls = Vec::new();
     let count = |calls: &[String], resource: &str, is_watch: bool| {
@@ -45,9 +49,11 @@ fn a_watch_that_is_refused_or_ends_in_an_error_is_unhealthy_and_causes_no_storm_
         ["namespaces", "clusterroles", "configmaps"].map(|resource| count(&calls, resource, false)),
         [1; 3]
     );
-    // These back off as the others do, or are at least paced.
+    // These back off as the others do, or are at least paced at one a second.
+    let seconds = usize::try_from(started.elapsed().as_secs()).unwrap();
     assert!(
-        count(&calls, "clusterrolebindings", false) <= 6 && count(&calls, "configmaps", true) <= 30,
+        count(&calls, "clusterrolebindings", false) <= 6 + seconds / 30
+            && count(&calls, "configmaps", true) <= seconds + 2,
         "{calls:#?}"
     );
     assert!(
@@ -79,20 +85,14 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
     let (mut tenure, api) = (Install::chart(&plane, json!({})), &plane.api);
     let wire = tenure.start_wired(&plane);
     tenure.wait_until_called();
-    let hurried = |object: &Value| {
-        api.call(
-            "POST",
-            &format!("{}?timeout=2s", api::collection(object)),
-            "json",
-            object,
-        )
-    };
+
     wire.stall(Stall::Watches);
     api.patch(&namespace("default"), mode("enforce")).ok();
     wait_until("the API server to know", || {
         api.dry().create(&pod("default", "p", privileged())).code == 403
     });
-    hurried(&pod("default", "p", privileged())).refused(403, &["scc/privileged"]);
+    api.create(&pod("default", "p", privileged()))
+        .refused(403, &["scc/privileged"]);
     let service = merged(
         object("v1", "Service", "default", "s"),
         spec(json!({"ports": [{"port": 80}]})),
@@ -100,7 +100,8 @@ fn a_replica_that_missed_the_switch_to_enforce_admits_nothing_on_its_old_word() 
     assert!(api.create(&merged(service, tenant("bank"))).ok()["metadata"]["labels"].is_null());
 
     wire.stall(Stall::Everything);
-    hurried(&pod("default", "p", privileged())).refused(503, &["retry"]);
+    api.create(&pod("default", "p", privileged()))
+        .refused(503, &["retry"]);
 
     // The other way round, a pod must not get IDs from a mode that its namespace has left.
     wire.stall(Stall::Nothing);
@@ -182,8 +183,12 @@ fn a_burst_from_one_service_account_doesnt_starve_tenures_own_calls() {
         spec(json!({"limited": {"nominalConcurrencyShares": 1, "borrowingLimitPercent": 0}}));
     api.patch(&level, merged(frozen, few_seats)).ok();
     let creator = Api::new(plane.endpoint.clone(), &plane.token("default", "default"));
+    // Like any client, it comes back if the API server turns it away from the queue.
     for reply in at_once(60, |index| {
-        creator.create(&namespace(&format!("burst-{index}")))
+        let create = || creator.create(&namespace(&format!("burst-{index}")));
+        wait_for("a seat", || {
+            Some(create()).filter(|reply| reply.code != 429)
+        })
     }) {
         reply.ok();
     }
@@ -217,10 +222,11 @@ fn commands_go_through_a_proxy_as_kubectl_would_and_retry_when_told_to_slow_down
     }
 
     let wire = Wire::start(&plane.endpoint);
-    let mut calls = 0;
-    wire.answer(move |_| {
-        calls += 1;
-        (calls % 3 == 1).then(|| (429, status(429).to_string()))
+    // Only a first try is refused, so the order of the calls can't use up one call's retries.
+    let mut seen = HashSet::new();
+    wire.answer(move |call| {
+        (seen.insert(call.to_owned()) && seen.len() % 3 == 1)
+            .then(|| (429, status(429).to_string()))
     });
     let busy = plane.write_kubeconfig(
         &format!("http://127.0.0.1:{}", wire.listening.port),

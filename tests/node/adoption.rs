@@ -47,7 +47,7 @@ fn start_postgres(node: &Node, home: &str) {
         node,
         home,
         "pg-0",
-        &format!("psql -c \"create table kept as select '{home}' as name\""),
+        &format!("psql -c \"create table if not exists kept as select '{home}' as name\""),
     );
 }
 
@@ -95,7 +95,11 @@ fn adopted_workloads_restart_as_they_were() {
     assert_all_serve();
 
     eventually("the kubelet to report each user", || {
-        let audit = node.shell("tenure audit -n legacy").exits(0).stdout;
+        let Output {
+            code,
+            stdout: audit,
+            ..
+        } = node.shell("tenure audit -n legacy");
         let told = [("redis", 999), ("nginx", 0), ("pg", 0), ("app", 1000)]
             .iter()
             .all(|(name, uid)| {
@@ -103,7 +107,7 @@ fn adopted_workloads_restart_as_they_were() {
                     "\"{name}\" runs as {uid} today, and would run as 1"
                 ))
             });
-        require(told, audit)
+        require(told && code == 0, audit)
     });
     let list = "kubectl get -n legacy pods,replicasets -o jsonpath='{.items[*].metadata.uid}'";
     let before = node.shell(list).exits(0).stdout;
@@ -163,7 +167,7 @@ fn break_glass_and_uninstalling_leave_postgres_working() {
     let assert_restarts = |(home, uid): &(&str, String), is_enforced: bool| {
         // The rollout that `pin` starts would end the pod in the middle of the check.
         node.shell(&format!(
-            "kubectl rollout status -n {home} statefulset/pg --timeout=3m"
+            "kubectl rollout status -n {home} statefulset/pg --timeout=5m"
         ))
         .exits(0);
         restart_pods(&node, home);

@@ -155,6 +155,7 @@ fn wait_for_status(node: &Node, code: i32, words: &[&str]) {
 fn status_names_each_outage_and_an_alert_fires() {
     let (node, directory) = (Node::boot(), tempfile::tempdir().unwrap());
     node.install(Release::Current, &json!({}));
+    node.wait_until_tenure_is_called();
     let _prometheus = start_prometheus(&node, directory.path());
     let run_words = |tool, words: &str| node.run(tool, &words.split(' ').collect::<Vec<_>>(), "");
     let helm_test = || run_words("helm", "test tenure --namespace=tenure --logs");

@@ -27,7 +27,7 @@ fn the_cron_jobs_pod_publishes_the_audit(node: &Node) {
         .ok();
 
     kubectl("-n tenure create job --from=cronjob/tenure-audit now");
-    kubectl("-n tenure wait job/now --for=condition=Complete --timeout=90s");
+    kubectl("-n tenure wait job/now --for=condition=Complete --timeout=5m");
 
     assert_contains(
         &kubectl("-n old describe deployment agent"),

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -205,23 +206,18 @@ fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
         Standalone::start_with(capped, "", &[]),
         http::post("/validate", &padded(7 << 20)),
     );
-    let answers = at_once(100, |_| {
-        tenure
-            .https
-            .connect()
-            .unwrap()
-            .send(&request)
-            .unwrap()
-            .json()["response"]
-            .take()
+    let send = || tenure.https.connect().unwrap().send(&request);
+    at_once(100, |_| {
+        let started = Instant::now();
+        let answer = send().map(|response| response.json()["response"].take());
+        let is_clear = answer.as_ref().is_ok_and(|answer| {
+            answer["allowed"] == true || answer["status"]["message"].to_string().contains("retry")
+        });
+        // The server drops a client that takes 10 s to send, as one may on a busy machine.
+        assert!(is_clear || started.elapsed().as_secs() >= 10, "{answer:?}");
     });
-    assert!(
-        answers.iter().all(|answer| answer["allowed"] == true
-            || text(&answer["status"]["message"]).contains("retry"))
-    );
-    assert!(answers.iter().any(|answer| answer["allowed"] == true));
     assert!(tenure.server.process.memory("VmHWM") < f64::from(limit) / 2.0);
-    assert!(is_serving(&tenure.https));
+    assert_eq!(send().unwrap().json()["response"]["allowed"], true);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::http::{self, Connection, Endpoint};
-use super::{Value, items, text, wait_until};
+use super::{Value, items, text, wait_for, wait_until};
 
 #[derive(Clone)]
 pub struct Api {
@@ -33,6 +33,13 @@ impl Reply {
 
     pub fn message(&self) -> &str {
         self.body["message"].as_str().unwrap_or_default()
+    }
+
+    /// Whether Tenure ran out of time, or the API server did while it waited for Tenure.
+    fn is_late(&self) -> bool {
+        let says = |words| self.message().contains(words);
+        (self.code == 503 && says("tenure/unavailable"))
+            || (says("failed calling webhook") && says("deadline exceeded"))
     }
 
     /// Asserts that it was Tenure that refused, with this code and these words.
@@ -182,6 +189,20 @@ impl Api {
         self.call("POST", &collection(object), "json", object)
     }
 
+    /// Tries again whenever time runs out. For a test that is about the verdict on a request which
+    /// has to queue behind others, and not about how soon that comes.
+    #[track_caller]
+    pub fn create_patiently(&self, object: &Value) -> Reply {
+        wait_for("a verdict", || {
+            let reply = self.create(object);
+            if reply.is_late() {
+                eprintln!("trying again after: {}", reply.message());
+                return None;
+            }
+            Some(reply)
+        })
+    }
+
     pub fn replace(&self, object: &Value) -> Reply {
         self.call("PUT", &path(object), "json", object)
     }
@@ -212,31 +233,42 @@ impl Api {
     pub fn define(&self, crd: &Value) {
         self.create(crd).ok();
         let spec = &crd["spec"];
-        let version = format!(
-            "/apis/{}/{}",
+        self.wait_until_served(
             text(&spec["group"]),
-            text(&spec["versions"][0]["name"])
+            text(&spec["versions"][0]["name"]),
+            text(&spec["names"]["plural"]),
         );
+    }
+
+    pub fn wait_until_served(&self, group: &str, version: &str, plural: &str) {
+        let version = format!("/apis/{group}/{version}");
+        let lists = |path: &str, key: &str, name: &str| {
+            items(&self.read(path).body[key])
+                .iter()
+                .any(|listed| listed["name"] == name)
+        };
         wait_until("the CRD", || {
-            self.read(&format!("{version}/{}", text(&spec["names"]["plural"])))
-                .is_ok()
-                && items(&self.read(&version).body["resources"])
-                    .iter()
-                    .any(|listed| listed["name"] == spec["names"]["plural"])
-                && items(&self.read("/apis").body["groups"])
-                    .iter()
-                    .any(|listed| listed["name"] == spec["group"])
+            self.read(&format!("{version}/{plural}")).is_ok()
+                && lists(&version, "resources", plural)
+                && lists("/apis", "groups", group)
         });
     }
 
     /// Creates a binding and waits until the API server's authorizer knows of it.
     pub fn bind(&self, role: &str, user: &str, namespace: Option<&str>) {
+        self.grant_with(user, namespace, || {
+            self.create(&super::binding(role, user, namespace)).ok();
+        });
+    }
+
+    /// Runs `grant`, which gives the user more rights, and waits until the authorizer knows of that.
+    pub fn grant_with(&self, user: &str, namespace: Option<&str>, grant: impl FnOnce()) {
         let granted = || {
             let review = super::json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "spec": {"namespace": namespace.unwrap_or("default")}});
             items(&self.as_user(user, &[]).create(&review).ok()["status"]["resourceRules"]).len()
         };
         let before = granted();
-        self.create(&super::binding(role, user, namespace)).ok();
+        grant();
         wait_until("the binding", || granted() > before);
     }
 }

@@ -20,6 +20,11 @@ metadata: {{- include "tenure.metadata" . | nindent 2 }}
 spec: {type: ExternalName, externalName: localhost}
 {{- end }}"#;
 
+/// The timeout of the probes and of the webhooks that fail open. No value sets it, and a machine that
+/// runs many API servers can miss it. The node tests keep it as it is.
+const SHORT_TIMEOUT: &str = "{{ if or .failsOpen .isProbe }}2";
+const LONGER_TIMEOUT: &str = "{{ if or .failsOpen .isProbe }}6";
+
 pub const MUTATING: &str =
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/tenure";
 pub const VALIDATING: &str =
@@ -55,6 +60,22 @@ pub fn copy_chart(plane: &ControlPlane) {
         "charts/tenure/templates/service.yaml",
         SERVICE,
     );
+    let path = "charts/tenure/templates/_webhooks.tpl";
+    let webhooks = std::fs::read_to_string(repository(path)).unwrap();
+    assert!(webhooks.contains(SHORT_TIMEOUT));
+    write(
+        plane.directory(),
+        path,
+        webhooks.replace(SHORT_TIMEOUT, LONGER_TIMEOUT),
+    );
+}
+
+/// Helm doesn't wait until the API server serves the chart's CRD, if it has one.
+pub fn wait_for_grants(api: &Api) {
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/grants.tenure.dev";
+    if api.read(crd).is_ok() {
+        api.wait_until_served("tenure.dev", "v1alpha1", "grants");
+    }
 }
 
 impl Install {
@@ -80,6 +101,7 @@ impl Install {
         plane
             .shell(&format!("helm install {helm_arguments} {options}"), "")
             .exits(0);
+        wait_for_grants(&plane.api);
         Self {
             helm_arguments,
             ..Self::adopt(plane, "tenure", service)

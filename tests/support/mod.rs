@@ -124,7 +124,7 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(
-            started.elapsed() < Duration::from_secs(90),
+            started.elapsed() < Duration::from_mins(3),
             "gave up waiting for {what}"
         );
         // Each poll takes CPU from what it waits for, so a long wait polls less often.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
-use std::net::{TcpListener, UdpSocket};
+use std::net::UdpSocket;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
@@ -198,11 +198,19 @@ pub fn free_port() -> u16 {
     static RESERVED: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
     for port in 20_000..30_000 {
         if let Ok(reservation) = UdpSocket::bind(("127.0.0.1", port))
-            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+            && can_bind(port)
         {
             RESERVED.lock().unwrap().push(reservation);
             return port;
         }
     }
     panic!("no port is free");
+}
+
+/// This never listens. A child that another thread is starting holds a copy of the socket for a
+/// moment, and a listening one would keep the port from its server.
+fn can_bind(port: u16) -> bool {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind(([127, 0, 0, 1], port).into()).is_ok()
 }

@@ -8,8 +8,9 @@ use super::http::Endpoint;
 use super::install::{MUTATING, published_bundle};
 use super::{Api, Install, Value, is_soak, json, namespace, pod, review};
 
+/// A new CA every 12 s. A busy machine has 3 s to spread each bundle, and 5 s to renew each leaf.
 pub fn quick_rotation() -> Value {
-    json!({"shutdownDelay": "1s", "certs": {"caLifetime": "15s", "leafLifetime": "6s", "settleTime": "1s"}})
+    json!({"certs": {"caLifetime": "24s", "leafLifetime": "12s", "settleTime": "3s"}})
 }
 
 /// Runs `work` while pods are created through the API server, and new TLS connections are made to
@@ -27,7 +28,7 @@ pub fn under_load(api: &Api, tenure: &mut Install, work: impl FnOnce(&mut Instal
         Mutex::new(Vec::new()),
         tenure.service.listening.port,
     );
-    let pause = Duration::from_millis(if is_soak() { 10 } else { 50 });
+    let pause = Duration::from_millis(if is_soak() { 10 } else { 150 });
     let probe = pod("load", "p", json!({}));
     let through_api_server = || {
         Some(api.dry().create(&probe))

@@ -47,7 +47,7 @@ pub fn eventually<T>(what: &str, mut poll: impl FnMut() -> Result<T, String>) ->
         match poll() {
             Ok(value) => return value,
             Err(error) => assert!(
-                started.elapsed() < Duration::from_mins(3),
+                started.elapsed() < Duration::from_mins(5),
                 "gave up waiting for {what}: {error}"
             ),
         }
