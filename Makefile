@@ -5,6 +5,8 @@ TARGET ?= $(shell rustc --print host-tuple)
 WITH_TOOLS := PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenure-tools/bin:$$PATH"
 # Some tests hold over a thousand connections.
 MORE_FILES := ulimit -n "$$(ulimit -Hn)" 2>/dev/null
+# Has Helm, kubectl and the control plane spend memory to save CPU.
+LESS_GC := GOGC=400
 # Cluster tests wait about as much as they work, so more of them run at once than there are cores.
 CLUSTER_TESTS_AT_ONCE ?= 6
 # A few of the others wait too.
@@ -19,12 +21,11 @@ run:
 # The unit tests, and the tests that need no cluster.
 quick:
 	@tests/tools.sh helm kubectl docker-registry
-	$(MORE_FILES); cargo test --locked --lib --test offline -- --test-threads=$(QUICK_TESTS_AT_ONCE)
+	$(MORE_FILES); $(LESS_GC) cargo test --locked --lib --test offline -- --test-threads=$(QUICK_TESTS_AT_ONCE)
 
-# GOGC has the control plane and its clients spend memory to save CPU.
 test: quick
 	@tests/tools.sh $(CONTROL_PLANE)
-	$(MORE_FILES); GOGC=400 cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE)
+	$(MORE_FILES); $(LESS_GC) cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE)
 
 # The chart on Kubernetes 1.30 with Helm 3: the tests that lean most on the API server's or Helm's behaviour.
 OLDEST_TESTS ?= chart:: conditions:: subresources:: scoped::two_ status::status_ grants:: namespaces::a_tenant \
@@ -33,7 +34,7 @@ OLDEST_TESTS ?= chart:: conditions:: subresources:: scoped::two_ status::status_
 test-oldest:
 	@tests/tools.sh etcd
 	@TENURE_OLDEST=1 CI=true tests/tools.sh $(filter-out etcd,$(CONTROL_PLANE))
-	$(MORE_FILES); TENURE_OLDEST=1 GOGC=400 cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE) $(OLDEST_TESTS)
+	$(MORE_FILES); TENURE_OLDEST=1 $(LESS_GC) cargo test --locked --test cluster -- --test-threads=$(CLUSTER_TESTS_AT_ONCE) $(OLDEST_TESTS)
 
 # The image under a real kubelet, as root. For a quick run: make test-node PROFILE=dev TESTS=install::
 test-node:

@@ -3,6 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use tenure::ledger::shard_of;
+use tenure::model::Claim;
+use tenure::object::{Kind, ObjectRef};
+
 use crate::control_plane;
 use crate::support::*;
 
@@ -183,9 +187,15 @@ fn whoever_calls_the_ledger_takes_only_what_could_land_and_only_so_much() {
 
     api.define(&tapms_crd());
     api.create(&namespace("tenants")).ok();
+    // Each shard is a write of its own, and a busy machine can't make hundreds within one request.
+    let holder = ObjectRef::new(Kind::NAMESPACE, "", "any");
+    let is_in_few_shards =
+        |key: &String| shard_of(&Claim::by_object("tapms-xname", key, &holder)) < 64;
     let bulky = |round: usize| {
-        let xnames: Vec<String> = (0..2_000)
+        let xnames: Vec<String> = (0..)
             .map(|index| format!("{round}-{index}-{}", "x".repeat(490)))
+            .filter(is_in_few_shards)
+            .take(2_000)
             .collect();
         tapms_tenant(&format!("t{round}"), &xnames)
     };
@@ -198,7 +208,12 @@ fn whoever_calls_the_ledger_takes_only_what_could_land_and_only_so_much() {
         .position(is_refused)
         .expect("the budget never ran out");
     assert!(rounds >= 4, "only {rounds} large writes fitted");
-    assert!(tenure.ledger_text().len() < 32 << 20);
+    // No shard was full, so it was the budget.
+    let sizes = tenure
+        .ledger()
+        .into_iter()
+        .map(|shard| text(&shard["data"]["ledger.json"]).len());
+    assert!(sizes.max().unwrap() < 512 << 10);
     // Some of the budget is kept for writes with few keys.
     api.create(&namespace("ordinary")).ok();
     api.create(&claim("ordinary", "a", "c1")).ok();

@@ -9,14 +9,12 @@ use crate::support::*;
     ignore = "needs a control plane and ../shared"
 )]
 fn check_and_a_server_side_dry_run_agree_on_real_charts() {
-    let charts = shared("upstream/charts");
     let plane = control_plane!();
     let (_tenure, api) = (Install::running(&plane, json!({}), 1), &plane.api);
     api.create(&merged(namespace("app"), range())).ok();
     let mut workloads = Vec::new();
-    for file in std::fs::read_dir(charts).unwrap() {
-        let objects =
-            read_objects(&std::fs::read_to_string(file.unwrap().path()).unwrap()).unwrap();
+    for file in sample(real_charts(), 2) {
+        let objects = read_objects(&std::fs::read_to_string(file).unwrap()).unwrap();
         let kinds = [
             "Pod",
             "Deployment",

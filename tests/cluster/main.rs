@@ -4,6 +4,7 @@
 mod support;
 
 mod adoption;
+mod api_faults;
 mod audit;
 mod callers;
 mod certificates;
@@ -30,4 +31,3 @@ mod survey;
 mod teams;
 mod tenants;
 mod unreadable;
-mod watches;

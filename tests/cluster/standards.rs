@@ -47,7 +47,10 @@ fn pods() -> Vec<Value> {
         ),
     ];
     let own = specs.map(|spec| pod("", "own", merged(hardened.clone(), spec)));
-    let recorded = cases.iter().step_by(8).map(|case| case["pod"].clone());
+    let recorded = cases
+        .iter()
+        .step_by(rounds(24, 8))
+        .map(|case| case["pod"].clone());
     recorded.chain(own).collect()
 }
 
@@ -115,7 +118,7 @@ fn check_refuses_what_pod_security_admission_refuses() {
             }
         }
         assert!(
-            admitted > 0 && refused > 50 && admitted + refused > 200,
+            admitted > 0 && refused > rounds(15, 50) && admitted + refused > rounds(70, 200),
             "{name}: {admitted} admitted, {refused} refused"
         );
     }

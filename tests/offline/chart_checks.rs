@@ -193,12 +193,12 @@ fn a_failed_check_stops_the_real_chart() {
 
 #[test]
 #[cfg_attr(no_helm, ignore = "needs Helm")]
-fn both_agree_on_mutations_of_every_key_and_value() {
+fn both_agree_on_mutations_of_keys_and_values() {
     let full = full();
     for seed in 0..rounds(1, 30) {
         let mut random = fastrand::Rng::with_seed(seed as u64);
         let mut mutations = Vec::new();
-        for pointer in pointers(&full) {
+        for pointer in sample(pointers(&full), 3) {
             if seed == 0 {
                 mutations.extend(misspelt(&full, &pointer).map(|config| (pointer.clone(), config)));
             }

@@ -1,16 +1,18 @@
 //! Verdicts recorded from OpenShift's SCC admission plugin.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use tenure::model::Scc;
 
 use crate::support::server::Standalone;
 use crate::support::*;
 
-pub fn cases() -> Vec<Value> {
-    let cases = json_lines(&repository("tests/conformance/scc.jsonl"));
-    assert_eq!(cases.len(), 2_400);
-    cases
+pub fn cases() -> &'static [Value] {
+    static CASES: LazyLock<Vec<Value>> =
+        LazyLock::new(|| json_lines(&repository("tests/conformance/scc.jsonl")));
+    assert_eq!(CASES.len(), 2_400);
+    &CASES
 }
 
 /// Each case gets a namespace of its own.
@@ -157,8 +159,9 @@ fn the_webhook_agrees_with_openshift() {
             .json()["response"]
             .take()
     };
-    for case in &cases {
-        let pod = patched(&pod_of(case), &call("/mutate", &pod_of(case)));
+    for case in cases {
+        let written = pod_of(case);
+        let pod = patched(&written, &call("/mutate", &written));
         assert_agrees(
             case,
             (call("/validate", &pod)["allowed"] == true).then_some(pod),
@@ -225,8 +228,8 @@ fn stock_gives_openshifts_answer_and_warns_of_pods_that_never_start() {
 
 #[test]
 fn denials_name_the_rules_that_openshift_does() {
-    let denied: Vec<Value> = cases()
-        .into_iter()
+    let denied: Vec<&Value> = cases()
+        .iter()
         .filter(|case| case["expected"]["allowed"] == false)
         .collect();
     // The rules were recorded with this as the pod's only annotation.
@@ -238,7 +241,7 @@ fn denials_name_the_rules_that_openshift_does() {
     });
     let results = check_pods(
         &pods
-            .chain(denied.iter().flat_map(facts))
+            .chain(denied.iter().copied().flat_map(facts))
             .collect::<Vec<_>>(),
     );
     assert_eq!(results.len(), denied.len());
@@ -259,12 +262,12 @@ fn denials_name_the_rules_that_openshift_does() {
 #[cfg_attr(no_shared, ignore = "needs ../shared")]
 fn check_agrees_with_openshift_on_real_charts() {
     let charts = shared("upstream/charts");
-    let expected = shared("conformance/charts.jsonl");
+    let expected = json_lines(&shared("conformance/charts.jsonl"));
     for strip in ["none", "fsGroup", "fsGroup,runAsUser,seLinuxOptions"] {
         let words =
             format!("check -n app --uid-range 1000650000/10000 --strip {strip} --format json .");
         let report = process::tenure_in(&charts, &words).exits(1).json();
-        for case in json_lines(&expected) {
+        for case in &expected {
             let is_it = |result: &&Value| {
                 text(&result["source"]).ends_with(text(&case["file"]))
                     && result["kind"] == case["kind"]

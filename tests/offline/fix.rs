@@ -349,10 +349,9 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
             other => other.clone(),
         }
     }
-    let charts = shared("upstream/charts");
     let mut changed = 0;
-    for file in std::fs::read_dir(charts).unwrap() {
-        let before = std::fs::read_to_string(file.unwrap().path()).unwrap();
+    for file in sample(real_charts(), 4) {
+        let before = std::fs::read_to_string(file).unwrap();
         let first = tenure("fix -n app -", &before);
         assert!(
             first.code < 2
@@ -383,7 +382,7 @@ fn real_charts_lose_only_refused_fields_and_only_once() {
         assert_eq!(tenure("fix -n app -", &first.stdout).stdout, first.stdout);
         changed += usize::from(first.stdout != before);
     }
-    assert!(changed > 60, "{changed}");
+    assert!(changed > rounds(10, 60), "{changed}");
 }
 
 #[test]

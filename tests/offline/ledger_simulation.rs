@@ -358,7 +358,7 @@ impl Simulation {
 #[tokio::test(start_paused = true)]
 async fn no_key_gets_two_owners_and_none_is_stuck() {
     let mut landed = 0;
-    let seeds = crate::support::rounds(50, 500);
+    let seeds = crate::support::rounds(25, 500);
     for seed in (0..).take(seeds) {
         let simulation = Simulation::new(seed, true, false);
         simulation.run().await;

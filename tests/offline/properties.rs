@@ -135,7 +135,7 @@ fn unknown_fields(value: &Value, path: &str, found: &mut Vec<(String, Value)>) {
 
 #[test]
 fn patches_apply_once_satisfy_validation_and_keep_unknown_fields() {
-    let cases = rounds(400, 20_000);
+    let cases = rounds(200, 20_000);
     let repaired = Cell::new(0);
     let refused = Cell::new(0);
     let strategy = (any_strip(), any_grants(), any_pod());

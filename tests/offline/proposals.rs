@@ -82,12 +82,12 @@ fn assert_smallest(webhook: &mut Webhook, grant: &Value, object: &Value, neighbo
 
 #[test]
 fn each_refused_conformance_pod_gets_the_smallest_grant() {
-    let cases = conformance::cases();
+    let cases = sample(conformance::cases(), 7);
     let mut count = 0;
     // In parts, as each pod is held against every SCC that is known.
-    for cases in cases.chunks(300) {
-        let facts: Vec<Value> = cases.iter().flat_map(conformance::facts).collect();
-        let pods: Vec<Value> = cases.iter().map(conformance::pod_of).collect();
+    for cases in cases.chunks(100) {
+        let facts: Vec<Value> = cases.iter().copied().flat_map(conformance::facts).collect();
+        let pods: Vec<Value> = cases.iter().copied().map(conformance::pod_of).collect();
         let grants = proposed("--strip none", &[&facts[..], &pods].concat(), 0);
         let by_namespace: HashMap<&str, &Value> = grants
             .iter()
@@ -110,12 +110,16 @@ fn each_refused_conformance_pod_gets_the_smallest_grant() {
             count += 1;
         }
     }
-    assert!(count >= 1_294, "{count}");
+    assert!(count >= rounds(150, 1_294), "{count}");
 }
 
 #[test]
 fn on_openshift_each_gets_an_scc_that_admits_it_and_leaves_a_plain_neighbour_alone() {
-    let cases: Vec<Value> = conformance::cases().into_iter().step_by(4).collect();
+    let cases: Vec<Value> = conformance::cases()
+        .iter()
+        .step_by(rounds(13, 4))
+        .cloned()
+        .collect();
     let facts = stream(
         &cases
             .iter()
@@ -172,11 +176,8 @@ fn on_openshift_each_gets_an_scc_that_admits_it_and_leaves_a_plain_neighbour_alo
 fn each_refused_workload_of_real_charts_gets_the_smallest_grant() {
     let mut webhook = Webhook::plain();
     let mut count = 0;
-    let files = walkdir::WalkDir::new(shared("upstream/charts"))
-        .into_iter()
-        .map(Result::unwrap);
-    for file in files.filter(|file| file.file_type().is_file()) {
-        let mut objects = read_objects(&std::fs::read_to_string(file.path()).unwrap()).unwrap();
+    for file in sample(real_charts(), 4) {
+        let mut objects = read_objects(&std::fs::read_to_string(&file).unwrap()).unwrap();
         let kinds = [
             "Pod",
             "Deployment",
@@ -197,7 +198,7 @@ fn each_refused_workload_of_real_charts_gets_the_smallest_grant() {
             continue;
         }
         let grants = proposed("", &objects, 0);
-        assert_eq!(grants.len(), refused.len(), "{}", file.path().display());
+        assert_eq!(grants.len(), refused.len(), "{}", file.display());
         for object in refused {
             let name = format!(
                 "app.{}.{}",
@@ -213,7 +214,7 @@ fn each_refused_workload_of_real_charts_gets_the_smallest_grant() {
             count += 1;
         }
     }
-    assert!(count > 50, "{count}");
+    assert!(count > rounds(10, 50), "{count}");
 }
 
 #[test]

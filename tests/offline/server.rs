@@ -276,12 +276,15 @@ fn one_peers_slow_bodies_leave_room_for_anothers() {
 fn bodies_that_swell() -> Vec<String> {
     let filled = |object: &Value, filling: &dyn Fn(usize) -> String, bytes: usize| {
         let (mut items, mut index) = (filling(0), 0);
+        if filling(1) == items {
+            items += &format!(",{items}").repeat(bytes / (items.len() + 1));
+        }
         while items.len() < bytes {
             index += 1;
             items.extend([",", &filling(index)]);
         }
         let body = review(object, None).to_string();
-        body.replace("\"FILL\":0", &items)
+        body.replace("\"FILL\":0", "\"FILL\"")
             .replace("\"FILL\"", &items)
     };
     let (fill, map) = (json!(["FILL"]), json!({"FILL": 0}));

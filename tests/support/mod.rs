@@ -44,6 +44,14 @@ pub fn shared(path: &str) -> PathBuf {
     })
 }
 
+/// The rendered charts of other projects, in the order of their names.
+pub fn real_charts() -> Vec<PathBuf> {
+    let files = std::fs::read_dir(shared("upstream/charts")).unwrap();
+    let mut paths: Vec<PathBuf> = files.map(|file| file.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
 /// For the benchmarks, which have stand-ins.
 pub fn find_shared(path: &str) -> Option<PathBuf> {
     Some(repository("../shared").join(path)).filter(|path| path.exists())
@@ -109,6 +117,11 @@ pub fn read_objects(text: &str) -> Result<Vec<Value>, String> {
 /// How often to repeat a race or a rotation: briefly, unless `make soak` asks for the long run.
 pub fn rounds(short: usize, long: usize) -> usize {
     if is_soak() { long } else { short }
+}
+
+/// Every so many of a long list of cases, unless `make soak` asks for them all.
+pub fn sample<T>(cases: impl IntoIterator<Item = T>, every: usize) -> Vec<T> {
+    cases.into_iter().step_by(rounds(every, 1)).collect()
 }
 
 pub fn is_soak() -> bool {

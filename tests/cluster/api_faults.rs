@@ -1,4 +1,6 @@
 //! A replica whose own calls to the API server are refused, broken, slow or cut off.
+//!
+//! Tests start in the order of their names, so the long waits here overlap with the others' work.
 
 use std::collections::HashSet;
 use std::time::Instant;
