@@ -6,7 +6,7 @@
   # A directory, as a named file is never skipped and a conflict can span files.
   args: [.]
   pass_filenames: false
-  files: \.(ya?ml|json)$
+  files: (\.(ya?ml|json|tpl|tgz)|Kustomization)$
 - id: tenure-check-system
   name: tenure check
   description: The same with the `tenure` on your path, so that nothing is compiled
@@ -14,4 +14,4 @@
   entry: tenure check
   args: [.]
   pass_filenames: false
-  files: \.(ya?ml|json)$
+  files: (\.(ya?ml|json|tpl|tgz)|Kustomization)$

@@ -233,3 +233,23 @@ fn the_mutated_config_has_every_key() {
     let (known, used) = (keys(in_schema), keys(pointers(&full())));
     assert!(known.is_subset(&used), "{:?}", known.difference(&used));
 }
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm")]
+fn the_command_in_a_scoped_installs_notes_renders_its_webhooks() {
+    let folder = tempfile::tempdir().unwrap();
+    let values = "{certs: {issuer: static}, config: {namespaces: [team]}}";
+    write(folder.path(), "VALUES", values);
+    write(folder.path(), "CA_FILE", "a certificate");
+    std::os::unix::fs::symlink(repository("charts/tenure"), folder.path().join("CHART")).unwrap();
+    let helm = |words: &str| {
+        let mut helm = process::tool("helm");
+        let words = words.replace("CHART", "./CHART");
+        helm.current_dir(&folder).args(words.split_whitespace());
+        run(&mut helm, "").exits(0).stdout
+    };
+    let notes = helm("install tenure CHART -n team -f VALUES --dry-run=client");
+    let (_, command) = notes.rsplit_once("  helm ").unwrap();
+    let (words, _) = command.split_once('|').unwrap();
+    assert_contains(&helm(words), &["kind: ValidatingWebhookConfiguration"]);
+}
