@@ -1,11 +1,12 @@
 //! Judges each chart and each Kustomization alone, and all plain files together.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rayon::prelude::*;
 
 use super::assumptions::Context;
+use super::outside::{self, Effect, Outside};
 use super::{coverage, granted, start, verdicts};
 use crate::engine::Offline;
 use crate::report::{Coverage, Gap, NotJudged, Report, Verdict};
@@ -28,6 +29,8 @@ struct Judged<'a> {
     results: Vec<Verdict<'a>>,
     coverage: Coverage<'a>,
     exempt_namespaces: BTreeSet<&'a str>,
+    /// What the other groups' Namespaces and grants would change.
+    effects: BTreeSet<Effect<'a>>,
 }
 
 /// What a check is asked beyond whether each object is admitted.
@@ -104,13 +107,15 @@ pub fn judge<'a>(
     extras: Extras,
 ) -> Report<'a> {
     let tracer = Tracer::new(repository);
-    let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, extras);
+    let outside = Outside::of(groups);
+    let judge = |group: &'a Group| group.judge(existing.clone(), &tracer, &outside, extras);
     let mut report = Report {
         notes,
         ..Report::default()
     };
     let mut coverage = Coverage::default();
     let mut exempt_namespaces = BTreeSet::new();
+    let mut effects: BTreeMap<Effect, BTreeSet<&str>> = BTreeMap::new();
     for (group, judged) in groups
         .iter()
         .zip(groups.par_iter().map(judge).collect::<Vec<_>>())
@@ -125,7 +130,12 @@ pub fn judge<'a>(
         coverage.pods += judged.coverage.pods;
         coverage.not_judged.extend(judged.coverage.not_judged);
         exempt_namespaces.extend(judged.exempt_namespaces);
+        let name = group.root_name().unwrap_or("the plain files");
+        for effect in judged.effects {
+            effects.entry(effect).or_default().insert(name);
+        }
     }
+    report.notes.extend(outside::notes(effects));
     report.notes.extend(note_on_exempt(exempt_namespaces));
     report.coverage = Some(coverage);
     report
@@ -148,7 +158,18 @@ impl<'a> Group<'a> {
         Self { root: None, input }
     }
 
-    fn judge(&'a self, mut offline: Offline, tracer: &Tracer<'a>, extras: Extras) -> Judged<'a> {
+    /// The chart or Kustomization that it was rendered from.
+    pub fn root_name(&self) -> Option<&'a str> {
+        Some(&self.root?.rendered.as_ref().ok()?.source.name)
+    }
+
+    fn judge(
+        &'a self,
+        mut offline: Offline,
+        tracer: &Tracer<'a>,
+        outside: &Outside<'a>,
+        extras: Extras,
+    ) -> Judged<'a> {
         let objects = &self.input.objects;
         let mut results = verdicts::judge(objects, &mut offline);
         let needed = granted::needed(objects, &results, &mut offline);
@@ -187,7 +208,9 @@ impl<'a> Group<'a> {
                 verdict.grants.push(needed.grant);
             }
         }
+        offline.facts.scc_ceiling = extras.required_scc.map(Into::into);
         Judged {
+            effects: outside.effects(self, &results, &offline),
             coverage: Coverage {
                 pods: results.iter().map(|verdict| verdict.pods).sum(),
                 not_judged,

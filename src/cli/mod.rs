@@ -14,6 +14,7 @@ mod granted;
 mod groups;
 mod installed;
 mod output;
+mod outside;
 mod owners;
 mod pin;
 mod printing;

@@ -19,6 +19,40 @@ const STARTS_OF_QUOTATION: [&str; 7] = [
 /// These start one only in a message about a Secret.
 const STARTS_OF_DATA: [&str; 4] = ["data:", "data\"", "data/", "literals"];
 
+/// What Kustomize says when a build needs something that is off, and what that means.
+const TURNED_OFF: [(&str, &str); 3] = [
+    (
+        "must specify --enable-helm",
+        "it uses helmCharts, which is off; build it yourself with --enable-helm",
+    ),
+    (
+        "external plugins disabled",
+        "it uses a plugin or a function, and those are off; build it yourself with --enable-alpha-plugins",
+    ),
+    (
+        "' is not in or below '",
+        "a kustomization names a file outside its own folder, which the load restrictor forbids; build it yourself with --load-restrictor=LoadRestrictionsNone",
+    ),
+];
+
+/// [`cause`] for Kustomize, which names what is off only after it has quoted its input.
+pub fn cause_of_build(stderr: &str) -> Option<String> {
+    // On its way to a base that fails, Kustomize tries each folder as a file, and quotes that error too.
+    let last = stderr.rsplit("accumulating resources from ").next()?;
+    let mut known = TURNED_OFF.into_iter();
+    let Some((before, meaning)) =
+        known.find_map(|(words, meaning)| Some((last.split_once(words)?.0, meaning)))
+    else {
+        return cause(stderr);
+    };
+    let file = before.rsplit_once("security; file '");
+    let file = file.map(|(_, file)| format!(" (the file is {})", shorten(file, MAX_CHARACTERS)));
+    Some(format!(
+        "{meaning}, and pipe that into `tenure check -`{}",
+        file.unwrap_or_default()
+    ))
+}
+
 /// One line. `None` if the tool said nothing.
 pub fn cause(stderr: &str) -> Option<String> {
     let error = STARTS_OF_ERROR

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use tempfile::NamedTempFile;
 
-use super::complaint::cause;
+use super::complaint::{cause, cause_of_build};
 use super::file::MAX_FILE_BYTES;
 use crate::yaml::SourceFile;
 
@@ -181,6 +181,11 @@ fn output_of(tool: &'static str, command: &mut Command, root: &Path) -> Result<S
     let mut message = Vec::new();
     std::io::Seek::rewind(&mut complaints)?;
     complaints.take(1 << 20).read_to_end(&mut message)?;
+    let cause = if tool == "helm" {
+        cause
+    } else {
+        cause_of_build
+    };
     let message = cause(&String::from_utf8_lossy(&message)).unwrap_or_else(|| status.to_string());
     Err(Error::Refused { tool, message })
 }

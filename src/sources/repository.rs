@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::chart::{self, CHART_FILE, ChartFile};
 use super::inputs::{self, File};
-use super::kustomize::Graph;
+use super::kustomize::{Graph, syntax};
 use super::paths::{self, canonical};
 use super::render::{self, Release};
 use super::walk::{self, Found, Listing, Walk, folder_of};
@@ -54,8 +54,8 @@ pub enum Parts {
 impl Repository {
     pub fn read(paths: &[PathBuf], walk: &Walk, release: &Release) -> anyhow::Result<Self> {
         let listing = walk.find(paths)?;
-        let ignored = ignored_manifests(&listing);
-        let generators = (listing.generators.par_iter())
+        let mut ignored = ignored_manifests(&listing);
+        let mut generators: Vec<SourceFile> = (listing.generators.par_iter())
             .filter(|path| !path.ancestors().any(walk::is_chart))
             .map(|path| read_or_empty(path))
             .collect();
@@ -75,8 +75,9 @@ impl Repository {
             .collect();
         let built: BTreeSet<&PathBuf> = overlays.iter().flat_map(|(_, files)| files).collect();
         let used: HashSet<&PathBuf> = graph.all_files().collect();
+        let data: HashSet<&PathBuf> = graph.data_files().collect();
         let mut unbuilt = Vec::new();
-        if !used.is_empty() {
+        if !used.is_empty() || !data.is_empty() {
             found.retain(|file| match canonical(&file.path) {
                 Ok(path) if !file.is_named && used.contains(&path) => {
                     if !built.contains(&path) {
@@ -84,8 +85,18 @@ impl Repository {
                     }
                     false
                 }
-                _ => true,
+                Ok(path) => file.is_named || !data.contains(&path),
+                Err(_) => true,
             });
+            let is_data = |file: &SourceFile| {
+                canonical(Path::new(&file.name)).is_ok_and(|path| data.contains(&path))
+            };
+            generators.retain(|file| !is_data(file));
+            ignored.retain(|file| !is_data(file));
+        }
+        // Any that is left holds objects, and must not be skipped for its name.
+        for file in &mut found {
+            file.is_named |= walk::is_kustomization_file(&file.path);
         }
         let bases = built
             .into_par_iter()
@@ -300,6 +311,7 @@ fn take_kustomizations(found: Vec<Found>) -> (BTreeMap<PathBuf, PathBuf>, Vec<Fo
     let mut rest = Vec::new();
     for file in found {
         if walk::is_kustomization_file(&file.path)
+            && !syntax::holds_objects(&file.path)
             && let Ok(folder) = canonical(folder_of(&file.path))
         {
             kustomizations.insert(folder, file.path);

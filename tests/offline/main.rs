@@ -22,6 +22,7 @@ mod grant_usage;
 mod grants;
 mod images;
 mod kinds;
+mod kustomizations;
 mod layers;
 mod ledger_simulation;
 mod lists;

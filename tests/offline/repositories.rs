@@ -28,7 +28,7 @@ subjects: [{kind: ServiceAccount, name: default}]
 const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
 const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
 
-fn harmless() -> String {
+pub fn harmless() -> String {
     DEPLOYMENT.replace("true", "false")
 }
 
@@ -41,7 +41,7 @@ pub fn folder_with(files: &[(&str, &str)]) -> TempDir {
 }
 
 /// The first finding's rule, file and line, for each object that has one.
-fn places(report: &Value) -> Vec<String> {
+pub fn places(report: &Value) -> Vec<String> {
     let place = |result: &Value| {
         let finding = items(&result["findings"]).first()?;
         let source = finding.get("source").unwrap_or(&result["source"]);
@@ -51,7 +51,7 @@ fn places(report: &Value) -> Vec<String> {
     items(&report["results"]).iter().filter_map(place).collect()
 }
 
-fn check(at: &Path, words: &str, code: i32) -> Value {
+pub fn check(at: &Path, words: &str, code: i32) -> Value {
     let words = format!("check --format json {words}");
     tenure_with_tools(at, &words).exits(code).json()
 }

@@ -3,24 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::syntax::{field, items, read_documents, resolve, text};
-use crate::sources::walk::kustomization_in;
-use crate::yaml::Node;
+use serde_json::Value;
 
-/// The lists whose items are a file of objects, or the folder of another kustomization.
-const RESOURCES: [&str; 3] = ["components", "resources", "bases"];
-/// The lists whose items are, or have under `path`, a file or a folder that changes those objects.
-const CHANGES: [&str; 9] = [
-    "patches",
-    "patchesStrategicMerge",
-    "patchesJson6902",
-    "replacements",
-    "transformers",
-    "generators",
-    "validators",
-    "configurations",
-    "crds",
-];
+use super::names::{self, Usage};
+use super::syntax::{entry, read_kustomization, resolve};
 
 /// All paths are canonical, and a kustomization goes by its folder.
 #[derive(Default)]
@@ -33,6 +19,7 @@ struct Uses {
     folders: Vec<PathBuf>,
     resources: Vec<PathBuf>,
     changes: Vec<PathBuf>,
+    data: Vec<PathBuf>,
     is_component: bool,
 }
 
@@ -41,19 +28,19 @@ impl Graph {
     /// read uses nothing, and its build will say what is wrong.
     pub fn of(folders: impl IntoIterator<Item = PathBuf>) -> Self {
         let mut graph = Self::default();
-        let mut pending: Vec<PathBuf> = folders.into_iter().collect();
+        graph.read(folders.into_iter().collect());
+        graph
+    }
+
+    fn read(&mut self, mut pending: Vec<PathBuf>) {
         while let Some(folder) = pending.pop() {
-            if graph.by_folder.contains_key(&folder) {
+            if self.by_folder.contains_key(&folder) {
                 continue;
             }
-            let mut uses = Uses::default();
-            if let Some(file) = kustomization_in(&folder) {
-                read_documents(&file, |root| uses.read(&folder, root));
-            }
+            let uses = Uses::of(&folder, read_kustomization(&folder).unwrap_or_default());
             pending.extend(uses.folders.iter().cloned());
-            graph.by_folder.insert(folder, uses);
+            self.by_folder.insert(folder, uses);
         }
-        graph
     }
 
     /// Those of `folders` to build: the ones that no other build covers. A component can't be built alone.
@@ -85,11 +72,16 @@ impl Graph {
         changes.chain(resources).cloned().collect()
     }
 
-    /// The files that any of the kustomizations names.
+    /// The resources and patches that any of the kustomizations names.
     pub fn all_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.by_folder
             .values()
             .flat_map(|uses| uses.changes.iter().chain(&uses.resources))
+    }
+
+    /// The files that any of them takes as data or configuration, and so not as objects.
+    pub fn data_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.by_folder.values().flat_map(|uses| &uses.data)
     }
 
     /// A kustomization and all that it leads to, nearest first.
@@ -110,21 +102,30 @@ impl Graph {
 }
 
 impl Uses {
-    fn read(&mut self, folder: &Path, kustomization: &Node) {
-        self.is_component |= field(kustomization, "kind").and_then(text) == Some("Component");
-        for key in RESOURCES.into_iter().chain(CHANGES) {
-            let paths = items(kustomization, key)
-                .filter_map(|entry| text(field(entry, "path").unwrap_or(entry)))
-                .filter_map(|path| resolve(folder, path));
-            for path in paths {
-                if path.is_dir() {
-                    self.folders.push(path);
-                } else if RESOURCES.contains(&key) {
-                    self.resources.push(path);
-                } else {
-                    self.changes.push(path);
-                }
+    fn of(folder: &Path, mut kustomization: Value) -> Self {
+        let mut uses = Self::default();
+        if let Value::Object(fields) = &mut kustomization {
+            uses.is_component = *entry(fields, "kind") == "Component";
+        }
+        names::visit(&mut kustomization, &mut |usage, written| {
+            uses.add(usage, resolve(folder, written)?);
+            None
+        });
+        for (usage, written) in names::in_settings(folder, &mut kustomization) {
+            if let Some(file) = resolve(folder, &written).filter(|path| path.is_file()) {
+                uses.add(usage, file);
             }
         }
+        uses
+    }
+
+    fn add(&mut self, usage: Usage, path: PathBuf) {
+        let list = match usage {
+            Usage::Data | Usage::KeyedData => &mut self.data,
+            _ if path.is_dir() => &mut self.folders,
+            Usage::Resource => &mut self.resources,
+            Usage::Change | Usage::Settings => &mut self.changes,
+        };
+        list.push(path);
     }
 }

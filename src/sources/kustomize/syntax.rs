@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 use crate::sources::paths::canonical;
+use crate::sources::walk::kustomization_in;
 use crate::yaml::{Content, Node, split};
 
 /// Kustomize matches its own keys in any case.
@@ -11,6 +14,13 @@ pub fn field<'n, 'a>(node: &'n Node<'a>, key: &str) -> Option<&'n Node<'a>> {
         .iter()
         .find(|entry| entry.key.eq_ignore_ascii_case(key))
         .map(|entry| &entry.value)
+}
+
+/// The same, to change it. A missing field is added, as null.
+pub fn entry<'v>(fields: &'v mut Map<String, Value>, key: &str) -> &'v mut Value {
+    let written = fields.keys().find(|own| own.eq_ignore_ascii_case(key));
+    let key = written.map_or(key, String::as_str).to_owned();
+    fields.entry(key).or_insert(Value::Null)
 }
 
 pub fn items<'n, 'a>(node: &'n Node<'a>, key: &str) -> std::slice::Iter<'n, Node<'a>> {
@@ -31,6 +41,37 @@ pub fn text<'n>(node: &'n Node) -> Option<&'n str> {
 /// `None` for what is not on this disk, such as a URL or an inline patch.
 pub fn resolve(folder: &Path, path: &str) -> Option<PathBuf> {
     canonical(&folder.join(path)).ok()
+}
+
+/// `None` if the folder has none that can be read. An empty one is null.
+pub fn read_kustomization(folder: &Path) -> Option<Value> {
+    let mut first = None;
+    let is_read = read_documents(&kustomization_in(folder)?, |root| {
+        if first.is_none() && !root.is_null() {
+            first = Some(serde_json::to_value(root));
+        }
+    });
+    match first {
+        Some(kustomization) => kustomization.ok(),
+        None => is_read.then_some(Value::Null),
+    }
+}
+
+/// Whether a file with a kustomization's name holds objects for a cluster instead, as it does
+/// when Flux's Kustomization is saved under its kind.
+pub fn holds_objects(file: &Path) -> bool {
+    let mut has_object = false;
+    let mut has_kustomization = false;
+    read_documents(file, |root| {
+        let is_own_kind = |kind: &str| matches!(kind, "Kustomization" | "Component");
+        match (root.text("apiVersion"), root.text("kind")) {
+            (Some(_), Some(kind)) if !is_own_kind(kind) || root.get("spec").is_some() => {
+                has_object |= root.get("metadata").is_some();
+            }
+            _ => has_kustomization |= !root.is_null(),
+        }
+    });
+    has_object && !has_kustomization
 }
 
 /// Says whether all of the file could be read.
