@@ -1,6 +1,8 @@
 //! OpenShift as far as a plain API server can play it: its CRDs and SCCs, with the test writing the
 //! namespaces' annotations. OpenShift's own admission plugin is not here.
 
+use std::time::{Duration, Instant};
+
 use crate::control_plane;
 use crate::ownership::real_crd;
 use crate::support::*;
@@ -252,24 +254,37 @@ fn grants_and_ranges_count_before_a_watch_tells(plane: &ControlPlane, wire: &pro
         1000
     );
 
-    let young = api.create(&namespace("young")).ok();
+    api.create(&namespace("young")).ok();
     api.create(&deployment("young", "early", json!({})))
         .refused(403, &["yet to give it a range; retry"]);
+    let mut names = (0..).map(|round| format!("patient-{round}"));
+    let stored = wait_for("a range to be given in time", || {
+        create_before_the_range(api, wire, &names.next().unwrap())
+    });
+    assert_eq!(
+        stored["spec"]["template"]["spec"]["securityContext"]["fsGroup"],
+        1_000_650_000
+    );
+}
+
+/// Gives a new namespace its range while Tenure holds a Deployment there, and gives that as stored.
+/// `None` if this machine took longer over it than Tenure waits.
+fn create_before_the_range(api: &Api, wire: &proxy::Wire, home: &str) -> Option<Value> {
+    const PATIENCE: Duration = Duration::from_secs(3);
+    let young = api.create(&namespace(home)).ok();
+    wire.take_calls();
+    let started = Instant::now();
     std::thread::scope(|scope| {
-        wire.take_calls();
-        let waiting =
-            scope.spawn(|| api.create(&deployment("young", "patient", fs_group(1_000_650_000))));
+        let waiting = scope.spawn(|| api.create(&deployment(home, "web", fs_group(1_000_650_000))));
+        let lookup = format!("namespaces/{home}");
         wait_until("Tenure to look", || {
-            wire.take_calls()
-                .iter()
-                .any(|call| call.contains("namespaces/young"))
+            wire.take_calls().iter().any(|call| call.contains(&lookup))
         });
         api.patch(&young, range()).ok();
-        assert_eq!(
-            waiting.join().unwrap().ok()["spec"]["template"]["spec"]["securityContext"]["fsGroup"],
-            1_000_650_000
-        );
-    });
+        let is_in_time = started.elapsed() < PATIENCE;
+        let reply = waiting.join().unwrap();
+        is_in_time.then(|| reply.ok())
+    })
 }
 
 #[test]

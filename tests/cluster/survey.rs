@@ -1,12 +1,11 @@
 //! What `audit` and the switch to `enforce` say of pods that differ from their templates.
 
-use crate::control_plane;
 use crate::support::*;
 
 #[test]
 #[cfg_attr(no_control_plane, ignore = "needs a control plane")]
 fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {
-    let plane = control_plane!();
+    let plane = &shared_cluster().plane;
     let api = &plane.api;
     let injected = json!({"initContainers": [{"name": "istio-init", "image": "i", "securityContext": {"runAsUser": 0}}]});
     let host_path = json!({"volumes": [{"name": "socket", "hostPath": {"path": "/run/agent"}}]});
@@ -37,7 +36,7 @@ fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {
         ),
     ];
     for (home, kind, template, running, _) in &cases {
-        api.create(&namespace(home)).ok();
+        api.create(&merged(namespace(home), mode("warn"))).ok();
         let mut owner = workload(kind, home, "web-1", template.clone());
         if *kind == "ReplicaSet" {
             owner = owned_by(&api.create(&deployment(home, "web", json!({}))).ok(), owner);
@@ -49,7 +48,6 @@ fn what_an_injector_adds_to_a_pod_is_named_and_what_was_mended_since_is_not() {
         api.create(&owned_by(&owner, pod(home, "web-1-a", running.clone())))
             .ok();
     }
-    let _tenure = Install::running(&plane, json!({}), 1);
     for (home, .., is_blocked) in cases {
         let report = plane
             .shell(&format!("tenure audit -n {home}"), "")
