@@ -14,6 +14,7 @@ use crate::k8s::Api;
 use crate::live::snapshot;
 use crate::model::{IdRange, Platform, Strip};
 use crate::settings::{Assumptions, Origin, Settings};
+use crate::sources::flux;
 use crate::sources::inputs::{self, Input};
 use crate::sources::render::{Release, ValuesFiles};
 use crate::sources::repository::Repository;
@@ -183,7 +184,8 @@ impl Context<'_> {
         let mut walk = self.arguments.walk()?;
         walk.follows_links = true;
         let release = self.release();
-        let repository = Repository::read(&self.arguments.paths, &walk, &release)?;
+        let mut repository = Repository::read(&self.arguments.paths, &walk, &release)?;
+        flux::follow(&mut repository, &self.arguments.paths);
         anyhow::ensure!(
             release.values.is_empty() || repository.has_chart(),
             "--values is for charts, and the input has none"

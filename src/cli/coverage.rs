@@ -78,6 +78,9 @@ pub fn of_object(
     let gap = |reason, pointer| Some(Gap { reason, pointer });
     let in_text = || gap(Reason::InText, read.pod_in_text.as_deref()?.to_owned());
     let kind = read.manifest.kind();
+    if read.is_followed {
+        return (0, None);
+    }
     if let Some((_, reason)) = FETCHERS.iter().find(|(fetcher, _)| *fetcher == kind) {
         return (0, gap(*reason, String::new()));
     }

@@ -95,6 +95,9 @@ pub fn parse<'a>(
         groups.push(group);
         gaps.extend(encrypted);
     }
+    for read in groups.iter_mut().flat_map(|group| &mut group.input.objects) {
+        read.is_followed = repository.flux.has_judged(read);
+    }
     (groups, gaps)
 }
 
@@ -135,6 +138,7 @@ pub fn judge<'a>(
             effects.entry(effect).or_default().insert(name);
         }
     }
+    report.notes.extend(repository.flux.note());
     report.notes.extend(outside::notes(effects));
     report.notes.extend(note_on_exempt(exempt_namespaces));
     report.coverage = Some(coverage);

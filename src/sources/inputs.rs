@@ -51,6 +51,8 @@ pub struct Read<'a> {
     pub namespace: String,
     /// A pointer to a string that spells out a pod, which no rule reads.
     pub pod_in_text: Option<Box<str>>,
+    /// It has a controller apply manifests that this run judges too.
+    pub is_followed: bool,
     /// What the reader has to say of its text.
     pub warnings: Vec<(Finding, Range<usize>)>,
 }
@@ -357,6 +359,7 @@ impl Reader<'_> {
             // The copy has no spare capacity.
             json: json.as_str().to_owned(),
             namespace,
+            is_followed: false,
             warnings: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@ pub mod chart;
 mod complaint;
 mod embedded;
 mod file;
+pub mod flux;
 mod ignored;
 pub mod inputs;
 pub mod kustomize;

@@ -37,6 +37,13 @@ pub enum Error {
     Refused { tool: &'static str, message: String },
     #[error("what it renders is past the limit of {} MiB", MAX_FILE_BYTES >> 20)]
     TooLarge,
+    #[error("the kustomization in {0} can't be read")]
+    Unreadable(String),
+    #[error("it leads to {0}, which is outside the repository")]
+    Outside(String),
+    /// With the name of Flux's Kustomization.
+    #[error("as Flux's Kustomization {0} deploys it, {1}")]
+    AsFlux(String, Box<Error>),
     #[error("can't render it: {0}")]
     Io(#[from] std::io::Error),
 }

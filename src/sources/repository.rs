@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::chart::{self, CHART_FILE, ChartFile};
+use super::flux::Followed;
 use super::inputs::{self, File};
 use super::kustomize::{Graph, syntax};
 use super::paths::{self, canonical};
@@ -32,6 +33,10 @@ pub struct Repository {
     pub ignored: Vec<SourceFile>,
     /// Templates and programs that make manifests, other than a chart's.
     pub generators: Vec<SourceFile>,
+    /// Every kustomization file, by its canonical folder.
+    pub kustomizations: BTreeMap<PathBuf, PathBuf>,
+    /// Empty until [`super::flux::follow`] has run.
+    pub flux: Followed,
 }
 
 /// A chart, or a Kustomization that no other one uses.
@@ -117,6 +122,8 @@ impl Repository {
             dangling: dangling.iter().map(|link| empty(&link.path)).collect(),
             ignored,
             generators,
+            kustomizations,
+            flux: Followed::default(),
         })
     }
 
@@ -323,12 +330,12 @@ fn take_kustomizations(found: Vec<Found>) -> (BTreeMap<PathBuf, PathBuf>, Vec<Fo
 }
 
 /// For a file that is only pointed at. If it can't be read, the tool that renders it says so.
-fn read_or_empty(path: &Path) -> SourceFile {
+pub(super) fn read_or_empty(path: &Path) -> SourceFile {
     // Opening a named pipe would block.
     let read = path.is_file().then(|| super::read_file(path).ok());
     read.flatten().unwrap_or_else(|| empty(path))
 }
 
-fn empty(path: &Path) -> SourceFile {
+pub(super) fn empty(path: &Path) -> SourceFile {
     SourceFile::new(&paths::name(path), String::new())
 }

@@ -17,6 +17,7 @@ mod conformance;
 mod docs;
 mod explain;
 mod fix;
+mod flux;
 mod fuzzed;
 mod grant_usage;
 mod grants;

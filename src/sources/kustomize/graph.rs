@@ -32,6 +32,16 @@ impl Graph {
         graph
     }
 
+    /// As if `folder` had this kustomization.
+    pub fn with(folder: &Path, kustomization: Value) -> Self {
+        let uses = Uses::of(folder, kustomization);
+        let bases = uses.folders.clone();
+        let mut graph = Self::default();
+        graph.by_folder.insert(folder.to_owned(), uses);
+        graph.read(bases);
+        graph
+    }
+
     fn read(&mut self, mut pending: Vec<PathBuf>) {
         while let Some(folder) = pending.pop() {
             if self.by_folder.contains_key(&folder) {
@@ -41,6 +51,10 @@ impl Graph {
             pending.extend(uses.folders.iter().cloned());
             self.by_folder.insert(folder, uses);
         }
+    }
+
+    pub fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.by_folder.keys()
     }
 
     /// Those of `folders` to build: the ones that no other build covers. A component can't be built alone.

@@ -1,7 +1,7 @@
 //! What kustomization files say of the files around them.
 
 mod graph;
-mod names;
+pub(super) mod names;
 mod roles;
 pub(super) mod syntax;
 
