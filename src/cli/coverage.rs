@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use rayon::prelude::*;
+
 use super::variables::WithoutVariables;
 use crate::engine::Offline;
 use crate::object::Kind;
@@ -85,15 +87,16 @@ pub fn of_object(
         return (0, gap(*reason, String::new()));
     }
     let settings = &offline.facts.settings;
-    if !settings
-        .kinds
-        .get(kind)
-        .is_some_and(KindRow::describes_pods)
-    {
+    let is_known = (settings.kinds.get(kind)).is_some_and(KindRow::describes_pods);
+    let unread_setting = |reason| gap(reason, read.unread_setting.as_deref()?.to_owned());
+    if !is_known && read.unread_setting.is_none() {
         return (pods, in_text());
     }
     if offline.passes_over(&read.namespace) || !offline.namespace(&read.namespace).has_sccs {
         return (0, gap(Reason::ExemptNamespace, String::new()));
+    }
+    if !is_known {
+        return (pods, unread_setting(Reason::UnknownKind));
     }
     if let Some(variables) = variables {
         let first = variables.removed.first().cloned().unwrap_or_default();
@@ -101,6 +104,7 @@ pub fn of_object(
         return (pods.min(whole), gap(Reason::Variable, first));
     }
     let unread = unread_pod.and_then(|pointer| gap(Reason::Unreadable, pointer));
+    let unread = unread.or_else(|| unread_setting(Reason::UnreadSetting));
     (pods, unread.or_else(in_text))
 }
 
@@ -147,13 +151,17 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
     for file in repository.unrendered().into_iter().filter(bears_on_pods) {
         add(Reason::FailedRender, file);
     }
-    let idle = repository.roots.iter().flat_map(Root::idle_subcharts);
-    for file in idle.filter(bears_on_pods) {
-        add(Reason::DisabledSubchart, file);
+    let roots = repository.roots.par_iter();
+    for idle in roots.map(Root::idle_templates).collect::<Vec<_>>() {
+        for file in idle.in_idle_subcharts {
+            add(Reason::DisabledSubchart, file);
+        }
+        for file in idle.others {
+            add(Reason::DisabledTemplate, file);
+        }
     }
-    let idle = repository.roots.iter().flat_map(Root::idle_templates);
-    for file in idle.filter(bears_on_pods) {
-        add(Reason::DisabledTemplate, file);
+    for file in &repository.undeployed {
+        add(Reason::BesideChart, file);
     }
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);

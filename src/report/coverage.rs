@@ -39,10 +39,13 @@ pub enum Reason {
     Encrypted,
     Variable,
     Unreadable,
+    UnknownKind,
+    UnreadSetting,
     UnusedComponent,
     FailedRender,
     DisabledSubchart,
     DisabledTemplate,
+    BesideChart,
     ExemptNamespace,
     NoManifest,
     Generator,
@@ -64,7 +67,14 @@ impl Reason {
             Self::UnusedComponent => "in a Kustomize component that nothing here uses",
             Self::FailedRender => "in a chart or Kustomization that can't be rendered",
             Self::DisabledSubchart => "in a subchart that these values turn off",
-            Self::DisabledTemplate => "in a template that renders nothing with these values",
+            Self::DisabledTemplate => "a pod that its template leaves out with these values",
+            Self::BesideChart => {
+                "in a chart's folder but not deployed by it (name the file to judge it)"
+            }
+            Self::UnknownKind => {
+                "pod settings in an unknown kind (add its group, kind, resource and template under workloads in the config)"
+            }
+            Self::UnreadSetting => "a pod's setting in a field that no PodSpec has",
             Self::ExemptNamespace => "in a namespace that is exempt or off",
             Self::NoManifest => "containers in a file that is no manifest",
             Self::Generator => "containers in a template or program that Tenure doesn't run",
@@ -84,6 +94,7 @@ impl Reason {
             self,
             Self::DisabledSubchart
                 | Self::DisabledTemplate
+                | Self::BesideChart
                 | Self::ExemptNamespace
                 | Self::NoManifest
                 | Self::InText

@@ -11,6 +11,8 @@ use super::paths;
 use crate::yaml::SourceFile;
 
 pub const CHART_FILE: &str = "Chart.yaml";
+/// Where a chart with `apiVersion: v1` lists its dependencies.
+pub const REQUIREMENTS_FILE: &str = "requirements.yaml";
 /// Of archives inside archives.
 const MAX_DEPTH: usize = 8;
 

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde_json::Value;
 
 use super::walk::{self, Walk};
-use super::{Header, Manifest, embedded};
+use super::{Header, Manifest, embedded, pod_settings};
 use crate::engine::Offline;
 use crate::model::Finding;
 use crate::object::{Invalid, Item, Kind, Object};
@@ -53,6 +53,8 @@ pub struct Read<'a> {
     pub pod_in_text: Option<Box<str>>,
     /// It has a controller apply manifests that this run judges too.
     pub is_followed: bool,
+    /// A pointer to a pod's setting in a custom resource, which no rule reads.
+    pub unread_setting: Option<Box<str>>,
     /// What the reader has to say of its text.
     pub warnings: Vec<(Finding, Range<usize>)>,
 }
@@ -355,6 +357,7 @@ impl Reader<'_> {
             document,
             manifest: Header::of(&manifest),
             pod_in_text: embedded::pod_in_text(&manifest).map(Box::from),
+            unread_setting: pod_settings::unread(&manifest, row).map(Box::from),
             tree: keeps_tree.then(|| Box::new(manifest.node)),
             // The copy has no spare capacity.
             json: json.as_str().to_owned(),

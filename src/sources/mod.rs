@@ -1,6 +1,8 @@
 //! Finds and reads manifests: files, folders, standard input, charts and Kustomizations.
 
+mod actions;
 pub mod chart;
+mod chart_folders;
 mod complaint;
 mod embedded;
 mod file;
@@ -11,8 +13,10 @@ pub mod kustomize;
 mod objects;
 mod outline;
 pub mod paths;
+mod pod_settings;
 pub mod render;
 pub mod repository;
+pub mod templates;
 pub mod trace;
 pub mod walk;
 

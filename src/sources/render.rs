@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Read, Write};
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -25,8 +24,10 @@ const OPENSHIFT_APIS: [(&str, &str); 10] = [
     ("security.openshift.io/v1", "SecurityContextConstraints"),
     ("template.openshift.io/v1", "Template"),
 ];
-/// The versions of Kubernetes that a chart may be rendered for, if none is known.
-const LIKELY_MINORS: RangeInclusive<u32> = 19..=34;
+/// A chart is rendered for this version of Kubernetes if none is known, and if the chart allows it.
+const DEFAULT_MINOR: u32 = 34;
+/// How many other versions are tried for a chart that rules that one out.
+const MAX_OTHER_VERSIONS: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -90,23 +91,71 @@ impl ValuesFiles {
 
 /// Renders a chart's folder or archive.
 pub fn chart(path: &Path, release: &Release) -> Result<SourceFile, Error> {
-    if let Some(minor) = release.kubernetes_minor {
-        return template(path, release, minor);
-    }
-    // The chart can be installed only where its `kubeVersion` allows, so take the newest such version.
-    let is_ruled_out = |rendered: &Result<SourceFile, Error>| matches!(rendered, Err(Error::Refused { message, .. }) if message.starts_with("chart requires kubeVersion"));
-    let newest = template(path, release, *LIKELY_MINORS.end());
-    if !is_ruled_out(&newest) {
-        return newest;
-    }
-    let older = LIKELY_MINORS.rev().skip(1);
-    older
-        .map(|minor| template(path, release, minor))
-        .find(|rendered| !is_ruled_out(rendered))
-        .unwrap_or(newest)
+    let first = (release.kubernetes_minor.unwrap_or(DEFAULT_MINOR), 0);
+    let rendered = template(path, release, first);
+    let Some(refusal) = refusal_of_version(&rendered) else {
+        return rendered;
+    };
+    // The chart can be installed only where its `kubeVersion` allows. A known version has no patch level.
+    let is_possible = |version: &Version| {
+        *version != first
+            && release
+                .kubernetes_minor
+                .is_none_or(|minor| minor == version.0)
+    };
+    let others = versions_near(refusal).into_iter().filter(is_possible);
+    others
+        .take(MAX_OTHER_VERSIONS)
+        .map(|version| template(path, release, version))
+        .find(|rendered| refusal_of_version(rendered).is_none())
+        .unwrap_or_else(|| {
+            Err(Error::Refused {
+                tool: "helm",
+                message: format!("{refusal}; choose another version with --kube-version"),
+            })
+        })
 }
 
-fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Error> {
+/// The `34` and the `2` of Kubernetes 1.34.2.
+type Version = (u32, u32);
+
+/// Helm's words, if it refused because of a chart's `kubeVersion`. They quote that.
+fn refusal_of_version(rendered: &Result<SourceFile, Error>) -> Option<&str> {
+    match rendered {
+        Err(Error::Refused { message, .. })
+            if message.starts_with("chart requires kubeVersion") =>
+        {
+            Some(message)
+        }
+        _ => None,
+    }
+}
+
+/// The versions at and beside the bounds that a refusal quotes: from the default down, and then up.
+fn versions_near(refusal: &str) -> Vec<Version> {
+    let constraint = refusal.split(" which ").next().unwrap_or_default();
+    let mut versions = Vec::new();
+    for word in constraint.split(|c: char| !c.is_ascii_digit() && c != '.') {
+        let mut numbers = word.split('.').map(|number| number.parse::<u32>().ok());
+        if let (Some(Some(1)), Some(Some(minor))) = (numbers.next(), numbers.next()) {
+            let patch = numbers.next().flatten().unwrap_or(0);
+            let beside = [minor.saturating_sub(1), minor.saturating_add(1)];
+            versions.push((minor, patch));
+            versions.extend(beside.map(|minor| (minor, 0)));
+        }
+    }
+    versions.sort_by_key(|(minor, patch)| {
+        (
+            *minor > DEFAULT_MINOR,
+            minor.abs_diff(DEFAULT_MINOR),
+            *patch,
+        )
+    });
+    versions.dedup();
+    versions
+}
+
+fn template(path: &Path, release: &Release, (minor, patch): Version) -> Result<SourceFile, Error> {
     let no_plugins = tempfile::tempdir()?;
     // Helm would take a relative path for a flag, a repository's chart or a URL if it could.
     let mut helm = Command::new("helm");
@@ -115,7 +164,7 @@ fn template(path: &Path, release: &Release, minor: u32) -> Result<SourceFile, Er
         .arg(std::path::absolute(path)?)
         .arg("--include-crds")
         .arg(format!("--namespace={}", release.namespace))
-        .arg(format!("--kube-version=1.{minor}.0"));
+        .arg(format!("--kube-version=1.{minor}.{patch}"));
     for file in &release.values {
         // Helm reads this flag as a row of CSV.
         let file = std::path::absolute(file)?;

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::chart::{self, CHART_FILE, ChartFile};
+use super::chart::{self, CHART_FILE};
+use super::chart_folders::{CHART_FOLDERS, take_charts, take_undeployed, without_values};
 use super::flux::Followed;
 use super::inputs::{self, File};
 use super::kustomize::{Graph, syntax};
 use super::paths::{self, canonical};
 use super::render::{self, Release};
+use super::templates::{Idle, Templates};
 use super::walk::{self, Found, Listing, Walk, folder_of};
 use crate::yaml::SourceFile;
-
-const CHART_FOLDERS: [&str; 3] = ["charts", "crds", "templates"];
 
 /// All that one run of `check` reads.
 #[derive(Default)]
@@ -37,6 +37,8 @@ pub struct Repository {
     pub kustomizations: BTreeMap<PathBuf, PathBuf>,
     /// Empty until [`super::flux::follow`] has run.
     pub flux: Followed,
+    /// The manifests in a named chart's folder that it doesn't deploy, each as an empty file.
+    pub undeployed: Vec<SourceFile>,
 }
 
 /// A chart, or a Kustomization that no other one uses.
@@ -51,7 +53,7 @@ pub struct Root {
 
 /// What a root is made from.
 pub enum Parts {
-    Templates(Vec<ChartFile>),
+    Templates(Templates),
     /// Keys of [`Repository::bases`], from the overlay down.
     Bases(Vec<PathBuf>),
 }
@@ -68,6 +70,8 @@ impl Repository {
             .found
             .into_iter()
             .partition(|found| found.is_dangling);
+        let found = without_values(found, &release.values);
+        let (undeployed, found) = take_undeployed(found, paths);
         let (charts, found) = take_charts(found, paths);
         let (kustomizations, mut found) = take_kustomizations(found);
 
@@ -124,6 +128,10 @@ impl Repository {
             generators,
             kustomizations,
             flux: Followed::default(),
+            undeployed: (undeployed.par_iter())
+                .filter(|path| would_be_judged(path) || mentions_containers(path))
+                .map(|path| empty(path))
+                .collect(),
         })
     }
 
@@ -134,7 +142,7 @@ impl Repository {
         for root in &self.roots {
             match (&root.parts, &root.rendered) {
                 (Parts::Templates(templates), Err(_)) => {
-                    files.extend(templates.iter().map(|template| &template.source));
+                    files.extend(templates.files());
                 }
                 (Parts::Bases(paths), Ok(_)) => {
                     for path in paths {
@@ -155,57 +163,15 @@ impl Repository {
 }
 
 impl Root {
-    /// The chart's own templates that rendered nothing, as when a value turns them off.
-    pub fn idle_templates(&self) -> Vec<&SourceFile> {
-        let Some((templates, rendered)) = self.rendered_templates() else {
-            return Vec::new();
-        };
-        let is_idle = |template: &&ChartFile| {
-            let path = template.path_in_chart.as_str();
-            path.strip_prefix("templates/")
-                .is_some_and(|name| !is_helper(name))
-                && !rendered.contains(path)
-        };
-        let idle = templates.iter().filter(is_idle);
-        idle.map(|template| &template.source).collect()
-    }
-
-    /// A rendered chart's files, and the paths in the chart of those that gave an object.
-    fn rendered_templates(&self) -> Option<(&[ChartFile], HashSet<&str>)> {
-        let (Parts::Templates(templates), Ok(rendered)) = (&self.parts, &self.rendered) else {
-            return None;
-        };
-        let lines = rendered.source.text.lines();
-        let sources = lines.filter_map(|line| line.strip_prefix("# Source: ")?.split_once('/'));
-        Some((templates, sources.map(|(_chart, path)| path).collect()))
-    }
-
-    /// The templates of a chart's subcharts that rendered nothing at all.
-    pub fn idle_subcharts(&self) -> Vec<&SourceFile> {
-        let Some((templates, rendered)) = self.rendered_templates() else {
-            return Vec::new();
-        };
-        let active: HashSet<&str> = rendered.into_iter().filter_map(subchart_of).collect();
-        let known: HashSet<&str> = templates
-            .iter()
-            .filter_map(|template| subchart_of(&template.path_in_chart))
-            .collect();
-        // Helm calls a subchart by its alias, and then there is no telling which one it is.
-        if !active.is_subset(&known) {
-            return Vec::new();
+    /// A chart's templates that left a pod out, as when a value turns it off.
+    pub fn idle_templates(&self) -> Idle<'_> {
+        match (&self.parts, &self.rendered) {
+            (Parts::Templates(templates), Ok(rendered)) => templates.idle(&rendered.source.text),
+            _ => Idle::default(),
         }
-        let is_idle = |template: &&ChartFile| {
-            subchart_of(&template.path_in_chart).is_some_and(|name| !active.contains(name))
-        };
-        let idle = templates.iter().filter(is_idle);
-        idle.map(|template| &template.source).collect()
     }
 
     fn chart(path: &Path, release: &Release) -> Self {
-        let is_template = |name: &str| {
-            let mut folders = name.split('/');
-            folders.any(|folder| matches!(folder, "templates" | "crds"))
-        };
         Self {
             path: path.to_owned(),
             marker: if path.is_dir() {
@@ -213,7 +179,7 @@ impl Root {
             } else {
                 empty(path)
             },
-            parts: Parts::Templates(chart::files(path, &is_template)),
+            parts: Parts::Templates(Templates::read(path)),
             rendered: render::chart(path, release).map(|source| File::named(source, path)),
         }
     }
@@ -249,67 +215,30 @@ fn ignored_manifests(listing: &Listing) -> Vec<SourceFile> {
         !path.ancestors().any(|above| rendered.contains(above))
             && !canonical(path).is_ok_and(|real| named.contains(&real))
     };
-    let would_be_judged = |path: &&PathBuf| {
-        if walk::is_archive(path) {
-            return chart::is_archive_of_chart(path);
-        }
-        path.ends_with(CHART_FILE)
-            || walk::is_kustomization_file(path)
-            || walk::reads_like_object(&read_or_empty(path).text)
-    };
     let missed = listing
         .ignored
         .par_iter()
         .filter(is_missed)
-        .filter(would_be_judged);
+        .filter(|path| would_be_judged(path));
     let paths: BTreeSet<&PathBuf> = missed.collect();
     paths.into_iter().map(|path| empty(path)).collect()
 }
 
-/// `charts/redis` for `charts/redis/templates/master.yaml`. `None` for a helper, which only other templates use.
-fn subchart_of(path_in_chart: &str) -> Option<&str> {
-    let (subchart, template) = path_in_chart.rsplit_once("/templates/")?;
-    (!is_helper(template)).then_some(subchart)
+/// Whether a file is a manifest, or stands for a chart or a Kustomization.
+fn would_be_judged(path: &Path) -> bool {
+    if walk::is_archive(path) {
+        return chart::is_archive_of_chart(path);
+    }
+    if path.ends_with(CHART_FILE) || walk::is_kustomization_file(path) {
+        return true;
+    }
+    let file = read_or_empty(path);
+    walk::reads_like_object(&file.text) && !walk::is_values(path, &file)
 }
 
-/// Takes a path below `templates`. Helm prints neither a partial nor the notes.
-fn is_helper(template: &str) -> bool {
-    template.starts_with('_') || template.contains("/_") || template.ends_with("NOTES.txt")
-}
-
-/// Gives the charts' folders and archives, and the files that are no part of them.
-fn take_charts(found: Vec<Found>, named: &[PathBuf]) -> (Vec<PathBuf>, Vec<Found>) {
-    let mut owned: HashSet<PathBuf> = HashSet::new();
-    for file in found.iter().filter(|file| file.path.ends_with(CHART_FILE)) {
-        let part = |name| file.path.with_file_name(name);
-        owned.extend([part("templates"), part("crds")]);
-        // Nothing renders a library's subcharts with it.
-        if !chart::is_library(folder_of(&file.path)) {
-            owned.insert(part("charts"));
-        }
-    }
-    let mut charts = Vec::new();
-    let mut rest = Vec::new();
-    for file in found {
-        let is_chart_file = file.path.ends_with(CHART_FILE);
-        let folder = folder_of(&file.path);
-        let is_named = file.is_named || (is_chart_file && named.iter().any(|path| path == folder));
-        if !is_named && file.path.ancestors().any(|above| owned.contains(above)) {
-            continue;
-        }
-        if is_chart_file {
-            if !chart::is_library(folder) {
-                charts.push(folder.to_owned());
-            }
-        } else if !walk::is_archive(&file.path) {
-            rest.push(file);
-        } else if file.is_named || chart::is_archive_of_chart(&file.path) {
-            charts.push(file.path);
-        }
-    }
-    charts.sort();
-    charts.dedup();
-    (charts, rest)
+fn mentions_containers(path: &Path) -> bool {
+    let file = read_or_empty(path);
+    super::actions::container_lists(&file.text) > 0 && !walk::is_values(path, &file)
 }
 
 /// Gives the kustomization files by their canonical folders, and the other files.

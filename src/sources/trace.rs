@@ -11,10 +11,10 @@ use json_patch::jsonptr::{Pointer, Token};
 use rayon::prelude::*;
 use serde_json::Value;
 
-use super::chart::ChartFile;
 use super::inputs::Read;
 use super::outline::{Outline, Template};
 use super::repository::{Parts, Repository, Root};
+use super::templates::Templates;
 use crate::yaml::{self, Content, Document, List, Node, SourceFile};
 
 /// Some bytes in a file.
@@ -67,7 +67,7 @@ impl<'a> Tracer<'a> {
         let mut templates = HashMap::new();
         for root in &repository.roots {
             if let Parts::Templates(files) = &root.parts {
-                let names = files.iter().map(|file| file.source.name.as_str());
+                let names = files.files().map(|file| file.name.as_str());
                 templates.extend(names.map(|name| (name, OnceLock::new())));
             }
         }
@@ -159,14 +159,10 @@ fn manifests_in(document: Document<'_>) -> Vec<super::Manifest<'_>> {
 
 fn in_templates<'a>(
     tracer: &Tracer<'a>,
-    templates: &'a [ChartFile],
+    templates: &'a Templates,
     read: &Read<'a>,
 ) -> Option<Trace<'a>> {
-    let (_chart, path) = read.document.helm_source()?.split_once('/')?;
-    let exact = templates.iter().find(|file| file.path_in_chart == path);
-    let file = &exact
-        .or_else(|| under_another_name(templates, path))?
-        .source;
+    let file = templates.named(read.document.helm_source()?)?;
     let template = tracer.templates.get(file.name.as_str())?;
     let template = Arc::clone(template.get_or_init(|| Arc::new(Template::of(&file.text))));
     let rendered = Outline::of(read.document.text);
@@ -182,17 +178,6 @@ fn in_templates<'a>(
             rendered_start: read.document.start,
         },
     })
-}
-
-/// Helm calls a subchart by its alias. Its template is still found if only one subchart has such a file.
-fn under_another_name<'a>(templates: &'a [ChartFile], path: &str) -> Option<&'a ChartFile> {
-    let (_subchart, wanted) = path.rsplit_once("/templates/")?;
-    let mut matching = templates.iter().filter(|file| {
-        let below = file.path_in_chart.rsplit_once("/templates/");
-        below.is_some_and(|(_, below)| below == wanted)
-    });
-    let only = matching.next()?;
-    matching.next().is_none().then_some(only)
 }
 
 fn in_bases<'w, 'a: 'w>(

@@ -298,8 +298,18 @@ pub fn is_tooling(path: &Path, file: &SourceFile) -> bool {
         is_in_templates || (path.ancestors().any(is_chart) && !is_yaml(&file.text))
     };
     matches!(&*stem, "Chart" | "kustomization")
-        || is_values_of_chart(path)
+        || is_values(path, file)
         || (file.text.contains("{{") && is_template())
+}
+
+/// Values may have a `kind`, or `metadata`. Those for a chart's tests are in its folder `ci`.
+pub fn is_values(path: &Path, file: &SourceFile) -> bool {
+    let folder = folder_of(path);
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let may_be_values =
+        (name.contains("values") || folder.ends_with("ci")) && folder.ancestors().any(is_chart);
+    let is_object = || file.text.contains("apiVersion") && file.text.contains("kind");
+    is_values_of_chart(path) || (may_be_values && !is_object())
 }
 
 pub fn is_values_of_chart(path: &Path) -> bool {

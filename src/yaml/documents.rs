@@ -142,6 +142,18 @@ impl<'a> Document<'a> {
         self.helm_source
     }
 
+    /// Whether it has nothing but comments.
+    pub fn is_blank(self) -> bool {
+        let mut lines = self.text.lines().map(str::trim_start);
+        lines.all(|line| line.is_empty() || line.starts_with('#'))
+    }
+
+    /// Helm names a source only once for a whole file of CRDs, and before any `---` that an object starts with.
+    fn source_of_next(self) -> Option<&'a str> {
+        self.helm_source
+            .filter(|source| source.contains("/crds/") || self.is_blank())
+    }
+
     /// Whether it is only what Helm prints before a chart that it pulled from an OCI registry.
     pub fn is_helm_preamble(self) -> bool {
         self.text.lines().all(|line| {
@@ -208,13 +220,17 @@ pub fn split(text: &str) -> Result<Vec<Document<'_>>, Problem> {
 fn split_yaml(text: &str) -> Result<Vec<Document<'_>>, Problem> {
     let ratio =
         (EXPANSION_BYTES / text.len().max(1)).clamp(MIN_EXPANSION_RATIO, MAX_EXPANSION_RATIO);
-    let document = |start: usize, end: usize| {
+    let mut inherited_source = None;
+    let mut document = |start: usize, end: usize| {
         let expansion = (end - start) * ratio;
-        Document::new(
+        let mut document = Document::new(
             text.get(start..end).unwrap_or_default(),
             start,
             Syntax::Yaml { expansion },
-        )
+        );
+        document.helm_source = document.helm_source.or(inherited_source);
+        inherited_source = document.source_of_next();
+        document
     };
     let later = memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1);
     let mut documents = Vec::new();

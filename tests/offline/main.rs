@@ -14,6 +14,7 @@ mod check;
 mod config;
 mod config_cases;
 mod conformance;
+mod coverage;
 mod docs;
 mod explain;
 mod fix;

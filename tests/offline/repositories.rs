@@ -25,8 +25,8 @@ metadata: {name: scc}
 roleRef: {kind: ClusterRole, name: 'system:openshift:scc:privileged'}
 subjects: [{kind: ServiceAccount, name: default}]
 ";
-const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
-const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
+pub const CHART: &str = "apiVersion: v2\nname: shop\nversion: 1.0.0\n";
+pub const CONFIG_MAP: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n";
 
 pub fn harmless() -> String {
     DEPLOYMENT.replace("true", "false")
@@ -132,7 +132,14 @@ fn a_chart_is_told_its_namespace_its_version_and_its_platform() {
     write(folder.path(), "Chart.yaml", older);
     let report = check(folder.path(), ".", 0);
     assert_eq!(report["results"][0]["name"], "default-32-false");
-    check(folder.path(), ". --kube-version 1.33", 2);
+    let refused = tenure_with_tools(folder.path(), "check . --kube-version 1.33").exits(2);
+    assert_contains(&refused.stdout, &["with --kube-version"]);
+    for (allowed, minor) in [(">=1.35.0-0", 35), ("~1.30.3", 30)] {
+        let chart = format!("{CHART}kubeVersion: '{allowed}'");
+        write(folder.path(), "Chart.yaml", chart);
+        let name = &check(folder.path(), ".", 0)["results"][0]["name"];
+        assert_eq!(text(name), format!("default-{minor}-false"));
+    }
 }
 
 #[test]

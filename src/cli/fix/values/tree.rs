@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use crate::object::json::items;
-use crate::sources::chart::{self, CHART_FILE};
+use crate::sources::chart::{self, CHART_FILE, REQUIREMENTS_FILE};
 use crate::sources::read_file;
 use crate::yaml;
 
 const VALUES_FILE: &str = "values.yaml";
-/// Where a chart with `apiVersion: v1` lists its dependencies.
-const REQUIREMENTS_FILE: &str = "requirements.yaml";
 
 /// The keys and list indexes that lead to a value.
 pub type Key = Vec<String>;
