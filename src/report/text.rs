@@ -125,7 +125,8 @@ fn source_place(file: &SourceFile, offset: usize) -> annotate_snippets::Origin<'
 fn quote_source<'a>(group: Group<'a>, file: &'a SourceFile, span: Range<usize>) -> Group<'a> {
     let ((number, _), (_, line)) = (file.position(span.start), file.line(span.start));
     let origin = source_place(file, span.start);
-    if file.text.is_empty() {
+    // A file that must not be quoted comes empty, or with its lines blanked.
+    if file.text.trim_start().is_empty() {
         return group.element(origin);
     }
     let line_end = line.start

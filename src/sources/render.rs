@@ -155,13 +155,13 @@ fn versions_near(refusal: &str) -> Vec<Version> {
     versions
 }
 
-fn template(path: &Path, release: &Release, (minor, patch): Version) -> Result<SourceFile, Error> {
+fn template(chart: &Path, release: &Release, (minor, patch): Version) -> Result<SourceFile, Error> {
     let no_plugins = tempfile::tempdir()?;
     // Helm would take a relative path for a flag, a repository's chart or a URL if it could.
     let mut helm = Command::new("helm");
     helm.env("HELM_PLUGINS", no_plugins.path())
         .arg("template")
-        .arg(std::path::absolute(path)?)
+        .arg(std::path::absolute(chart)?)
         .arg("--include-crds")
         .arg(format!("--namespace={}", release.namespace))
         .arg(format!("--kube-version=1.{minor}.{patch}"));
@@ -176,7 +176,7 @@ fn template(path: &Path, release: &Release, (minor, patch): Version) -> Result<S
             helm.arg(format!("--api-versions={version},{version}/{kind}"));
         }
     }
-    output_of("helm", &mut helm, path)
+    output_of("helm", &mut helm, chart)
 }
 
 /// Builds the Kustomization in a folder.

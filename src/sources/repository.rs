@@ -10,6 +10,7 @@ use super::chart_folders::{CHART_FOLDERS, take_charts, take_undeployed, without_
 use super::flux::Followed;
 use super::inputs::{self, File};
 use super::kustomize::{Graph, syntax};
+use super::layers::Layers;
 use super::paths::{self, canonical};
 use super::render::{self, Release};
 use super::templates::{Idle, Templates};
@@ -25,6 +26,8 @@ pub struct Repository {
     pub roots: Vec<Root>,
     /// The files that the Kustomizations are built from, by canonical path.
     pub bases: BTreeMap<PathBuf, SourceFile>,
+    /// The kustomization files themselves.
+    pub(super) layers: Layers,
     /// The files of components that no Kustomization here uses.
     pub unbuilt: Vec<SourceFile>,
     /// Links that lead nowhere, each as an empty file.
@@ -120,6 +123,7 @@ impl Repository {
         roots.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(Self {
             plain: inputs::read_found(found)?,
+            layers: Layers::read(roots.iter().map(|root| root.path.as_path())),
             roots,
             bases,
             unbuilt,

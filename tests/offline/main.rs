@@ -33,6 +33,7 @@ mod other_kinds;
 mod owners;
 mod ownership;
 mod pin;
+mod places;
 mod pod_ids;
 mod pod_limits;
 mod pod_security;
