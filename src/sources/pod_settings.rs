@@ -7,11 +7,12 @@ use crate::object::{CONTAINER_LISTS, Kind};
 use crate::settings::KindRow;
 use crate::yaml::{Content, Entry, Node};
 
-/// With their subgroups: Kubernetes' own kinds, and those that only speak of other objects' pods.
-const GROUPS_WITHOUT_PODS: [&str; 8] = [
+/// The kinds in these groups and their subgroups only speak of other objects' pods.
+const GROUPS_WITHOUT_PODS: [&str; 9] = [
+    "admissionregistration.k8s.io",
     "apiextensions.crossplane.io",
+    "apiextensions.k8s.io",
     "gatekeeper.sh",
-    "k8s.io",
     "kyverno.io",
     "policy.open-cluster-management.io",
     "security.openshift.io",

@@ -124,7 +124,11 @@ fn pod_settings_in_an_unknown_kind_are_reported_and_alone_are_no_pass() {
         assert_eq!(reasons(&manifest, 2), json!({"unknownKind": 1}), "{spec}");
     }
     let beside_a_pod = "{driver: {containers: [{name: a}]}, executor: {hostPID: true}}";
-    let manifest = object("example.com/v1", "Spark", beside_a_pod);
+    let manifest = object(
+        "sparkoperator.k8s.io/v1beta2",
+        "SparkApplication",
+        beside_a_pod,
+    );
     assert_eq!(reasons(&manifest, 0), json!({"unknownKind": 1}));
 
     let settings = "{hostNetwork: true, securityContext: {privileged: true}}";
