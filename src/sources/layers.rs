@@ -68,10 +68,9 @@ pub struct Stack<'a> {
 }
 
 impl Layers {
-    /// Reads the kustomizations in these folders, and those that they lead to.
-    pub fn read<'p>(folders: impl Iterator<Item = &'p Path>) -> Self {
+    /// Reads the kustomizations in these canonical folders, and those that they lead to.
+    pub fn read(mut pending: Vec<PathBuf>) -> Self {
         let mut layers = HashMap::new();
-        let mut pending: Vec<PathBuf> = folders.flat_map(canonical).collect();
         while let Some(folder) = pending.pop() {
             if !layers.contains_key(&folder)
                 && let Some(layer) = Layer::read(&folder)

@@ -39,7 +39,7 @@ pub struct Origins<'a> {
     /// For a value that nothing here has, as when `images` or `replacements` set it.
     overlay: &'a SourceFile,
     rendered: Option<Node<'a>>,
-    /// From the last patch down to the base.
+    /// From the last patch down to the base, and then the other objects of that name.
     parts: Vec<Part<'a>>,
 }
 
@@ -122,6 +122,15 @@ impl<'a> Overlays<'a> {
             }
         }
         origins.parts.extend(base.and_then(Written::part));
+        // A patch may also come through a transformer, or through a component that Flux adds.
+        let namesakes = self.of_kind(files, &read.manifest.kind_name);
+        let namesakes = namesakes.filter(|written| names.contains(&written.name));
+        origins
+            .parts
+            .extend(namesakes.filter_map(Written::part).map(|part| Part {
+                fit: Fit::Maybe,
+                ..part
+            }));
         origins.rendered = read.node().ok().map(Cow::into_owned);
         origins
     }

@@ -123,7 +123,7 @@ impl Repository {
         roots.sort_by(|one, other| one.path.cmp(&other.path));
         Ok(Self {
             plain: inputs::read_found(found)?,
-            layers: Layers::read(roots.iter().map(|root| root.path.as_path())),
+            layers: Layers::read(kustomizations.keys().cloned().collect()),
             roots,
             bases,
             unbuilt,
