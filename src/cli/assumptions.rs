@@ -12,7 +12,7 @@ use super::output::Progress;
 use crate::engine::Offline;
 use crate::k8s::Api;
 use crate::live::snapshot;
-use crate::model::{IdRange, Platform, Strip};
+use crate::model::{IdRange, Platform, Strip, formats};
 use crate::settings::{Assumptions, Origin, Settings};
 use crate::sources::flux;
 use crate::sources::inputs::{self, Input};
@@ -57,6 +57,9 @@ pub struct Arguments {
     /// A values file for every chart; later ones win
     #[arg(long, value_name = "FILE")]
     values: Vec<PathBuf>,
+    /// The Helm release's name for every chart [default: Helm's placeholder, release-name]
+    #[arg(long, value_name = "NAME", value_parser = release_name)]
+    pub release_name: Option<String>,
     /// The version of Kubernetes [default: the cluster's, else the newest that a chart allows]
     #[arg(long, value_name = "V", value_parser = minor_version)]
     kube_version: Option<u32>,
@@ -172,6 +175,7 @@ impl Context<'_> {
     /// How charts are rendered.
     pub fn release(&self) -> Release {
         Release {
+            name: self.arguments.release_name.clone(),
             namespace: self.namespace().to_owned(),
             kubernetes_minor: self.settings.profile.kubernetes_minor(),
             is_on_openshift: self.settings.profile.platform() == Platform::OpenShift,
@@ -181,14 +185,23 @@ impl Context<'_> {
 
     /// Reads the paths, and renders the charts and Kustomizations among them.
     pub fn repository(&self) -> anyhow::Result<Repository> {
+        self.repository_at(&self.arguments.paths)
+    }
+
+    /// The same for some of the paths.
+    pub fn repository_at(&self, paths: &[PathBuf]) -> anyhow::Result<Repository> {
         let mut walk = self.arguments.walk()?;
         walk.follows_links = true;
         let release = self.release();
-        let mut repository = Repository::read(&self.arguments.paths, &walk, &release)?;
-        flux::follow(&mut repository, &self.arguments.paths);
+        let mut repository = Repository::read(paths, &walk, &release)?;
+        flux::follow(&mut repository, paths);
         anyhow::ensure!(
             release.values.is_empty() || repository.has_chart(),
             "--values is for charts, and the input has none"
+        );
+        anyhow::ensure!(
+            release.name.is_none() || repository.has_chart(),
+            "--release-name is for charts, and the input has none; for a pipe, give the name to `helm template`"
         );
         Ok(repository)
     }
@@ -275,6 +288,14 @@ fn minor_version(version: &str) -> Result<u32, &'static str> {
     let rest = version.trim_start_matches('v').strip_prefix("1.");
     rest.and_then(|rest| rest.split('.').next()?.parse().ok())
         .ok_or("expected a version such as 1.34")
+}
+
+fn release_name(name: &str) -> Result<String, &'static str> {
+    const MAX_LENGTH: usize = 53;
+    if name.len() > MAX_LENGTH || !formats::is_dns_subdomain(name) {
+        return Err("Helm takes a DNS name in lower case, of up to 53 characters");
+    }
+    Ok(name.to_owned())
 }
 
 fn platform_parser() -> impl TypedValueParser<Value = Platform> {

@@ -13,11 +13,16 @@ use super::{Status, check, groups, output, start, verdicts};
 use crate::engine::{Offline, Proposals};
 use crate::model::{Class, Finding, Strip, duration};
 use crate::report::Verdict;
-use crate::report::proposals::{Format, pieces};
+use crate::report::proposals::{Format, cautions_on_reach, pieces};
 use crate::rules::catalog;
+use crate::rules::pod_security::scc::has_release_placeholder;
 use crate::rules::start::{Images, UNREAD_IMAGE};
 use crate::sources::inputs::{Input, Read};
+use crate::sources::paths;
+use crate::sources::repository::Parts;
 use crate::text::{count, printable};
+
+const RENAMED_SCC: &str = "Apply the SCC and its role outside any Kustomization with a namePrefix or a nameSuffix. Kustomize would rename the SCC, but not the role's resourceNames.";
 
 /// Print the smallest Grants that admit what is refused
 #[derive(clap::Args)]
@@ -28,7 +33,7 @@ refused or, with --images, can't start, and 2 if it could not check.
 
 Examples:
   tenure grant -n shop postgres.yaml --reason 'The image owns its data as 999' > grants.yaml
-  tenure grant -n shop ./chart --values prod.yaml --expires 90d
+  tenure grant -n shop ./chart --release-name shop --values prod.yaml --expires 90d
   tenure grant -n shop --images redis.yaml")]
 #[group(id = "grant")]
 pub struct Arguments {
@@ -75,19 +80,44 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     }
     let (existing, notes) = context.existing(&inputs)?;
 
+    let is_real_name = (assumptions.release_name.as_deref()).is_some_and(has_release_placeholder);
     let mut gathered = Gathered {
+        proposals: if is_real_name {
+            Proposals::default()
+        } else {
+            Proposals::for_unnamed_releases()
+        },
         unseen: gaps.len(),
         images: arguments.start.read_images(&inputs, &existing),
         ..Gathered::default()
     };
-    for input in &inputs {
-        gathered.add(input, existing.clone());
+    let mut kustomizations = BTreeSet::new();
+    for group in &groups {
+        let root = group.root.map(|root| paths::name(&root.path));
+        gathered.proposals.set_root(root.as_deref());
+        gathered.add(&group.input, existing.clone());
+        if group
+            .root
+            .is_some_and(|root| matches!(root.parts, Parts::Bases(_)))
+        {
+            kustomizations.extend(root);
+        }
     }
+    let mut cautions = BTreeSet::new();
     let mut proposals = gathered.proposals.finish();
     for proposal in &mut proposals {
         let spec = &mut proposal.grant.spec;
         spec.reason = reason.clone().or(spec.reason.take());
         spec.expires = expires.or(spec.expires);
+        let mut roots = proposal.reach.roots.iter();
+        if proposal.scc_to_require().is_some() && roots.any(|root| kustomizations.contains(&**root))
+        {
+            proposal.cautions.push(RENAMED_SCC.to_owned());
+            cautions.insert(RENAMED_SCC.to_owned());
+        }
+        for caution in cautions_on_reach(proposal) {
+            cautions.insert(format!("{}: {caution}", proposal.grant.name));
+        }
         let workload = &proposal.target.workload;
         if let (true, Some(why)) = (proposal.never_starts, proposal.cautions.first()) {
             // As for `check`, the exit code speaks of starting only with --images.
@@ -111,6 +141,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 
     for note in notes.iter().chain(&gathered.unsure).chain(&gathered.doubts) {
         output::tell(&format!("note: {note}"));
+    }
+    for caution in cautions {
+        output::tell(&format!("warning: {}", printable(&caution)));
     }
     if gathered.unseen > 0 {
         let places = count(gathered.unseen, "place");

@@ -20,7 +20,7 @@ use crate::text::list;
 /// Objects that are deployed together, so that one's grant or claim counts for the others.
 pub struct Group<'a> {
     /// `None` for the plain files.
-    root: Option<&'a Root>,
+    pub root: Option<&'a Root>,
     pub input: Input<'a>,
 }
 

@@ -1,5 +1,6 @@
 //! Gathers the Grants that several workloads need, so that none of them selects another's pods.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
@@ -7,10 +8,10 @@ use super::repair::{every_template_of, pods_of};
 use super::start::with_evaluators;
 use crate::facts::{Facts, Namespace};
 use crate::model::Finding;
-use crate::model::grant::Allow;
+use crate::model::grant::{Allow, GrantSpec, PodSelector};
 use crate::object::{Invalid, Item};
 use crate::rules::pod_security::evaluator_for;
-use crate::rules::pod_security::scc::{Proposal, Target};
+use crate::rules::pod_security::scc::{Proposal, Releases, Target};
 use crate::rules::start::{Images, Remedy, remedy};
 
 /// Stands for a label that every pod has, for selectors that name none.
@@ -20,11 +21,22 @@ const ANY_LABEL: (&str, &str) = ("", "");
 pub struct Proposals {
     /// By the Grant's name.
     proposed: BTreeMap<Arc<str>, Box<Proposal>>,
-    /// Every sort of pod that was seen, whether or not it needs a Grant.
-    neighbours: Vec<Target>,
+    /// Every sort of pod that was seen, whether or not it needs a Grant, with its root.
+    neighbours: Vec<(Target, Option<Arc<str>>)>,
+    /// The chart or the Kustomization that is being read.
+    root: Option<Arc<str>>,
+    minds_placeholder: bool,
 }
 
 impl Proposals {
+    /// For manifests in which `release-name` stands for a name that Helm wasn't told.
+    pub fn for_unnamed_releases() -> Self {
+        Self {
+            minds_placeholder: true,
+            ..Self::default()
+        }
+    }
+
     /// Proposes a Grant for each pod of an object that is refused. Says whether that covers them all.
     pub fn add_refused(
         &mut self,
@@ -91,23 +103,99 @@ impl Proposals {
         let mut renamed = proposal.clone();
         renamed.rename();
         for Proposal { grant, .. } in [proposal, renamed] {
-            let known = self.proposed.get(&grant.name);
-            if known.is_some_and(|known| known.grant.spec == grant.spec) {
+            let known = self.proposed.get_mut(&grant.name);
+            let Some(known) = known.filter(|known| known.grant.spec == grant.spec) else {
+                continue;
+            };
+            // Another root may still need it, with another image.
+            (known.reach.roots).retain(|root| Some(root) != self.root.as_ref());
+            if known.reach.roots.is_empty() {
                 self.proposed.remove(&grant.name);
             }
         }
     }
 
     pub fn add_neighbour(&mut self, target: Target) {
-        self.neighbours.push(target);
+        self.neighbours.push((target, self.root.clone()));
+    }
+
+    /// Says which chart or Kustomization the next objects come from, if any.
+    pub fn set_root(&mut self, root: Option<&str>) {
+        self.root = root.map(Arc::from);
     }
 
     /// By name, each narrowed to its own pods.
     pub fn finish(self) -> Vec<Proposal> {
-        let mut by_label: HashMap<[&str; 4], Vec<&Target>> = HashMap::new();
+        let targets = || self.neighbours.iter().map(|(target, _)| target);
+        let by_account = ByLabel::new(targets(), |target| &target.account);
+        let by_namespace = LazyCell::new(|| ByLabel::new(targets(), |_| ""));
+        let mut in_roots: HashMap<&str, Vec<(&Target, &Arc<str>)>> = HashMap::new();
+        for (target, root) in &self.neighbours {
+            if let Some(root) = root {
+                let namesakes = in_roots.entry(&target.name).or_default();
+                namesakes.push((target, root));
+            }
+        }
+        let narrow = |mut proposal: Proposal| {
+            let wide = proposal.grant.spec.clone();
+            let Proposal { target, grant, .. } = &mut proposal;
+            for neighbour in by_account.near(target, wide.pod_selector.as_ref()) {
+                // A workload's name picks out its pods alone.
+                if grant.spec.workload.is_some() {
+                    break;
+                }
+                target.exclude(neighbour, &mut grant.spec);
+            }
+            if self.minds_placeholder && proposal.has_release_placeholder() {
+                free_from_placeholder(&mut proposal, &wide, &by_namespace);
+            }
+            for (namesake, root) in in_roots.get(&*proposal.target.name).into_iter().flatten() {
+                let reach = &mut proposal.reach;
+                if !reach.roots.contains(*root) && namesake.is_selected_by(&proposal.grant.spec) {
+                    reach.other_roots.insert(Arc::clone(root));
+                }
+            }
+            proposal
+        };
+        self.proposed
+            .into_values()
+            .map(|proposal| narrow(*proposal))
+            .collect()
+    }
+}
+
+/// `wide` is its spec before that was narrowed.
+fn free_from_placeholder(proposal: &mut Proposal, wide: &GrantSpec, neighbours: &ByLabel) {
+    proposal.reach.releases = Some(Releases::OnlyPlaceholder);
+    // An SCC's binding has no selector to go by instead of the account.
+    if proposal.scc.is_some() {
+        return;
+    }
+    let target = &proposal.target;
+    let Some(spec) = target.without_placeholder(wide) else {
+        return;
+    };
+    let near = neighbours.near(target, spec.pod_selector.as_ref());
+    if let Some(spec) = target.exclude_in_any_release(near, spec.clone()) {
+        proposal.grant.spec = spec;
+        proposal.reach.releases = Some(Releases::Any);
+    }
+}
+
+/// Finds the pods that a selector may match, without a look at all the others.
+struct ByLabel<'a> {
+    /// By namespace, scope, key and value.
+    targets: HashMap<[&'a str; 4], Vec<&'a Target>>,
+    /// What pods must share, beyond their namespace, to be each other's neighbours.
+    scope: fn(&Target) -> &str,
+}
+
+impl<'a> ByLabel<'a> {
+    fn new(all: impl Iterator<Item = &'a Target>, scope: fn(&Target) -> &str) -> Self {
+        let mut targets: HashMap<_, Vec<_>> = HashMap::new();
         // Pods with the same labels narrow a selector alike. Two are kept, as one may be the pod itself.
         let mut alike = HashMap::new();
-        for target in &self.neighbours {
+        for target in all {
             let sort = (&target.namespace, &target.account, &target.labels);
             let names: &mut Vec<&String> = alike.entry(sort).or_default();
             if names.len() == 2 || names.contains(&&target.name) {
@@ -116,37 +204,27 @@ impl Proposals {
             names.push(&target.name);
             let labels = target.labels.iter().map(|(key, value)| (&**key, &**value));
             for (key, value) in labels.chain([ANY_LABEL]) {
-                let label = [&target.namespace, &target.account, key, value];
-                by_label.entry(label).or_default().push(target);
+                let label = [&target.namespace, scope(target), key, value];
+                targets.entry(label).or_default().push(target);
             }
         }
-        let narrow = |mut proposal: Proposal| {
-            let Proposal { target, grant, .. } = &mut proposal;
-            let selector = grant.spec.pod_selector.iter();
-            // A pod that the Grant selects has each of its labels, so the rarest one finds them all.
-            let labels = selector
-                .flat_map(|own| &own.labels)
-                .map(|(key, value)| (&**key, &**value));
-            let sharing = labels.chain([ANY_LABEL]).map(|(key, value)| {
-                let label = [&target.namespace, &target.account, key, value];
-                by_label.get(&label).map_or(&[][..], Vec::as_slice)
-            });
-            let rarest = sharing.min_by_key(|sharing| sharing.len());
-            let mut spec = grant.spec.clone();
-            for neighbour in rarest.unwrap_or_default() {
-                // A workload's name picks out its pods alone.
-                if spec.workload.is_some() {
-                    break;
-                }
-                target.exclude(neighbour, &mut spec);
-            }
-            grant.spec = spec;
-            proposal
-        };
-        self.proposed
-            .into_values()
-            .map(|proposal| narrow(*proposal))
-            .collect()
+        Self { targets, scope }
+    }
+
+    fn near<'s>(
+        &'s self,
+        target: &'s Target,
+        selector: Option<&'s PodSelector>,
+    ) -> &'s [&'s Target] {
+        // A pod that the selector matches has each of its labels, so the rarest one finds them all.
+        let labels = selector.into_iter().flat_map(|own| &own.labels);
+        let labels = labels.map(|(key, value)| (&**key, &**value));
+        let sharing = labels.chain([ANY_LABEL]).map(|(key, value)| {
+            let label = [&target.namespace, (self.scope)(target), key, value];
+            self.targets.get(&label).map_or(&[][..], Vec::as_slice)
+        });
+        let rarest = sharing.min_by_key(|sharing| sharing.len());
+        rarest.unwrap_or_default()
     }
 }
 
@@ -158,6 +236,10 @@ impl Extend<Proposal> for Proposals {
             if known.is_some_and(|known| known.grant.spec != proposal.grant.spec) {
                 proposal.rename();
             }
+            if let Some(same) = self.proposed.remove(&proposal.grant.name) {
+                proposal.reach = same.reach;
+            }
+            proposal.reach.roots.extend(self.root.clone());
             self.proposed
                 .insert(proposal.grant.name.clone(), Box::new(proposal));
         }

@@ -8,6 +8,8 @@ pub const ADOPTED_GRANTS: &str = "tenure.dev/adopted-grants";
 pub const STAMPED_MODE: &str = "tenure.dev/stamped-mode";
 pub const TENANT: &str = "tenure.dev/tenant";
 pub const GRANT: &str = "tenure.dev/grant";
+/// On what `tenure grant` prints as JSON: where it may be applied, in words.
+pub const NOTE: &str = "tenure.dev/note";
 pub const STRIP: &str = "tenure.dev/strip";
 pub const CLAIMABLE_BY: &str = "tenure.dev/claimable-by";
 pub const BREAK_GLASS: &str = "tenure:break-glass";

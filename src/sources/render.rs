@@ -52,6 +52,8 @@ pub enum Error {
 /// What `helm template` is told about the release and the cluster.
 #[derive(Clone)]
 pub struct Release {
+    /// Without one, Helm writes `release-name`.
+    pub name: Option<String>,
     pub namespace: String,
     /// The `34` of Kubernetes 1.34, if it is known.
     pub kubernetes_minor: Option<u32>,
@@ -161,6 +163,7 @@ fn template(chart: &Path, release: &Release, (minor, patch): Version) -> Result<
     let mut helm = Command::new("helm");
     helm.env("HELM_PLUGINS", no_plugins.path())
         .arg("template")
+        .args(&release.name)
         .arg(std::path::absolute(chart)?)
         .arg("--include-crds")
         .arg(format!("--namespace={}", release.namespace))

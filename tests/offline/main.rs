@@ -20,6 +20,7 @@ mod explain;
 mod fix;
 mod flux;
 mod fuzzed;
+mod grant_reach;
 mod grant_usage;
 mod grants;
 mod images;

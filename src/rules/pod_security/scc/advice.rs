@@ -250,7 +250,9 @@ impl Evaluator<'_> {
             None => format!("that allows {allow}"),
         };
         let mut text = format!("{lead}{what} {gives} would admit it.");
-        if profile.grants_by_config_only() {
+        // `tenure grant` takes Helm's placeholder out, or else warns of it.
+        let has_placeholder = profile.is_from_files() && proposal.has_release_placeholder();
+        if profile.grants_by_config_only() && !has_placeholder {
             let entry = emit::inline(&json!(spec));
             return Advice::text(format!(
                 "{text} Add {entry} to `grants` in Tenure's config."

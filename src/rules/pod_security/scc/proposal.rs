@@ -1,8 +1,11 @@
 //! The smallest Grant that admits a pod.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::{Evaluator, Outcome, Place, Subject, Target, openshift};
+use super::{Evaluator, Outcome, Place, Subject, Target, has_release_placeholder, openshift};
 use crate::facts::UsableScc;
 use crate::model::grant::{Allow, Allowance, Grant, GrantSpec};
 use crate::model::{Finding, Scc, Strip, names};
@@ -22,6 +25,26 @@ pub struct Proposal {
     pub cautions: Vec<String>,
     /// If so, the first caution says why.
     pub never_starts: bool,
+    /// Which of the input's charts, Kustomizations and releases it is for.
+    pub reach: Reach,
+}
+
+/// All empty for a workload in a cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    /// The charts and Kustomizations that need it.
+    pub roots: BTreeSet<Arc<str>>,
+    /// Those that deploy the same workload, and need another Grant or none.
+    pub other_roots: BTreeSet<Arc<str>>,
+    pub releases: Option<Releases>,
+}
+
+/// What became of a Grant that held Helm's placeholder for the release's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Releases {
+    /// It does without.
+    Any,
+    OnlyPlaceholder,
 }
 
 impl Proposal {
@@ -37,6 +60,17 @@ impl Proposal {
     pub fn scc_to_require(&self) -> Option<&str> {
         let scc = self.scc.as_ref()?;
         (*scc.name != *self.grant.spec.scc()).then_some(&scc.name)
+    }
+
+    /// Whether what is applied depends on Helm's placeholder. Its own name doesn't count.
+    pub fn has_release_placeholder(&self) -> bool {
+        let Target {
+            namespace, account, ..
+        } = &self.target;
+        match self.scc {
+            Some(_) => has_release_placeholder(namespace) || has_release_placeholder(account),
+            None => has_release_placeholder(&json!(self.grant.spec).to_string()),
+        }
     }
 
     /// Adds to its name, to tell it from another for the same workload.
@@ -133,6 +167,7 @@ impl Evaluator<'_> {
             still_refused,
             cautions,
             never_starts,
+            reach: Reach::default(),
         })
     }
 

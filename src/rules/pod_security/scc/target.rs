@@ -1,5 +1,7 @@
 //! Picks out one workload's pods for a Grant, by what stays the same from one rollout to the next.
 
+use serde_json::json;
+
 use super::Subject;
 use crate::model::formats;
 use crate::model::grant::{Expression, GrantSpec, Operator, PodSelector};
@@ -31,6 +33,9 @@ const UNSTABLE_PREFIXES: [&str; 5] = [
     "service.istio.io/",
     "topology.",
 ];
+
+/// Labels that say which tool deployed a pod, and so don't tell it from its neighbours.
+const TOOL_LABELS: [&str; 2] = ["app.kubernetes.io/managed-by", "heritage"];
 
 /// The API groups whose workloads can be told from the names of their pods' controllers.
 const TRACEABLE_GROUPS: [&str; 4] = ["", "apps", "apps.openshift.io", "batch"];
@@ -134,6 +139,11 @@ impl Target {
 
     /// Narrows the Grant of these pods so that it doesn't select another workload's too.
     pub fn exclude(&self, neighbour: &Self, spec: &mut GrantSpec) {
+        self.exclude_by(neighbour, spec, |_| true);
+    }
+
+    /// `is_usable` tells which keys and values of labels may go into the selector.
+    fn exclude_by(&self, neighbour: &Self, spec: &mut GrantSpec, is_usable: fn(&str) -> bool) {
         let label = |key: &str| neighbour.label(key);
         let Some(selector) = &mut spec.pod_selector else {
             return;
@@ -141,8 +151,10 @@ impl Target {
         if neighbour.name == self.name || spec.workload.is_some() || !selector.matches(label) {
             return;
         }
-        let mut own = self.stable_labels();
-        let mut theirs = neighbour.stable_labels().map(|(key, _)| key);
+        let mut own =
+            (self.stable_labels()).filter(|(key, value)| is_usable(key) && is_usable(value));
+        let theirs = neighbour.stable_labels().map(|(key, _)| key);
+        let mut theirs = theirs.filter(|key| is_usable(key));
         if let Some((key, value)) = own.find(|(key, value)| label(key) != Some(value)) {
             selector.labels.push((key.clone(), value.clone()));
             selector.labels.sort();
@@ -156,6 +168,66 @@ impl Target {
             spec.workload = Some(self.workload.clone());
         }
     }
+
+    pub fn is_selected_by(&self, spec: &GrantSpec) -> bool {
+        let selects = |selector: &PodSelector| selector.matches(|key| self.label(key));
+        spec.namespace == self.namespace
+            && (spec.service_account.as_ref()).is_none_or(|account| *account == self.account)
+            && (spec.workload.as_ref()).is_none_or(|workload| *workload == self.workload)
+            && spec.pod_selector.as_ref().is_none_or(selects)
+    }
+
+    /// The Grant of these pods, with no label or account that holds Helm's placeholder. `None` if
+    /// no label is left to tell them by.
+    pub fn without_placeholder(&self, spec: &GrantSpec) -> Option<GrantSpec> {
+        let is_usable = |text: &str| !has_release_placeholder(text);
+        let is_fixed = |(key, value): &(String, String)| is_usable(key) && is_usable(value);
+        let is_telling = |selector: &PodSelector| {
+            let mut keys = selector.labels.iter().map(|(key, _)| key.as_str());
+            keys.any(|key| !TOOL_LABELS.contains(&key))
+        };
+        let mut spec = spec.clone();
+        spec.service_account.take_if(|account| !is_usable(account));
+        let selector = spec.pod_selector.as_mut()?;
+        selector.labels.retain(is_fixed);
+        selector.expressions.retain(|expression| {
+            is_usable(&expression.key) && expression.values.iter().all(|value| is_usable(value))
+        });
+        if !is_telling(selector) {
+            let labels = self.stable_labels();
+            let labels = labels.map(|(key, value)| (key.clone(), value.clone()));
+            selector.labels = labels.filter(is_fixed).collect();
+        }
+        is_telling(selector).then_some(spec)
+    }
+
+    /// Narrows that Grant to these pods. `None` if that can't be done without the placeholder.
+    pub fn exclude_in_any_release(
+        &self,
+        neighbours: &[&Self],
+        mut spec: GrantSpec,
+    ) -> Option<GrantSpec> {
+        let is_usable = |text: &str| !has_release_placeholder(text);
+        for neighbour in neighbours {
+            if spec.workload.is_some() {
+                break;
+            }
+            if neighbour.name != self.name && neighbour.is_selected_by(&spec) {
+                self.exclude_by(neighbour, &mut spec, is_usable);
+                if neighbour.is_selected_by(&spec) {
+                    return None;
+                }
+            }
+        }
+        is_usable(&json!(spec).to_string()).then_some(spec)
+    }
+}
+
+/// Whether a text holds what `helm template` writes for a release that has no name. Older Helms
+/// write it in capitals, and a chart may replace its dash.
+pub fn has_release_placeholder(text: &str) -> bool {
+    let plain = text.to_ascii_lowercase().replace('_', "-");
+    plain.contains("release-name")
 }
 
 fn is_unstable(key: &str) -> bool {
