@@ -13,7 +13,7 @@ use crate::rules::pod_security::scc::{Place, Subject};
 use crate::yaml::insert::Addition;
 
 /// The changes that rid a manifest of the values that its SCC refuses.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Repair {
     /// JSON pointers. There is at least one.
     pub removals: Vec<String>,

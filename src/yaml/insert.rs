@@ -9,7 +9,7 @@ use super::edit::{SHARED_BY_ANCHOR, Unsafe};
 use super::{Content, Entry, Node, SourceFile};
 
 /// A value for a field of a mapping. A list extends the list that is there.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Addition {
     pub pointer: String,
     pub value: Value,

@@ -27,6 +27,15 @@ pub struct Left {
 }
 
 impl Left {
+    /// About the first field that a repair removes.
+    pub fn of(repair: &Repair, reason: String, help: String) -> Option<Self> {
+        Some(Self {
+            pointer: repair.removals.first()?.clone(),
+            reason: reason.into(),
+            help,
+        })
+    }
+
     pub fn reported(self, file: Option<&SourceFile>, span: Range<usize>) -> Reported<'_> {
         let field = field_name(&self.pointer);
         let message = format!("{field} was left as it is: {}", self.reason);
@@ -98,7 +107,9 @@ pub fn for_image(
 pub struct Caution<'a> {
     known_namespaces: KnownNamespaces<'a>,
     files: &'a [File],
-    pub images: Option<&'a Images>,
+    /// The canonical files with Flux's Kustomizations.
+    flux_files: Vec<PathBuf>,
+    images: Option<&'a Images>,
     /// Only a run that has something to edit pays for the search.
     surroundings: OnceLock<Surroundings<'a>>,
 }
@@ -112,23 +123,36 @@ struct Surroundings<'a> {
 impl<'a> Caution<'a> {
     pub fn new(
         files: &'a [File],
+        flux_files: Vec<PathBuf>,
         known_namespaces: KnownNamespaces<'a>,
         images: Option<&'a Images>,
     ) -> Self {
         Self {
             known_namespaces,
             files,
+            flux_files,
             images,
             surroundings: OnceLock::new(),
         }
     }
 
-    /// `None` if the repair may be made.
-    pub fn objection(&self, read: &Read, repair: &Repair) -> Option<Left> {
+    /// What speaks against a repair of the object that reaches the cluster.
+    pub fn as_deployed(
+        &self,
+        read: &Read,
+        repair: &Repair,
+        offline: &Offline,
+        strip: Strip,
+    ) -> Option<Left> {
+        for_image(read, offline, strip, self.images)
+            .or_else(|| self.known_namespaces.objection(read, repair))
+    }
+
+    /// What the kustomizations around its file say against it.
+    pub fn as_written(&self, read: &Read, repair: &Repair) -> Option<Left> {
         match self.role(read) {
             Some(role) => Some(about_kustomize(role, repair.removals.first()?)),
-            None => (self.for_replaced_image(read, repair))
-                .or_else(|| self.known_namespaces.objection(read, repair)),
+            None => self.for_replaced_image(read, repair),
         }
     }
 
@@ -152,7 +176,7 @@ impl<'a> Caution<'a> {
 
     fn surroundings(&self) -> &Surroundings<'a> {
         self.surroundings
-            .get_or_init(|| Surroundings::of(self.files))
+            .get_or_init(|| Surroundings::of(self.files, &self.flux_files))
     }
 
     /// In a patch, a pod's UID that seems unused goes to the base's containers, and may be refused there.
@@ -176,26 +200,41 @@ fn about_kustomize(role: Role, pointer: &str) -> Left {
     const PATCH: &str =
         "this is a Kustomize patch, and removing a field could uncover the base's value";
     let (reason, folder) = match role {
-        Role::Patch(folder) => (PATCH, as_argument(folder)),
-        Role::ComponentPatch(_) => (PATCH, "OVERLAY".to_owned()),
+        Role::Patch(folder) => (PATCH, folder),
+        Role::ComponentPatch(_) => (PATCH, Path::new("OVERLAY")),
         Role::PatchedBase(folder) => (
             "a Kustomize overlay patches its security context or its volumes",
-            as_argument(folder),
+            folder,
         ),
+        Role::PatchedByFlux(file) => {
+            return Left {
+                pointer: pointer.to_owned(),
+                reason: "a Flux Kustomization patches its security context or its volumes".into(),
+                help: format!(
+                    "edit it by hand, together with the patch in {}",
+                    as_argument(file)
+                ),
+            };
+        }
         Role::Unknown(folder) => (
             "it may be a patch, as the kustomization above it can't be read",
-            as_argument(folder),
+            folder,
         ),
     };
     Left {
         pointer: pointer.to_owned(),
         reason: reason.into(),
-        help: format!("write a component instead: tenure fix {folder} --component-out DIR"),
+        help: component_instead(folder),
     }
 }
 
+pub fn component_instead(folder: &Path) -> String {
+    let folder = as_argument(folder);
+    format!("write a component instead: tenure fix {folder} --component-out DIR")
+}
+
 impl<'a> Surroundings<'a> {
-    fn of(files: &'a [File]) -> Self {
+    fn of(files: &'a [File], flux_files: &[PathBuf]) -> Self {
         let mut canonical_paths = HashMap::new();
         let mut places = Vec::new();
         for file in files.iter().filter(|file| file.source.name != "-") {
@@ -208,15 +247,16 @@ impl<'a> Surroundings<'a> {
             places.extend(path.parent().map(Path::to_owned));
             canonical_paths.insert(file.source.name.as_str(), path);
         }
+        let files: Vec<&Path> = canonical_paths.values().map(PathBuf::as_path).collect();
         Self {
+            kustomizations: Kustomizations::around(&places, flux_files, &files),
             canonical_paths,
-            kustomizations: Kustomizations::around(&places),
         }
     }
 }
 
 /// A folder as one word of a command, relative to the working directory if it lies below that.
-fn as_argument(folder: &Path) -> String {
+pub fn as_argument(folder: &Path) -> String {
     let here = paths::here().unwrap_or_default();
     let path = folder
         .strip_prefix(here)

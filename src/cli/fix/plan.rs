@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::caution::{self, Caution, Left};
-use crate::cli::verdicts;
+use super::builds::Need;
+use super::caution::{Caution, Left};
 use crate::engine::{self, Offline, Repair};
 use crate::model::Strip;
+use crate::object::Item;
 use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::{self, Manifest};
@@ -23,8 +24,12 @@ pub struct Plan {
     pub edited: Option<Edited>,
     pub removed: usize,
     pub added: usize,
-    /// By the object's index in the input, which the edits don't change.
+    /// By the object's index in the file, which the edits don't change.
     pub left: Vec<(usize, Left)>,
+    /// Likewise, the objects that need an edit only if they are judged apart from their builds.
+    pub explained: Vec<(usize, Left)>,
+    /// Some of it can't be read.
+    pub is_broken: bool,
 }
 
 /// A file after its edits.
@@ -53,23 +58,50 @@ impl Edited {
     }
 }
 
-/// One plan for each file.
+/// One plan for each file. `offline` has the input's facts, and `need` speaks for an object's builds.
 pub fn plan(
     files: &[File],
     input: &Input,
-    offline: &mut Offline,
+    offline: &Offline,
     strip: Strip,
     caution: &Caution,
+    need: &(dyn Fn(&Read) -> Option<Need> + Sync),
 ) -> Vec<Plan> {
-    verdicts::learn(&input.objects, offline);
-    let target = |(index, read): (usize, _)| {
-        let mut target = Target::new(index, read, offline, strip);
-        if target.repair.is_some() {
-            target.needed_uid = caution::for_image(read, offline, strip, caution.images);
+    let target = |read| {
+        let mut target = Target {
+            index: 0,
+            read,
+            repair: None,
+            unused_uid: None,
+            objection: None,
+        };
+        if !has_pods(read, offline) {
+            return target;
+        }
+        match need(read) {
+            Some(Need::Nothing(explanation)) => target.objection = explanation,
+            Some(Need::Repair(repair, objection)) => {
+                target.repair = Some(repair);
+                target.objection = objection;
+            }
+            None => {
+                target.repair = repair_of(read, offline, strip);
+                target.objection = (target.repair.as_ref())
+                    .and_then(|repair| caution.as_deployed(read, repair, offline, strip));
+            }
+        }
+        if target.repair.is_none() && !offline.passes_over(&read.namespace) {
+            let unused = read.view(&read.json, |item| engine::unused_uid(item, &offline.facts));
+            target.unused_uid = unused.ok().flatten();
         }
         target
     };
-    let targets: Vec<Target> = input.objects.par_iter().enumerate().map(target).collect();
+    let mut targets: Vec<Target> = input.objects.par_iter().map(target).collect();
+    for in_file in targets.chunk_by_mut(|one, other| std::ptr::eq(one.read.file, other.read.file)) {
+        for (index, target) in in_file.iter_mut().enumerate() {
+            target.index = index;
+        }
+    }
     let broken: HashSet<&str> = input
         .broken
         .iter()
@@ -94,58 +126,46 @@ pub fn plan(
         .map(|file| (&file.source, targets_in(&file.source)))
         .collect();
     work.into_par_iter()
-        .map(|(file, targets)| Plan::for_file(file, targets, caution))
+        .map(|(file, targets)| Plan {
+            is_broken: broken.contains(file.name.as_str()),
+            ..Plan::for_file(file, targets, caution)
+        })
         .collect()
+}
+
+pub fn has_pods(read: &Read, offline: &Offline) -> bool {
+    let row = offline.facts.settings.kinds.get(read.manifest.kind());
+    row.is_some_and(KindRow::describes_pods)
 }
 
 /// The changes that one object needs, given all the facts.
 pub fn repair_of(read: &Read, offline: &Offline, strip: Strip) -> Option<Repair> {
-    Target::new(0, read, offline, strip).repair
+    repair_in(&read.namespace, read, offline, strip)
+}
+
+/// The same if it is deployed in `namespace`, whatever it says itself.
+pub fn repair_in(namespace: &str, read: &Read, offline: &Offline, strip: Strip) -> Option<Repair> {
+    if !has_pods(read, offline) || offline.passes_over(namespace) {
+        return None;
+    }
+    let repair = read.view(&read.json, |item| {
+        let moved = Item { namespace, ..item };
+        engine::repair(moved, &offline.namespace(namespace), &offline.facts, strip)
+    });
+    // The report that follows the edits tells of an object that is invalid.
+    repair.ok().flatten()
 }
 
 /// An object, and the changes that it needs.
 struct Target<'a> {
+    /// Its place among the objects of its file.
     index: usize,
     read: &'a Read<'a>,
     repair: Option<Repair>,
     /// The pointer to a pod's UID that none of the containers in this manifest inherits.
     unused_uid: Option<String>,
-    /// A UID that the repair would remove, and that an image needs.
-    needed_uid: Option<Left>,
-}
-
-impl<'a> Target<'a> {
-    fn new(index: usize, read: &'a Read<'a>, offline: &Offline, strip: Strip) -> Self {
-        let mut target = Self {
-            index,
-            read,
-            repair: None,
-            unused_uid: None,
-            needed_uid: None,
-        };
-        let facts = &offline.facts;
-        let kind = read.manifest.kind();
-        if !facts
-            .settings
-            .kinds
-            .get(kind)
-            .is_some_and(KindRow::describes_pods)
-        {
-            return target;
-        }
-        if !offline.passes_over(&read.namespace) {
-            let namespace = offline.namespace(&read.namespace);
-            // The report that follows the edits tells of an object that is invalid.
-            let _ = read.view(&read.json, |item| {
-                target.repair = engine::repair(item, &namespace, facts, strip)?;
-                if target.repair.is_none() {
-                    target.unused_uid = engine::unused_uid(item, facts)?;
-                }
-                Ok(())
-            });
-        }
-        target
-    }
+    /// Why the repair would harm the pod as it is deployed. With no repair, why it needs none.
+    objection: Option<Left>,
 }
 
 /// The edits to one document.
@@ -186,6 +206,9 @@ impl Plan {
                 .as_ref()
                 .and_then(|pointer| caution.unjudged_in_patch(target.read, pointer));
             plan.left.extend(left.map(|left| (target.index, left)));
+            if let (None, Some(explanation)) = (&target.repair, &target.objection) {
+                plan.explained.push((target.index, explanation.clone()));
+            }
         }
         plan.edited = (!replacements.is_empty()).then(|| Edited::new(file, replacements));
         plan
@@ -206,10 +229,8 @@ impl<'a> DocumentPlan<'a> {
         let mut accepted: Vec<Option<&Repair>> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
             let prepare = |repair: &'a Repair| {
-                let needed_uid = target.needed_uid.clone();
-                if let Some(objection) =
-                    needed_uid.or_else(|| caution.objection(target.read, repair))
-                {
+                let as_written = caution.as_written(target.read, repair);
+                if let Some(objection) = as_written.or_else(|| target.objection.clone()) {
                     return Err(objection);
                 }
                 edit::remove(

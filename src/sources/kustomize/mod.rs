@@ -5,5 +5,5 @@ pub(super) mod names;
 mod roles;
 pub(super) mod syntax;
 
-pub(super) use graph::Graph;
-pub use roles::{Kustomizations, Role};
+pub use graph::Graph;
+pub use roles::{FLUX_GROUP, Kustomizations, Role};

@@ -1,12 +1,15 @@
 //! Tells which manifests Kustomize will merge with others, so that they don't show the whole pod.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::syntax::{field, items, parse_documents, read_documents, resolve, text};
 use crate::rules::pod_security::scc::PERSISTENT_VOLUMES;
 use crate::sources::walk;
 use crate::yaml::{Content, Node};
+
+pub const FLUX_GROUP: &str = "kustomize.toolkit.fluxcd.io";
 
 /// Why a manifest can't be edited alone, with the folder of the kustomization that says so.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +19,8 @@ pub enum Role<'a> {
     ComponentPatch(&'a Path),
     /// A resource whose overlay has a patch that an edit could clash with.
     PatchedBase(&'a Path),
+    /// The same, where the patch is in one of Flux's Kustomizations in this file.
+    PatchedByFlux(&'a Path),
     /// It lies under a kustomization that can't be read, and so may be a patch.
     Unknown(&'a Path),
 }
@@ -23,6 +28,7 @@ pub enum Role<'a> {
 /// What the kustomizations around some files say of them. All paths are canonical.
 #[derive(Default)]
 pub struct Kustomizations {
+    /// A file of Flux's Kustomizations counts as an overlay of the folders that they deploy.
     by_folder: BTreeMap<PathBuf, Kustomization>,
     unreadable: HashSet<PathBuf>,
     /// Each patch file, and the folder of a kustomization that applies it.
@@ -41,6 +47,7 @@ struct Kustomization {
     resources: Vec<PathBuf>,
     components: Vec<PathBuf>,
     is_component: bool,
+    is_flux: bool,
     renames: bool,
     /// How far its clashing patches reach, if it has any.
     clash: Option<Reach>,
@@ -54,9 +61,25 @@ enum Reach {
 
 impl Kustomizations {
     /// Reads the kustomizations near the folders `places`, and those that they lead to.
-    pub fn around(places: &[PathBuf]) -> Self {
+    /// `flux_files` have Flux's Kustomizations, and `files` are those that roles will be asked of.
+    pub fn around(places: &[PathBuf], flux_files: &[PathBuf], files: &[&Path]) -> Self {
         let mut found = Self::default();
         let mut folders = walk::kustomizations_near(places);
+        let near = folders.iter().map(PathBuf::as_path);
+        let deployable: BTreeSet<&Path> = near.chain(files.iter().copied()).collect();
+        let mut of_flux = Vec::new();
+        for file in flux_files {
+            let mut overlay = Kustomization {
+                is_flux: true,
+                ..Kustomization::default()
+            };
+            read_documents(file, |root| {
+                found.read_flux(file, root, &deployable, &mut overlay)
+            });
+            of_flux.extend(overlay.resources.iter().chain(&overlay.components).cloned());
+            found.by_folder.insert(file.clone(), overlay);
+        }
+        folders.extend(of_flux);
         while let Some(folder) = folders.pop() {
             let Some(file) = walk::kustomization_in(&folder) else {
                 continue;
@@ -101,7 +124,10 @@ impl Kustomizations {
             None
         };
         if let Some(folder) = by_name.or_else(|| overlay(Reach::AnyObject)) {
-            return Some(Role::PatchedBase(folder));
+            return Some(match self.by_folder.get(folder) {
+                Some(overlay) if overlay.is_flux => Role::PatchedByFlux(folder),
+                _ => Role::PatchedBase(folder),
+            });
         }
         file.ancestors()
             .find_map(|folder| self.unreadable.get(folder))
@@ -151,6 +177,47 @@ impl Kustomizations {
                 Some(file) => read_documents(&file, &mut read),
                 None => parse_documents(transformer, &mut read),
             };
+        }
+    }
+
+    /// `deployable` has the kustomizations and files that Flux would list for a folder with no kustomization.
+    fn read_flux(
+        &mut self,
+        file: &Path,
+        root: &Node,
+        deployable: &BTreeSet<&Path>,
+        into: &mut Kustomization,
+    ) {
+        let is_flux = (root.text("apiVersion")).is_some_and(|own| own.starts_with(FLUX_GROUP));
+        let Some(spec) = root.get("spec").filter(|_| is_flux) else {
+            return;
+        };
+        if spec.get("patches").or(spec.get("components")).is_none() {
+            return;
+        }
+        // The path starts at the top of the repository. In a download, that may be any folder above.
+        let mut tops: Vec<&Path> = file.ancestors().skip(1).collect();
+        if let Some(top) = tops.iter().find(|above| walk::is_repository(above)) {
+            tops = vec![top];
+        }
+        let path = spec
+            .text("path")
+            .map_or("", |path| path.trim_start_matches('/'));
+        for folder in tops.into_iter().filter_map(|top| resolve(top, path)) {
+            for entry in items(spec, "patches") {
+                into.clash = into.clash.max(self.read_patch(&folder, entry));
+            }
+            let components = items(spec, "components").filter_map(text);
+            into.components
+                .extend(components.filter_map(|own| resolve(&folder, own)));
+            if walk::kustomization_in(&folder).is_some() {
+                into.resources.push(folder);
+            } else {
+                let from_folder =
+                    deployable.range::<Path, _>((Bound::Included(&*folder), Bound::Unbounded));
+                let below = from_folder.take_while(|path| path.starts_with(&folder));
+                into.resources.extend(below.map(|path| path.to_path_buf()));
+            }
         }
     }
 
