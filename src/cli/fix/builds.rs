@@ -3,22 +3,25 @@
 //! A Kustomization may put an object in another namespace, beside a Grant, or under a patch. So a
 //! field leaves a file only if it is refused in every build of that file.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::caution::{self, Caution, Left};
-use super::plan;
+use super::{flux, plan};
+use crate::cli::assumptions::Context;
 use crate::cli::groups::Group;
 use crate::cli::verdicts;
 use crate::engine::{Offline, Repair};
 use crate::model::Strip;
+use crate::sources::flux::follow;
 use crate::sources::inputs::Read;
 use crate::sources::kustomize::Graph;
+use crate::sources::paths;
 use crate::sources::repository::{Parts, Repository, Root};
 use crate::sources::trace::Tracer;
-use crate::sources::{paths, walk};
+use crate::sources::walk::{self, Walk};
 
 pub struct Builds<'a> {
     all: Vec<Build<'a>>,
@@ -55,8 +58,44 @@ struct Deployed<'a> {
     repairs: Option<(Repair, Repair)>,
 }
 
-/// The kustomization files outside the input whose builds use any of some canonical files.
-pub fn outside(files: &HashSet<&Path>, input: &Repository) -> Vec<PathBuf> {
+/// The builds outside the input that use any of some canonical files. `walked` are the input's folders.
+pub fn outside(
+    files: &HashSet<&Path>,
+    flux_files: &[PathBuf],
+    input: &Repository,
+    walked: &[PathBuf],
+    context: &Context,
+) -> anyhow::Result<Repository> {
+    // Flux's Kustomizations may patch each other, so only a whole repository shows what they deploy.
+    let mut tops: BTreeSet<&Path> = flux_files
+        .iter()
+        .filter_map(|file| flux::repository_of(file))
+        .collect();
+    for path in walked.iter().flat_map(|path| paths::canonical(path)) {
+        tops.retain(|top| !top.starts_with(&path));
+    }
+    let mut named = overlays_outside(files, input);
+    named.retain(|file| !tops.iter().any(|top| file.starts_with(top)));
+    named.extend(tops.into_iter().map(Path::to_owned));
+    let named: Vec<PathBuf> = (named.iter())
+        .map(|path| Path::new(".").join(walk::from_here(path)))
+        .collect();
+    let walk = Walk {
+        honours_gitignore: true,
+        ..Walk::default()
+    };
+    let mut outside = Repository::read(&named, &walk, &context.release())?;
+    follow(&mut outside, &named);
+    outside.plain.clear();
+    outside.roots.retain(|root| match &root.parts {
+        Parts::Bases(used) => used.iter().any(|file| files.contains(file.as_path())),
+        Parts::Templates(_) => false,
+    });
+    Ok(outside)
+}
+
+/// Gives canonical kustomization files.
+fn overlays_outside(files: &HashSet<&Path>, input: &Repository) -> Vec<PathBuf> {
     let places: Vec<PathBuf> = (files.iter())
         .filter_map(|file| Some(file.parent()?.to_owned()))
         .collect();
@@ -71,8 +110,7 @@ pub fn outside(files: &HashSet<&Path>, input: &Repository) -> Vec<PathBuf> {
     };
     let near: Vec<&Path> = near.iter().map(PathBuf::as_path).collect();
     let roots = graph.roots(&near).into_iter().filter(is_wanted);
-    let files = roots.filter_map(walk::kustomization_in);
-    files.map(|file| walk::from_here(&file)).collect()
+    roots.filter_map(walk::kustomization_in).collect()
 }
 
 impl<'a> Builds<'a> {

@@ -27,9 +27,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<Status> {
     let named = &arguments.assumptions.paths;
     let mut files = inputs::read_files(named, &arguments.assumptions.walk()?)?;
     leave_out_charts(&mut files);
-    // Any other path may be a pipe, which can be read only once.
-    let is_walked = |path: &&PathBuf| path.is_dir() || walk::is_kustomization_file(path);
-    let walked: Vec<PathBuf> = named.iter().filter(is_walked).cloned().collect();
+    let walked = walked(arguments);
     let mut repository = context.repository_at(&walked)?;
 
     let plain = std::mem::take(&mut repository.plain);
@@ -81,6 +79,13 @@ pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<Status> {
     })
 }
 
+/// The paths that may hold charts and Kustomizations. Any other may be a pipe, which can be read only once.
+fn walked(arguments: &Arguments) -> Vec<PathBuf> {
+    let is_walked = |path: &&PathBuf| path.is_dir() || walk::is_kustomization_file(path);
+    let named = arguments.assumptions.paths.iter();
+    named.filter(is_walked).cloned().collect()
+}
+
 fn leave_out_charts(files: &mut Vec<File>) {
     let charts = files.iter().filter(|file| file.path.ends_with(CHART_FILE));
     let folders: HashSet<PathBuf> = charts
@@ -117,8 +122,14 @@ fn plan_all(
     let with_ids = canonical_paths_with_ids(files);
     let to_edit: Vec<&Path> = with_ids.values().map(PathBuf::as_path).collect();
     let flux_files = Vec::from_iter(flux::files(files, &to_edit));
-    let outside = builds::outside(&to_edit.iter().copied().collect(), repository);
-    let outside = Repository::read(&outside, &arguments.assumptions.walk()?, &context.release())?;
+    let to_edit = HashSet::from_iter(to_edit);
+    let outside = builds::outside(
+        &to_edit,
+        &flux_files,
+        repository,
+        &walked(arguments),
+        context,
+    )?;
     let (own_groups, _) = groups::parse(repository, context);
     let (outside_groups, _) = groups::parse(&outside, context);
     let rendered = own_groups.iter().chain(&outside_groups);

@@ -8,10 +8,11 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use crate::object::Kind;
+use crate::sources::kustomize::FLUX_GROUP;
 use crate::sources::kustomize::syntax::entry;
 use crate::yaml::{self, List, Node};
 
-pub const KIND: Kind = Kind::new("kustomize.toolkit.fluxcd.io", "Kustomization");
+pub const KIND: Kind = Kind::new(FLUX_GROUP, "Kustomization");
 /// How each of its `apiVersion`s starts. The group alone is also in the labels of all that Flux applies.
 const VERSIONS: &str = "kustomize.toolkit.fluxcd.io/v1";
 /// The source that `flux bootstrap` makes for the repository that it syncs.

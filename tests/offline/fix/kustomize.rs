@@ -384,3 +384,21 @@ fn a_field_that_flux_patches_is_left() {
         assert_eq!(read(&directory, "base/web.yaml"), web);
     }
 }
+
+#[test]
+#[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
+fn a_pod_that_flux_deploys_beside_its_grant_is_left() {
+    let web = pinned_web();
+    let directory = repository_with(&[
+        ("base/web.yaml", &web),
+        ("base/grant.yaml", &GRANT.replace("stage: prod", "app: web")),
+        (
+            "clusters/web.yaml",
+            &flux(json!({"targetNamespace": "shop"})),
+        ),
+    ]);
+    tenure_with_tools(directory.path(), "fix .").exits(0);
+    let output = tenure_with_tools(directory.path(), "fix base").exits(1);
+    assert_contains(&output.stderr, &["deploys it in shop"]);
+    assert_eq!(read(&directory, "base/web.yaml"), web);
+}
