@@ -15,7 +15,7 @@ use crate::model::{Class, Finding, Strip, duration};
 use crate::report::Verdict;
 use crate::report::proposals::{Format, cautions_on_reach, pieces};
 use crate::rules::catalog;
-use crate::rules::pod_security::scc::has_release_placeholder;
+use crate::rules::pod_security::scc::{Proposal, has_release_placeholder};
 use crate::rules::start::{Images, UNREAD_IMAGE};
 use crate::sources::inputs::{Input, Read};
 use crate::sources::paths;
@@ -109,15 +109,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         let spec = &mut proposal.grant.spec;
         spec.reason = reason.clone().or(spec.reason.take());
         spec.expires = expires.or(spec.expires);
-        let mut roots = proposal.reach.roots.iter();
-        if proposal.scc_to_require().is_some() && roots.any(|root| kustomizations.contains(&**root))
-        {
-            proposal.cautions.push(RENAMED_SCC.to_owned());
-            cautions.insert(RENAMED_SCC.to_owned());
-        }
-        for caution in cautions_on_reach(proposal) {
-            cautions.insert(format!("{}: {caution}", proposal.grant.name));
-        }
+        cautions.extend(warn_of_reach(proposal, &kustomizations));
         let workload = &proposal.target.workload;
         if let (true, Some(why)) = (proposal.never_starts, proposal.cautions.first()) {
             // As for `check`, the exit code speaks of starting only with --images.
@@ -170,6 +162,21 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
         });
     }
     Ok(Status::Admitted)
+}
+
+/// Gives the warnings on where to apply a proposal. `kustomizations` are the roots that are no charts.
+fn warn_of_reach(proposal: &mut Proposal, kustomizations: &BTreeSet<String>) -> Vec<String> {
+    let with_name = |caution| format!("{}: {caution}", proposal.grant.name);
+    let mut warnings: Vec<String> = cautions_on_reach(proposal)
+        .into_iter()
+        .map(with_name)
+        .collect();
+    let mut roots = proposal.reach.roots.iter();
+    if proposal.scc_to_require().is_some() && roots.any(|root| kustomizations.contains(&**root)) {
+        proposal.cautions.push(RENAMED_SCC.to_owned());
+        warnings.push(RENAMED_SCC.to_owned());
+    }
+    warnings
 }
 
 #[derive(Default)]

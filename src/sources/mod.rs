@@ -2,7 +2,7 @@
 
 mod actions;
 pub mod chart;
-mod chart_folders;
+pub mod chart_folders;
 mod complaint;
 mod embedded;
 mod file;

@@ -15,13 +15,11 @@ use crate::cli::assumptions::Context;
 use crate::cli::{Status, check, groups, output, verdicts};
 use crate::model::Strippable;
 use crate::sources::chart::CHART_FILE;
+use crate::sources::chart_folders::CHART_FOLDERS;
 use crate::sources::inputs::{self, File, Input};
 use crate::sources::repository::{Parts, Repository, Root};
 use crate::sources::{paths, walk};
 use crate::text::count;
-
-/// What Helm reads as a part of a chart, even if it is plain YAML.
-const CHART_FOLDERS: [&str; 3] = ["charts", "crds", "templates"];
 
 pub fn run(arguments: &Arguments, context: &Context) -> anyhow::Result<Status> {
     let named = &arguments.assumptions.paths;
@@ -86,6 +84,7 @@ fn walked(arguments: &Arguments) -> Vec<PathBuf> {
     named.filter(is_walked).cloned().collect()
 }
 
+/// A chart is never edited, even where its templates are plain YAML.
 fn leave_out_charts(files: &mut Vec<File>) {
     let charts = files.iter().filter(|file| file.path.ends_with(CHART_FILE));
     let folders: HashSet<PathBuf> = charts

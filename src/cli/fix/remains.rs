@@ -13,8 +13,8 @@ use crate::model::Strip;
 use crate::report::{Origin, Verdict};
 use crate::rules::start::Images;
 use crate::sources::inputs::{self, File, Read};
-use crate::sources::paths;
 use crate::sources::repository::{Parts, Repository};
+use crate::sources::{paths, walk};
 use crate::text::count;
 use crate::yaml::SourceFile;
 
@@ -109,6 +109,8 @@ fn advice(group: &Group, existing: &Offline, strip: Strip) -> Option<String> {
         Parts::Templates(_) => {
             format!("a chart is fixed through its values: tenure fix {path} --values-out FILE")
         }
+        // Flux deploys it, and there is nothing to add a component to.
+        Parts::Bases(_) if walk::kustomization_in(&root.path).is_none() => return None,
         Parts::Bases(_) => format!(
             "{path} still builds refused IDs; {}",
             caution::component_instead(&root.path)

@@ -368,11 +368,11 @@ fn flux(spec: Value) -> String {
 #[test]
 #[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
 fn a_field_that_flux_patches_is_left() {
-    let path = "/spec/template/spec/containers/0/securityContext/runAsUser";
+    let pointer = "/spec/template/spec/containers/0/securityContext/runAsUser";
     let web = pinned_web();
     for (operation, has_kustomization) in [("remove", true), ("replace", true), ("replace", false)]
     {
-        let patch = json!([{"op": operation, "path": path, "value": 7}]).to_string();
+        let patch = json!([{"op": operation, "path": pointer, "value": 7}]).to_string();
         let flux = flux(json!({"patches": [{"target": {"kind": "Deployment"}, "patch": patch}]}));
         let directory = repository_with(&[("base/web.yaml", &web), ("clusters/web.yaml", &flux)]);
         if has_kustomization {
