@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use super::groups::Group;
 use super::verdicts;
 use crate::engine::Offline;
+use crate::model::names;
 use crate::object::Kind;
 use crate::report::Verdict;
 use crate::sources::inputs::Read;
@@ -53,17 +54,20 @@ impl<'a> Outside<'a> {
 
     fn add(&mut self, group: &'a Group<'a>, file: &'a [Read<'a>]) {
         let mut by_namespace: BTreeMap<String, Vec<&Read>> = BTreeMap::new();
-        let mut referred = Vec::new();
-        for read in file {
+        let is_about_sccs = |read: &&Read| {
+            [Kind::SCC, Kind::CLUSTER_ROLE, Kind::ROLE].contains(&read.manifest.kind())
+                && (read.json.to_lowercase()).contains("securitycontextconstraints")
+        };
+        let referred: Vec<&Read> = file.iter().filter(is_about_sccs).collect();
+        // Each source is tried on each group, and nearly every root has RoleBindings that grant no SCC.
+        let may_matter = |read: &&Read| {
+            read.manifest.kind() != Kind::ROLE_BINDING
+                || !referred.is_empty()
+                || read.json.contains(names::SCC_ROLE_PREFIX)
+        };
+        for read in file.iter().filter(may_matter) {
             if let Some(namespace) = namespace_served(read) {
                 by_namespace.entry(namespace).or_default().push(read);
-            } else if [Kind::SCC, Kind::CLUSTER_ROLE, Kind::ROLE].contains(&read.manifest.kind())
-                && read
-                    .json
-                    .to_lowercase()
-                    .contains("securitycontextconstraints")
-            {
-                referred.push(read);
             }
         }
         for (namespace, objects) in by_namespace {
