@@ -160,9 +160,6 @@ pub fn gaps_in_files<'a>(repository: &'a Repository, plain: &Input) -> Vec<NotJu
             add(Reason::DisabledTemplate, file);
         }
     }
-    for file in &repository.undeployed {
-        add(Reason::BesideChart, file);
-    }
     for link in &repository.dangling {
         add(Reason::DanglingLink, link);
     }

@@ -7,8 +7,7 @@ use rayon::prelude::*;
 use super::groups::Group;
 use super::verdicts;
 use crate::engine::Offline;
-use crate::model::names;
-use crate::object::Kind;
+use crate::object::{Kind, SCC_ROLE_PREFIXES};
 use crate::report::Verdict;
 use crate::sources::inputs::Read;
 use crate::text::{list, printable, shell_word};
@@ -63,7 +62,7 @@ impl<'a> Outside<'a> {
         let may_matter = |read: &&Read| {
             read.manifest.kind() != Kind::ROLE_BINDING
                 || !referred.is_empty()
-                || read.json.contains(names::SCC_ROLE_PREFIX)
+                || (SCC_ROLE_PREFIXES.iter()).any(|prefix| read.json.contains(prefix))
         };
         for read in file.iter().filter(may_matter) {
             if let Some(namespace) = namespace_served(read) {

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::model::{Scc, names};
-use crate::object::{Invalid, Item, Kind, List, ObjectRef, Text, view};
+use crate::object::{Invalid, Item, Kind, List, ObjectRef, SCC_ROLE_PREFIXES, Text, view};
 
 const USER_PREFIX: &str = "system:serviceaccount:";
 const ALL_ACCOUNTS: &str = "system:serviceaccounts";
@@ -336,14 +336,11 @@ impl Rbac {
     }
 }
 
-/// OpenShift and the chart each make a ClusterRole for every SCC.
 fn scc_of_standard_role(role: &ObjectRef) -> Option<&str> {
     if role.kind() != Kind::CLUSTER_ROLE {
         return None;
     }
-    let name = role.name();
-    name.strip_prefix("system:openshift:scc:")
-        .or(name.strip_prefix("tenure:scc:"))
+    (SCC_ROLE_PREFIXES.iter()).find_map(|prefix| role.name().strip_prefix(prefix))
 }
 
 fn subject_name(subject: &Reference, binding_namespace: &str) -> Option<String> {

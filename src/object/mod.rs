@@ -43,7 +43,7 @@ mod template;
 mod values;
 
 pub use any::{Object, ObjectSeed};
-pub use embedded::{CONTAINER_LISTS, Doubt, Embedding, Layout, PodPlaces, Pods};
+pub use embedded::{CONTAINER_LISTS, Doubt, Embedding, Layout, PodPlaces, Pods, SCC_ROLE_PREFIXES};
 pub use invalid::{Invalid, parse};
 pub use item::Item;
 pub use kind::Kind;

@@ -45,7 +45,6 @@ pub enum Reason {
     FailedRender,
     DisabledSubchart,
     DisabledTemplate,
-    BesideChart,
     ExemptNamespace,
     NoManifest,
     Generator,
@@ -68,9 +67,6 @@ impl Reason {
             Self::FailedRender => "in a chart or Kustomization that can't be rendered",
             Self::DisabledSubchart => "in a subchart that these values turn off",
             Self::DisabledTemplate => "a pod that its template leaves out with these values",
-            Self::BesideChart => {
-                "in a chart's folder but not deployed by it (name the file to judge it)"
-            }
             Self::UnknownKind => {
                 "pod settings in an unknown kind (add its group, kind, resource and template under workloads in the config)"
             }
@@ -94,7 +90,6 @@ impl Reason {
             self,
             Self::DisabledSubchart
                 | Self::DisabledTemplate
-                | Self::BesideChart
                 | Self::ExemptNamespace
                 | Self::NoManifest
                 | Self::InText

@@ -1,4 +1,4 @@
-//! Sorts the files in charts' folders: what Helm deploys, its values, and what only lies beside those.
+//! Sorts the files in charts' folders: what Helm deploys, and its values.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,39 +18,6 @@ pub fn without_values(mut found: Vec<Found>, values: &[PathBuf]) -> Vec<Found> {
         found.retain(|file| file.is_named || !is_values(&file.path));
     }
     found
-}
-
-/// A user who names a chart asks about what it deploys. Gives the rest of its folder, such as its
-/// examples, and then all other files. What another of the `named` paths leads to is still judged.
-pub fn take_undeployed(found: Vec<Found>, named: &[PathBuf]) -> (Vec<PathBuf>, Vec<Found>) {
-    let is_chart = |path: &&Path| walk::is_chart(path) && !chart::is_library(path);
-    let (charts, others): (HashSet<&Path>, HashSet<&Path>) =
-        named.iter().map(PathBuf::as_path).partition(is_chart);
-    if charts.is_empty() {
-        return (Vec::new(), found);
-    }
-    let mut undeployed = Vec::new();
-    let mut rest = Vec::new();
-    let mut seen = HashSet::new();
-    for file in found {
-        let path = file.path.as_path();
-        let chart = path.ancestors().find(|above| charts.contains(above));
-        let inner = chart.and_then(|chart| path.strip_prefix(chart).ok());
-        let is_beside_chart = inner.is_some_and(|inner| {
-            inner != Path::new(CHART_FILE)
-                && !CHART_FOLDERS.iter().any(|own| inner.starts_with(own))
-        });
-        if file.is_named || !is_beside_chart {
-            rest.push(file);
-        } else if others.contains(path) || !seen.insert(file.path.clone()) {
-            // Two of the named paths lead to it, and it is taken once.
-        } else if path.ancestors().any(|above| others.contains(above)) {
-            rest.push(file);
-        } else {
-            undeployed.push(file.path);
-        }
-    }
-    (undeployed, rest)
 }
 
 /// Gives the charts' folders and archives, and the files that are no part of them.

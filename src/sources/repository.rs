@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::chart::{self, CHART_FILE};
-use super::chart_folders::{CHART_FOLDERS, take_charts, take_undeployed, without_values};
+use super::chart_folders::{CHART_FOLDERS, take_charts, without_values};
 use super::flux::Followed;
 use super::inputs::{self, File};
 use super::kustomize::{Graph, syntax};
@@ -40,8 +40,6 @@ pub struct Repository {
     pub kustomizations: BTreeMap<PathBuf, PathBuf>,
     /// Empty until [`super::flux::follow`] has run.
     pub flux: Followed,
-    /// The manifests in a named chart's folder that it doesn't deploy, each as an empty file.
-    pub undeployed: Vec<SourceFile>,
 }
 
 /// A chart, or a Kustomization that no other one uses.
@@ -74,7 +72,6 @@ impl Repository {
             .into_iter()
             .partition(|found| found.is_dangling);
         let found = without_values(found, &release.values);
-        let (undeployed, found) = take_undeployed(found, paths);
         let (charts, found) = take_charts(found, paths);
         let (kustomizations, mut found) = take_kustomizations(found);
 
@@ -132,10 +129,6 @@ impl Repository {
             generators,
             kustomizations,
             flux: Followed::default(),
-            undeployed: (undeployed.par_iter())
-                .filter(|path| would_be_judged(path) || mentions_containers(path))
-                .map(|path| empty(path))
-                .collect(),
         })
     }
 
@@ -238,11 +231,6 @@ fn would_be_judged(path: &Path) -> bool {
     }
     let file = read_or_empty(path);
     walk::reads_like_object(&file.text) && !walk::is_values(path, &file)
-}
-
-fn mentions_containers(path: &Path) -> bool {
-    let file = read_or_empty(path);
-    super::actions::container_lists(&file.text) > 0 && !walk::is_values(path, &file)
 }
 
 /// Gives the kustomization files by their canonical folders, and the other files.

@@ -77,7 +77,7 @@ fn every_template_that_leaves_a_pod_out_is_reported() {
 
 #[test]
 #[cfg_attr(no_helm, ignore = "needs Helm and kubectl")]
-fn a_named_chart_is_judged_by_what_it_deploys() {
+fn a_manifest_beside_a_charts_templates_is_judged_and_its_values_are_not() {
     let folder = folder_with(&[
         ("c/Chart.yaml", CHART),
         ("c/templates/web.yaml", &harmless()),
@@ -92,12 +92,8 @@ fn a_named_chart_is_judged_by_what_it_deploys() {
         ),
     ]);
     let at = folder.path();
-    assert_eq!(not_judged(at, "c", 0), ["besideChart c/examples/web.yaml"]);
-    for words in [
-        "c c/examples",
-        "c c/examples/web.yaml",
-        ". --values prod.yaml",
-    ] {
+    check(at, "c --exclude examples", 0);
+    for words in ["c", ". --values prod.yaml"] {
         let summary = &check(at, words, 1)["summary"];
         assert_eq!(summary["objects"], 2, "{words}");
         assert_eq!(summary["notJudged"], json!({}), "{words}");

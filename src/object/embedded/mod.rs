@@ -10,6 +10,8 @@ mod shape;
 mod strimzi;
 mod tekton;
 
+pub use openshift::SCC_ROLE_PREFIXES;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;

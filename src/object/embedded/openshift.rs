@@ -4,8 +4,8 @@ use super::{Cursor, Doubt, Search};
 use crate::object::{Invalid, Kind};
 
 const SCC_RESOURCE: &str = "\"securitycontextconstraints\"";
-/// How the names of the roles that grant an SCC begin.
-const SCC_ROLES: [&str; 2] = ["\"system:openshift:scc:", "\"tenure:scc:"];
+/// How the names of the roles begin that OpenShift and the chart make for every SCC.
+pub const SCC_ROLE_PREFIXES: [&str; 2] = ["system:openshift:scc:", "tenure:scc:"];
 
 impl<'a> Search<'_, 'a> {
     pub(super) fn olm_install(&mut self, install: &Cursor<'a>) -> Result<(), Invalid> {
@@ -71,7 +71,7 @@ fn may_grant_an_scc(object: &Cursor) -> bool {
         "SecurityContextConstraints" => true,
         "Role" | "ClusterRole" => object.json.contains(SCC_RESOURCE),
         "RoleBinding" | "ClusterRoleBinding" => {
-            SCC_ROLES.iter().any(|role| object.json.contains(role))
+            (SCC_ROLE_PREFIXES.iter()).any(|prefix| object.json.contains(&format!("\"{prefix}")))
         }
         _ => false,
     }
