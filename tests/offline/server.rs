@@ -1,6 +1,5 @@
 //! The real binary over TLS, standalone: bad input, limits, certificates from files, and shutdown.
 
-use std::io::Read;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -223,8 +222,7 @@ fn a_hundred_huge_reviews_at_once_fit_in_the_charts_memory_limit() {
 #[test]
 fn no_peer_or_crowd_of_peers_can_shut_another_out_of_either_port() {
     let tenure = Standalone::start("", &[]);
-    let is_closed =
-        |connection: &mut http::Connection| matches!(connection.0.read(&mut [0]), Ok(0) | Err(_));
+    let probe = http::request("GET", "/livez", &[], b"");
     let flood = |port: u16, peers: usize, each: usize| -> Vec<http::Connection> {
         let open = |index: usize| {
             Endpoint::plain(port)
@@ -235,16 +233,15 @@ fn no_peer_or_crowd_of_peers_can_shut_another_out_of_either_port() {
     };
     let admin = &tenure.server.admin;
     for (peers, each) in [(1, 2 * ADMIN_LIMITS.connections), (64, 8)] {
-        let mut held = flood(admin.port, peers, each);
+        let mut oldest = admin.connect_from("127.0.1.1").unwrap();
+        oldest.send(&probe).unwrap();
+        let _held = flood(admin.port, peers, each);
         for source in ["127.0.0.1", "127.0.1.1"] {
-            let probe =
-                admin
-                    .connect_from(source)
-                    .unwrap()
-                    .send(&http::request("GET", "/livez", &[], b""));
-            assert_eq!(probe.unwrap().status, 200);
+            let answer = admin.connect_from(source).unwrap().send(&probe);
+            assert_eq!(answer.unwrap().status, 200);
         }
-        assert!(held.iter_mut().any(is_closed));
+        // A connection that is in use never times out, so only its eviction ends this.
+        wait_until("the eviction", || oldest.send(&probe).is_err());
     }
     let _held = flood(tenure.server.port, 4, WEBHOOK_LIMITS.connections / 4 + 1);
     assert!(is_serving(&tenure.https));
