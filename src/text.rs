@@ -12,6 +12,9 @@ pub fn quote(value: &str) -> String {
 }
 
 pub fn shorten(text: &str, characters: usize) -> Cow<'_, str> {
+    if text.len() <= characters {
+        return text.into();
+    }
     match text
         .char_indices()
         .nth(characters)

@@ -1,10 +1,13 @@
 //! Placeholders such as `${UID}`, which `envsubst` or Flux fills in after the check.
 
 use json_patch::jsonptr::Token;
+use memchr::memmem;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::engine::embedded_pods;
 use crate::object::Template;
+use crate::raw_json::RawJson;
 use crate::settings::Settings;
 use crate::sources::inputs::Read;
 
@@ -37,12 +40,30 @@ pub struct WithoutVariables {
 /// `None` if no rule would read a placeholder. The rest of the object can still be found wanting.
 pub fn remove(read: &Read, settings: &Settings) -> Option<WithoutVariables> {
     let row = settings.kinds.get(read.manifest.kind())?;
-    if !row.describes_pods() || memchr::memmem::find(read.json.as_bytes(), b"${").is_none() {
+    if !row.describes_pods() || !may_have_one(&read.json) {
         return None;
     }
     let mut object = read.value().ok()?;
     let removed = remove_below(&mut object, false);
     (!removed.is_empty()).then_some(WithoutVariables { object, removed })
+}
+
+/// Many pods have `${` in a script. This spares them a tree. `json` has no white space between its tokens.
+fn may_have_one(json: &str) -> bool {
+    let values_of = |key: &str| {
+        let lead = format!("\"{key}\":");
+        let starts = memmem::find_iter(json.as_bytes(), &lead);
+        let values = starts.filter_map(|start| json.get(start + lead.len()..));
+        values.collect::<Vec<_>>()
+    };
+    let holds_one = |rest: &str| {
+        let value = RawJson::deserialize(&mut serde_json::Deserializer::from_str(rest));
+        value.map_or(true, |value| value.get().contains("${"))
+    };
+    let is_text = |rest: &str| rest.starts_with('"');
+    memmem::find(json.as_bytes(), b"${").is_some()
+        && (READ_WHOLE.into_iter().flat_map(values_of).any(holds_one)
+            || NEVER_TEXT.into_iter().flat_map(values_of).any(is_text))
 }
 
 impl WithoutVariables {

@@ -27,6 +27,7 @@ pub fn parse(
         text,
         start,
         anchors: HashMap::new(),
+        open_entries: Vec::new(),
         expansion_left: expansion,
         odd_breaks: odd_breaks(text).map(|at| start + at).collect(),
         parsed: Parsed::empty(start),
@@ -69,6 +70,8 @@ struct Builder<'a> {
     /// Where the document starts in its file.
     start: usize,
     anchors: HashMap<usize, Anchored<'a>>,
+    /// The entries of the mappings that have yet to end. Each then takes its own, with no spare room.
+    open_entries: Vec<Entry<'a>>,
     expansion_left: usize,
     /// Those of [`odd_breaks`] that aren't yet known to stand in quotes.
     odd_breaks: BTreeSet<usize>,
@@ -222,14 +225,14 @@ impl<'a> Builder<'a> {
         style: StructureStyle,
         depth: usize,
     ) -> Result<Node<'a>, Problem> {
-        let mut entries = Vec::new();
+        let first = self.open_entries.len();
         let mut last = None;
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
                 let span = start..self.end_of(style, key_span, last);
                 return Ok(Node::mapping(
-                    entries,
+                    self.open_entries.split_off(first),
                     style == StructureStyle::Flow,
                     span,
                     &mut self.parsed.duplicates,
@@ -250,9 +253,9 @@ impl<'a> Builder<'a> {
             let value = self.node(event, span, depth + 1)?;
             last = Some(value.span.end);
             if is_merge {
-                merge(value, &mut entries)?;
+                merge(value, &mut self.open_entries)?;
             } else {
-                entries.push(Entry {
+                self.open_entries.push(Entry {
                     key,
                     key_span,
                     value,

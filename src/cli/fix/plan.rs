@@ -1,6 +1,6 @@
 //! Works out each file's new text, and proves it right before anything is written.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -220,27 +220,22 @@ impl<'a> DocumentPlan<'a> {
     fn new(file: &SourceFile, targets: &'a [Target], caution: &Caution) -> Option<Self> {
         let read = targets.iter().find(|target| target.repair.is_some())?.read;
         let document = read.document;
-        let parsed = document.parse().ok()?;
-        let before = objects_beside(read, parsed.root)?;
+        let (root, shared_anchors) = as_written(read, targets.len())?;
+        let before = objects_beside(read, root)?;
 
         // An object gets all of its repair or none of it.
         let mut plan = Self::default();
         let mut insertions = Vec::new();
+        let mut removals = Edits::default();
         let mut accepted: Vec<Option<&Repair>> = Vec::new();
         for (target, manifest) in targets.iter().zip(&before) {
             let prepare = |repair: &'a Repair| {
-                let as_written = caution.as_written(target.read, repair);
-                if let Some(objection) = as_written.or_else(|| target.objection.clone()) {
+                let objection = caution.as_written(target.read, repair);
+                if let Some(objection) = objection.or_else(|| target.objection.clone()) {
                     return Err(objection);
                 }
-                edit::remove(
-                    file,
-                    &manifest.node,
-                    &parsed.shared_anchors,
-                    &repair.removals,
-                )?;
-                let add =
-                    |addition| insert::add(file, &manifest.node, &parsed.shared_anchors, addition);
+                let own = edit::remove(file, &manifest.node, &shared_anchors, &repair.removals)?;
+                let add = |addition| insert::add(file, &manifest.node, &shared_anchors, addition);
                 insertions.extend(
                     repair
                         .additions
@@ -248,6 +243,7 @@ impl<'a> DocumentPlan<'a> {
                         .map(add)
                         .collect::<Result<Vec<_>, _>>()?,
                 );
+                removals.extend(own);
                 Ok(repair)
             };
             accepted.push(
@@ -267,11 +263,12 @@ impl<'a> DocumentPlan<'a> {
         }
 
         let range = document.start..document.start + document.text.len();
-        let text = without_removals(
-            read,
-            insert::apply(file, range.clone(), insertions),
-            &accepted,
-        );
+        let text = if insertions.is_empty() {
+            Some(edit::apply(file, range.clone(), &removals))
+        } else {
+            let with_additions = insert::apply(file, range.clone(), insertions);
+            without_removals(read, with_additions, &accepted)
+        };
         let reason = match text {
             _ if file.is_lossy() => {
                 "the file is not valid UTF-8 or UTF-16, so saving it would change other bytes"
@@ -290,6 +287,18 @@ impl<'a> DocumentPlan<'a> {
         }
         Some(plan)
     }
+}
+
+/// The tree of `read`'s document, which has so many objects, and the anchors that its aliases use.
+fn as_written<'a>(read: &Read<'a>, objects: usize) -> Option<(Node<'a>, BTreeSet<usize>)> {
+    let text = read.document.text;
+    let may_have_aliases = text.contains('&') && text.contains('*');
+    // A Template's own tree has its parameters filled in.
+    if objects == 1 && !may_have_aliases && read.manifest.kind_name != "Template" {
+        return Some((read.node().ok()?.into_owned(), BTreeSet::new()));
+    }
+    let parsed = read.document.parse().ok()?;
+    Some((parsed.root, parsed.shared_anchors))
 }
 
 /// The objects in a tree of `read`'s document, which may be an item that leaves its kind to its List.
