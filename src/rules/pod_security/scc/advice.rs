@@ -251,8 +251,8 @@ impl Evaluator<'_> {
         };
         let mut text = format!("{lead}{what} {gives} would admit it.");
         // `tenure grant` takes Helm's placeholder out, or else warns of it.
-        let has_placeholder = profile.is_from_files() && proposal.has_release_placeholder();
-        if profile.grants_by_config_only() && !has_placeholder {
+        let has_placeholder = || profile.is_from_files() && proposal.has_release_placeholder();
+        if profile.grants_by_config_only() && !has_placeholder() {
             let entry = emit::inline(&json!(spec));
             return Advice::text(format!(
                 "{text} Add {entry} to `grants` in Tenure's config."
