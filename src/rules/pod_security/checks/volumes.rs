@@ -6,12 +6,12 @@ use json_patch::jsonptr::Token;
 use serde_json::Value;
 
 use super::{Check, Evaluation, Explanation, Place, only};
-use crate::raw_json::RawJson;
 use crate::model::grant::{Allowance, HostPath};
 use crate::model::scc::schema::VOLUME_FIELDS;
 use crate::model::scc::{Spec, volume_type};
 use crate::model::{Class, Example, Input, Rule};
 use crate::object::{Fields, Text, json, parse};
+use crate::raw_json::RawJson;
 use crate::rules::pod_security::scc::Mounts;
 use crate::text::quote;
 
