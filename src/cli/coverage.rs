@@ -8,7 +8,6 @@ use super::variables::WithoutVariables;
 use crate::engine::Offline;
 use crate::object::Kind;
 use crate::report::{Gap, NotJudged, Reason};
-use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::repository::{Repository, Root};
 use crate::sources::walk;
@@ -87,7 +86,7 @@ pub fn of_object(
         return (0, gap(*reason, String::new()));
     }
     let settings = &offline.facts.settings;
-    let is_known = (settings.kinds.get(kind)).is_some_and(KindRow::describes_pods);
+    let is_known = read.describes_pods(settings);
     let unread_setting = |reason| gap(reason, read.unread_setting.as_deref()?.to_owned());
     if !is_known && read.unread_setting.is_none() {
         return (pods, in_text());

@@ -39,8 +39,7 @@ pub struct WithoutVariables {
 
 /// `None` if no rule would read a placeholder. The rest of the object can still be found wanting.
 pub fn remove(read: &Read, settings: &Settings) -> Option<WithoutVariables> {
-    let row = settings.kinds.get(read.manifest.kind())?;
-    if !row.describes_pods() || !may_have_one(&read.json) {
+    if !read.describes_pods(settings) || !may_have_one(&read.json) {
         return None;
     }
     let mut object = read.value().ok()?;

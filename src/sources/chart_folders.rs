@@ -7,8 +7,21 @@ use super::chart::{self, CHART_FILE};
 use super::paths::canonical;
 use super::walk::{self, Found, folder_of};
 
-/// What Helm makes objects from.
-pub const CHART_FOLDERS: [&str; 3] = ["charts", "crds", "templates"];
+/// The folders that Helm makes objects from, of each chart that has its `Chart.yaml` among some files.
+pub struct ChartFolders(HashSet<PathBuf>);
+
+impl ChartFolders {
+    pub fn among<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Self {
+        let folders =
+            |file: &PathBuf| ["charts", "crds", "templates"].map(|name| file.with_file_name(name));
+        let charts = files.filter(|file| file.ends_with(CHART_FILE));
+        Self(charts.flat_map(folders).collect())
+    }
+
+    pub fn hold(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.0.contains(above))
+    }
+}
 
 /// A file that is given with `--values` is no manifest, whatever keys it has.
 pub fn without_values(mut found: Vec<Found>, values: &[PathBuf]) -> Vec<Found> {

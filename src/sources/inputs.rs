@@ -108,6 +108,12 @@ impl<'a> Read<'a> {
         })
     }
 
+    /// Whether the table of kinds says where its pods are.
+    pub fn describes_pods(&self, settings: &Settings) -> bool {
+        let row = settings.kinds.get(self.manifest.kind());
+        row.is_some_and(KindRow::describes_pods)
+    }
+
     /// The namespace that it is in, or that it is.
     pub fn home(&self) -> &str {
         if self.manifest.kind() == Kind::NAMESPACE {

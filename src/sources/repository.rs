@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use super::chart::{self, CHART_FILE};
-use super::chart_folders::{CHART_FOLDERS, take_charts, without_values};
+use super::chart_folders::{ChartFolders, take_charts, without_values};
 use super::flux::Followed;
 use super::inputs::{self, File};
 use super::kustomize::{Graph, syntax};
@@ -201,16 +201,9 @@ fn ignored_manifests(listing: &Listing) -> Vec<SourceFile> {
         .filter_map(|file| canonical(&file.path).ok())
         .collect();
     // Helm reads a chart's folder for itself, and so the dependencies that are fetched into it.
-    let charts = listing
-        .found
-        .iter()
-        .filter(|file| file.path.ends_with(CHART_FILE));
-    let rendered: HashSet<PathBuf> = charts
-        .flat_map(|file| CHART_FOLDERS.map(|name| file.path.with_file_name(name)))
-        .collect();
+    let rendered = ChartFolders::among(listing.found.iter().map(|file| &file.path));
     let is_missed = |path: &&PathBuf| {
-        !path.ancestors().any(|above| rendered.contains(above))
-            && !canonical(path).is_ok_and(|real| named.contains(&real))
+        !rendered.hold(path) && !canonical(path).is_ok_and(|real| named.contains(&real))
     };
     let missed = listing
         .ignored

@@ -254,6 +254,11 @@ pub fn is_repository(folder: &Path) -> bool {
     folder.join(".git").exists()
 }
 
+/// The top of the Git repository that a canonical path lies in.
+pub fn repository_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|above| is_repository(above))
+}
+
 fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let own = path.extension().unwrap_or_default();
     extensions

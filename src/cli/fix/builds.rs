@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::caution::{self, Caution, Left};
-use super::{flux, plan};
+use super::plan;
 use crate::cli::assumptions::Context;
 use crate::cli::groups::Group;
 use crate::cli::verdicts;
@@ -69,7 +69,7 @@ pub fn outside(
     // Flux's Kustomizations may patch each other, so only a whole repository shows what they deploy.
     let mut tops: BTreeSet<&Path> = flux_files
         .iter()
-        .filter_map(|file| flux::repository_of(file))
+        .filter_map(|file| walk::repository_of(file))
         .collect();
     for path in walked.iter().flat_map(|path| paths::canonical(path)) {
         tops.retain(|top| !top.starts_with(&path));
@@ -153,7 +153,10 @@ impl<'a> Builds<'a> {
                 untraced: Vec::new(),
             };
             verdicts::learn(objects, &mut build.offline);
-            for read in objects.iter().filter(|read| plan::has_pods(read, existing)) {
+            for read in objects
+                .iter()
+                .filter(|read| read.describes_pods(&existing.facts.settings))
+            {
                 let start = tracer.trace(root, read, false).start;
                 match by_name.get(start.file.name.as_str()) {
                     Some(path) => {

@@ -18,7 +18,10 @@ pub fn files(input: &[File], to_edit: &[&Path]) -> BTreeSet<PathBuf> {
         return BTreeSet::new();
     }
     let folders: BTreeSet<&Path> = to_edit.iter().filter_map(|file| file.parent()).collect();
-    let tops: BTreeSet<&Path> = folders.into_iter().filter_map(repository_of).collect();
+    let tops: BTreeSet<&Path> = folders
+        .into_iter()
+        .filter_map(walk::repository_of)
+        .collect();
     let candidates: Vec<PathBuf> = tops.into_iter().flat_map(manifests_in).collect();
     let has_flux =
         |path: &PathBuf| read_file(path).is_ok_and(|file| file.text.contains(FLUX_GROUP));
@@ -28,11 +31,6 @@ pub fn files(input: &[File], to_edit: &[&Path]) -> BTreeSet<PathBuf> {
         .filter(|file| file.source.text.contains(FLUX_GROUP));
     found.extend(given.flat_map(|file| paths::canonical(&file.path)));
     found
-}
-
-/// The top of the Git repository that a canonical path lies in.
-pub fn repository_of(path: &Path) -> Option<&Path> {
-    path.ancestors().find(|above| walk::is_repository(above))
 }
 
 fn manifests_in(top: &Path) -> impl Iterator<Item = PathBuf> {

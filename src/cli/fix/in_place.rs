@@ -14,8 +14,7 @@ use super::{Arguments, atomic, diff, flux};
 use crate::cli::assumptions::Context;
 use crate::cli::{Status, check, groups, output, verdicts};
 use crate::model::Strippable;
-use crate::sources::chart::CHART_FILE;
-use crate::sources::chart_folders::CHART_FOLDERS;
+use crate::sources::chart_folders::ChartFolders;
 use crate::sources::inputs::{self, File, Input};
 use crate::sources::repository::{Parts, Repository, Root};
 use crate::sources::{paths, walk};
@@ -86,13 +85,8 @@ fn walked(arguments: &Arguments) -> Vec<PathBuf> {
 
 /// A chart is never edited, even where its templates are plain YAML.
 fn leave_out_charts(files: &mut Vec<File>) {
-    let charts = files.iter().filter(|file| file.path.ends_with(CHART_FILE));
-    let folders: HashSet<PathBuf> = charts
-        .flat_map(|file| CHART_FOLDERS.map(|name| file.path.with_file_name(name)))
-        .collect();
-    files.retain(|file| {
-        file.is_named || !file.path.ancestors().any(|above| folders.contains(above))
-    });
+    let folders = ChartFolders::among(files.iter().map(|file| &file.path));
+    files.retain(|file| file.is_named || !folders.hold(&file.path));
 }
 
 /// One plan for each file. `None` if the input is empty, and may be. `plain` was taken out of `repository`.

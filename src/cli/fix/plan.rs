@@ -10,7 +10,6 @@ use super::caution::{Caution, Left};
 use crate::engine::{self, Offline, Repair};
 use crate::model::Strip;
 use crate::object::Item;
-use crate::settings::KindRow;
 use crate::sources::inputs::{File, Input, Read};
 use crate::sources::{self, Manifest};
 use crate::yaml::edit::{self, Edits, Unsafe};
@@ -75,7 +74,7 @@ pub fn plan(
             unused_uid: None,
             objection: None,
         };
-        if !has_pods(read, offline) {
+        if !read.describes_pods(&offline.facts.settings) {
             return target;
         }
         match need(read) {
@@ -133,11 +132,6 @@ pub fn plan(
         .collect()
 }
 
-pub fn has_pods(read: &Read, offline: &Offline) -> bool {
-    let row = offline.facts.settings.kinds.get(read.manifest.kind());
-    row.is_some_and(KindRow::describes_pods)
-}
-
 /// The changes that one object needs, given all the facts.
 pub fn repair_of(read: &Read, offline: &Offline, strip: Strip) -> Option<Repair> {
     repair_in(&read.namespace, read, offline, strip)
@@ -145,7 +139,7 @@ pub fn repair_of(read: &Read, offline: &Offline, strip: Strip) -> Option<Repair>
 
 /// The same if it is deployed in `namespace`, whatever it says itself.
 pub fn repair_in(namespace: &str, read: &Read, offline: &Offline, strip: Strip) -> Option<Repair> {
-    if !has_pods(read, offline) || offline.passes_over(namespace) {
+    if !read.describes_pods(&offline.facts.settings) || offline.passes_over(namespace) {
         return None;
     }
     let repair = read.view(&read.json, |item| {

@@ -39,7 +39,7 @@ impl Folders {
 
     /// Where `spec.path` leads, for a Kustomization that was read at `origin`, and what its build may read.
     pub fn find(&self, spec: &Spec, origin: &Path) -> Option<(PathBuf, Bounds)> {
-        let (tops, bounds) = match origin.ancestors().find(|above| walk::is_repository(above)) {
+        let (tops, bounds) = match walk::repository_of(origin) {
             Some(top) => (vec![top], Bounds(vec![top.to_owned()])),
             // A download has nothing that marks its top.
             None => (origin.ancestors().collect(), self.named.clone()),
